@@ -1,0 +1,220 @@
+"""The Rust core. Private: its names may change in any release.
+
+Schemas, snapshots and table metadata cross as JSON in the table spec's own spelling.
+Calls release the GIL, notice Ctrl-C, and raise the classes of `floeberg.errors`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, final
+
+import pyarrow as pa
+
+__version__: str
+DEBUG_BUILD: bool
+
+def clear_cache() -> None: ...
+def set_cache_size(budget: int) -> None: ...
+def cache_usage() -> tuple[int, int]:
+    """Bytes held by the manifest cache, and its budget."""
+
+def arrow_schema(schema: bytes) -> pa.Schema:
+    """The Arrow form of an Iceberg schema: what scans return and writers take. No field ids."""
+
+def default_value(field: bytes) -> pa.Array:
+    """One element: the `write-default` of this Iceberg field, or null."""
+
+def transform(name: str, source_type: str, values: pa.Array) -> pa.Array:
+    """Apply a partition transform, such as `bucket[16]`, to values of an Iceberg type."""
+
+def read_avro(data: bytes) -> Reader:
+    """The rows of a plain Avro container file."""
+
+@final
+class Storage:
+    """All file I/O. Locations are absolute paths or URLs, spelled as metadata records them."""
+
+    def __new__(
+        cls, properties: Mapping[str, str], relocate: Mapping[str, str] | None = None
+    ) -> Storage: ...
+    def read(self, location: str) -> bytes: ...
+    def write(self, location: str, data: bytes) -> None:
+        """Create a file and its folders. On local disk all is synced on return."""
+    def exists(self, location: str) -> bool: ...
+    def delete(self, locations: Sequence[str]) -> list[tuple[str, str]]:
+        """Delete files; a missing one is no failure. Returns (location, why) for each failure."""
+    def list(self, folder: str, *, recursive: bool = True) -> pa.RecordBatch:
+        """The files under a folder (none if it is missing): `location`, `size`, `modified_ms`."""
+
+@final
+class Filter:
+    """A filter bound to field ids, so it keeps its meaning when columns are renamed."""
+
+    @property
+    def always_true(self) -> bool: ...
+    def terms(self) -> int:
+        """How many comparisons it holds."""
+
+@final
+class Files:
+    """An immutable list of data and delete files with their statistics. Picklable."""
+
+    def __new__(cls, state: bytes | None = None) -> Files: ...
+    def __len__(self) -> int: ...
+    def __add__(self, other: Files, /) -> Files: ...
+    def __reduce__(self) -> tuple[Any, ...]: ...
+    def paths(self) -> list[str]:
+        """Distinct locations."""
+    @property
+    def record_count(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+
+@final
+class Reader:
+    """A stream of batches, read ahead on other threads in bounded memory."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+    def __iter__(self) -> Reader: ...
+    def __next__(self) -> pa.RecordBatch: ...
+
+@final
+class Writer:
+    """Turns batches into partitioned data files of the default spec and sort order."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        """What `write` takes: the current schema, then the two lineage columns if asked for."""
+    def write(self, batch: pa.RecordBatch) -> None: ...
+    def write_all(self, reader: Reader) -> None:
+        """Drain a reader with the same schema, without passing through Python."""
+    def finish(self) -> Files:
+        """Close and sync every file."""
+    def abort(self) -> None:
+        """Delete whatever was written. Also happens if it is dropped unfinished."""
+
+@final
+class Plan:
+    """Data files to read, each with the delete files that apply to it."""
+
+    def __len__(self) -> int: ...
+    @property
+    def warnings(self) -> list[str]: ...
+    def report(self) -> dict[str, Any]:
+        """What each stage of planning skipped."""
+    def to_arrow(self) -> pa.Table: ...
+    def tasks(self, start: int, stop: int) -> list[dict[str, Any]]: ...
+    def read(
+        self,
+        columns: Sequence[str] | None = None,
+        *,
+        limit: int | None = None,
+        lineage: bool = False,
+        case_sensitive: bool = False,
+    ) -> Reader:
+        """Live rows that pass the filter. `lineage` appends the two row-lineage columns."""
+    def count(self) -> int: ...
+    def data_files(self) -> Files: ...
+    def delete_files(self) -> Files: ...
+    def changed_in(self, later: Plan, *, ignore_equality_deletes: bool = False) -> str | None:
+        """Why these files cannot be replaced any more, if one of them is gone or has gained a
+        delete in `later`: a plan of a later snapshot under the same filter."""
+    def match_rows(self) -> Matches:
+        """Find the live rows that pass the filter. Files that match whole are not opened."""
+    def match_keys(self, source: Source) -> Matches:
+        """Find the live rows whose key is in `source`, by a hash join."""
+
+@final
+class Source:
+    """The incoming rows of an upsert, hashed by key."""
+
+    @property
+    def filter(self) -> Filter:
+        """Plan with this: it keeps only files whose statistics can hold one of the keys."""
+
+@final
+class Matches:
+    """The rows that a delete, update or upsert changes, as positions in data files.
+
+    For an upsert these are the rows whose key matched and in which some value differs.
+    """
+
+    @property
+    def row_count(self) -> int: ...
+    @property
+    def files(self) -> Plan:
+        """The files that hold a changed row: what `Plan.changed_in` must check."""
+    @property
+    def key_files(self) -> Plan:
+        """The files that hold a matched row, changed or not."""
+    def unmatched(self) -> pa.Array:
+        """Upsert: the numbers of the source rows whose key was not found."""
+    def rows(self, *, lineage: bool = False) -> Reader:
+        """The changed rows, in the current schema. Upsert: with the source's values put in.
+        With `lineage`, `_row_id` is kept and `_last_updated_sequence_number` is null."""
+    def survivors(self, *, lineage: bool = False) -> Reader:
+        """Copy-on-write: the other live rows of `files`. Write them, and remove
+        `files.data_files()`."""
+    def write_deletes(self) -> tuple[Files, Files]:
+        """Merge-on-read: write position deletes (v2) or deletion vectors (v3). Returns the
+        files to add and to remove: data files left with no row, and superseded deletes."""
+
+@final
+class SnapshotWriter:
+    """Writes the manifests and the manifest list of one new snapshot."""
+
+    def write(
+        self, table: TableFiles, parent: bytes | None, sequence_number: int, first_row_id: int | None
+    ) -> tuple[str, dict[str, str], int]:
+        """Write it on top of `parent`; call again for each attempt to commit. Merges small
+        manifests as the table's properties say, and drops deletes of removed data files.
+
+        Returns the manifest list's location; the summary's added, removed and total counts; and
+        how far `next-row-id` advances. Raises `CommitConflictError` if a file to remove is gone.
+        """
+    def committed(self) -> None:
+        """Delete what earlier attempts wrote and the last does not use. Never raises."""
+    def abort(self) -> None:
+        """Delete every manifest and list written, but no data or delete file. Never raises."""
+
+@final
+class TableFiles:
+    """One version of a table's metadata, as far as reading and writing its files needs it.
+
+    `metadata` is table metadata JSON in the v2 spelling. Only `format-version`, `location`,
+    `properties`, and the schemas, specs and sort orders with their current ids are read, so
+    leave the snapshots out. Where `schema_id` is None, the current schema is meant.
+    """
+
+    def __new__(cls, storage: Storage, metadata: bytes) -> TableFiles: ...
+    def filter(
+        self, text: str, schema_id: int | None = None, *, case_sensitive: bool = False
+    ) -> Filter: ...
+    def partitions_filter(self, files: Files) -> Filter:
+        """Selects the rows, in files of any spec, that lie in the partitions of `files`."""
+    def source(self, rows: pa.Table, keys: Sequence[str]) -> Source:
+        """`rows` holds some top-level columns of the current schema, by exact name and type.
+        Duplicate keys raise `InvalidArgumentError`. A null key matches a null key."""
+    def plan(
+        self,
+        snapshot: bytes | None,
+        row_filter: Filter | None = None,
+        schema_id: int | None = None,
+        *,
+        added: Literal["data", "deletes"] | None = None,
+    ) -> Plan:
+        """Plan a scan; None is the empty table. With `added="data"`, only the data files that
+        this very snapshot added, without their deletes. With `added="deletes"`, only the data
+        files to which a delete file that it added applies."""
+    def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
+        """A row outside `within` raises `InvalidArgumentError`."""
+    def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:
+        """The files that a snapshot added and removed."""
+    def snapshot_writer(
+        self,
+        snapshot_id: int,
+        added: Files,
+        removed: Files,
+        *,
+        data_sequence_number: int | None = None,
+    ) -> SnapshotWriter: ...
