@@ -1,0 +1,129 @@
+"""The fixtures that time and check a contender, and the table that closes a run."""
+
+import json
+import os
+
+import pytest
+
+from benches.harness import CACHE, Scoreboard, peak_memory
+from floeberg import _native
+from tests.servers.spark import spark  # noqa: F401
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Without this Polars falls back to PyIceberg's planner, and the ratio would flatter floeberg.
+os.environ["POLARS_ICEBERG_PLANNER"] = "plugin"
+
+_SCOREBOARD = Scoreboard()
+_UNSET = object()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the benchmarks marked `full`")
+    parser.addoption("--strict-targets", action="store_true", help="fail if a target is missed")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: takes minutes or gigabytes; run with --full")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+        pytest.skip("runs with --full")
+
+
+@pytest.fixture(scope="session")
+def full(request):
+    """Whether this run is of the full size."""
+    return request.config.getoption("--full")
+
+
+def _verify(result, expect, check):
+    assert expect is not _UNSET or check, "a benchmark must check its result"
+    assert expect is _UNSET or result == expect
+    assert check is None or check(result) is not False
+
+
+@pytest.fixture
+def measure(benchmark):
+    """Time `run` as one contender of a job; once in a test.
+
+    `setup` runs untimed before each round, and may return a tuple of arguments for `run`. After
+    each round, untimed too, the result must equal `expect`, or pass `check`: a function that
+    asserts, or returns False.
+    """
+
+    def timed(job, contender, run, *, expect=_UNSET, check=None, setup=None, rounds=5, warmup=0):
+        results = []
+
+        def prepare():
+            arguments = setup() if setup else None
+            return (arguments if isinstance(arguments, tuple) else ()), {}
+
+        def verify(*_):
+            while results:
+                _verify(results.pop(), expect, check)
+
+        benchmark.group = job.title
+        benchmark.extra_info["contender"] = contender
+        benchmark.pedantic(
+            lambda *arguments: results.append(run(*arguments)),
+            setup=prepare,
+            teardown=verify,
+            rounds=rounds,
+            warmup_rounds=warmup,
+        )
+        verify()
+        if benchmark.stats:
+            _SCOREBOARD.result(job, contender).seconds = benchmark.stats.stats.median
+
+    return timed
+
+
+@pytest.fixture
+def measure_memory():
+    """Record the peak memory of `run(*args)`, a module-level function, in a child process."""
+
+    def watched(job, contender, run, *args, expect=_UNSET, check=None):
+        result, megabytes = peak_memory(run, *args)
+        _verify(result, expect, check)
+        _SCOREBOARD.result(job, contender).megabytes = megabytes
+
+    return watched
+
+
+def pytest_sessionfinish(session):
+    if session.config.getoption("--strict-targets") and _SCOREBOARD.missed():
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def _duration(seconds):
+    if seconds is None:
+        return ""
+    return f"{seconds:.2f} s " if seconds >= 1 else f"{seconds * 1000:.2f} ms"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter):
+    rows = list(_SCOREBOARD.rows())
+    if not rows:
+        return
+    write = terminalreporter.write_line
+    terminalreporter.section("median times, peak memory and targets")
+    width, job = max(len(row["contender"]) for row in rows), None
+    for row in rows:
+        if row["job"] != job:
+            job = row["job"]
+            write(job, bold=True)
+        memory = "" if row["megabytes"] is None else f"{row['megabytes']:,.0f} MB"
+        words = {True: "met", False: "MISSED", None: "not judged"}
+        targets = "; ".join(f"{words[t['met']]}: {t['text']}" for t in row["targets"])
+        line = (
+            f"  {row['contender']:{width}} {_duration(row['seconds']):>10} {memory:>9}  {targets}"
+        )
+        write(line.rstrip(), red=any(t["met"] is False for t in row["targets"]))
+    if _native.DEBUG_BUILD:
+        write(
+            "This is a debug build, so floeberg's times mean nothing: run `make bench`.", red=True
+        )
+    CACHE.mkdir(parents=True, exist_ok=True)
+    (CACHE / "results.json").write_text(json.dumps(rows, indent=1))
