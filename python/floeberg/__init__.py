@@ -1,0 +1,106 @@
+"""Apache Iceberg for Python, with a Rust core.
+
+Start with `load_catalog`, or with `open_table` to read a table that is in no catalog.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from floeberg.errors import (
+    CatalogError,
+    CommitConflictError,
+    CommitStateUnknownError,
+    CorruptFileError,
+    FilterError,
+    FloebergError,
+    FloebergWarning,
+    InvalidArgumentError,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+    NoSuchFileError,
+    NoSuchNamespaceError,
+    NoSuchSnapshotError,
+    NoSuchTableError,
+    SchemaError,
+    StorageError,
+    TableAlreadyExistsError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from floeberg._native import __version__
+    from floeberg.cache import clear_cache, set_cache_size
+    from floeberg.catalog import load_catalog
+    from floeberg.catalog.base import Catalog
+    from floeberg.catalog.static import open_table
+    from floeberg.filters import Expression, col
+    from floeberg.metadata import Snapshot
+    from floeberg.scan import Scan
+    from floeberg.schema import Field, Schema
+    from floeberg.table import Table
+    from floeberg.transaction import Transaction
+
+# Imported on first use, so that the command line starts without pyarrow and the native module.
+_LAZY = {
+    "__version__": "_native",
+    "Catalog": "catalog.base",
+    "Expression": "filters",
+    "Field": "schema",
+    "Scan": "scan",
+    "Schema": "schema",
+    "Snapshot": "metadata",
+    "Table": "table",
+    "Transaction": "transaction",
+    "clear_cache": "cache",
+    "col": "filters",
+    "load_catalog": "catalog",
+    "open_table": "catalog.static",
+    "set_cache_size": "cache",
+}
+
+__all__ = [
+    "Catalog",
+    "CatalogError",
+    "CommitConflictError",
+    "CommitStateUnknownError",
+    "CorruptFileError",
+    "Expression",
+    "Field",
+    "FilterError",
+    "FloebergError",
+    "FloebergWarning",
+    "InvalidArgumentError",
+    "NamespaceAlreadyExistsError",
+    "NamespaceNotEmptyError",
+    "NoSuchFileError",
+    "NoSuchNamespaceError",
+    "NoSuchSnapshotError",
+    "NoSuchTableError",
+    "Scan",
+    "Schema",
+    "SchemaError",
+    "Snapshot",
+    "StorageError",
+    "Table",
+    "TableAlreadyExistsError",
+    "Transaction",
+    "UnsupportedError",
+    "__version__",
+    "clear_cache",
+    "col",
+    "load_catalog",
+    "open_table",
+    "set_cache_size",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'floeberg' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"floeberg.{_LAZY[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__]

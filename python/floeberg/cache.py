@@ -1,0 +1,16 @@
+"""The process's cache of decoded manifests."""
+
+from floeberg import _native
+from floeberg.errors import InvalidArgumentError
+
+
+def clear_cache() -> None:
+    """Forget every cached manifest, so that the next plan reads them again."""
+    _native.clear_cache()
+
+
+def set_cache_size(size_bytes: int) -> None:
+    """Limit the memory that cached manifests take. 0 turns the cache off."""
+    if not isinstance(size_bytes, int) or not 0 <= size_bytes < 2**63:
+        raise InvalidArgumentError(f"the cache size is a number of bytes, not {size_bytes!r}")
+    _native.set_cache_size(size_bytes)

@@ -1,0 +1,305 @@
+"""The contract that every catalog meets, and what follows from it for all of them."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from floeberg.catalog.first_write import write_table
+from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
+from floeberg.commit import Draft
+from floeberg.errors import (
+    InvalidArgumentError,
+    NamespaceAlreadyExistsError,
+    NoSuchNamespaceError,
+    NoSuchTableError,
+    TableAlreadyExistsError,
+)
+from floeberg.metadata.create import TableDefinition, define_table, requested_format_version
+from floeberg.metadata.model import MAIN
+from floeberg.metadata.properties import as_strings
+from floeberg.metadata.requirements import Requirement
+from floeberg.metadata.state import Identifier, TableState
+from floeberg.metadata.updates import Update
+from floeberg.operations.append import WriteSettings
+from floeberg.operations.new_columns import SchemaLike, to_schema
+from floeberg.table import Table
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from floeberg.ingest import ReadOptions
+
+
+@dataclass(frozen=True)
+class PropertiesUpdateSummary:
+    """The keys that `update_namespace_properties` removed, set, and could not find to remove."""
+
+    removed: list[str]
+    updated: list[str]
+    missing: list[str]
+
+
+class Catalog(ABC):
+    """Names tables, and makes their commits atomic. `load_catalog` makes one.
+
+    A name is dotted, as in `"shop.sales"`, or a tuple of its parts.
+    """
+
+    def __init__(self, name: str, /, **properties: str) -> None:
+        self.name = name
+        self.properties = properties
+
+    # What each kind of catalog supplies. Names arrive parsed; a missing table or namespace raises
+    # NoSuchTableError or NoSuchNamespaceError, and a taken name an ...AlreadyExistsError.
+
+    @abstractmethod
+    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+        """See `TableStore`."""
+
+    @abstractmethod
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        """A table that can be written to but does not exist yet: its `metadata_location` is None.
+
+        It may succeed although the namespace is missing. A `_commit` on it creates the table.
+        """
+
+    @abstractmethod
+    def _commit(
+        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
+    ) -> TableState:
+        """See `TableStore`. For a staged `base`, `updates` are what follows its metadata, and a
+        name that is taken raises `TableAlreadyExistsError`."""
+
+    @abstractmethod
+    def _register(self, identifier: Identifier, metadata_location: str) -> TableState: ...
+
+    @abstractmethod
+    def _list_tables(self, namespace: Identifier) -> Iterable[Identifier]: ...
+
+    @abstractmethod
+    def _drop_table(self, identifier: Identifier) -> None: ...
+
+    @abstractmethod
+    def _rename_table(self, source: Identifier, target: Identifier) -> None: ...
+
+    @abstractmethod
+    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None: ...
+
+    @abstractmethod
+    def _list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
+        """The full names of the namespaces directly under `parent`, which may be the root, `()`."""
+
+    @abstractmethod
+    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None: ...
+
+    @abstractmethod
+    def _drop_namespace(self, namespace: Identifier) -> None:
+        """Raises `NamespaceNotEmptyError` if it holds anything."""
+
+    def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        """Create an empty table."""
+        self._namespace_properties(identifier[:-1])
+        return Draft(self, self._stage(identifier, definition)).commit()
+
+    def _check_writable(self, state: TableState) -> None:  # noqa: B027
+        """See `TableStore`."""
+
+    def close(self) -> None:  # noqa: B027
+        """Close the catalog's connections. They open again when needed."""
+
+    # Tables
+
+    def create_table(
+        self,
+        identifier: Name,
+        schema: SchemaLike,
+        location: str | os.PathLike[str] | None = None,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        sort_by: str | Sequence[str] | None = None,
+        identifier_fields: str | Sequence[str] | None = None,
+        properties: Mapping[str, object] | None = None,
+    ) -> Table:
+        """Create an empty table in an existing namespace.
+
+        `schema` is an Arrow schema, a `Schema`, or a mapping such as `{"id": "long not null"}`.
+        `partition_by` takes terms such as `"day(ts)"` and `"bucket(16, id)"`; those of `sort_by`
+        may end in `desc` or `nulls last`. `identifier_fields` are the default keys of `upsert`,
+        and become required. The property `format-version` chooses 1, 2 (the default) or 3.
+        """
+        name = table_of(identifier)
+        definition = define_table(
+            to_schema(schema, requested_format_version(properties)),
+            partition_by=partition_by,
+            sort_by=sort_by,
+            identifier_fields=identifier_fields,
+            properties=properties,
+            location=None if location is None else absolute(location),
+        )
+        return Table(self, self._create(name, definition))
+
+    def create_table_if_not_exists(
+        self,
+        identifier: Name,
+        schema: SchemaLike,
+        location: str | os.PathLike[str] | None = None,
+        **settings: Any,
+    ) -> Table:
+        """Like `create_table`, but returns the table of that name if there is one."""
+        try:
+            return self.create_table(identifier, schema, location, **settings)
+        except TableAlreadyExistsError:
+            return self.load_table(identifier)
+
+    def write(
+        self,
+        identifier: Name,
+        df: object,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        sort_by: str | Sequence[str] | None = None,
+        properties: Mapping[str, object] | None = None,
+        snapshot_properties: Mapping[str, object] | None = None,
+        branch: str = MAIN,
+        evolve: bool = False,
+        idempotency_key: str | None = None,
+        truncate_nanoseconds: bool = False,
+        **options: Unpack[ReadOptions],
+    ) -> Table:
+        """Append `df` to a table, first making the namespace and the table if they are missing.
+
+        A new table appears with its rows in one commit, or not at all. For an existing one,
+        `partition_by`, `sort_by` and `properties` must agree with it if they are given.
+        The other arguments are those of `Table.append`.
+        """
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        state = write_table(
+            self,
+            table_of(identifier),
+            df,
+            settings,
+            partition_by=partition_by,
+            sort_by=sort_by,
+            properties=properties,
+            evolve=evolve,
+            truncate_nanoseconds=truncate_nanoseconds,
+            options=options,
+        )
+        return Table(self, state)
+
+    def load_table(self, identifier: Name) -> Table:
+        """The table as it is now."""
+        return Table(self, self._load(table_of(identifier)))
+
+    def table_exists(self, identifier: Name) -> bool:
+        """Whether the catalog has a table of this name."""
+        try:
+            self._load(table_of(identifier))
+        except (NoSuchTableError, NoSuchNamespaceError):
+            return False
+        return True
+
+    def register_table(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> Table:
+        """Give a name to the table that a metadata file describes. No file is copied."""
+        return Table(self, self._register(table_of(identifier), absolute(metadata_location)))
+
+    def list_tables(self, namespace: Name) -> list[Identifier]:
+        """The full names of the tables in a namespace, sorted."""
+        return sorted(self._list_tables(_named(namespace)))
+
+    def drop_table(self, identifier: Name) -> None:
+        """Forget a table. Its files stay, and `register_table` brings it back."""
+        self._drop_table(table_of(identifier))
+
+    def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
+        """Rename a table, or move it to another namespace. Its files stay where they are."""
+        self._rename_table(table_of(from_identifier), table_of(to_identifier))
+        return self.load_table(to_identifier)
+
+    # Namespaces
+
+    def create_namespace(
+        self, namespace: Name, properties: Mapping[str, object] | None = None
+    ) -> None:
+        """Create a namespace. Its property `location` is the folder of its new tables."""
+        self._create_namespace(_named(namespace), as_strings(properties, "namespace properties"))
+
+    def create_namespace_if_not_exists(
+        self, namespace: Name, properties: Mapping[str, object] | None = None
+    ) -> None:
+        """Like `create_namespace`, but leaves an existing one as it is."""
+        with suppress(NamespaceAlreadyExistsError):
+            self.create_namespace(namespace, properties)
+
+    def namespace_exists(self, namespace: Name) -> bool:
+        """Whether the catalog has a namespace of this name."""
+        try:
+            self._namespace_properties(_named(namespace))
+        except NoSuchNamespaceError:
+            return False
+        return True
+
+    def list_namespaces(self, namespace: Name = ()) -> list[Identifier]:
+        """The top-level namespaces, or those directly under `namespace`, sorted."""
+        return sorted(self._list_namespaces(namespace_of(namespace)))
+
+    def load_namespace_properties(self, namespace: Name) -> dict[str, str]:
+        """The properties of a namespace."""
+        return self._namespace_properties(_named(namespace))
+
+    def update_namespace_properties(
+        self,
+        namespace: Name,
+        removals: Iterable[str] | None = None,
+        updates: Mapping[str, object] | None = None,
+    ) -> PropertiesUpdateSummary:
+        """Remove some properties of a namespace, and set others."""
+        name, changed = _named(namespace), as_strings(updates, "namespace properties")
+        removed = {removals} if isinstance(removals, str) else {*(removals or ())}
+        if both := removed & changed.keys():
+            raise InvalidArgumentError(f"cannot both remove and set {sorted(both)}")
+        before = self._namespace_properties(name).keys()
+        self._update_namespace(name, removed, changed)
+        return PropertiesUpdateSummary(
+            sorted(removed & before), sorted(changed), sorted(removed - before)
+        )
+
+    def drop_namespace(self, namespace: Name) -> None:
+        """Drop an empty namespace."""
+        self._drop_namespace(_named(namespace))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def _no_table(self, identifier: Identifier) -> NoSuchTableError:
+        return NoSuchTableError(f"catalog {self.name!r} has no table {dotted(identifier)!r}")
+
+    def _no_namespace(self, namespace: Identifier) -> NoSuchNamespaceError:
+        return NoSuchNamespaceError(f"catalog {self.name!r} has no namespace {dotted(namespace)!r}")
+
+    def _table_taken(self, identifier: Identifier) -> TableAlreadyExistsError:
+        return TableAlreadyExistsError(
+            f"catalog {self.name!r} already has a table {dotted(identifier)!r}"
+        )
+
+
+def _named(namespace: Name) -> Identifier:
+    if levels := namespace_of(namespace):
+        return levels
+    raise InvalidArgumentError("a namespace needs a name")

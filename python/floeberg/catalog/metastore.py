@@ -1,0 +1,191 @@
+"""Catalogs that keep one pointer for each table, and leave its metadata files to the client."""
+
+import gzip
+import re
+import uuid
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from floeberg import _native
+from floeberg.catalog.base import Catalog
+from floeberg.catalog.names import Name, absolute, dotted, folder_name, table_of
+from floeberg.errors import (
+    CommitStateUnknownError,
+    FloebergError,
+    InvalidArgumentError,
+    NoSuchFileError,
+    NoSuchNamespaceError,
+    NoSuchTableError,
+)
+from floeberg.metadata.apply import apply_updates, log_previous
+from floeberg.metadata.codec import decode_metadata, encode_metadata
+from floeberg.metadata.create import TableDefinition, new_metadata
+from floeberg.metadata.model import TableMetadata, now_ms
+from floeberg.metadata.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
+from floeberg.metadata.requirements import Requirement, check_requirements
+from floeberg.metadata.state import Identifier, TableState
+from floeberg.metadata.updates import Update
+
+
+class MetastoreCatalog(Catalog):
+    """A commit writes a new metadata file, then swaps the pointer if it has not moved."""
+
+    @abstractmethod
+    def _read_pointer(self, identifier: Identifier) -> str:
+        """The location of the table's current metadata file."""
+
+    @abstractmethod
+    def _create_pointer(self, table: TableState) -> None:
+        """Enter a new table, or raise `TableAlreadyExistsError`. Fails like `_swap_pointer`."""
+
+    @abstractmethod
+    def _swap_pointer(self, base: TableState, new: TableState) -> None:
+        """Point to `new.metadata_location`, if the pointer is still `base.metadata_location`.
+
+        Raises `CommitConflictError` if it is not, `CommitStateUnknownError` if the swap may have
+        happened, and any other `FloebergError` only if it certainly has not.
+        """
+
+    def _namespace_folder(self, namespace: Identifier) -> str:
+        """The folder, under the warehouse, of a namespace that has no `location` property."""
+        return folder_name(dotted(namespace))
+
+    @cached_property
+    def _storage(self) -> _native.Storage:
+        return _native.Storage(self.properties)
+
+    def table_exists(self, identifier: Name) -> bool:
+        """Whether the catalog has a table of this name."""
+        try:
+            self._read_pointer(table_of(identifier))
+        except (NoSuchTableError, NoSuchNamespaceError):
+            return False
+        return True
+
+    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+        location = self._read_pointer(identifier)
+        if known is not None and known.metadata_location == location:
+            return known
+        while True:
+            try:
+                return self._read(identifier, location)
+            except NoSuchFileError:
+                # Later commits may have deleted the file since the pointer was read.
+                missing, location = location, self._read_pointer(identifier)
+                if location == missing:
+                    raise
+
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        if self.table_exists(identifier):
+            raise self._table_taken(identifier)
+        location = definition.location or self._unused_folder(identifier)
+        return self._state(identifier, new_metadata(definition, location), None)
+
+    def _register(self, identifier: Identifier, metadata_location: str) -> TableState:
+        self._namespace_properties(identifier[:-1])
+        table = self._read(identifier, metadata_location)
+        self._create_pointer(table)
+        return table
+
+    def _commit(
+        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
+    ) -> TableState:
+        previous = base.metadata_location
+        check_requirements(base.metadata if previous else None, requirements)
+        metadata = apply_updates(base.metadata, updates, now_ms())
+        if previous:
+            metadata = log_previous(metadata, base.metadata, previous)
+        location, data = _metadata_file(metadata, previous)
+        new = replace(base, metadata=metadata, metadata_location=location)
+        try:
+            base.storage.write(location, data)
+        except FloebergError:
+            _discard(base.storage, [location])
+            raise
+        try:
+            if previous:
+                self._swap_pointer(base, new)
+            else:
+                self._create_pointer(new)
+        except CommitStateUnknownError:
+            if not self._took_effect(new):
+                raise
+        except FloebergError:
+            # A client that sends a request again is refused because of its own first try.
+            if not self._took_effect(new):
+                _discard(base.storage, [location])
+                raise
+        with suppress(FloebergError):
+            _discard(base.storage, _dropped_from_log(base.metadata, metadata))
+        return new
+
+    def _took_effect(self, new: TableState) -> bool:
+        """True proves that the pointer was swapped. False proves nothing."""
+        try:
+            now = self._load(new.identifier, new)
+        except FloebergError:
+            return False
+        logged = (entry.metadata_file for entry in now.metadata.metadata_log)
+        return new.metadata_location in (now.metadata_location, *logged)
+
+    def _read(self, identifier: Identifier, location: str) -> TableState:
+        metadata = decode_metadata(self._storage.read(location), location)
+        return self._state(identifier, metadata, location)
+
+    def _state(
+        self, identifier: Identifier, metadata: TableMetadata, location: str | None
+    ) -> TableState:
+        return TableState(identifier, metadata, location, self._storage, self.properties)
+
+    def _unused_folder(self, identifier: Identifier) -> str:
+        """Two tables never share a folder: cleaning up one would delete the files of the other."""
+        parent = None
+        with suppress(NoSuchNamespaceError):
+            parent = self._namespace_properties(identifier[:-1]).get("location")
+        if not parent:
+            if not self.properties.get("warehouse"):
+                raise InvalidArgumentError(
+                    f"table {dotted(identifier)!r} needs a folder: give a location, or set the "
+                    f"property warehouse of catalog {self.name!r}"
+                )
+            warehouse = absolute(self.properties["warehouse"])
+            parent = f"{warehouse}/{self._namespace_folder(identifier[:-1])}"
+        name = folder_name(identifier[-1])
+        folder = f"{absolute(parent)}/{name}"
+        # Two names that map to one folder could both find it empty.
+        in_use = (
+            name != identifier[-1]
+            or self._storage.list(f"{folder}/metadata", recursive=False).num_rows
+            or self._storage.list(folder).num_rows
+        )
+        return f"{folder}-{uuid.uuid4().hex[:12]}" if in_use else folder
+
+
+def _metadata_file(metadata: TableMetadata, previous: str | None) -> tuple[str, bytes]:
+    numbered = re.match(r"v?(\d+)[-.]", (previous or "").rpartition("/")[2])
+    version = int(numbered[1]) + 1 if numbered else 0
+    folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
+    stem, data = f"{folder.rstrip('/')}/{version:05}-{uuid.uuid4()}", encode_metadata(metadata)
+    if METADATA_CODEC.of(metadata) == "gzip":
+        return f"{stem}.gz.metadata.json", gzip.compress(data, compresslevel=6)
+    return f"{stem}.metadata.json", data
+
+
+def _dropped_from_log(base: TableMetadata, new: TableMetadata) -> list[str]:
+    """The old metadata files to delete. One that lies elsewhere belongs to someone else."""
+    if not DELETE_AFTER_COMMIT.of(new):
+        return []
+    folder = new.properties.get("write.metadata.path") or f"{new.location}/metadata"
+    kept = {entry.metadata_file for entry in new.metadata_log}
+    dropped = {entry.metadata_file for entry in base.metadata_log} - kept
+    return [file for file in dropped if file.rpartition("/")[0] == folder.rstrip("/")]
+
+
+def _discard(storage: _native.Storage, locations: list[str]) -> None:
+    """A file that cannot be deleted is only an orphan."""
+    if locations:
+        with suppress(FloebergError):
+            storage.delete(locations)

@@ -1,0 +1,56 @@
+"""Names of tables and namespaces."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata.properties import check_text
+from floeberg.metadata.state import Identifier
+
+Name: TypeAlias = str | Sequence[str]
+"""A dotted name such as `"shop.sales"`, or its parts."""
+
+
+def namespace_of(name: Name) -> Identifier:
+    """The levels of a namespace. The empty name is the root."""
+    parts = (name.split(".") if name else []) if isinstance(name, str) else name
+    if not isinstance(parts, Sequence) or not all(isinstance(part, str) for part in parts):
+        raise InvalidArgumentError(f"a name is a string or a tuple of strings, not {name!r}")
+    for part in parts:
+        if not part or re.search(r"[\x00-\x1f\x7f]", part):
+            raise InvalidArgumentError(f"{name!r} has an empty part or a control character")
+        check_text(part, f"the name {name!r}")
+    return tuple(parts)
+
+
+def table_of(name: Name) -> Identifier:
+    """The levels of a table's namespace, then its own name."""
+    parts = namespace_of(name)
+    if len(parts) < 2:
+        raise InvalidArgumentError(
+            f"a table is named with its namespace, as in 'default.{''.join(parts) or 'events'}'"
+        )
+    return parts
+
+
+def dotted(identifier: Identifier) -> str:
+    return ".".join(identifier)
+
+
+def folder_name(name: str) -> str:
+    """A name as one harmless path segment. Different names may give the same one."""
+    safe = re.sub(r"^\.|[^\w.-]", "_", name)
+    return safe.encode()[:160].decode(errors="ignore")
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """A URL as it is, or a local path made absolute; without a final slash."""
+    text = os.fspath(location)
+    if not text:
+        raise InvalidArgumentError("a location cannot be empty")
+    check_text(text, f"the location {text!r}")
+    if re.match(r"[A-Za-z][\w+.-]+:/", text):
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text))

@@ -1,0 +1,128 @@
+"""The metadata of a new table."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
+
+from floeberg.metadata import updates as u
+from floeberg.metadata.layout import (
+    FIRST_PARTITION_FIELD_ID,
+    PartitionField,
+    PartitionSpec,
+    SortOrder,
+)
+from floeberg.metadata.model import TableMetadata, now_ms
+from floeberg.metadata.properties import FORMAT_VERSION, checked_properties, format_version_of
+from floeberg.metadata.transforms import (
+    check_spec,
+    default_name,
+    parse_sort_field,
+    parse_term,
+    terms_of,
+)
+from floeberg.schema.model import ColumnName, Schema, check_schema
+from floeberg.schema.types import dotted, renumber, walk
+
+DEFAULT_FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class TableDefinition:
+    """A new table, checked. `properties` leaves out the format version."""
+
+    schema: Schema
+    spec: PartitionSpec
+    sort_order: SortOrder
+    format_version: int
+    properties: dict[str, str]
+    location: str | None
+
+
+def requested_format_version(properties: Mapping[str, object] | None) -> int:
+    version = checked_properties(properties).get(FORMAT_VERSION, DEFAULT_FORMAT_VERSION)
+    return format_version_of(version)
+
+
+def define_table(
+    schema: Schema,
+    *,
+    partition_by: str | Sequence[str] | None = None,
+    sort_by: str | Sequence[str] | None = None,
+    identifier_fields: str | Sequence[str] | None = None,
+    properties: Mapping[str, object] | None = None,
+    location: str | None = None,
+) -> TableDefinition:
+    """Number the schema's fields from 1, and bind the rest to it."""
+    version = requested_format_version(properties)
+    stored = {"write.parquet.compression-codec": "zstd"} | checked_properties(properties)
+    stored.pop(FORMAT_VERSION, None)
+
+    keys: list[ColumnName] = [*terms_of(identifier_fields, "identifier_fields")]
+    keys += [[f.name for f in schema.find_path(key)] for key in schema.identifier_field_ids]
+    schema = Schema(renumber(schema.fields, count(1)))
+    key_ids = tuple(dict.fromkeys(schema.find_field(key).field_id for key in keys))
+    schema = _with_identifiers(schema, key_ids)
+    check_schema(schema, version)
+
+    columns = {dotted(path) for path in walk(schema.fields)}
+    fields = []
+    for field_id, term in enumerate(terms_of(partition_by, "partition_by")):
+        source_id, transform = parse_term(term, schema)
+        name = default_name(schema, source_id, transform)
+        while transform != "identity" and name in columns:
+            name += "_"
+        field_id += FIRST_PARTITION_FIELD_ID
+        fields.append(
+            PartitionField(source_id=source_id, field_id=field_id, name=name, transform=transform)
+        )
+    spec = PartitionSpec(0, tuple(fields))
+    check_spec(spec, schema)
+    order = tuple(parse_sort_field(term, schema) for term in terms_of(sort_by, "sort_by"))
+    return TableDefinition(
+        schema, spec, SortOrder(1 if order else 0, order), version, stored, location
+    )
+
+
+def _with_identifiers(schema: Schema, key_ids: tuple[int, ...]) -> Schema:
+    """A new table has no rows yet, so its top-level keys can simply be made required."""
+    fields = (replace(f, required=True) if f.field_id in key_ids else f for f in schema.fields)
+    return Schema(tuple(fields), identifier_field_ids=key_ids)
+
+
+def new_metadata(definition: TableDefinition, location: str) -> TableMetadata:
+    """The first metadata of a table at `location`."""
+    return TableMetadata(
+        format_version=definition.format_version,
+        table_uuid=str(uuid.uuid4()),
+        location=location.rstrip("/"),
+        last_updated_ms=now_ms(),
+        last_column_id=definition.schema.highest_field_id,
+        schemas=(definition.schema,),
+        current_schema_id=0,
+        partition_specs=(definition.spec,),
+        default_spec_id=0,
+        last_partition_id=FIRST_PARTITION_FIELD_ID - 1 + len(definition.spec.fields),
+        sort_orders=(definition.sort_order,),
+        default_sort_order_id=definition.sort_order.order_id,
+        properties=definition.properties,
+        next_row_id=0 if definition.format_version >= 3 else None,
+    )
+
+
+def creation_updates(staged: TableMetadata) -> list[u.Update]:
+    """The updates that make a staged table out of nothing, as a REST catalog must be sent."""
+    return [
+        *([u.AssignUuid(staged.table_uuid)] if staged.table_uuid else []),
+        u.UpgradeFormatVersion(staged.format_version),
+        u.AddSchema(staged.schema(), staged.last_column_id),
+        u.SetCurrentSchema(u.LAST_ADDED),
+        u.AddSpec(staged.spec()),
+        u.SetDefaultSpec(u.LAST_ADDED),
+        u.AddSortOrder(staged.sort_order()),
+        u.SetDefaultSortOrder(u.LAST_ADDED),
+        u.SetLocation(staged.location),
+        u.SetProperties(staged.properties),
+    ]

@@ -1,0 +1,170 @@
+"""Iceberg's types. A primitive type is its name in the table spec, such as `"decimal(9, 2)"`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec.structs import replace
+
+
+class Model(
+    msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True, forbid_unknown_fields=True
+):
+    """An immutable part of table metadata, whose JSON form is the table spec's."""
+
+    def to_json(self) -> bytes:
+        """This object as the table spec spells it."""
+        return msgspec.json.encode(self)
+
+
+class Field(Model, frozen=True):
+    """A column, or a field of a struct. Defaults are in the spec's JSON single-value form."""
+
+    field_id: int = msgspec.field(name="id")
+    name: str
+    field_type: IcebergType = msgspec.field(name="type")
+    required: bool
+    doc: str | None = None
+    initial_default: Any = None
+    write_default: Any = None
+
+    @property
+    def optional(self) -> bool:
+        """Whether it may be null."""
+        return not self.required
+
+    def __str__(self) -> str:
+        return f"{quote(self.name)}: {self.field_type}{' not null' * self.required}"
+
+
+class StructType(Model, frozen=True, tag="struct", tag_field="type"):
+    """Named fields, in order."""
+
+    fields: tuple[Field, ...]
+
+    def __str__(self) -> str:
+        return f"struct<{', '.join(map(str, self.fields))}>"
+
+
+class ListType(Model, frozen=True, tag="list", tag_field="type"):
+    """Any number of elements of one type."""
+
+    element_id: int
+    element_type: IcebergType = msgspec.field(name="element")
+    element_required: bool
+
+    def __str__(self) -> str:
+        return f"list<{self.element_type}{' not null' * self.element_required}>"
+
+
+class MapType(Model, frozen=True, tag="map", tag_field="type"):
+    """Keys, which are never null, each with a value."""
+
+    key_id: int
+    key_type: IcebergType = msgspec.field(name="key")
+    value_id: int
+    value_type: IcebergType = msgspec.field(name="value")
+    value_required: bool
+
+    def __str__(self) -> str:
+        return f"map<{self.key_type}, {self.value_type}{' not null' * self.value_required}>"
+
+
+IcebergType: TypeAlias = str | StructType | ListType | MapType
+
+V3_KINDS = frozenset(
+    {"timestamp_ns", "timestamptz_ns", "unknown", "variant", "geometry", "geography"}
+)
+
+
+def quote(name: str) -> str:
+    """A name as type strings spell it."""
+    return name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'
+
+
+def kind_of(field_type: IcebergType) -> str:
+    """A type's name without its parameters: `decimal`, `fixed`, `list`, `long`..."""
+    if isinstance(field_type, str):
+        return re.split(r"[\s(\[]", field_type.strip().lower(), maxsplit=1)[0]
+    return str(field_type.__struct_config__.tag)
+
+
+def numbers_of(primitive: str) -> tuple[int, ...]:
+    """The precision and scale of a decimal, or the length of a fixed."""
+    return tuple(map(int, re.findall(r"\d+", primitive)))
+
+
+def same_primitive(left: IcebergType, right: IcebergType) -> bool:
+    """Whether both are the same primitive type. Writers differ in their use of spaces."""
+    return (
+        isinstance(left, str)
+        and isinstance(right, str)
+        and left.replace(" ", "").lower() == right.replace(" ", "").lower()
+    )
+
+
+def can_promote(old: IcebergType, new: IcebergType, format_version: int) -> bool:
+    """Whether values stored as `old` may be read as `new`."""
+    match kind_of(old), kind_of(new):
+        case ("int", "long") | ("float", "double"):
+            return True
+        case "decimal", "decimal":
+            (old_digits, old_scale), (digits, scale) = numbers_of(str(old)), numbers_of(str(new))
+            return scale == old_scale and digits >= old_digits
+        case ("unknown", _) | ("date", "timestamp" | "timestamp_ns"):
+            return format_version >= 3
+    return False
+
+
+def children(field_type: IcebergType) -> tuple[Field, ...]:
+    """The fields of a struct, a list's `element`, or a map's `key` and `value`."""
+    match field_type:
+        case StructType(fields):
+            return fields
+        case ListType(element_id, element, required):
+            return (Field(element_id, "element", element, required),)
+        case MapType(key_id, key, value_id, value, required):
+            return Field(key_id, "key", key, True), Field(value_id, "value", value, required)
+    return ()
+
+
+def with_children(field_type: IcebergType, fields: Sequence[Field]) -> IcebergType:
+    """The inverse of `children`."""
+    match field_type:
+        case StructType():
+            return StructType(tuple(fields))
+        case ListType():
+            (element,) = fields
+            return ListType(element.field_id, element.field_type, element.required)
+        case MapType():
+            key, value = fields
+            return MapType(
+                key.field_id, key.field_type, value.field_id, value.field_type, value.required
+            )
+    return field_type
+
+
+def walk(fields: Sequence[Field], above: tuple[Field, ...] = ()) -> Iterator[tuple[Field, ...]]:
+    """The path, from the top, to each field at any depth."""
+    for field in fields:
+        path = (*above, field)
+        yield path
+        yield from walk(children(field.field_type), path)
+
+
+def renumber(fields: Sequence[Field], ids: Iterator[int]) -> tuple[Field, ...]:
+    """Give each field a new id: a struct's own fields first, then their children."""
+    numbered = [replace(field, field_id=next(ids)) for field in fields]
+    return tuple(
+        replace(field, field_type=with_children(old, renumber(children(old), ids)))
+        for field in numbered
+        for old in [field.field_type]
+    )
+
+
+def dotted(path: Sequence[Field]) -> str:
+    """A path as messages show it."""
+    return ".".join(field.name for field in path)
