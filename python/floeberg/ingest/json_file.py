@@ -1,0 +1,203 @@
+"""JSON Lines, and JSON documents that hold rows."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+from pyarrow import types
+
+from floeberg.errors import InvalidArgumentError, UnsupportedError
+from floeberg.ingest.checks import shown
+from floeberg.ingest.encoding import RECORD_LIMIT, count_lines, line_blocks
+from floeberg.ingest.part import Part
+from floeberg.ingest.records import Digits, batch_of
+from floeberg.ingest.storable import folded
+from floeberg.ingest.text import NULL_SPELLINGS
+
+_ROWS = 20_000
+_BETWEEN = re.compile(r"(?:[\s,\x1e\ufeff]+|(?://|```)[^\r\n]*[\r\n])*")
+_MANY_DIGITS = re.compile(rb"[0-9.]{17}")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise KeyError(next(key for key in keys if keys.count(key) > 1))
+    return result
+
+
+class JsonPart(Part):
+    """Arrow's reader takes the blocks that it reads without loss; Python's takes the rest:
+    arrays, indented objects, values of mixed kinds, maps and very long numbers."""
+
+    typed_by_hand = True
+
+    def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
+        if not self._is_lines:
+            yield from self._slowly(self._blocks(whole_lines=False), 1, wanted)
+            return
+        line, seen = 1, None
+        for block in self._blocks(whole_lines=True):
+            batch = _quickly(block, seen, pa.struct(wanted))
+            if batch is None:
+                yield from self._slowly(iter([block]), line, wanted)
+            else:
+                seen = batch.schema
+                yield batch
+            line += count_lines(block)
+
+    def _blocks(self, *, whole_lines: bool) -> Any:
+        return line_blocks(self.file, self.options.get("encoding"), self.warn, whole_lines)
+
+    @cached_property
+    def _is_lines(self) -> bool:
+        """Whether it starts with two objects, each on a line of its own."""
+        with closing(self._blocks(whole_lines=False)) as blocks:
+            head = next(blocks, b"")
+        return (
+            re.match(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{[^\r\n]*\}[ \t]*[\r\n]", head) is not None
+        )
+
+    def _slowly(
+        self, blocks: Iterator[bytes], line: int, wanted: Sequence[pa.Field]
+    ) -> Iterator[pa.RecordBatch]:
+        nulls = self.options.get("null_values", NULL_SPELLINGS)
+        rows: list[dict[str, Any]] = []
+        first = True
+        for row in self._objects(blocks, line):
+            if len(rows) == _ROWS:
+                yield batch_of(rows, wanted, nulls)
+                rows, first = [], False
+            rows.append(row)
+        if first and len(rows) == 1 and not self._is_lines:
+            rows = self._unwrapped(rows[0], wanted)
+        if rows:
+            yield batch_of(rows, wanted, nulls)
+
+    def _unwrapped(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
+        """The rows of `{"data": [{...}, ...]}`, unless a column has that name."""
+        if len(document) == 1:
+            [(key, rows)] = document.items()
+            is_column = any(folded(field.name) == folded(key) for field in wanted)
+            are_rows = isinstance(rows, list) and rows and all(type(row) is dict for row in rows)
+            if are_rows and (not is_column or any(key in row for row in rows)):
+                self.warn(f"{self.file.name}: took the rows from the array under {key!r}")
+                return list(rows)
+        return [document]
+
+    def _objects(self, blocks: Iterator[bytes], line: int) -> Iterator[dict[str, Any]]:
+        """Objects one after another, or in an array, decoded one at a time."""
+        decode = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object).raw_decode
+        text, at, in_array = "", 0, False
+
+        def refuse(position: int, problem: str) -> Exception:
+            number = line + count_lines(text[:position].encode())
+            return InvalidArgumentError(f"{self.file.name}: line {number} {problem}")
+
+        def refill() -> bool:
+            nonlocal text, at, line
+            if len(text) - at > RECORD_LIMIT:
+                raise UnsupportedError(
+                    f"{self.file.name} has an object of more than {RECORD_LIMIT >> 20} MB"
+                )
+            block = next(blocks, None)
+            if block is not None:
+                line += count_lines(text[:at].encode())
+                text, at = text[at:] + block.decode(), 0
+            return block is not None
+
+        while True:
+            at = gap.end() if (gap := _BETWEEN.match(text, at)) else at
+            if text[at : at + 1] == ("]" if in_array else "["):
+                at, in_array = at + 1, not in_array
+            elif text[at : at + 1] == "{":
+                try:
+                    row, at = decode(text, at)
+                except json.JSONDecodeError as error:
+                    cut = len(text) - error.pos < 16 or error.msg.startswith("Unterminated")
+                    if not (cut and refill()):
+                        problem = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+                        where = min(error.pos, len(text.rstrip()))
+                        raise refuse(where, f"is not valid JSON: {problem}") from None
+                except KeyError as error:
+                    raise refuse(at, f"has an object with the key {error} twice") from None
+                except (RecursionError, ValueError):
+                    raise refuse(at, "nests too deeply, or has too long a number") from None
+                else:
+                    yield row
+            elif len(text) - at < 4096 and refill():
+                continue
+            elif text[at:].strip("`\x1a \r\n"):
+                found = shown(text[at : at + 80].splitlines()[0])
+                raise refuse(at, f"has {found} where a JSON object should start")
+            elif in_array:
+                raise refuse(len(text.rstrip()), "ends inside an array: the file is cut short")
+            else:
+                return
+
+
+def _quickly(block: bytes, seen: pa.Schema | None, wanted: pa.DataType) -> pa.RecordBatch | None:
+    table = _read(block, seen) if seen else None
+    if table is None:
+        table = _read(block, None)
+    if table is None or not table.num_rows or not table.num_columns:
+        return None
+    # Arrow's own timestamps forget their offset, and whether they were dates.
+    as_text = _as_text(pa.struct(table.schema))
+    if as_text != pa.struct(table.schema):
+        table = _read(block, pa.schema(as_text))
+        if table is None:
+            return None
+    batch = table.combine_chunks().to_batches()[0]
+    if len(batch) != len(re.findall(rb"\}[ \t]*[\r\n]", block)):
+        return None  # Arrow takes a line of `null` for a row
+    return None if _loses(batch.to_struct_array(), wanted, block) else batch
+
+
+def _read(block: bytes, schema: pa.Schema | None) -> pa.Table | None:
+    try:
+        return pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(block_size=len(block) + 1, use_threads=False),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
+    except pa.ArrowException:
+        return None
+
+
+def _as_text(kind: pa.DataType) -> pa.DataType:
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_as_text(field.type)) for field in kind])
+    if types.is_list(kind):
+        return pa.list_(_as_text(kind.value_type))
+    return pa.string() if types.is_timestamp(kind) else kind
+
+
+def _loses(values: pa.Array, wanted: pa.DataType, block: bytes) -> bool:
+    """Whether the way from these values to `wanted` would lose what the text had."""
+    kind = values.type
+    if types.is_null(kind) or types.is_string(kind):
+        return False
+    if types.is_map(wanted) or types.is_string(wanted):
+        return True
+    if types.is_struct(kind):
+        inner = {folded(f.name): f.type for f in wanted} if types.is_struct(wanted) else {}
+        return any(
+            _loses(child, inner.get(folded(name), pa.null()), block)
+            for name, child in zip(kind.names, values.flatten(), strict=True)
+        )
+    if types.is_list(kind):
+        element = wanted.value_type if types.is_list(wanted) else pa.null()
+        return _loses(values.flatten(), element, block)
+    if not types.is_floating(kind):
+        return False
+    if types.is_decimal(wanted) and _MANY_DIGITS.search(block):
+        return True
+    return bool((pc.max(pc.abs(values)).as_py() or 0) >= 2**53)
