@@ -32,8 +32,11 @@ import org.apache.iceberg.types.Types;
 public final class SparkGenerics {
   private SparkGenerics() {}
 
-  /** Copies the rows of a table at a snapshot (or, if null, the current one) into one file. */
-  public static void read(String metadataFile, String snapshotId, String target)
+  /**
+   * Copies the rows of a table at a snapshot (or, if null, the current one) into one file. Returns
+   * the columns' names, because the file holds them escaped, and is not made if there is no row.
+   */
+  public static List<String> read(String metadataFile, String snapshotId, String target)
       throws IOException {
     Table table = new HadoopTables(new Configuration()).load(metadataFile);
     IcebergGenerics.ScanBuilder scan = IcebergGenerics.read(table);
@@ -51,6 +54,7 @@ public final class SparkGenerics {
                 .build()) {
       out.addAll(rows);
     }
+    return schema.columns().stream().map(Types.NestedField::name).toList();
   }
 
   /** Appends the rows of a file, in the table's default format, with a file for each partition. */

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 from unittest import mock
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -125,8 +126,10 @@ class Spark:
         """Like `rows`, by Java's generic reader."""
         target = self._scratch_file()
         snapshot = None if snapshot_id is None else str(snapshot_id)
-        self.jvm.SparkGenerics.read(self.metadata_location(table), snapshot, target)
-        return pq.read_table(target)
+        names = list(self.jvm.SparkGenerics.read(self.metadata_location(table), snapshot, target))
+        if not os.path.exists(target):
+            return pa.table({name: [] for name in names})
+        return pq.read_table(target).rename_columns(names)
 
     def stop(self):
         gateway = self.session.sparkContext._gateway
