@@ -123,8 +123,8 @@ class ColumnSpelling:
             usual = "." if delimiter == "," or ("." in doubt and delimiter != ";") else None
             if (mark == "," and delimiter in (",", "")) or not (mark := mark or usual):
                 raise Ambiguous(
-                    f"column {self._path!r}: {doubt!r} may have decimals or thousands; "
-                    'pass decimal="." or decimal=","'
+                    f"{self._part.file.name}: column {self._path!r}: {doubt!r} may have decimals "
+                    'or thousands; pass decimal="." or decimal=","'
                 )
         if mark:
             self._all.marks.settled[self._place] = mark
@@ -138,8 +138,8 @@ class ColumnSpelling:
         order, doubt = self._all.answer(self._all.orders, self._place, text)
         if doubt and not order:
             raise Ambiguous(
-                f"column {self._path!r}: day and month are ambiguous in {doubt!r}; "
-                'pass date_order="dmy" or date_order="mdy"'
+                f"{self._part.file.name}: column {self._path!r}: day and month are ambiguous in "
+                f'{doubt!r}; pass date_order="dmy" or date_order="mdy"'
             )
         if order:
             self._all.orders.settled[self._place] = order

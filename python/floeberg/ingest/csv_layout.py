@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 import pyarrow as pa
 
@@ -143,6 +143,8 @@ def _quotes_are_text(lines: list[str], escape: str) -> bool:
 
 
 def _delimiter(lines: list[str], quote: str, escape: str, suffix: str) -> str:
+    lines = list(dropwhile(lambda line: line.startswith("# "), lines)) or lines
+
     def score(delimiter: str) -> tuple[float, bool, int]:
         rows = [row for row in _rows(lines, delimiter, quote, escape) if row.filled]
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)

@@ -10,7 +10,7 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.ingest.binary_files import AvroPart, ParquetPart
 from floeberg.ingest.cast import Caster
 from floeberg.ingest.conforming import pieces
-from floeberg.ingest.conventions import Conventions
+from floeberg.ingest.conventions import Ambiguous, Conventions
 from floeberg.ingest.csv_file import CsvPart
 from floeberg.ingest.folders import folder_types
 from floeberg.ingest.json_file import JsonPart
@@ -57,6 +57,8 @@ def open_parts(
                         if constants is None:
                             constants = _folder_values(part, targets, Caster(truncate, spelling))
                         columns = caster.batch(_with(piece, constants), targets, rows)
+                    except Ambiguous:
+                        raise
                     except SchemaError as error:
                         raise SchemaError(f"{part.file.name}: {error}") from None
                     yield pa.RecordBatch.from_arrays(columns, schema=schema)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -78,9 +78,13 @@ def overlay(fields: Iterable[pa.Field], known: Sequence[Target], parent: str = "
     """Targets for exactly these storable fields: the table's where it has them, else their own."""
     fields = list(fields)
     matched = pair_up([target.field.name for target in known], [field.name for field in fields])
-    return [
+    targets = [
         new_target(field, parent) if index is None else _extended(known[index], field.type)
         for field, index in zip(fields, matched, strict=True)
+    ]
+    return [
+        replace(target, field=target.field.with_name(field.name))
+        for target, field in zip(targets, fields, strict=True)
     ]
 
 
