@@ -1,0 +1,309 @@
+"""The AWS Glue Data Catalog."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from botocore import exceptions as boto
+from botocore.config import Config
+
+from floeberg.catalog.hive_types import database_of, hive_type, is_iceberg
+from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.names import dotted, folder_name
+from floeberg.errors import (
+    CatalogError,
+    CommitConflictError,
+    CommitStateUnknownError,
+    FloebergError,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+    NoSuchTableError,
+)
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.state import Identifier, TableState
+from floeberg.storage.aws import aws_session
+from floeberg.storage.settings import flag, number
+
+_NOT_FOUND = "EntityNotFoundException"
+_EXISTS = "AlreadyExistsException"
+_STALE = "ConcurrentModificationException"
+# What Glue takes back of what it hands out.
+_TABLE_INPUT = (
+    *("Description", "Owner", "LastAccessTime", "LastAnalyzedTime", "Retention"),
+    *("StorageDescriptor", "PartitionKeys", "TableType", "Parameters"),
+)
+_DATABASE_INPUT = ("CreateTableDefaultPermissions", "TargetDatabase", "FederatedDatabase")
+_DATABASE_FIELDS = {"location": "LocationUri", "comment": "Description"}
+
+
+class _Failed(CatalogError):
+    """A call failed. `in_doubt`: it, or an earlier attempt at it, may have taken effect."""
+
+    def __init__(self, message: str, code: str = "", in_doubt: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.in_doubt = in_doubt
+
+
+class GlueCatalog(MetastoreCatalog):
+    """Tables in AWS Glue. A commit names the version of the entry that it read."""
+
+    def __init__(self, name: str, /, **properties: str) -> None:
+        super().__init__(name, **properties)
+        self._clients: dict[int, Any] = {}
+        self._skip_archive = flag(properties, "glue.skip-archive", True)
+
+    def close(self) -> None:
+        """Close the catalog's connections. They open again when needed."""
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def _read_pointer(self, identifier: Identifier) -> str:
+        return str(self._table(identifier)["Parameters"]["metadata_location"])
+
+    def _create_pointer(self, table: TableState) -> None:
+        try:
+            self._create_entry(table.identifier, _table_input({}, table))
+        except CatalogError as error:
+            cause = error.__cause__ or error
+            if not (isinstance(cause, _Failed) and cause.in_doubt):
+                raise
+            raise CommitStateUnknownError(f"{table.name} may have been created: {cause}") from None
+
+    def _swap_pointer(self, base: TableState, new: TableState) -> None:
+        entry = self._table(base.identifier)
+        conflict = CommitConflictError(f"another writer has changed table {base.name!r}")
+        if entry["Parameters"]["metadata_location"] != base.metadata_location:
+            raise conflict
+        if not entry.get("VersionId"):
+            raise CatalogError(f"Glue gave no version of {base.name!r}, so no commit is safe")
+        try:
+            self._call(
+                "update_table",
+                DatabaseName=database_of(base.identifier[:-1]),
+                TableInput={"Name": entry["Name"], **_table_input(entry, new)},
+                VersionId=entry["VersionId"],
+                SkipArchive=self._skip_archive,
+            )
+        except _Failed as error:
+            if error.code == _STALE and (not error.in_doubt or self._was_beaten(base, new)):
+                raise conflict from None
+            if error.in_doubt:
+                raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
+            if error.code == _NOT_FOUND:
+                raise self._no_table(base.identifier) from None
+            raise
+
+    def _was_beaten(self, base: TableState, new: TableState) -> bool:
+        """Whether the table's log proves that another commit, not ours, followed `base`."""
+        try:
+            now = self._load(base.identifier)
+        except FloebergError:
+            return False
+        files = [*(e.metadata_file for e in now.metadata.metadata_log), now.metadata_location]
+        return base.metadata_location in files and new.metadata_location not in files
+
+    def _namespace_folder(self, namespace: Identifier) -> str:
+        return f"{folder_name(database_of(namespace))}.db"
+
+    def _list_tables(self, namespace: Identifier) -> list[Identifier]:
+        entries = self._entries(namespace)
+        return [(*namespace, e["Name"]) for e in entries if is_iceberg(e.get("Parameters", {}))]
+
+    def _drop_table(self, identifier: Identifier) -> None:
+        self._table(identifier)
+        self._delete_entry(identifier)
+
+    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+        # Glue cannot rename. The copy is withdrawn if a commit lands on the source meanwhile.
+        entry = self._table(source)
+        self._create_entry(target, {key: entry[key] for key in _TABLE_INPUT if key in entry})
+        try:
+            if self._read_pointer(source) != entry["Parameters"]["metadata_location"]:
+                raise CommitConflictError(f"table {dotted(source)!r} changed while being renamed")
+            self._delete_entry(source)
+        except FloebergError as error:
+            # If the source may be gone, the copy may be all that is left.
+            if not (isinstance(error, _Failed) and error.in_doubt):
+                with suppress(CatalogError):
+                    self._delete_entry(target)
+            raise
+
+    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        try:
+            self._call("create_database", DatabaseInput=_database_input(namespace, properties))
+        except _Failed as error:
+            if error.code != _EXISTS:
+                raise
+            raise NamespaceAlreadyExistsError(
+                f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+            ) from None
+
+    def _list_namespaces(self, parent: Identifier) -> list[Identifier]:
+        if parent:
+            self._database(parent)
+            return []
+        return [(entry["Name"],) for entry in self._pages("get_databases", "DatabaseList")]
+
+    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+        return _database_properties(self._database(namespace))
+
+    def _update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None:
+        entry = self._database(namespace)
+        kept = {k: v for k, v in _database_properties(entry).items() if k not in removals}
+        changed = {key: entry[key] for key in _DATABASE_INPUT if key in entry}
+        changed |= _database_input(namespace, kept | updates)
+        self._call("update_database", Name=database_of(namespace), DatabaseInput=changed)
+
+    def _drop_namespace(self, namespace: Identifier) -> None:
+        # Glue would drop the tables with it, Iceberg's or not.
+        if self._entries(namespace):
+            raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")
+        self._call("delete_database", Name=database_of(namespace))
+
+    def _table(self, identifier: Identifier) -> dict[str, Any]:
+        try:
+            entry: dict[str, Any] = self._call("get_table", **_address(identifier))["Table"]
+        except _Failed as error:
+            if error.code != _NOT_FOUND:
+                raise
+            raise self._no_table(identifier) from None
+        parameters = entry.get("Parameters", {})
+        if not is_iceberg(parameters) or not parameters.get("metadata_location"):
+            raise NoSuchTableError(f"{dotted(identifier)!r} in Glue is not an Iceberg table")
+        return entry
+
+    def _create_entry(self, identifier: Identifier, entry: Mapping[str, Any]) -> None:
+        database, name = database_of(identifier[:-1]), identifier[-1].lower()
+        try:
+            self._call("create_table", DatabaseName=database, TableInput={"Name": name, **entry})
+        except _Failed as error:
+            if error.code == _EXISTS:
+                raise self._table_taken(identifier) from error
+            if error.code == _NOT_FOUND:
+                raise self._no_namespace(identifier[:-1]) from error
+            raise
+
+    def _delete_entry(self, identifier: Identifier) -> None:
+        try:
+            self._call("delete_table", **_address(identifier))
+        except _Failed as error:
+            if error.code != _NOT_FOUND:
+                raise
+            if not error.in_doubt:
+                raise self._no_table(identifier) from None
+
+    def _database(self, namespace: Identifier) -> dict[str, Any]:
+        try:
+            return dict(self._call("get_database", Name=database_of(namespace))["Database"])
+        except _Failed as error:
+            if error.code != _NOT_FOUND:
+                raise
+            raise self._no_namespace(namespace) from None
+
+    def _entries(self, namespace: Identifier) -> list[dict[str, Any]]:
+        self._database(namespace)
+        return list(self._pages("get_tables", "TableList", DatabaseName=database_of(namespace)))
+
+    def _pages(self, operation: str, key: str, **arguments: str) -> Iterator[dict[str, Any]]:
+        while True:
+            page = self._call(operation, **arguments)
+            yield from page[key]
+            if not page.get("NextToken"):
+                return
+            arguments["NextToken"] = page["NextToken"]
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        if catalog_id := self.properties.get("glue.id"):
+            arguments["CatalogId"] = catalog_id
+        doing = f"{operation} failed in Glue catalog {self.name!r}"
+        try:
+            return getattr(self._client(), operation)(**arguments)
+        except boto.ClientError as error:
+            code = error.response.get("Error", {}).get("Code", "")
+            details = error.response.get("ResponseMetadata", {})
+            in_doubt = details.get("RetryAttempts") or details.get("HTTPStatusCode", 500) >= 500
+            # The complaint about a signature quotes the request, session token included.
+            message = "the secret key or the clock is wrong" if "Signature" in code else error
+            in_doubt = bool(in_doubt) or "Timeout" in code
+            raise _Failed(f"{doing}: {message}", code, in_doubt) from None
+        except boto.NoRegionError:
+            raise _Failed(f"{doing}: no region is set; set glue.region") from None
+        except (boto.BotoCoreError, ValueError) as error:
+            unsent = isinstance(error, boto.ParamValidationError | boto.NoCredentialsError)
+            raise _Failed(f"{doing}: {error}", in_doubt=not unsent) from None
+
+    def _client(self) -> Any:
+        if (client := self._clients.get(os.getpid())) is None:
+            settings = self.properties
+            retries = {
+                "max_attempts": int(number(settings, "glue.max-retries", 10)),
+                "mode": settings.get("glue.retry-mode") or "standard",
+            }
+            timeout = number(settings, "glue.request-timeout", 60) or None
+            client = self._clients[os.getpid()] = aws_session(settings, "glue").client(
+                "glue",
+                endpoint_url=settings.get("glue.endpoint") or None,
+                config=Config(retries=retries, connect_timeout=10, read_timeout=timeout),
+            )
+        return client
+
+
+def _address(identifier: Identifier) -> dict[str, str]:
+    return {"DatabaseName": database_of(identifier[:-1]), "Name": identifier[-1].lower()}
+
+
+def _table_input(entry: Mapping[str, Any], table: TableState) -> dict[str, Any]:
+    """`entry`, pointing to `table`. What others have noted in it stays."""
+    kept = {key: entry[key] for key in _TABLE_INPUT if key in entry}
+    parameters = dict(kept.get("Parameters", {}))
+    if previous := parameters.get("metadata_location"):
+        parameters["previous_metadata_location"] = previous
+    parameters |= {"table_type": "ICEBERG", "metadata_location": table.metadata_location}
+    descriptor = kept.get("StorageDescriptor", {})
+    comments = {column["Name"]: column.get("Comment") for column in descriptor.get("Columns", [])}
+    descriptor = descriptor | {
+        "Location": table.metadata.location,
+        "Columns": _columns(table.metadata, comments),
+    }
+    if description := table.metadata.properties.get("comment"):
+        kept["Description"] = description[:2048]
+    return kept | {
+        "TableType": "EXTERNAL_TABLE",
+        "Parameters": parameters,
+        "StorageDescriptor": descriptor,
+    }
+
+
+def _columns(metadata: TableMetadata, comments: Mapping[str, str | None]) -> list[dict[str, Any]]:
+    """The current columns, then those of earlier schemas: permissions are granted by name."""
+    columns: dict[str, dict[str, Any]] = {}
+    for schema in (metadata.schema(), *metadata.schemas):
+        current = schema.schema_id == metadata.current_schema_id
+        for field in schema.fields:
+            column: dict[str, Any] = {"Name": field.name, "Type": hive_type(field.field_type)}
+            column["Parameters"] = {
+                "iceberg.field.id": str(field.field_id),
+                "iceberg.field.optional": str(field.optional).lower(),
+                "iceberg.field.current": str(current).lower(),
+            }
+            if comment := field.doc or comments.get(field.name.lower()):
+                column["Comment"] = " ".join(comment.split())[:255]
+            columns.setdefault(field.name.lower(), column)
+    return list(columns.values())
+
+
+def _database_input(namespace: Identifier, properties: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "Name": database_of(namespace),
+        "Parameters": {k: v for k, v in properties.items() if k not in _DATABASE_FIELDS},
+        **{field: properties[key] for key, field in _DATABASE_FIELDS.items() if key in properties},
+    }
+
+
+def _database_properties(entry: Mapping[str, Any]) -> dict[str, str]:
+    fields = {key: entry[field] for key, field in _DATABASE_FIELDS.items() if entry.get(field)}
+    return {**(entry.get("Parameters") or {}), **fields}

@@ -1,0 +1,228 @@
+"""The Hive Metastore."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+
+from floeberg.catalog.hive import entries, wire
+from floeberg.catalog.hive.client import Client, Refused, Unanswered
+from floeberg.catalog.hive.lock import TableLock
+from floeberg.catalog.hive_types import database_of, is_iceberg
+from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.names import absolute, dotted, folder_name
+from floeberg.errors import (
+    CommitConflictError,
+    CommitStateUnknownError,
+    FloebergError,
+    FloebergWarning,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+    NoSuchTableError,
+)
+from floeberg.metadata.state import Identifier, TableState
+from floeberg.storage.settings import flag, number
+
+_TABLES_PER_CALL = 100
+_KEEP_FILES = wire.boolean(False)
+
+
+class HiveCatalog(MetastoreCatalog):
+    """Tables in a Hive Metastore, version 2.3 or later. A commit holds the table's lock."""
+
+    def __init__(self, name: str, /, **properties: str) -> None:
+        super().__init__(name, **properties)
+        self._client = Client(properties)
+        self._lock_seconds = number(properties, "iceberg.hive.lock-timeout-ms", 180_000) / 1000
+        self._locking = flag(properties, "iceberg.engine.hive.lock-enabled", True)
+
+    def _read_pointer(self, identifier: Identifier) -> str:
+        return _pointer(self._table(identifier))
+
+    def _create_pointer(self, table: TableState) -> None:
+        self._database(table.identifier[:-1])
+        entry = entries.new_table(table, self._client.user)
+        lock = self._lock(table.identifier, table.metadata.properties)
+        with lock, _outcome(table), _refusals(AlreadyExists=self._table_taken(table.identifier)):
+            self._client.call("create_table", wire.struct(entry))
+
+    def _swap_pointer(self, base: TableState, new: TableState) -> None:
+        conflict = CommitConflictError(f"another writer has changed table {base.name!r}")
+        with self._lock(base.identifier, base.metadata.properties) as lock:
+            entry = self._table(base.identifier)
+            if _pointer(entry) != base.metadata_location or (lock and not lock.held()):
+                raise conflict
+            entry = entries.pointing_to(entry, new, base.metadata)
+            with _outcome(base):
+                try:
+                    self._alter_columns_too(base, new, entry)
+                except Refused as error:
+                    if "The table has been modified" in str(error):
+                        raise conflict from None
+                    raise
+            if lock and not lock.held():
+                raise CommitStateUnknownError(
+                    f"the lock on {base.name!r} was lost during the commit, so another writer "
+                    "may have overwritten it"
+                )
+
+    def _alter_columns_too(self, base: TableState, new: TableState, entry: wire.Struct) -> None:
+        expected = str(base.metadata_location)
+        if new.metadata.schema() != base.metadata.schema():
+            try:
+                self._alter(base.identifier, entries.with_columns(entry, new.metadata), expected)
+                return
+            except Refused as error:
+                # Hive compares columns by position, so it objects to most drops and moves.
+                if "incompatible with the existing columns" not in str(error):
+                    raise
+            warnings.warn(
+                f"the metastore keeps its old list of the columns of {base.name!r}, since it has "
+                "hive.metastore.disallow.incompatible.col.type.changes set. Iceberg readers "
+                "do not use that list",
+                FloebergWarning,
+                stacklevel=2,
+            )
+        self._alter(base.identifier, entry, expected)
+
+    def _alter(self, identifier: Identifier, entry: wire.Struct, expected: str) -> None:
+        context = {
+            "DO_NOT_UPDATE_STATS": "true",
+            "expected_parameter_key": "metadata_location",
+            "expected_parameter_value": expected,
+        }
+        self._client.call(
+            "alter_table_with_environment_context",
+            *_address(identifier),
+            wire.struct(entry),
+            wire.struct({1: wire.mapping(context)}),
+        )
+
+    def _lock(
+        self, identifier: Identifier, properties: Mapping[str, str]
+    ) -> TableLock | nullcontext[None]:
+        if not flag(properties, "engine.hive.lock-enabled", self._locking):
+            return nullcontext()
+        database = database_of(identifier[:-1])
+        return TableLock(self._client, database, identifier[-1], self._lock_seconds)
+
+    def _namespace_folder(self, namespace: Identifier) -> str:
+        return f"{folder_name(database_of(namespace))}.db"
+
+    def _list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
+        self._database(namespace)
+        database = wire.text(database_of(namespace))
+        names = self._client.call("get_all_tables", database).texts(0)
+        for start in range(0, len(names), _TABLES_PER_CALL):
+            request = {1: database, 2: wire.texts(names[start : start + _TABLES_PER_CALL])}
+            reply = self._client.call("get_table_objects_by_name_req", wire.struct(request))
+            for entry in reply.struct(0).structs(1):
+                if is_iceberg(entry.mapping(entries.TABLE_PARAMETERS)):
+                    yield (*namespace, entry.text(entries.TABLE_NAME))
+
+    def _drop_table(self, identifier: Identifier) -> None:
+        self._table(identifier)
+        with _refusals(NoSuchObject=self._no_table(identifier)):
+            self._client.call("drop_table", *_address(identifier), _KEEP_FILES)
+
+    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+        # The whole entry is written back, so a commit must not land between the read and the write.
+        with self._lock(source, self._table(source).mapping(entries.TABLE_PARAMETERS)):
+            entry = self._table(source)
+            self._database(target[:-1])
+            if self._entry(target) is not None:
+                raise self._table_taken(target)
+            database, name = _address(target)
+            renamed = entry.updated({entries.TABLE_DATABASE: database, entries.TABLE_NAME: name})
+            self._alter(source, renamed, _pointer(entry))
+
+    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        if warehouse := self.properties.get("warehouse"):
+            folder = f"{absolute(warehouse)}/{self._namespace_folder(namespace)}"
+            properties = {"location": folder} | properties
+        if properties.get("location", "").startswith("/"):
+            # The metastore would take a bare path to lie on its own default file system.
+            properties = properties | {"location": f"file://{properties['location']}"}
+        entry = wire.Struct({1: wire.text(database_of(namespace))})
+        taken = f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+        with _refusals(AlreadyExists=NamespaceAlreadyExistsError(taken)):
+            try:
+                entry = entries.with_properties(entry, properties)
+                self._client.call("create_database", wire.struct(entry))
+            except Refused as error:
+                # The loser of a race is told of a duplicate key in the metastore's own database.
+                if error.kind == "Meta" and self.namespace_exists(namespace):
+                    raise NamespaceAlreadyExistsError(taken) from None
+                raise
+
+    def _list_namespaces(self, parent: Identifier) -> list[Identifier]:
+        if parent:
+            self._database(parent)
+            return []
+        return [(name,) for name in self._client.call("get_all_databases").texts(0)]
+
+    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+        return entries.database_properties(self._database(namespace))
+
+    def _update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None:
+        entry = self._database(namespace)
+        kept = {k: v for k, v in entries.database_properties(entry).items() if k not in removals}
+        changed = wire.struct(entries.with_properties(entry, kept | updates))
+        self._client.call("alter_database", wire.text(database_of(namespace)), changed)
+
+    def _drop_namespace(self, namespace: Identifier) -> None:
+        name, cascade = wire.text(database_of(namespace)), wire.boolean(False)
+        self._database(namespace)
+        if self._client.call("get_all_tables", name).texts(0):
+            raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")
+        self._client.call("drop_database", name, _KEEP_FILES, cascade)
+
+    def _database(self, namespace: Identifier) -> wire.Struct:
+        with _refusals(NoSuchObject=self._no_namespace(namespace)):
+            return self._client.call("get_database", wire.text(database_of(namespace))).struct(0)
+
+    def _table(self, identifier: Identifier) -> wire.Struct:
+        entry = self._entry(identifier)
+        if entry is None:
+            raise self._no_table(identifier)
+        if not is_iceberg(entry.mapping(entries.TABLE_PARAMETERS)) or not _pointer(entry):
+            raise NoSuchTableError(f"{dotted(identifier)!r} in Hive is not an Iceberg table")
+        return entry
+
+    def _entry(self, identifier: Identifier) -> wire.Struct | None:
+        request = wire.struct(dict(enumerate(_address(identifier), 1)))
+        try:
+            return self._client.call("get_table_req", request).struct(0).struct(1)
+        except Refused as error:
+            if error.kind != "NoSuchObject":
+                raise
+            return None
+
+
+def _address(identifier: Identifier) -> tuple[wire.Value, wire.Value]:
+    return wire.text(database_of(identifier[:-1])), wire.text(identifier[-1].lower())
+
+
+def _pointer(entry: wire.Struct) -> str:
+    return entry.mapping(entries.TABLE_PARAMETERS).get("metadata_location", "")
+
+
+@contextmanager
+def _refusals(**errors: FloebergError) -> Iterator[None]:
+    """Raise these errors in place of the metastore's exceptions of those names."""
+    try:
+        yield
+    except Refused as error:
+        raise errors.get(error.kind, error) from None
+
+
+@contextmanager
+def _outcome(table: TableState) -> Iterator[None]:
+    """The metastore's catch-all exception may come after its database has committed."""
+    try:
+        yield
+    except (Refused, Unanswered) as error:
+        if isinstance(error, Refused) and error.kind not in ("Meta", "Application"):
+            raise
+        raise CommitStateUnknownError(f"{table.name} may have changed: {error}") from None

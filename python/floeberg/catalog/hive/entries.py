@@ -1,0 +1,122 @@
+"""The metastore's entries for tables and databases. The numbers are its interface's field ids."""
+
+import time
+from collections.abc import Mapping
+
+from floeberg.catalog.hive import wire
+from floeberg.catalog.hive_types import hive_type
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.state import TableState
+
+TABLE_NAME, TABLE_DATABASE, _OWNER, _CREATED, _DESCRIPTOR, TABLE_PARAMETERS = 1, 2, 3, 4, 7, 9
+_PARTITION_KEYS, _TABLE_TYPE = 8, 12
+_COLUMNS, _LOCATION, _INPUT_FORMAT, _OUTPUT_FORMAT, _SERDE = 1, 2, 3, 4, 7
+_DATABASE_FIELDS = {"comment": 2, "location": 3}
+_DATABASE_PARAMETERS = 4
+
+_LONGEST_PARAMETER = 4000
+_LONGEST_COMMENT = 256
+_ZONED = "timestamp with local time zone"
+_STATISTICS = {
+    "numFiles": "total-data-files",
+    "numRows": "total-records",
+    "totalSize": "total-files-size",
+}
+# Iceberg Java notes these for people to read. Out of date, they would mislead.
+_OF_A_SNAPSHOT = (
+    "current-snapshot-id",
+    "current-snapshot-timestamp-ms",
+    "current-snapshot-summary",
+)
+
+
+def new_table(table: TableState, owner: str) -> wire.Struct:
+    if table.metadata.properties.get("engine.hive.enabled", "").lower() == "true":
+        package = "org.apache.iceberg.mr.hive.HiveIceberg"
+        reader, writer, serde = (package + end for end in ("InputFormat", "OutputFormat", "SerDe"))
+        parameters = {"storage_handler": f"{package}StorageHandler"}
+    else:
+        reader, writer = (
+            f"org.apache.hadoop.mapred.File{way}Format" for way in ("Input", "Output")
+        )
+        serde, parameters = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", {}
+    descriptor = {
+        _INPUT_FORMAT: wire.text(reader),
+        _OUTPUT_FORMAT: wire.text(writer),
+        _SERDE: wire.struct({2: wire.text(serde), 3: wire.mapping({})}),
+    }
+    blank = {
+        TABLE_NAME: wire.text(table.identifier[-1].lower()),
+        TABLE_DATABASE: wire.text(table.identifier[0].lower()),
+        _OWNER: wire.text(table.metadata.properties.get("owner") or owner),
+        _CREATED: wire.int32(int(time.time())),
+        _DESCRIPTOR: wire.struct(descriptor),
+        _PARTITION_KEYS: wire.structs([]),
+        TABLE_PARAMETERS: wire.mapping(parameters),
+        _TABLE_TYPE: wire.text("EXTERNAL_TABLE"),
+    }
+    return with_columns(pointing_to(wire.Struct(blank), table, None), table.metadata)
+
+
+def pointing_to(entry: wire.Struct, table: TableState, base: TableMetadata | None) -> wire.Struct:
+    """`entry` with a new pointer and the table's properties. What others have noted in it stays."""
+    metadata, before = table.metadata, entry.mapping(TABLE_PARAMETERS)
+    stale = {*_OF_A_SNAPSHOT, *_STATISTICS, *(base.properties if base else ())}
+    if base and base.schema() != metadata.schema():
+        stale.add("current-schema")
+    if base and base.spec() != metadata.spec():
+        stale.add("default-partition-spec")
+    if base and base.sort_order() != metadata.sort_order():
+        stale.add("default-sort-order")
+    parameters = {key: value for key, value in before.items() if key not in stale}
+    for key, value in metadata.properties.items():
+        if len(key) <= _LONGEST_COMMENT and len(value) <= _LONGEST_PARAMETER:
+            parameters[key] = value
+    if snapshot := metadata.current_snapshot():
+        summary = snapshot.summary
+        parameters |= {name: summary[key] for name, key in _STATISTICS.items() if key in summary}
+        parameters["current-snapshot-id"] = str(snapshot.snapshot_id)
+        parameters["current-snapshot-timestamp-ms"] = str(snapshot.timestamp_ms)
+    if metadata.table_uuid:
+        parameters["uuid"] = metadata.table_uuid
+    if "metadata_location" in before:
+        parameters["previous_metadata_location"] = before["metadata_location"]
+    parameters |= {
+        "EXTERNAL": "TRUE",
+        "table_type": "ICEBERG",
+        "metadata_location": str(table.metadata_location),
+        "snapshot-count": str(len(metadata.snapshots)),
+    }
+    descriptor = entry.struct(_DESCRIPTOR).updated({_LOCATION: wire.text(metadata.location)})
+    return entry.updated(
+        {TABLE_PARAMETERS: wire.mapping(parameters), _DESCRIPTOR: wire.struct(descriptor)}
+    )
+
+
+def with_columns(entry: wire.Struct, metadata: TableMetadata) -> wire.Struct:
+    descriptor = entry.struct(_DESCRIPTOR)
+    # Only Hive 3 and later know this type, so it is kept where found and never introduced.
+    zoned = {c.text(1): c.text(2) for c in descriptor.structs(_COLUMNS) if _ZONED in c.text(2)}
+    columns = []
+    for field in metadata.schema().fields:
+        spelled, known = hive_type(field.field_type), zoned.get(field.name.lower(), "")
+        spelled = known if known.replace(_ZONED, "timestamp") == spelled else spelled
+        column = {1: wire.text(field.name), 2: wire.text(spelled)}
+        if field.doc:
+            column[3] = wire.text(field.doc[:_LONGEST_COMMENT])
+        columns.append(column)
+    descriptor[_COLUMNS] = wire.structs(columns)
+    return entry.updated({_DESCRIPTOR: wire.struct(descriptor)})
+
+
+def database_properties(entry: wire.Struct) -> dict[str, str]:
+    fields = {key: entry.text(id_) for key, id_ in _DATABASE_FIELDS.items() if entry.text(id_)}
+    return entry.mapping(_DATABASE_PARAMETERS) | fields
+
+
+def with_properties(database: wire.Struct, properties: Mapping[str, str]) -> wire.Struct:
+    changed = wire.Struct({k: v for k, v in database.items() if k != _DATABASE_FIELDS["comment"]})
+    for key in _DATABASE_FIELDS.keys() & properties.keys():
+        changed[_DATABASE_FIELDS[key]] = wire.text(properties[key])
+    parameters = {key: value for key, value in properties.items() if key not in _DATABASE_FIELDS}
+    return changed.updated({_DATABASE_PARAMETERS: wire.mapping(parameters)})

@@ -1,0 +1,291 @@
+"""The Iceberg REST catalog."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from floeberg.catalog.base import Catalog
+from floeberg.catalog.config import flatten
+from floeberg.catalog.names import dotted
+from floeberg.catalog.rest import protocol as api
+from floeberg.catalog.rest import vended
+from floeberg.catalog.rest.session import Reply, Session
+from floeberg.errors import (
+    CatalogError,
+    CommitConflictError,
+    CommitStateUnknownError,
+    FloebergError,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+    UnsupportedError,
+)
+from floeberg.metadata.codec import decode_metadata
+from floeberg.metadata.create import TableDefinition, creation_updates
+from floeberg.metadata.requirements import AssertCreate, Requirement
+from floeberg.metadata.state import Identifier, TableState
+from floeberg.metadata.updates import Update
+from floeberg.storage import Grants, open_storage
+
+_HINTS = {
+    401: "check the property token or credential",
+    419: "the token has expired; with the property credential it would be renewed",
+}
+
+
+class RestCatalog(Catalog):
+    """Tables behind the Iceberg REST protocol. The server applies each commit."""
+
+    def __init__(self, name: str, /, **properties: str) -> None:
+        self._session = Session(properties)
+        query = {"warehouse": properties["warehouse"]} if properties.get("warehouse") else None
+        reply = self._session.send("GET", "config", query)
+        if not reply.ok:
+            hint = _HINTS.get(reply.status, "check the properties uri and warehouse")
+            raise CatalogError(f"cannot open catalog {self._session}: {reply.problem}; {hint}")
+        config = api.parse(reply.body, api.Config, self._session)
+        merged = flatten(config.defaults or {}) | properties | flatten(config.overrides or {})
+        super().__init__(name, **merged)
+        self._session.configure(merged, config.key_lifetime_seconds())
+        self._paths = api.Paths(merged)
+        self._endpoints = frozenset(config.endpoints or ())
+        self._table_tokens: dict[Identifier, str] = {}
+        # Vended keys change at every load, so cached manifests are shared by who asked for them.
+        self._identity = hashlib.sha256(repr(sorted(properties.items())).encode()).hexdigest()
+
+    def close(self) -> None:
+        """Close the catalog's connections. They open again when needed."""
+        self._session.close()
+
+    # Tables
+
+    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+        return self._state(identifier, self._fetch(identifier))
+
+    def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        reply = self._send("POST", api.TABLES, identifier[:-1], _creation(identifier, definition))
+        return self._created(identifier, reply)
+
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        body = _creation(identifier, definition) | {"stage-create": True}
+        reply = self._send("POST", api.TABLES, identifier[:-1], body)
+        if reply.status in (400, 406, 501) and "stage" in reply.problem.lower():
+            # Such a server shows the table empty until its first rows are committed.
+            return self._create(identifier, definition)
+        staged = self._created(identifier, replace(reply, in_doubt=False))
+        return replace(staged, metadata_location=None)
+
+    def _register(self, identifier: Identifier, metadata_location: str) -> TableState:
+        body = {"name": identifier[-1], "metadata-location": metadata_location}
+        return self._created(identifier, self._send("POST", api.REGISTER, identifier[:-1], body))
+
+    def _created(self, identifier: Identifier, reply: Reply) -> TableState:
+        if reply.in_doubt and not reply.ok:
+            raise CommitStateUnknownError(
+                f"table {dotted(identifier)!r} may have been created: {reply.problem}"
+            )
+        errors: dict[int, FloebergError] = {409: self._table_taken(identifier)}
+        # Registering a metadata file that does not exist is a 404 too.
+        if reply.error_type != "NotFoundException":
+            errors[404] = self._no_namespace(identifier[:-1])
+        self._check(reply, f"create table {dotted(identifier)!r}", errors)
+        return self._state(identifier, api.parse(reply.body, api.LoadedTable, self._session))
+
+    def _check_writable(self, state: TableState) -> None:
+        self._check_offered("POST", api.TABLE)
+
+    def _commit(
+        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
+    ) -> TableState:
+        identifier, creating = base.identifier, base.metadata_location is None
+        if creating:
+            requirements, updates = [AssertCreate()], [*creation_updates(base.metadata), *updates]
+        body = {"identifier": _name(identifier), "requirements": requirements, "updates": updates}
+        reply = self._send_for_table("POST", api.TABLE, identifier, body)
+        if reply.ok:
+            try:
+                table = api.parse(reply.body, api.LoadedTable, self._session)
+                metadata = decode_metadata(bytes(table.metadata), f"the reply of {self._session}")
+            except FloebergError as error:
+                raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
+            location = table.metadata_location or base.metadata_location or ""
+            return replace(base, metadata=metadata, metadata_location=location)
+        # After an attempt in doubt even a conflict may be with that very attempt.
+        if reply.in_doubt or "CommitStateUnknown" in reply.error_type:
+            raise CommitStateUnknownError(f"{base.name} may have changed: {reply.problem}")
+        if reply.status == 404:
+            raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
+        if reply.status == 409 and creating:
+            raise self._table_taken(identifier)
+        if reply.status == 409:
+            raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
+        raise self._failure(reply, f"commit to table {base.name!r}")
+
+    def _list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
+        for page in self._pages(api.TABLES, namespace, {}):
+            yield from ((*namespace, table.name) for table in page.identifiers or ())
+
+    def _drop_table(self, identifier: Identifier) -> None:
+        reply = self._send("DELETE", api.TABLE, identifier, query={"purgeRequested": "false"})
+        if not (reply.status == 404 and reply.in_doubt):
+            errors = {404: self._no_table(identifier)}
+            self._check(reply, f"drop table {dotted(identifier)!r}", errors)
+
+    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+        body = {"source": _name(source), "destination": _name(target)}
+        reply = self._send("POST", api.RENAME, (), body)
+        no_namespace = reply.error_type == "NoSuchNamespaceException"
+        missing = self._no_namespace(target[:-1]) if no_namespace else self._no_table(source)
+        errors = {} if reply.in_doubt else {404: missing, 409: self._table_taken(target)}
+        self._check(reply, f"rename table {dotted(source)!r}", errors)
+
+    # Namespaces
+
+    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        self._paths.of(api.NAMESPACE, namespace)
+        body = {"namespace": namespace, "properties": properties}
+        taken = f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+        errors = {409: NamespaceAlreadyExistsError(taken), 404: self._no_namespace(namespace[:-1])}
+        reply = self._send("POST", api.NAMESPACES, (), body)
+        self._check(reply, f"create namespace {dotted(namespace)!r}", errors)
+
+    def _list_namespaces(self, parent: Identifier) -> Iterator[Identifier]:
+        query = {"parent": self._paths.joined(parent)} if parent else {}
+        for page in self._pages(api.NAMESPACES, parent, query):
+            for levels in page.namespaces or ():
+                # Some servers give only the last level.
+                yield levels if len(levels) > len(parent) else (*parent, *levels)
+
+    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+        reply = self._send("GET", api.NAMESPACE, namespace)
+        errors = {404: self._no_namespace(namespace)}
+        self._check(reply, f"load namespace {dotted(namespace)!r}", errors)
+        return flatten(api.parse(reply.body, api.Namespace, self._session).properties or {})
+
+    def _update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None:
+        body = {"removals": sorted(removals), "updates": updates}
+        reply = self._send("POST", api.PROPERTIES, namespace, body)
+        errors = {404: self._no_namespace(namespace)}
+        self._check(reply, f"change namespace {dotted(namespace)!r}", errors)
+
+    def _drop_namespace(self, namespace: Identifier) -> None:
+        reply = self._send("DELETE", api.NAMESPACE, namespace)
+        if reply.status == 409 or reply.error_type == "NamespaceNotEmptyException":
+            raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} is not empty")
+        if not (reply.status == 404 and reply.in_doubt):
+            errors = {404: self._no_namespace(namespace)}
+            self._check(reply, f"drop namespace {dotted(namespace)!r}", errors)
+
+    # A table's own configuration
+
+    def _fetch(self, identifier: Identifier) -> api.LoadedTable:
+        reply = self._send("GET", api.TABLE, identifier)
+        self._check(reply, f"load table {dotted(identifier)!r}", {404: self._no_table(identifier)})
+        return api.parse(reply.body, api.LoadedTable, self._session)
+
+    def _state(self, identifier: Identifier, table: api.LoadedTable) -> TableState:
+        config = flatten(table.config or {})
+        if (self.properties | config).get("scan-planning-mode", "").lower() == "server":
+            raise UnsupportedError(
+                f"catalog {self.name!r} allows only its own planning of scans of "
+                f"{dotted(identifier)!r}, which floeberg does not support"
+            )
+        source = table.metadata_location or f"the reply of {self._session}"
+        metadata = decode_metadata(bytes(table.metadata), source)
+        if config.get("token"):
+            self._table_tokens[identifier] = config["token"]
+        else:
+            self._table_tokens.pop(identifier, None)
+
+        grants = vended.grants_of(config, table.storage_credentials or ())
+        settings = vended.storage_settings(self.properties | vended.without_credentials(config))
+        settings["client.cache-scope"] = self._identity
+        vendor = vended.Vended(grants, lambda: self._grants(identifier)) if grants else None
+        storage = open_storage(settings, vendor=vendor)
+        # Another process gets the credentials of this moment, and cannot renew them.
+        matching = [grant for grant in grants if f"{metadata.location}/".startswith(grant[0])]
+        portable = settings | max(matching, key=lambda grant: len(grant[0]), default=("", {}))[1]
+        return TableState(identifier, metadata, table.metadata_location or "", storage, portable)
+
+    def _grants(self, identifier: Identifier) -> Grants:
+        if f"GET /v1/{{prefix}}/{api.CREDENTIALS}" in self._endpoints:
+            reply = self._send_for_table("GET", api.CREDENTIALS, identifier)
+            self._check(reply, f"renew the storage credentials of {dotted(identifier)!r}", {})
+            renewed = api.parse(reply.body, api.Credentials, self._session)
+            return vended.grants_of({}, renewed.storage_credentials)
+        table = self._fetch(identifier)
+        return vended.grants_of(flatten(table.config or {}), table.storage_credentials or ())
+
+    def _send_for_table(
+        self, method: str, template: str, identifier: Identifier, body: Any = None
+    ) -> Reply:
+        """With the table's own token if it has one. Loading the table again renews that."""
+        self._check_offered(method, template)
+        path = self._paths.of(template, identifier)
+        if token := self._table_tokens.get(identifier):
+            reply = self._session.with_token(token).send(method, path, body=body)
+            if reply.status not in _HINTS or reply.in_doubt:
+                return reply
+            self._load(identifier)
+        token = self._table_tokens.get(identifier)
+        session = self._session.with_token(token) if token else self._session
+        return session.send(method, path, body=body)
+
+    # Requests
+
+    def _send(
+        self,
+        method: str,
+        template: str,
+        name: Identifier,
+        body: Any = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Reply:
+        self._check_offered(method, template)
+        return self._session.send(method, self._paths.of(template, name), query, body)
+
+    def _pages(self, template: str, name: Identifier, query: dict[str, str]) -> Iterator[api.Page]:
+        if size := self.properties.get("rest-page-size"):
+            query["pageSize"] = size
+        token: str | None = ""
+        seen = set()
+        while token is not None:
+            seen.add(token)
+            reply = self._send("GET", template, name, query=query | {"pageToken": token})
+            errors = {404: self._no_namespace(name)} if name else {}
+            self._check(reply, f"list {dotted(name)!r}", errors)
+            page = api.parse(reply.body, api.Page, self._session)
+            yield page
+            # An empty token would ask for the first page again.
+            if (token := page.next_page_token or None) in seen:
+                raise CatalogError(f"the pages of a listing by {self._session} never end")
+
+    def _check_offered(self, method: str, template: str) -> None:
+        if self._endpoints and f"{method} /v1/{{prefix}}/{template}" not in self._endpoints:
+            raise UnsupportedError(f"catalog {self.name!r} does not offer {method} {template}")
+
+    def _check(self, reply: Reply, doing: str, errors: Mapping[int, FloebergError]) -> None:
+        if not reply.ok:
+            raise errors.get(reply.status) or self._failure(reply, doing)
+
+    def _failure(self, reply: Reply, doing: str) -> CatalogError:
+        hint = f"; {_HINTS[reply.status]}" if reply.status in _HINTS else ""
+        return CatalogError(f"cannot {doing} at {self._session}: {reply.problem}{hint}")
+
+
+def _name(identifier: Identifier) -> api.TableName:
+    return api.TableName(identifier[:-1], identifier[-1])
+
+
+def _creation(identifier: Identifier, definition: TableDefinition) -> dict[str, Any]:
+    return {
+        "name": identifier[-1],
+        "schema": definition.schema,
+        "partition-spec": definition.spec,
+        "write-order": definition.sort_order,
+        "stage-create": False,
+        "properties": definition.properties | {"format-version": str(definition.format_version)},
+        **({"location": definition.location} if definition.location else {}),
+    }

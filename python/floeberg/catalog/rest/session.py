@@ -1,0 +1,289 @@
+"""HTTP for the REST catalog: TLS, headers, and the rules on what may be sent again."""
+
+import copy
+import os
+import random
+import re
+import ssl
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx
+import msgspec
+
+from floeberg._native import __version__
+from floeberg.catalog.rest.auth import Auth, Fixed, SigV4, auth_of
+from floeberg.errors import CatalogError, InvalidArgumentError
+from floeberg.storage.settings import Settings, number
+
+_EXPIRED = (401, 419)
+_TRANSIENT = (408, 500, 502, 503, 504)
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_LONGEST_WAIT_SECONDS = 60
+_SECRET_KEY = re.compile(r"token$|secret|credential$|password|key$|^header\.(?!x-iceberg|content)")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    status: int
+    """Zero if no answer came."""
+    body: bytes = b""
+    problem: str = ""
+    """What went wrong, in words that are safe to show."""
+    error_type: str = ""
+    in_doubt: bool = False
+    """Some attempt failed in a way that leaves open whether the server acted on it."""
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class Session:
+    """Requests to one catalog.
+
+    Who we are, and whom we trust, comes from the user's settings alone: a server cannot redirect a
+    secret by what it answers. Redirects are not followed.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._base = _parse_url(settings["uri"], "uri")
+        self._settings = settings
+        self._clients: dict[int, httpx.Client] = {}
+        self._headers = _headers(settings)
+        self._retries = int(number(settings, "rest.client.max-retries", 5))
+        self._key_lifetime = 0.0
+        self._signer = SigV4.of(settings)
+        self._auth = auth_of(settings, self._post_form)
+        self._secrets = {v for k, v in settings.items() if _SECRET_KEY.search(k.lower())}
+        self._secrets |= {self._base.password, settings.get("credential", "").partition(":")[2]}
+        if self._base.userinfo:
+            login = {"auth.basic.username": self._base.username, "auth.type": "basic"}
+            login["auth.basic.password"] = self._base.password
+            self._auth = self._auth or auth_of(login, self._post_form)
+            self._base = self._base.copy_with(userinfo=b"")
+
+    def __str__(self) -> str:
+        return str(self._base).rstrip("/")
+
+    def configure(self, merged: Settings, key_lifetime: float) -> None:
+        """Take up the server's configuration."""
+        moved = _parse_url(merged["uri"], "the uri in the server's configuration")
+        private = self._auth or self._signer or any(self._secrets)
+        # With credentials to protect, only the path may move.
+        self._base = self._base.copy_with(raw_path=moved.raw_path) if private else moved
+        self._headers = _headers(merged)
+        self._key_lifetime = key_lifetime
+        if self._auth is None and merged.get("token"):
+            self._auth = Fixed(f"Bearer {merged['token']}")
+
+    def with_token(self, token: str) -> "Session":
+        """The same session for a table that has a token of its own."""
+        session = copy.copy(self)
+        session._auth = Fixed(f"Bearer {token}")
+        return session
+
+    def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            client.close()
+
+    def send(
+        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Any = None
+    ) -> Reply:
+        url = f"{self}/v1/{path}" + (f"?{urlencode(query, quote_via=quote)}" if query else "")
+        content = b"" if body is None else msgspec.json.encode(body)
+        headers = httpx.Headers(self._headers)
+        headers["Content-Type"] = "application/json"
+        safe_for = float("inf") if method in ("GET", "HEAD") else 0.0
+        if self._key_lifetime and not safe_for:
+            headers["Idempotency-Key"] = _uuid7()
+            safe_for = self._key_lifetime
+        elif method == "DELETE":
+            safe_for = float("inf")
+
+        def request() -> httpx.Request:
+            made = self._client().build_request(method, url, headers=headers, content=content)
+            if self._auth:
+                made.headers["Authorization"] = _header_value("the token", self._auth.header())
+            return made
+
+        return self._exchange(request, safe_for, self._auth, self._signer)
+
+    def _post_form(self, url: str, form: dict[str, str], login: dict[str, str]) -> Any:
+        target = _parse_url(url, "the OAuth2 server's uri")
+        same_host = (target.scheme, target.netloc) == (self._base.scheme, self._base.netloc)
+        headers = httpx.Headers(self._headers if same_host else {})
+        headers.pop("Content-Type", None)
+        headers.update(login)
+
+        def request() -> httpx.Request:
+            return self._client().build_request("POST", target, headers=headers, data=form)
+
+        reply = self._exchange(request, float("inf"), None, self._signer if same_host else None)
+        if not reply.ok:
+            shown = target.copy_with(userinfo=b"", query=None)
+            raise CatalogError(f"cannot get an OAuth2 token from {shown}: {reply.problem}")
+        return _json_or_none(reply.body)
+
+    def _exchange(
+        self,
+        make_request: Callable[[], httpx.Request],
+        safe_for: float,
+        auth: Auth | None,
+        signer: SigV4 | None,
+    ) -> Reply:
+        """Send until an answer is final. A repeat is harmless for `safe_for` seconds."""
+        started = time.monotonic()
+        attempt, in_doubt, renewed = 0, False, False
+        while True:
+            try:
+                request = make_request()
+                login = request.headers.get("Authorization", "")
+                if signer:
+                    signer.sign(request)
+            except CatalogError as error:
+                if in_doubt:
+                    return Reply(0, problem=str(error), in_doubt=True)
+                raise
+            wait = min(0.1 * 2**attempt, 5) * random.uniform(0.75, 1.25)
+            try:
+                response = self._client().send(request)
+            except httpx.HTTPError as error:
+                unsent = isinstance(error, _NEVER_SENT)
+                in_doubt |= not unsent
+                why = self._harmless(f"{type(error).__name__}: {error}", request)
+                reply = Reply(0, problem=f"no answer ({why})", in_doubt=in_doubt)
+                safe = unsent or time.monotonic() + wait - started < safe_for
+                again = safe and "CERTIFICATE" not in why
+            else:
+                status = response.status_code
+                if status in _EXPIRED and auth and not renewed and auth.renew(login):
+                    renewed = True
+                    continue
+                in_doubt |= status >= 500 or status == 408
+                reply = self._reply(response, in_doubt)
+                asked = _retry_after(response)
+                wait = max(wait, asked or 0)
+                invited = status == 429 or (status == 503 and asked is not None)
+                safe = status in _TRANSIENT and time.monotonic() + wait - started < safe_for
+                again = (invited or safe) and wait <= _LONGEST_WAIT_SECONDS
+            if not again or attempt >= self._retries:
+                return reply
+            attempt += 1
+            time.sleep(wait)
+
+    def _reply(self, response: httpx.Response, in_doubt: bool) -> Reply:
+        if response.is_success:
+            return Reply(response.status_code, response.content, in_doubt=in_doubt)
+        kind = ""
+        match _json_or_none(response.content):
+            case {"error": {"message": str(message)} as error}:
+                kind = str(error.get("type") or "")
+            case {"error": str(code)} as error:
+                message = f"{code} {error.get('error_description') or ''}"
+            case {"message": str(message)} | {"Message": str(message)}:
+                pass
+            case _:
+                message = response.text
+        if response.is_redirect:
+            target = response.headers.get("Location", "").partition("?")[0]
+            message = f"redirects are not followed; if you trust {target}, make it the uri"
+        shown = self._harmless(f"{kind}: {message}" if kind else message, response.request)
+        problem = f"HTTP {response.status_code} {shown}".strip()
+        return Reply(response.status_code, b"", problem, kind, in_doubt)
+
+    def _harmless(self, text: str, request: httpx.Request) -> str:
+        """A server's words without our secrets, which it may echo, and without control codes."""
+        names = ("Authorization", "Original-Authorization", "X-Amz-Security-Token")
+        sent = {request.headers.get(name, "").rpartition(" ")[2] for name in names}
+        secrets = {secret.strip() for secret in self._secrets | sent}
+        for secret in sorted(secrets | {quote(s, safe="") for s in secrets}, key=len, reverse=True):
+            if len(secret) > 3:
+                text = text.replace(secret, "***")
+        return " ".join("".join(c if c.isprintable() else " " for c in text[:500]).split())
+
+    def _client(self) -> httpx.Client:
+        if (client := self._clients.get(os.getpid())) is None:
+            timeout = httpx.Timeout(
+                number(self._settings, "rest.client.socket-timeout-ms", 60_000) / 1000 or None,
+                connect=number(self._settings, "rest.client.connection-timeout-ms", 10_000) / 1000,
+            )
+            agent = {"User-Agent": f"floeberg/{__version__}"}
+            client = httpx.Client(verify=_tls(self._settings), timeout=timeout, headers=agent)
+            client = self._clients.setdefault(os.getpid(), client)
+        return client
+
+
+def _parse_url(text: str, what: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InvalidArgumentError(f"{what} must be a URL that starts with http:// or https://")
+    return url
+
+
+def _headers(settings: Settings) -> httpx.Headers:
+    headers = httpx.Headers({"X-Iceberg-Access-Delegation": "vended-credentials"})
+    for key, value in settings.items():
+        if key.startswith("header."):
+            if not _HEADER_NAME.fullmatch(key[7:]):
+                raise InvalidArgumentError(f"{key!r} does not name a valid HTTP header")
+            headers[key[7:]] = _header_value(key, value.strip())
+    return headers
+
+
+def _header_value(what: str, value: str) -> str:
+    if not _HEADER_VALUE.fullmatch(value):
+        raise InvalidArgumentError(f"{what} holds a character that an HTTP header cannot")
+    return value
+
+
+def _tls(settings: Settings) -> ssl.SSLContext:
+    bundle = settings.get("ssl.cabundle") or os.environ.get("REQUESTS_CA_BUNDLE") or "true"
+    key = "ssl.cabundle"
+    try:
+        if bundle.lower() in ("true", "false"):
+            context = httpx.create_ssl_context(verify=bundle.lower() == "true")
+        elif os.path.isdir(bundle := os.path.expanduser(bundle)):
+            context = ssl.create_default_context(capath=bundle)
+        else:
+            context = ssl.create_default_context(cafile=bundle)
+        key = "ssl.client.cert"
+        if certificate := settings.get(key):
+            private_key = settings.get("ssl.client.key")
+            private_key = private_key and os.path.expanduser(private_key)
+            context.load_cert_chain(os.path.expanduser(certificate), private_key or None)
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot load {key}: {error.strerror}") from None
+    return context
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    text = response.headers.get("Retry-After", "").strip()
+    try:
+        return (
+            int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return None
+
+
+def _json_or_none(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None
+
+
+def _uuid7() -> str:
+    bits = (time.time_ns() // 1_000_000) << 80 | int.from_bytes(os.urandom(10), "big")
+    return str(uuid.UUID(int=bits & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62))

@@ -1,0 +1,75 @@
+"""Storage credentials that a REST catalog hands out with a table."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+
+from floeberg.errors import FloebergError
+from floeberg.storage import Grants
+
+_STORAGE = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
+_CREDENTIAL = (
+    *("s3.access-key-id", "s3.secret-access-key", "s3.session-token"),
+    *("gcs.oauth2.token", "adls.sas-token", "adls.token", "expiration-time"),
+)
+_EXPIRY = (
+    "s3.session-token-expires-at-ms",
+    "gcs.oauth2.token-expires-at",
+    "adls.sas-token-expires-at-ms",
+    "expiration-time",
+)
+_MARGIN_SECONDS = 300
+_SHORTEST_SECONDS = 0.2
+
+
+class StorageCredential(msgspec.Struct):
+    prefix: str
+    config: dict[str, str]
+
+
+def storage_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in settings.items() if key.startswith(_STORAGE)}
+
+
+def without_credentials(config: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in config.items() if not key.startswith(_CREDENTIAL)}
+
+
+def grants_of(config: Mapping[str, str], credentials: Sequence[StorageCredential]) -> Grants:
+    """Credentials in a table's `config` hold wherever no prefix matches."""
+    general = {key: value for key, value in config.items() if key.startswith(_CREDENTIAL)}
+    grants = [(credential.prefix, credential.config) for credential in credentials]
+    return [*grants, ("", general)] if general else grants
+
+
+class Vended:
+    """One table's grants, fetched again before they expire and when storage refuses them."""
+
+    def __init__(self, grants: Grants, fetch: Callable[[], Grants]) -> None:
+        self._fetch = fetch
+        self._take(grants)
+
+    def __call__(self, refused: bool) -> tuple[Grants, float | None]:
+        if refused or time.time() >= self._renew_at:
+            try:
+                self._take(self._fetch() or self._grants)
+            except FloebergError:
+                # While the old ones last, an outage of the catalog need not stop a scan.
+                if refused or time.time() >= self._expires_at:
+                    raise
+                self._take(self._grants)
+        seconds = self._renew_at - time.time()
+        return self._grants, None if seconds == float("inf") else max(seconds, 0)
+
+    def _take(self, grants: Grants) -> None:
+        times = [
+            int(value) / 1000
+            for _, settings in grants
+            for key, value in settings.items()
+            if key.startswith(_EXPIRY) and value.isdecimal() and len(value) < 20
+        ]
+        now, self._expires_at = time.time(), min(times, default=float("inf"))
+        left = self._expires_at - now
+        self._renew_at = now + max(left - min(_MARGIN_SECONDS, left / 2), _SHORTEST_SECONDS)
+        self._grants = grants

@@ -1,0 +1,125 @@
+"""AWS credentials from keys, profiles and roles, for S3, Glue and signed REST requests."""
+
+import configparser
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from floeberg.errors import StorageError
+from floeberg.storage.settings import Settings, first, flag, require
+
+
+def aws_session(settings: Settings, scope: str) -> Any:
+    """A boto3 session from the settings under `scope`, such as `glue`, else under `client`."""
+    import boto3
+    import botocore.credentials
+    import botocore.exceptions
+    import botocore.session
+
+    def setting(name: str) -> str | None:
+        return first(settings, f"{scope}.{name}", f"client.{name}")
+
+    # A token belongs to one pair of keys, so the three never come from different scopes.
+    keys = scope if settings.get(f"{scope}.access-key-id") else "client"
+    session = boto3.Session(
+        aws_access_key_id=first(settings, f"{keys}.access-key-id"),
+        aws_secret_access_key=first(settings, f"{keys}.secret-access-key"),
+        aws_session_token=first(settings, f"{keys}.session-token"),
+        region_name=setting("region"),
+        profile_name=setting("profile-name"),
+    )
+    role = setting("role-arn")
+    if not role:
+        return session
+    if session.get_credentials() is None:
+        raise botocore.exceptions.NoCredentialsError
+
+    arguments = {"RoleSessionName": setting("role-session-name") or "floeberg"}
+    if external_id := setting("role-external-id"):
+        arguments["ExternalId"] = external_id
+    fetcher = botocore.credentials.AssumeRoleCredentialFetcher(
+        session.client, session.get_credentials(), role, arguments
+    )
+
+    class Role(botocore.credentials.CredentialProvider):  # type: ignore[misc]
+        def load(self) -> Any:
+            renewing = botocore.credentials.DeferredRefreshableCredentials
+            return renewing(fetcher.fetch_credentials, "assume-role")
+
+    assumed = botocore.session.Session(profile=setting("profile-name"))
+    resolver = botocore.credentials.CredentialResolver([Role()])
+    assumed.register_component("credential_provider", resolver)
+    return boto3.Session(botocore_session=assumed, region_name=session.region_name)
+
+
+class S3Keys:
+    """Finds S3 keys where the core does not look: in profiles, single sign-on and roles."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._session: Any = None
+
+    def current(self) -> dict[str, str]:
+        """Settings that hold for some minutes. Empty if the core needs no help."""
+        settings = self._settings
+        role = first(settings, "s3.role-arn", "client.role-arn")
+        profile = first(settings, "s3.profile-name", "client.profile-name")
+        keys = first(settings, "s3.access-key-id", "client.access-key-id")
+        in_environment = not profile and os.environ.get("AWS_ACCESS_KEY_ID")
+        if flag(settings, "s3.anonymous") or (not role and (keys or in_environment)):
+            return {}
+        if role or importlib.util.find_spec("boto3"):
+            return self._from_boto3()
+        return _from_profile(profile or os.environ.get("AWS_PROFILE"))
+
+    def _from_boto3(self) -> dict[str, str]:
+        require("boto3", "aws", "Assuming an AWS role")
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            if self._session is None:
+                self._session = aws_session(self._settings, "s3")
+            credentials = self._session.get_credentials()
+            keys = credentials and credentials.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise StorageError(f"cannot get AWS credentials: {error}") from None
+        if not keys:
+            raise StorageError(
+                "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, "
+                "or s3.profile-name, or s3.anonymous for a public bucket"
+            )
+        return _as_settings(keys.access_key, keys.secret_key, keys.token, self._session.region_name)
+
+
+def _from_profile(name: str | None) -> dict[str, str]:
+    """The plain keys of a profile, so that the commonest set-up works without boto3."""
+    profile: dict[str, str] = {}
+    files = [
+        ("AWS_CONFIG_FILE", "~/.aws/config", f"profile {name}"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", name),
+    ]
+    for variable, usual, section in files:
+        path = Path(os.environ.get(variable, usual)).expanduser()
+        parser = configparser.RawConfigParser(strict=False)
+        try:
+            parser.read(path, encoding="utf-8")
+        except (configparser.Error, UnicodeError):
+            raise StorageError(f"{path} is not a valid AWS configuration file") from None
+        title = "default" if name in (None, "default") else str(section)
+        if parser.has_section(title):
+            profile.update(parser[title])
+    if name and not profile:
+        raise StorageError(f"the AWS profile {name!r} was not found")
+    if any(key.startswith(("role_arn", "sso_", "credential_process", "login_")) for key in profile):
+        require("boto3", "aws", f"The AWS profile {name or 'default'!r}")
+    if "aws_access_key_id" not in profile:
+        return {}
+    keys = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region")
+    return _as_settings(*map(profile.get, keys))
+
+
+def _as_settings(*values: str | None) -> dict[str, str]:
+    # The region is given as `client.region`, which yields to an `s3.region` of the user's.
+    keys = ("s3.access-key-id", "s3.secret-access-key", "s3.session-token", "client.region")
+    return {key: value for key, value in zip(keys, values, strict=True) if value}

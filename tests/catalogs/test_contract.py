@@ -1,0 +1,238 @@
+"""What every catalog does alike."""
+
+import multiprocessing
+from datetime import datetime, timezone
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import floeberg as fb
+from tests.support.oracles import assert_same_rows
+from tests.support.racing import QUICK_RETRIES, ids, race, rows, unique
+
+SCHEMA = {"id": "long"}
+
+
+def test_a_namespace_is_created_changed_and_dropped(catalog):
+    name = unique("ns")
+    assert not catalog.namespace_exists(name)
+    catalog.create_namespace(name, {"comment": "판매", "team": "a", "old": "x"})
+    assert (name,) in catalog.list_namespaces()
+    assert catalog.list_namespaces(name) == []
+    assert catalog.list_tables(name) == []
+    with pytest.raises(fb.NamespaceAlreadyExistsError, match=name):
+        catalog.create_namespace(name)
+
+    summary = catalog.update_namespace_properties(name, {"old", "absent"}, {"team": "b"})
+    assert (summary.removed, summary.updated, summary.missing) == (["old"], ["team"], ["absent"])
+    properties = catalog.load_namespace_properties(name)
+    assert (properties["comment"], properties["team"], "old" in properties) == ("판매", "b", False)
+
+    catalog.drop_namespace(name)
+    assert (name,) not in catalog.list_namespaces()
+
+
+def test_what_is_missing_is_named(catalog, namespace):
+    absent = unique("absent")
+    for call in (
+        catalog.list_tables,
+        catalog.list_namespaces,
+        catalog.load_namespace_properties,
+        catalog.drop_namespace,
+        lambda name: catalog.update_namespace_properties(name, updates={"a": "b"}),
+        lambda name: catalog.create_table(f"{name}.t", SCHEMA),
+    ):
+        with pytest.raises(fb.NoSuchNamespaceError, match=absent):
+            call(absent)
+    for call in (
+        catalog.load_table,
+        catalog.drop_table,
+        lambda name: catalog.rename_table(name, f"{namespace}.other"),
+    ):
+        with pytest.raises(fb.NoSuchTableError, match=absent):
+            call(f"{namespace}.{absent}")
+    assert not catalog.table_exists(f"{absent}.t")
+
+
+def test_nested_namespaces_work_or_are_refused(backend, catalog, namespace):
+    inner = (namespace, "판매 50%+a&b=c")
+    if backend.kind in ("hive", "glue"):
+        with pytest.raises(fb.InvalidArgumentError, match="no nested namespaces"):
+            catalog.create_namespace(inner)
+        return
+    catalog.create_namespace(inner)
+    catalog.create_namespace((*inner, "deep"))
+    table = (*inner, "deep", "a b#c?d")
+    catalog.write(table, rows(1))
+    assert catalog.list_namespaces(namespace) == [inner]
+    assert catalog.list_namespaces(inner) == [(*inner, "deep")]
+    assert catalog.list_tables((*inner, "deep")) == [table]
+    assert ids(catalog.load_table(table)) == [1]
+
+
+def test_a_table_is_created_once_and_keeps_its_definition(catalog, namespace, name):
+    catalog.create_table(
+        name,
+        {"id": "long not null", "ts": "timestamptz", "tags": "map<string, list<int>>"},
+        partition_by=["day(ts)", "bucket(4, id)"],
+        sort_by="id desc",
+        properties={"owner": "sales"},
+    )
+    table = catalog.load_table(name)
+    assert [field.name for field in table.schema().fields] == ["id", "ts", "tags"]
+    assert [field.transform for field in table.spec().fields] == ["day", "bucket[4]"]
+    assert [field.direction for field in table.sort_order().fields] == ["desc"]
+    assert table.properties["owner"] == "sales"
+    assert catalog.list_tables(namespace) == [(namespace, "events")]
+    with pytest.raises(fb.TableAlreadyExistsError, match="events"):
+        catalog.create_table(name, SCHEMA)
+    with pytest.raises(fb.NamespaceNotEmptyError, match=namespace):
+        catalog.drop_namespace(namespace)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_the_first_write_makes_namespace_and_table_in_one_commit(catalog, version):
+    name = f"{unique('ns')}.events"
+    catalog.write(name, rows(1, 2), partition_by="id", properties={"format-version": version})
+    table = catalog.load_table(name)
+    assert (table.metadata.format_version, len(table.history())) == (version, 1)
+    assert table.metadata.metadata_log == ()
+    table.append(rows(3))
+    table.delete("id = 2")
+    assert ids(catalog.load_table(name)) == [1, 3]
+
+
+def test_rename_moves_the_name_and_keeps_the_rows(catalog, namespace, name):
+    other = unique("ns")
+    catalog.create_namespace(other)
+    catalog.write(name, rows(1))
+    catalog.write(f"{other}.taken", rows(9))
+    with pytest.raises(fb.TableAlreadyExistsError, match="taken"):
+        catalog.rename_table(name, f"{other}.taken")
+    with pytest.raises(fb.NoSuchNamespaceError, match="absent"):
+        catalog.rename_table(name, f"{unique('absent')}.t")
+
+    catalog.rename_table(name, f"{other}.moved").append(rows(2))
+    assert catalog.list_tables(namespace) == []
+    assert ids(catalog.load_table(f"{other}.moved")) == [1, 2]
+    assert ids(catalog.load_table(f"{other}.taken")) == [9]
+
+
+def test_a_dropped_table_keeps_its_files_and_can_be_registered(catalog, namespace, name):
+    table = catalog.write(name, rows(1))
+    catalog.drop_table(name)
+    assert not catalog.table_exists(name)
+    with pytest.raises(fb.NoSuchTableError):
+        table.append(rows(7))
+    catalog.register_table(f"{namespace}.back", table.metadata_location).append(rows(2))
+    assert ids(catalog.load_table(f"{namespace}.back")) == [1, 2]
+    with pytest.raises(fb.TableAlreadyExistsError):
+        catalog.register_table(f"{namespace}.back", table.metadata_location)
+
+
+def test_a_stale_handle_cannot_write_to_a_new_table_of_the_same_name(catalog, name):
+    stale = catalog.write(name, rows(1))
+    catalog.drop_table(name)
+    catalog.write(name, rows(2))
+    with pytest.raises(fb.FloebergError):
+        stale.append(rows(3))
+    assert ids(catalog.load_table(name)) == [2]
+
+
+def test_every_kind_of_change_reaches_the_catalog(catalog, name):
+    table = catalog.write(name, rows(1))
+    first = table.current_snapshot().snapshot_id
+    with table.update_schema() as schema:
+        schema.add_column("note", "string")
+    with table.update_spec() as spec:
+        spec.add_field("id", "bucket[4]")
+    with table.manage_snapshots() as refs:
+        refs.create_tag(first, "v1")
+    with table.transaction() as change:
+        change.set_properties({"team": "a"})
+        change.append(pa.table({"id": [2], "note": ["b"]}))
+        change.delete("id = 1")
+
+    loaded = catalog.load_table(name)
+    assert loaded.scan().to_arrow().to_pylist() == [{"id": 2, "note": "b"}]
+    assert loaded.scan(ref="v1").to_arrow()["id"].to_pylist() == [1]
+    assert (loaded.properties["team"], len(loaded.spec().fields)) == ("a", 1)
+    assert loaded.metadata_location == table.metadata_location
+
+
+def test_racing_appends_all_land_once(backend, catalog, name):
+    catalog.create_table(name, SCHEMA, properties=QUICK_RETRIES)
+    tables = [backend.open().load_table(name) for _ in range(4)]
+    race(lambda writer: [tables[writer].append(rows(writer * 4 + n)) for n in range(4)], 4)
+    table = catalog.load_table(name)
+    assert ids(table) == list(range(16))
+    assert len(table.history()) == 16
+
+
+def test_racing_first_writes_make_one_table(backend, catalog):
+    name = f"{unique('ns')}.events"
+    catalogs = [backend.open() for _ in range(4)]
+    race(lambda writer: catalogs[writer].write(name, rows(writer), properties=QUICK_RETRIES), 4)
+    assert ids(catalog.load_table(name)) == [0, 1, 2, 3]
+
+
+def test_a_true_conflict_commits_nothing_and_leaves_no_file(catalog, name):
+    first = catalog.write(name, rows(1, 2, 3))
+    second = catalog.load_table(name)
+    folder = Path(first.metadata.location.removeprefix("file://"))
+    change = second.transaction()
+    change.delete("id = 2")
+    written = set(folder.rglob("*.parquet"))
+    first.delete("id = 1")
+    ours = {Path(task.file.file_path).name for task in first.scan().plan_files()}
+    with pytest.raises(fb.CommitConflictError):
+        change.commit_transaction()
+    assert ids(catalog.load_table(name)) == [2, 3]
+    assert len(set(folder.rglob("*.parquet"))) == len(written) - 1 + len(ours)
+
+
+def test_a_forked_child_can_use_its_parents_catalog(catalog, name):
+    table = catalog.write(name, rows(1))
+    child = multiprocessing.get_context("fork").Process(target=table.append, args=[rows(2)])
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+    table.append(rows(3))
+    assert ids(catalog.load_table(name)) == [1, 2, 3]
+
+
+def sales(*numbers):
+    return pa.table(
+        {
+            "id": pa.array(numbers, pa.int64()),
+            "ts": [datetime(2024, 3, number, tzinfo=timezone.utc) for number in numbers],
+            "price": pa.array([Decimal(number) / 4 for number in numbers], pa.decimal128(9, 2)),
+            "shop": [{"city": "서울", "floors": [number]} for number in numbers],
+        }
+    )
+
+
+def test_pyiceberg_reads_and_appends_to_our_table(backend, catalog, namespace, name):
+    ours = catalog.write(name, sales(1, 2), partition_by="day(ts)")
+    peer = backend.pyiceberg()
+    assert peer.list_tables(namespace) == [(namespace, "events")]
+    theirs = peer.load_table(name)
+    assert_same_rows(theirs.scan().to_arrow(), sales(1, 2))
+    theirs.append(sales(3))
+    ours.append(sales(4))
+    assert_same_rows(ours.scan().to_arrow(), sales(1, 2, 3, 4))
+    assert ids(peer.load_table(name)) == [1, 2, 3, 4]
+
+
+def test_we_read_and_append_to_a_table_of_pyiceberg(backend, catalog):
+    peer, namespace = backend.pyiceberg(), unique("ns")
+    peer.create_namespace(namespace)
+    peer.create_table(f"{namespace}.theirs", sales(1).schema).append(sales(1, 2))
+    assert catalog.list_tables(namespace) == [(namespace, "theirs")]
+    ours = catalog.load_table(f"{namespace}.theirs")
+    assert_same_rows(ours.scan().to_arrow(), sales(1, 2))
+    ours.append(sales(3))
+    assert_same_rows(peer.load_table(f"{namespace}.theirs").scan().to_arrow(), sales(1, 2, 3))

@@ -1,0 +1,225 @@
+"""Commits to Iceberg Java's REST server, through a proxy that goes wrong."""
+
+import random
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import floeberg as fb
+from tests.servers.cloud import BUCKET, KEYS, REGION
+from tests.servers.proxy import (
+    ALWAYS,
+    HttpProxy,
+    after_server,
+    answer,
+    cut_body,
+    edit_json,
+    hang_up,
+    lose_reply,
+    stall,
+)
+from tests.support.racing import QUICK_RETRIES, ids, race, rows, unique
+
+pytestmark = pytest.mark.servers
+
+COMMIT = "POST .*/tables/events$"
+LOAD = "GET .*/tables/events$"
+APPLIED = {
+    "lost reply": lose_reply,
+    "cut reply": cut_body,
+    "late reply": after_server(stall(4)),
+    "garbled reply": after_server(answer(200, b"<html>")),
+    "500": after_server(answer(500)),
+    "502": after_server(answer(502)),
+    "504": after_server(answer(504)),
+    "503, then a conflict with itself": after_server(answer(503, Retry_After="0")),
+}
+RESENT = {"429": answer(429), "503": answer(503, Retry_After="0"), "409": answer(409)}
+
+
+@pytest.fixture
+def kind():
+    return "rest"
+
+
+@pytest.fixture
+def proxy(rest_uri):
+    with HttpProxy(rest_uri) as running:
+        yield running
+
+
+@pytest.fixture
+def table(backend, catalog, proxy, name):
+    catalog.write(name, rows(1), properties=QUICK_RETRIES)
+    return backend.open(uri=proxy.url, **{"rest.client.socket-timeout-ms": 3000}).load_table(name)
+
+
+def data_files(table):
+    return len([*Path(table.metadata.location.removeprefix("file://")).rglob("*.parquet")])
+
+
+@pytest.mark.parametrize("fault", APPLIED | RESENT)
+def test_a_commit_lands_once(catalog, proxy, table, name, fault):
+    proxy.on(COMMIT, (APPLIED | RESENT)[fault])
+    table.append(rows(2))
+    assert ids(table) == ids(catalog.load_table(name)) == [1, 2]
+
+
+@pytest.mark.parametrize("fault", [hang_up, answer(500)])
+def test_a_commit_in_doubt_is_not_repeated_and_keeps_its_files(catalog, proxy, table, name, fault):
+    proxy.on(COMMIT, fault)
+    with pytest.raises(fb.CommitStateUnknownError):
+        table.append(rows(2))
+    [commit] = proxy.seen(COMMIT)
+    assert ids(catalog.load_table(name)) == [1]
+    assert proxy._forward(commit).status == 200
+    assert ids(catalog.load_table(name)) == [1, 2]
+
+
+def test_a_refused_commit_removes_its_files(proxy, table):
+    proxy.on(COMMIT, answer(403, {"error": {"message": "read only", "type": "Forbidden"}}))
+    with pytest.raises(fb.CatalogError, match="HTTP 403 Forbidden: read only"):
+        table.append(rows(2))
+    assert data_files(table) == 1
+
+
+def test_a_read_only_catalog_refuses_before_a_file_is_written(backend, proxy, table, name):
+    def only_reads(config):
+        config["endpoints"] = [e for e in config["endpoints"] if e.startswith("GET")]
+
+    proxy.on("config", edit_json(only_reads))
+    with pytest.raises(fb.UnsupportedError, match="does not offer POST"):
+        backend.open(uri=proxy.url).load_table(name).append(rows(2))
+    assert data_files(table) == 1
+
+
+def test_a_first_write_survives_a_lost_reply(backend, catalog, proxy, name):
+    proxy.on(COMMIT, lose_reply)
+    backend.open(uri=proxy.url).write(name, rows(1))
+    assert ids(catalog.load_table(name)) == [1]
+    assert proxy.seen(COMMIT)[0].json()["requirements"] == [{"type": "assert-create"}]
+
+
+def test_a_server_that_cannot_stage_still_takes_a_first_write(backend, catalog, proxy, name):
+    refusal = {"error": {"message": "stage-create is not supported", "type": "bad_request"}}
+    proxy.on("POST .*/tables$", answer(400, refusal))
+    backend.open(uri=proxy.url).write(name, rows(1))
+    assert ids(catalog.load_table(name)) == [1]
+
+
+def test_a_token_that_expires_during_a_commit_is_renewed(backend, proxy, table, name):
+    for token in ("old", "new"):
+        proxy.on("oauth/tokens", answer(200, {"access_token": token}))
+    table = backend.open(uri=proxy.url, credential="me:secret").load_table(name)
+    proxy.on(COMMIT, answer(419))
+    table.append(rows(2))
+    assert [r.headers["authorization"] for r in proxy.seen(COMMIT)] == ["Bearer old", "Bearer new"]
+    assert ids(table) == [1, 2]
+
+
+def test_a_tables_own_token_is_used_and_renewed(backend, proxy, table, name):
+    for token in ("first", "second"):
+        proxy.on(LOAD, edit_json(lambda reply, t=token: reply.update(config={"token": t})))
+    table = backend.open(uri=proxy.url, token="catalog").load_table(name)
+    proxy.on(COMMIT, answer(401))
+    table.append(rows(2))
+    sent = [r.headers["authorization"] for r in proxy.seen(COMMIT)]
+    assert sent == ["Bearer first", "Bearer second"]
+
+
+def test_racing_writers_lose_and_double_nothing_among_random_faults(backend, catalog, proxy, table):
+    chance = random.Random(6)
+    faults = [lose_reply, cut_body, hang_up, answer(502), after_server(answer(500))]
+    faults += [*RESENT.values(), APPLIED["503, then a conflict with itself"]]
+
+    def sometimes(request, forward):
+        faulty = chance.random() < 0.3 and (fault := chance.choice(faults))
+        usable = faulty and not (request.method == "GET" and fault is RESENT["409"])
+        return fault(request, forward) if usable else forward(request)
+
+    name, confirmed = table.name(), [1]
+    settings = {"uri": proxy.url, "rest.client.max-retries": 10}
+    tables = [backend.open(**settings).load_table(name) for _ in range(3)]
+    proxy.on("/tables/", sometimes, ALWAYS)
+
+    def write(writer):
+        for number in range(10 * writer + 10, 10 * writer + 16):
+            with suppress(fb.CommitStateUnknownError):
+                tables[writer].append(rows(number))
+                confirmed.append(number)
+
+    race(write, 3)
+    found = ids(catalog.load_table(name))
+    assert len(found) == len(set(found))
+    assert set(confirmed) <= set(found)
+    assert len(confirmed) > 6
+
+
+class TestVendedCredentials:
+    """The metadata lies on local disk, where the server can write it, and the rows in S3."""
+
+    @pytest.fixture(autouse=True)
+    def lake(self, s3, catalog, name):
+        self.folder = f"s3://{BUCKET}/{unique('vended')}"
+        catalog.create_table(name, {"id": "long"}, properties={"write.data.path": self.folder})
+        with HttpProxy(s3.endpoint) as self.store:
+            yield
+
+    def keys(self, key, seconds=3600):
+        return {
+            "s3.access-key-id": key,
+            "s3.secret-access-key": KEYS[key],
+            "s3.session-token-expires-at-ms": str(int((time.time() + seconds) * 1000)),
+        }
+
+    def vend(self, general, **by_prefix):
+        config = {"s3.endpoint": self.store.url, "s3.region": REGION, **general}
+        credentials = [{"prefix": prefix, "config": keys} for prefix, keys in by_prefix.items()]
+        return edit_json(lambda r: r.update({"config": config, "storage-credentials": credentials}))
+
+    def signers(self, method):
+        headers = [request.headers["authorization"] for request in self.store.seen(f"^{method} ")]
+        return [header.split("Credential=")[1].split("/")[0] for header in headers]
+
+    def test_the_longest_prefix_beats_the_config_and_our_own_keys(self, backend, proxy, s3, name):
+        grants = {"s3": self.keys("reader"), self.folder: self.keys("first")}
+        proxy.on(LOAD, self.vend(self.keys("reader"), **grants))
+        own = s3.properties("reader") | {"s3.session-token": "ours"}
+        table = backend.open(uri=proxy.url, token="catalog-token", **own).load_table(name)
+        table.append(rows(1))
+        table.append(rows(2))
+        assert ids(table) == [1, 2]
+        assert set(self.signers("PUT") + self.signers("GET")) == {"first"}
+        assert "catalog-token" not in str([request.headers for request in self.store.requests])
+
+    @pytest.mark.parametrize("has_endpoint", [True, False])
+    def test_they_are_renewed_before_they_expire(self, backend, proxy, name, has_endpoint):
+        endpoint = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
+
+        def advertise(config):
+            config["endpoints"] = [e for e in config["endpoints"] if e != endpoint]
+            config["endpoints"] += [endpoint] * has_endpoint
+
+        proxy.on("config", edit_json(advertise))
+        catalog = backend.open(uri=proxy.url)
+        renewed = [{"prefix": self.folder, "config": self.keys("second")}]
+        proxy.on("/credentials", answer(200, {"storage-credentials": renewed}))
+        proxy.on(LOAD, self.vend(self.keys("first", seconds=3)))
+        proxy.on(LOAD, self.vend(self.keys("second")), ALWAYS)
+        table = catalog.load_table(name)
+        time.sleep(1.6)
+        table.append(rows(1))
+        assert self.signers("PUT") == ["second"]
+        assert len(proxy.seen("/credentials")) == has_endpoint
+
+    def test_they_are_renewed_when_the_store_refuses_them(self, backend, proxy, name):
+        proxy.on("config", answer(200, {}))
+        proxy.on(LOAD, self.vend(self.keys("first")))
+        proxy.on(LOAD, self.vend(self.keys("second")), ALWAYS)
+        table = backend.open(uri=proxy.url).load_table(name)
+        self.store.on("PUT", answer(400, b"<Error><Code>ExpiredToken</Code></Error>"))
+        table.append(rows(1))
+        assert self.signers("PUT") == ["first", "second"]
+        assert ids(table) == [1]

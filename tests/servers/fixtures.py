@@ -1,0 +1,39 @@
+"""Servers as fixtures. Each starts when a test first needs it, and serves the whole session."""
+
+import os
+
+import pytest
+
+from tests.servers import cloud, jvm
+from tests.servers.postgres import postgres_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_cloud_account():
+    """Hides this machine's cloud settings, and keeps AWS clients from the metadata address."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "HADOOP_")):
+                patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        yield
+
+
+def _for_the_session(name, start):
+    @pytest.fixture(scope="session", name=name)
+    def server(tmp_path_factory):
+        with start(tmp_path_factory.mktemp(name)) as address:
+            yield address
+
+    return server
+
+
+s3 = _for_the_session("s3", cloud.s3_server)
+moto_endpoint = _for_the_session("moto_endpoint", cloud.moto_server)
+azure_connection = _for_the_session("azure_connection", cloud.azure_server)
+rest_uri = _for_the_session("rest_uri", jvm.rest_server)
+hive_uri = _for_the_session("hive_uri", jvm.hive_server)
+hdfs_uri = _for_the_session("hdfs_uri", jvm.hdfs_server)
+postgres_uri = _for_the_session("postgres_uri", lambda folder: postgres_server())

@@ -1,0 +1,40 @@
+"""A relay that delays each request, in a process of its own so that it shares no GIL."""
+
+import asyncio
+import sys
+from contextlib import contextmanager, suppress
+
+from tests.servers.jars import CACHE
+from tests.servers.process import HOST, free_ports, listening, serving
+
+
+@contextmanager
+def delayed(upstream_port, seconds, folder):
+    """Yields the relay's URL. It suits requests that arrive in one piece, as a GET does."""
+    [port] = free_ports(1)
+    command = [sys.executable, "-m", __name__, *map(str, (port, upstream_port, seconds))]
+    with serving(command, folder, lambda: listening(port), env={"PYTHONPATH": CACHE.parent}):
+        yield f"http://{HOST}:{port}"
+
+
+async def _copy(reader, writer, seconds):
+    with suppress(OSError):
+        while data := await reader.read(1 << 20):
+            await asyncio.sleep(seconds)
+            writer.write(data)
+            await writer.drain()
+    writer.close()
+
+
+async def _serve(port, upstream_port, seconds):
+    async def relay(from_client, to_client):
+        from_server, to_server = await asyncio.open_connection(HOST, upstream_port)
+        await asyncio.gather(
+            _copy(from_client, to_server, seconds), _copy(from_server, to_client, 0)
+        )
+
+    await (await asyncio.start_server(relay, HOST, port, backlog=1024)).serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])))
