@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from floeberg.catalog.first_write import write_table
+from floeberg.catalog.first_write import Write
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
-from floeberg.commit import Draft
+from floeberg.commit import Draft, WriteSettings
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
@@ -25,8 +25,8 @@ from floeberg.metadata.properties import as_strings
 from floeberg.metadata.requirements import Requirement
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.metadata.updates import Update
-from floeberg.operations.append import WriteSettings
 from floeberg.operations.new_columns import SchemaLike, to_schema
+from floeberg.operations.writing import Input
 from floeberg.table import Table
 
 if TYPE_CHECKING:
@@ -173,7 +173,6 @@ class Catalog(ABC):
         branch: str = MAIN,
         evolve: bool = False,
         idempotency_key: str | None = None,
-        truncate_nanoseconds: bool = False,
         **options: Unpack[ReadOptions],
     ) -> Table:
         """Append `df` to a table, first making the namespace and the table if they are missing.
@@ -183,19 +182,8 @@ class Catalog(ABC):
         The other arguments are those of `Table.append`.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        state = write_table(
-            self,
-            table_of(identifier),
-            df,
-            settings,
-            partition_by=partition_by,
-            sort_by=sort_by,
-            properties=properties,
-            evolve=evolve,
-            truncate_nanoseconds=truncate_nanoseconds,
-            options=options,
-        )
-        return Table(self, state)
+        write = Write(self, table_of(identifier), settings, partition_by, sort_by, properties)
+        return Table(self, write.run(Input(df, options, evolve)))
 
     def load_table(self, identifier: Name) -> Table:
         """The table as it is now."""

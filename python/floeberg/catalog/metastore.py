@@ -28,6 +28,7 @@ from floeberg.metadata.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
 from floeberg.metadata.requirements import Requirement, check_requirements
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.metadata.updates import Update
+from floeberg.storage import open_storage
 
 
 class MetastoreCatalog(Catalog):
@@ -55,7 +56,7 @@ class MetastoreCatalog(Catalog):
 
     @cached_property
     def _storage(self) -> _native.Storage:
-        return _native.Storage(self.properties)
+        return open_storage(self.properties)
 
     def table_exists(self, identifier: Name) -> bool:
         """Whether the catalog has a table of this name."""

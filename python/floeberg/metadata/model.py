@@ -25,7 +25,7 @@ class Snapshot(Model, frozen=True, kw_only=True):
     timestamp_ms: int
     manifest_list: str | None = None
     manifests: tuple[str, ...] | None = None
-    summary: dict[str, str] = {}
+    summary: dict[str, str] = msgspec.field(default_factory=dict)
     schema_id: int | None = None
     first_row_id: int | None = None
     added_rows: int | None = None
@@ -85,10 +85,10 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
     last_partition_id: int
     sort_orders: tuple[SortOrder, ...]
     default_sort_order_id: int
-    properties: dict[str, str] = {}
+    properties: dict[str, str] = msgspec.field(default_factory=dict)
     current_snapshot_id: int | None = None
     next_row_id: int | None = None
-    refs: dict[str, SnapshotRef] = {}
+    refs: dict[str, SnapshotRef] = msgspec.field(default_factory=dict)
     snapshots: tuple[Snapshot, ...] = ()
     snapshot_log: tuple[SnapshotLogEntry, ...] = ()
     metadata_log: tuple[MetadataLogEntry, ...] = ()

@@ -71,7 +71,7 @@ def _from_arrow(arrow: pa.DataType, path: tuple[str, ...]) -> IcebergType:
     if arrow.id in _BY_ARROW_ID:
         return _BY_ARROW_ID[arrow.id]
     if pa.types.is_timestamp(arrow):
-        return "timestamp" + "tz" * bool(arrow.tz) + "_ns" * (arrow.unit == "ns")
+        return f"timestamp{'tz' if arrow.tz else ''}{'_ns' if arrow.unit == 'ns' else ''}"
     if pa.types.is_decimal(arrow):
         try:
             return decimal_type(arrow.precision, arrow.scale)

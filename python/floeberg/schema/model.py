@@ -142,8 +142,8 @@ def _spellings(path: tuple[Field, ...]) -> Iterator[list[str]]:
         yield short
 
 
-def check_schema(schema: Schema, format_version: int) -> None:
-    """Refuse a schema that a table of this format version must not be given."""
+def check_schema(schema: Schema, format_version: int, old: Schema | None = None) -> None:
+    """Refuse a schema that a table of this format version must not be given, after `old`."""
     _check_siblings(schema.fields, "a table")
     for path in schema.paths.values():
         field, name, kind = path[-1], dotted(path), kind_of(path[-1].field_type)
@@ -151,7 +151,10 @@ def check_schema(schema: Schema, format_version: int) -> None:
             raise UnsupportedError(f"column {path[0].name!r} nests more than {MAX_DEPTH} deep")
         if kind == "struct":
             _check_siblings(children(field.field_type), f"the struct {name!r}")
-        if format_version < 3 and (kind in V3_KINDS or field.initial_default is not None):
+        # Some writers give defaults to version 2 tables, which must stay changeable.
+        before = old.paths[field.field_id][-1] if old and field.field_id in old.paths else None
+        new_default = _has_default(field) and not (before and _has_default(before))
+        if format_version < 3 and (kind in V3_KINDS or new_default):
             what = f"the type {kind}" if kind in V3_KINDS else "a default value"
             raise SchemaError(
                 f"column {name!r}: {what} needs format version 3, and the table has "
@@ -163,6 +166,10 @@ def check_schema(schema: Schema, format_version: int) -> None:
         raise SchemaError(f"format version 3 keeps the name {min(taken)!r} for row lineage")
     for field_id in schema.identifier_field_ids:
         _check_identifier(schema.find_path(field_id))
+
+
+def _has_default(field: Field) -> bool:
+    return field.initial_default is not None or field.write_default is not None
 
 
 def _check_siblings(fields: Sequence[Field], owner: str) -> None:

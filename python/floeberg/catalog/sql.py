@@ -1,0 +1,227 @@
+"""The catalog in an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.names import absolute, dotted
+from floeberg.catalog.sql_database import (
+    NAME_LENGTH,
+    NAMESPACES,
+    TABLES,
+    VALUE_LENGTH,
+    Database,
+    DuplicateKeyError,
+)
+from floeberg.errors import (
+    CommitConflictError,
+    InvalidArgumentError,
+    NamespaceAlreadyExistsError,
+    NamespaceNotEmptyError,
+)
+from floeberg.metadata.create import TableDefinition
+from floeberg.metadata.state import Identifier, TableState
+
+_Condition = sa.ColumnElement[bool]
+_EXISTS = "exists"
+
+
+class SqlCatalog(MetastoreCatalog):
+    """Without a `uri`, the database is the SQLite file `catalog.db` in the warehouse folder.
+
+    Other clients of the same database see these tables only under the same catalog name.
+    """
+
+    def __init__(self, name: str, /, **properties: str) -> None:
+        if properties.get("warehouse"):
+            properties["warehouse"] = absolute(properties["warehouse"])
+        super().__init__(name, **properties)
+        create = properties.get("init_catalog_tables", "true").lower() != "false"
+        self._database = Database(properties.get("uri") or self._embedded_url(), create)
+
+    def close(self) -> None:
+        """Close the catalog's connections. They open again when needed."""
+        self._database.close()
+
+    def _embedded_url(self) -> sa.URL:
+        folder = self.properties.get("warehouse", "").removeprefix("file://").removeprefix("file:")
+        if not folder or absolute(folder) != folder or "://" in folder:
+            raise InvalidArgumentError(
+                f"catalog {self.name!r} needs a uri such as 'sqlite:///catalog.db', or a warehouse "
+                "on local disk to keep its database in"
+            )
+        return sa.URL.create("sqlite", database=f"{folder}/catalog.db")
+
+    def _read_pointer(self, identifier: Identifier) -> str:
+        rows = self._database.rows(
+            sa.select(TABLES.c.metadata_location).where(self._is_table(identifier))
+        )
+        if not rows or not rows[0][0]:
+            raise self._no_table(identifier)
+        return str(rows[0][0])
+
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        _key(identifier)
+        return super()._stage(identifier, definition)
+
+    def _create_pointer(self, table: TableState) -> None:
+        row = {
+            "catalog_name": self.name,
+            **_key(table.identifier),
+            "metadata_location": table.metadata_location,
+        }
+        if self._database.has_types:
+            row["iceberg_type"] = "TABLE"
+        try:
+            with self._database.transaction() as connection:
+                connection.execute(sa.insert(TABLES).values(row))
+        except DuplicateKeyError:
+            raise self._table_taken(table.identifier) from None
+
+    def _swap_pointer(self, base: TableState, new: TableState) -> None:
+        unmoved = TABLES.c.metadata_location == base.metadata_location
+        swap = sa.update(TABLES).where(self._is_table(base.identifier), unmoved)
+        swap = swap.values(
+            metadata_location=new.metadata_location,
+            previous_metadata_location=base.metadata_location,
+        )
+        with self._database.transaction() as connection:
+            if connection.execute(swap).rowcount == 0:
+                raise CommitConflictError(f"another writer committed to {base.name!r} first")
+
+    def _list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
+        rows = self._database.rows(sa.select(TABLES.c.table_name).where(self._tables_in(namespace)))
+        if not rows:
+            self._namespace_properties(namespace)
+        return [(*namespace, name) for (name,) in rows]
+
+    def _drop_table(self, identifier: Identifier) -> None:
+        self._read_pointer(identifier)
+        with self._database.transaction() as connection:
+            if not connection.execute(sa.delete(TABLES).where(self._is_table(identifier))).rowcount:
+                raise self._no_table(identifier)
+
+    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+        self._read_pointer(source)
+        self._namespace_properties(target[:-1])
+        if source == target:
+            raise self._table_taken(target)
+        rename = sa.update(TABLES).where(self._is_table(source)).values(_key(target))
+        try:
+            with self._database.transaction() as connection:
+                if not connection.execute(rename).rowcount:
+                    raise self._no_table(source)
+        except DuplicateKeyError:
+            raise self._table_taken(target) from None
+
+    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        rows = self._property_rows(namespace, properties | {_EXISTS: "true"})
+        taken = NamespaceAlreadyExistsError(
+            f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+        )
+        if self._names_within(namespace):
+            raise taken
+        try:
+            with self._database.transaction() as connection:
+                connection.execute(sa.insert(NAMESPACES), rows)
+        except DuplicateKeyError:
+            raise taken from None
+
+    def _list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
+        names = self._names_within(parent)
+        if parent and not names:
+            raise self._no_namespace(parent)
+        return {name[: len(parent) + 1] for name in names if name != parent}
+
+    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+        query = sa.select(NAMESPACES.c.property_key, NAMESPACES.c.property_value)
+        rows = self._database.rows(query.where(self._is_namespace(namespace)))
+        if not rows and not self._names_within(namespace):
+            raise self._no_namespace(namespace)
+        return {key: value or "" for key, value in rows if key != _EXISTS}
+
+    def _update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None:
+        # The marker keeps a namespace in being when its last property goes.
+        updates = updates | {_EXISTS: "true"}
+        rows = self._property_rows(namespace, updates)
+        replaced = NAMESPACES.c.property_key.in_([*removals, *updates])
+        with self._database.transaction() as connection:
+            connection.execute(sa.delete(NAMESPACES).where(self._is_namespace(namespace), replaced))
+            connection.execute(sa.insert(NAMESPACES), rows)
+
+    def _drop_namespace(self, namespace: Identifier) -> None:
+        children = [*self._list_namespaces(namespace)]
+        held = sa.select(TABLES.c.table_name).where(self._rows_in(namespace)).limit(1)
+        if contents := children or [(*namespace, name) for (name,) in self._database.rows(held)]:
+            raise NamespaceNotEmptyError(
+                f"namespace {dotted(namespace)!r} still holds {dotted(min(contents))!r}"
+            )
+        with self._database.transaction() as connection:
+            connection.execute(sa.delete(NAMESPACES).where(self._is_namespace(namespace)))
+
+    def _names_within(self, parent: Identifier) -> set[Identifier]:
+        """The recorded namespaces at or under `parent`. One also exists through its tables."""
+        text, queries = _joined(parent), []
+        for column in (NAMESPACES.c.namespace, TABLES.c.table_namespace):
+            query = sa.select(column).where(column.table.c.catalog_name == self.name).distinct()
+            within = sa.or_(column == text, column.startswith(f"{text}.", autoescape=True))
+            queries.append(query.where(within) if parent else query)
+        names = {tuple(row[0].split(".")) for q in queries for row in self._database.rows(q)}
+        # SQLite's LIKE ignores case.
+        return {name for name in names if name[: len(parent)] == parent}
+
+    def _is_namespace(self, namespace: Identifier) -> _Condition:
+        return sa.and_(
+            NAMESPACES.c.catalog_name == self.name, NAMESPACES.c.namespace == _joined(namespace)
+        )
+
+    def _rows_in(self, namespace: Identifier) -> _Condition:
+        return sa.and_(
+            TABLES.c.catalog_name == self.name, TABLES.c.table_namespace == _joined(namespace)
+        )
+
+    def _tables_in(self, namespace: Identifier) -> _Condition:
+        if not self._database.has_types:
+            return self._rows_in(namespace)
+        kind = TABLES.c.iceberg_type
+        return sa.and_(self._rows_in(namespace), sa.or_(kind == "TABLE", kind.is_(None)))
+
+    def _is_table(self, identifier: Identifier) -> _Condition:
+        return sa.and_(self._tables_in(identifier[:-1]), TABLES.c.table_name == identifier[-1])
+
+    def _property_rows(
+        self, namespace: Identifier, properties: dict[str, str]
+    ) -> list[dict[str, str]]:
+        return [
+            {
+                "catalog_name": self.name,
+                "namespace": _fitting(_joined(namespace), NAME_LENGTH, "a namespace's name"),
+                "property_key": _fitting(key, NAME_LENGTH, "a property's name"),
+                "property_value": _fitting(value, VALUE_LENGTH, f"the property {key!r}"),
+            }
+            for key, value in properties.items()
+        ]
+
+
+def _joined(namespace: Identifier) -> str:
+    if any("." in level for level in namespace):
+        raise InvalidArgumentError(f"{namespace}: in an SQL catalog, a level cannot hold a dot")
+    return dotted(namespace)
+
+
+def _key(identifier: Identifier) -> dict[str, str]:
+    return {
+        "table_namespace": _fitting(_joined(identifier[:-1]), NAME_LENGTH, "a namespace's name"),
+        "table_name": _fitting(identifier[-1], NAME_LENGTH, "a table's name"),
+    }
+
+
+def _fitting(text: str, limit: int, what: str) -> str:
+    if len(text) > limit or "\0" in text:
+        raise InvalidArgumentError(
+            f"in an SQL catalog, {what} is limited to {limit} characters, and cannot hold NUL"
+        )
+    return text

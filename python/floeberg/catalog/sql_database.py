@@ -1,0 +1,167 @@
+"""The two tables of an SQL catalog, in the layout that Iceberg Java and PyIceberg share."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import exc
+from sqlalchemy.schema import CreateTable
+
+from floeberg.errors import (
+    CatalogError,
+    CommitStateUnknownError,
+    InvalidArgumentError,
+    UnsupportedError,
+)
+
+NAME_LENGTH = 255
+VALUE_LENGTH = 1000
+_BUSY_SECONDS = 60
+
+_LAYOUT = sa.MetaData()
+TABLES = sa.Table(
+    "iceberg_tables",
+    _LAYOUT,
+    sa.Column("catalog_name", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("table_namespace", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("table_name", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("metadata_location", sa.String(VALUE_LENGTH)),
+    sa.Column("previous_metadata_location", sa.String(VALUE_LENGTH)),
+    sa.Column("iceberg_type", sa.String(5)),
+)
+NAMESPACES = sa.Table(
+    "iceberg_namespace_properties",
+    _LAYOUT,
+    sa.Column("catalog_name", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("namespace", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("property_key", sa.String(NAME_LENGTH), primary_key=True),
+    sa.Column("property_value", sa.String(VALUE_LENGTH)),
+)
+
+
+class DuplicateKeyError(CatalogError):
+    """A row with the same primary key exists."""
+
+
+class Database:
+    """Connects on first use, and again in a forked child. Only a write creates anything."""
+
+    def __init__(self, url: str | sa.URL, create_tables: bool) -> None:
+        if isinstance(url, str) and url.startswith("postgres://"):
+            url = url.replace("postgres", "postgresql", 1)
+        try:
+            self._url = sa.make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise InvalidArgumentError(
+                "the uri of an SQL catalog looks like sqlite:///catalog.db or "
+                "postgresql://user:password@host/database"
+            ) from None
+        self._is_sqlite = self._url.get_backend_name() == "sqlite"
+        self._file: str | None = None
+        path = self._url.database
+        if self._is_sqlite and path and path != ":memory:" and "uri" not in self._url.query:
+            self._file = os.path.abspath(path)
+            self._url = self._url.set(database=self._file)
+        self._create_tables = create_tables
+        self._engines: dict[int, sa.Engine] = {}
+        self._has_types: bool | None = None
+
+    @property
+    def has_types(self) -> bool:
+        """Whether the layout has `iceberg_type`, which tells tables from views."""
+        self._find_tables()
+        return self._has_types is not False
+
+    def rows(self, query: sa.Select[Any], values: dict[str, str] | None = None) -> Sequence[Any]:
+        if not self._find_tables():
+            return []
+        with self._errors(), self._engine().connect() as connection:
+            return connection.execute(query, values).all()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        """Raises `CommitStateUnknownError` if it is the COMMIT itself that fails."""
+        if not self._find_tables():
+            self._make_tables()
+        with self._errors(), self._engine().connect() as connection:
+            yield connection
+            try:
+                connection.commit()
+            except exc.DBAPIError as error:
+                if self._is_sqlite and "is locked" in str(error.orig):
+                    raise
+                raise CommitStateUnknownError(self._describe(error)) from None
+
+    def close(self) -> None:
+        engine = self._engines.get(os.getpid())
+        if engine is not None and not isinstance(engine.pool, sa.StaticPool):
+            engine.dispose()
+
+    def _engine(self) -> sa.Engine:
+        # A parent's engine stays referenced, so that a child never closes its connections.
+        if os.getpid() not in self._engines:
+            self._engines.setdefault(os.getpid(), self._new_engine())
+        return self._engines[os.getpid()]
+
+    def _new_engine(self) -> sa.Engine:
+        options: dict[str, Any] = {"pool_pre_ping": True}
+        if self._is_sqlite:
+            options = {"connect_args": {"timeout": _BUSY_SECONDS, "check_same_thread": False}}
+            if self._url.database in (None, "", ":memory:"):
+                options["poolclass"] = sa.StaticPool
+        try:
+            return sa.create_engine(self._url, hide_parameters=True, **options)
+        except (ImportError, exc.NoSuchModuleError) as error:
+            is_postgres = self._url.get_backend_name() == "postgresql"
+            hint = "; in the source, run: pip install '.[postgres]'" if is_postgres else ""
+            raise UnsupportedError(
+                f"no driver for {self._url.drivername} is installed ({error}){hint}"
+            ) from None
+
+    def _find_tables(self) -> bool:
+        if self._has_types is None and (self._file is None or os.path.exists(self._file)):
+            with self._errors(), self._engine().connect() as connection:
+                inspector = sa.inspect(connection)
+                if inspector.has_table(TABLES.name) and inspector.has_table(NAMESPACES.name):
+                    columns = inspector.get_columns(TABLES.name)
+                    self._has_types = "iceberg_type" in {c["name"].lower() for c in columns}
+        return self._has_types is not None
+
+    def _make_tables(self) -> None:
+        if not self._create_tables:
+            raise CatalogError(f"{self} lacks the catalog's tables, and init_catalog_tables is off")
+        try:
+            if self._file:
+                os.makedirs(os.path.dirname(self._file), exist_ok=True)
+        except OSError as error:
+            raise CatalogError(f"cannot create {self}: {error.strerror}") from None
+        for table in (TABLES, NAMESPACES):
+            try:
+                with self._errors(), self._engine().begin() as connection:
+                    connection.execute(CreateTable(table, if_not_exists=True))
+            except CatalogError:
+                # On PostgreSQL, IF NOT EXISTS can still lose a race.
+                with self._errors():
+                    if not sa.inspect(self._engine()).has_table(table.name):
+                        raise
+        self._find_tables()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except exc.IntegrityError as error:
+            raise DuplicateKeyError(self._describe(error)) from None
+        except exc.SQLAlchemyError as error:
+            raise CatalogError(self._describe(error)) from None
+
+    def _describe(self, error: Exception) -> str:
+        reason = str(getattr(error, "orig", None) or error).strip()
+        for secret in filter(None, [self._url.password, self._url.query.get("password")]):
+            reason = reason.replace(str(secret), "***")
+        return f"{self}: {reason}"
+
+    def __str__(self) -> str:
+        return f"the catalog database {self._file or self._url.set(query={}).render_as_string()}"

@@ -1,0 +1,115 @@
+"""What an operation read of a branch, and the checks that it still holds at the commit."""
+
+from collections.abc import Callable
+from itertools import takewhile
+from typing import NoReturn
+
+from floeberg._native import Filter, Plan
+from floeberg.commit.draft import Draft
+from floeberg.errors import CommitConflictError, InvalidArgumentError, NoSuchSnapshotError
+from floeberg.metadata.model import MAIN, Snapshot
+from floeberg.metadata.state import TableState
+from floeberg.schema.types import same_primitive
+
+
+def branch_head(state: TableState, branch: str) -> Snapshot | None:
+    """The snapshot that a write to `branch` follows. Only `main` exists before it has one."""
+    refs = state.metadata.refs
+    if branch not in refs and branch != MAIN:
+        branches = sorted({MAIN, *(name for name, ref in refs.items() if ref.type == "branch")})
+        raise NoSuchSnapshotError(
+            f"table {state.name!r} has no branch {branch!r}; its branches are {branches}"
+        )
+    if branch in refs and refs[branch].type != "branch":
+        raise InvalidArgumentError(f"{branch!r} is a tag of table {state.name!r}, not a branch")
+    return state.metadata.snapshot_by_name(branch)
+
+
+class BranchRead:
+    """A branch as a draft showed it when an operation began.
+
+    Each `check_` method takes the table at the time of the commit, with the draft's earlier
+    changes made again, and raises `CommitConflictError`.
+    """
+
+    def __init__(self, draft: Draft, branch: str) -> None:
+        self.state = draft.state
+        self.branch = branch
+        self.head = branch_head(self.state, branch)
+        committed = draft.base.metadata.snapshot_by_id
+        ancestors = self.state.metadata.ancestors(self.head)
+        self.own = [*takewhile(lambda s: not committed(s.snapshot_id), ancestors)]
+        """The draft's own snapshots at the tip of the branch."""
+        self.start_id = self.head.snapshot_id if self.head else None
+        """The last snapshot of the branch that others could see too."""
+        if self.own:
+            self.start_id = self.own[-1].parent_snapshot_id
+
+    def plan(self, row_filter: Filter | None = None) -> Plan:
+        return self.state.plan(self.head, row_filter)
+
+    def since(self, now: TableState) -> list[Snapshot]:
+        """What others have committed to the branch meanwhile, newest first."""
+        own = {snapshot.snapshot_id for snapshot in self.own}
+        found: list[Snapshot] = []
+        below = None
+        for snapshot in now.metadata.ancestors(branch_head(now, self.branch)):
+            if snapshot.snapshot_id == self.start_id:
+                return found
+            if snapshot.snapshot_id not in own:
+                found.append(snapshot)
+            below = snapshot.parent_snapshot_id
+        if below != self.start_id:
+            self.conflict(f"snapshot {self.start_id} was rolled back, or later ones have expired")
+        return found
+
+    def check_same_meaning(self, now: TableState) -> None:
+        """The format version is the same, and every column is still there with its type."""
+        if now.metadata.format_version != self.state.metadata.format_version:
+            self.conflict("the format version was upgraded")
+        before, after = self.state.metadata.schema(), now.metadata.schema()
+        for field_id, path in before.paths.items():
+            old = path[-1].field_type
+            if field_id not in after.paths:
+                self.conflict(f"the column {path[-1].name!r} was dropped")
+            new = after.paths[field_id][-1].field_type
+            if isinstance(old, str) and not same_primitive(old, new):
+                self.conflict(f"the type of the column {path[-1].name!r} was changed")
+
+    def check_files_unchanged(
+        self,
+        now: TableState,
+        files: Plan,
+        row_filter: Filter | None,
+        *,
+        ignore_equality_deletes: bool = False,
+    ) -> None:
+        """`files`, planned under `row_filter`, are still live and have gained no deletes."""
+        # Appends change no file, so they alone need no second plan.
+        if len(files) and any(snapshot.operation != "append" for snapshot in self.since(now)):
+            later = now.plan(branch_head(now, self.branch), row_filter)
+            if reason := files.changed_in(later, ignore_equality_deletes=ignore_equality_deletes):
+                self.conflict(reason)
+
+    def check_no_new_rows(
+        self,
+        now: TableState,
+        row_filter: Filter | None,
+        holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,
+    ) -> None:
+        """No one added a row that passes the filter. `holds_any` examines the candidate files."""
+        for snapshot in self.since(now):
+            if snapshot.operation != "replace":
+                added = now.plan(snapshot, row_filter, added="data")
+                if len(added) and holds_any(added):
+                    self.conflict(f"snapshot {snapshot.snapshot_id} added rows that it concerns")
+
+    def check_not_moved(self, now: TableState) -> None:
+        if others := self.since(now):
+            self.conflict(f"snapshot {others[0].snapshot_id} was committed")
+
+    def conflict(self, reason: str) -> NoReturn:
+        raise CommitConflictError(
+            f"a change to branch {self.branch!r} of table {self.state.name!r} conflicts with "
+            f"another writer's: {reason}"
+        )

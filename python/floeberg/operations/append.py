@@ -1,0 +1,66 @@
+"""Append: new files, whatever else has happened to the table."""
+
+import pyarrow as pa
+
+from floeberg._native import Files
+from floeberg.commit import Backoff, Draft, NewSnapshot, TableStore, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.commit.draft import reload
+from floeberg.errors import CommitConflictError
+from floeberg.ingest.target import pair_up
+from floeberg.metadata.state import TableState
+from floeberg.operations.writing import Input
+
+
+def append(draft: Draft, rows: Input, settings: WriteSettings) -> None:
+    if not draft.has_key(settings.idempotency_key):
+        branch_head(draft.state, settings.branch)
+        append_files(draft, rows.write(draft, rows.open(draft)), settings)
+
+
+def append_files(draft: Draft, files: Files, settings: WriteSettings) -> None:
+    """Stage files that are already written. They are deleted on failure if the draft owns them."""
+    draft.add(NewSnapshot(draft.state, settings, "append", files))
+
+
+def commit_append(
+    store: TableStore, state: TableState, rows: Input, settings: WriteSettings
+) -> TableState:
+    """Append in a commit of its own.
+
+    Files name columns by id. So if another writer takes the ids that `evolve` gave to new columns,
+    the rows are read back and written again.
+    """
+    backoff = Backoff(state.metadata)
+    drafts = [Draft(store, state)]
+    try:
+        while not (draft := drafts[-1]).has_key(settings.idempotency_key):
+            branch_head(state, settings.branch)
+            reader = rows.open(draft)
+            evolved = draft.state is not state
+            append_files(draft, rows.write(draft, reader), settings)
+            if not evolved:
+                return draft.commit(backoff)
+            written = draft.state
+            try:
+                return draft.try_commit(backoff)
+            except CommitConflictError as conflict:
+                if backoff.exhausted:
+                    raise
+                backoff.wait(conflict)
+            rows = Input(read_back(written, state, reader.schema), {}, evolve=True)
+            state = reload(store, state)
+            drafts.append(Draft(store, state))
+        return state
+    finally:
+        for draft in drafts:
+            draft.abort()
+
+
+def read_back(written: TableState, before: TableState, given: pa.Schema) -> pa.RecordBatchReader:
+    """The columns in `given`, of the rows that an uncommitted append wrote on top of `before`."""
+    new = written.metadata.snapshots[len(before.metadata.snapshots) :]
+    reader = written.plan(new[-1] if new else None, added="data").read()
+    places = pair_up(reader.schema.names, given.names)
+    kept = pa.schema([reader.schema.field(at) for at in places if at is not None])
+    return pa.RecordBatchReader.from_batches(kept, (batch.select(kept.names) for batch in reader))

@@ -1,0 +1,75 @@
+"""Repeats one snapshot's change on another branch, with the same data files."""
+
+from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata.model import Snapshot
+from floeberg.metadata.state import TableState
+from floeberg.operations.overwrite import REPLACE_PARTITIONS
+
+_SOURCE = "source-snapshot-id"
+_ORIGIN = "floeberg.origin-snapshot-id"
+"""Where the source is itself a pick: the snapshot that first added the files."""
+
+
+def cherry_pick(draft: Draft, picked: Snapshot, branch: str) -> None:
+    """Stage an append or a dynamic partition overwrite on a head that is not its parent."""
+    read = BranchRead(draft, branch)
+    replaces = picked.summary.get(REPLACE_PARTITIONS) == "true"
+    if picked.operation != "append" and not replaces:
+        raise InvalidArgumentError(
+            f"cannot cherry-pick snapshot {picked.snapshot_id}, a {picked.operation}: only an "
+            f"append, a dynamic partition overwrite or a child of the head of {branch!r} can be"
+        )
+    added, removed = read.state.files.changes_of(picked.to_json())
+    summary = {_SOURCE: str(picked.snapshot_id)}
+    if _SOURCE in picked.summary:
+        summary[_ORIGIN] = picked.summary.get(_ORIGIN, picked.summary[_SOURCE])
+    if "wap.id" in picked.summary:
+        summary["published-wap-id"] = picked.summary["wap.id"]
+    if replaces:
+        summary[REPLACE_PARTITIONS] = "true"
+        # It read the branch at its own parent, so all that followed there counts as concurrent.
+        read.own, read.start_id = [], picked.parent_snapshot_id
+
+    def validate(now: TableState) -> None:
+        check_not_picked(now, picked, branch)
+        if replaces:
+            partitions = now.files.partitions_filter(added)
+            parent = picked.parent_snapshot_id
+            start = None if parent is None else now.metadata.require_snapshot(parent)
+            then = now.plan(start, partitions)
+            read.check_same_meaning(now)
+            read.check_no_new_rows(now, partitions)
+            read.check_files_unchanged(now, then, partitions)
+
+    validate(read.state)
+    settings = WriteSettings(branch=branch)
+    draft.add(
+        NewSnapshot(
+            read.state,
+            settings,
+            picked.operation,
+            added,
+            removed,
+            validate=validate,
+            summary=summary,
+        )
+    )
+
+
+def check_not_picked(state: TableState, picked: Snapshot, branch: str) -> None:
+    """Its rows would be doubled."""
+    for ancestor in state.metadata.ancestors(branch_head(state, branch)):
+        if _origins(ancestor) & _origins(picked):
+            raise InvalidArgumentError(
+                f"branch {branch!r} already holds the change of snapshot {picked.snapshot_id}, "
+                f"as snapshot {ancestor.snapshot_id}"
+            )
+
+
+def _origins(snapshot: Snapshot) -> set[str]:
+    summary = snapshot.summary
+    wap_ids = {f"wap {summary[key]}" for key in ("wap.id", "published-wap-id") if key in summary}
+    own = str(snapshot.snapshot_id)
+    return {own, summary.get(_SOURCE, own), summary.get(_ORIGIN, own), *wap_ids}

@@ -1,0 +1,56 @@
+"""Keeps the table properties that name columns in step with the schema."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from floeberg.errors import CorruptFileError
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.properties import NAME_MAPPING, PER_COLUMN_PREFIXES
+from floeberg.metadata.updates import RemoveProperties, SetProperties, Update
+from floeberg.schema import Field, Schema
+from floeberg.schema.types import children, dotted
+
+
+def follow_schema(metadata: TableMetadata, new: Schema) -> Iterator[Update]:
+    """The property updates that go with making `new` the current schema."""
+    old = metadata.properties
+    removed, changed = set(), {}
+    for field_id, path in metadata.schema().paths.items():
+        name = new.find_column_name(field_id)
+        for prefix in PER_COLUMN_PREFIXES if name != dotted(path) else ():
+            if (key := prefix + dotted(path)) in old:
+                removed.add(key)
+                if name is not None:
+                    changed[prefix + name] = old[key]
+    if NAME_MAPPING in old:
+        try:
+            mapping = msgspec.json.decode(old[NAME_MAPPING], type=list[dict[str, Any]])
+            _extend(mapping, new.fields)
+        except (msgspec.DecodeError, RecursionError, TypeError, AttributeError) as error:
+            raise CorruptFileError(
+                f"the property {NAME_MAPPING} of the table at {metadata.location} is damaged"
+            ) from error
+        changed[NAME_MAPPING] = msgspec.json.encode(mapping).decode()
+    if removed - changed.keys():
+        yield RemoveProperties(tuple(sorted(removed - changed.keys())))
+    if changed:
+        yield SetProperties(changed)
+
+
+def _extend(mapping: list[dict[str, Any]], fields: Sequence[Field]) -> None:
+    """Add new names. A name never passes to another id: imported files would change meaning."""
+    taken = {name for entry in mapping for name in entry.get("names", ())}
+    by_id = {entry.get("field-id"): entry for entry in mapping}
+    for field in fields:
+        entry = by_id.get(field.field_id)
+        if entry is None and field.name in taken:
+            continue
+        if entry is None:
+            mapping.append(entry := {"field-id": field.field_id})
+        if field.name not in taken:
+            entry.setdefault("names", []).append(field.name)
+        if nested := children(field.field_type):
+            entry["fields"] = entry.get("fields") or []
+            _extend(entry["fields"], nested)

@@ -1,0 +1,258 @@
+"""Branches, tags, rollback, fast-forward and cherry-pick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Literal
+
+from msgspec.structs import replace
+
+from floeberg.commit import BranchRead, Draft, MetadataChange
+from floeberg.commit.conflicts import branch_head
+from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+from floeberg.metadata import updates as u
+from floeberg.metadata.model import MAIN, Snapshot, SnapshotRef
+from floeberg.metadata.properties import check_text
+from floeberg.metadata.state import TableState
+from floeberg.operations.builder import Builder, Submit
+from floeberg.operations.cherry_pick import check_not_picked, cherry_pick
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Kind = Literal["branch", "tag"]
+_LIMIT_BITS = {"max_ref_age_ms": 63, "max_snapshot_age_ms": 63, "min_snapshots_to_keep": 31}
+
+
+class ManageSnapshots(Builder):
+    """Moves the names that point to snapshots. Steps apply in order, in one commit.
+
+    A step that would drop another writer's commit, made since the table was loaded, raises
+    `CommitConflictError`. Ages are in milliseconds, and take effect when snapshots are expired.
+    """
+
+    def __init__(self, submit: Submit) -> None:
+        super().__init__(submit)
+        self._steps: list[Callable[[Draft], None]] = []
+
+    def create_tag(
+        self, snapshot_id: int, tag_name: str, max_ref_age_ms: int | None = None
+    ) -> Self:
+        """Name a snapshot. It is kept for as long as the tag is."""
+        ref = SnapshotRef(snapshot_id, "tag", max_ref_age_ms=max_ref_age_ms)
+        return self._then(lambda draft: _create(draft, tag_name, ref))
+
+    def create_branch(
+        self,
+        snapshot_id: int,
+        branch_name: str,
+        max_ref_age_ms: int | None = None,
+        max_snapshot_age_ms: int | None = None,
+        min_snapshots_to_keep: int | None = None,
+    ) -> Self:
+        """Start a branch at a snapshot. Writes reach it through their `branch` argument."""
+        ref = SnapshotRef(
+            snapshot_id, "branch", min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms
+        )
+        return self._then(lambda draft: _create(draft, branch_name, ref))
+
+    def remove_tag(self, tag_name: str) -> Self:
+        """Remove a tag. Its snapshot stays until it expires."""
+        return self._then(lambda draft: _remove(draft, tag_name, "tag"))
+
+    def remove_branch(self, branch_name: str) -> Self:
+        """Remove a branch other than `main`. Its snapshots stay until they expire."""
+        return self._then(lambda draft: _remove(draft, branch_name, "branch"))
+
+    def rename_branch(self, branch_name: str, new_name: str) -> Self:
+        """Rename a branch other than `main`."""
+
+        def rename(draft: Draft) -> None:
+            _create(draft, new_name, _ref(draft.state, branch_name, "branch"))
+            _remove(draft, branch_name, "branch")
+
+        return self._then(rename)
+
+    def replace_tag(self, snapshot_id: int, tag_name: str) -> Self:
+        """Point an existing tag at another snapshot."""
+        return self._edit(tag_name, "tag", {"snapshot_id": snapshot_id})
+
+    def replace_branch(self, snapshot_id: int, branch_name: str) -> Self:
+        """Point an existing branch at any snapshot."""
+        return self._then(lambda draft: _move(draft, branch_name, snapshot_id))
+
+    def set_retention(
+        self,
+        ref_name: str,
+        *,
+        max_ref_age_ms: int | None = None,
+        max_snapshot_age_ms: int | None = None,
+        min_snapshots_to_keep: int | None = None,
+    ) -> Self:
+        """Replace the retention of a branch or tag. None leaves a limit to the table's own."""
+        limits = {
+            "max_ref_age_ms": max_ref_age_ms,
+            "max_snapshot_age_ms": max_snapshot_age_ms,
+            "min_snapshots_to_keep": min_snapshots_to_keep,
+        }
+        return self._edit(ref_name, None, limits)
+
+    def set_current_snapshot(
+        self, snapshot_id: int | None = None, ref_name: str | None = None
+    ) -> Self:
+        """Point `main` at any snapshot, given by its id or by a branch or tag."""
+        if snapshot_id is not None and ref_name is None:
+            return self.replace_branch(snapshot_id, MAIN)
+        if ref_name is None or snapshot_id is not None:
+            raise InvalidArgumentError("give either snapshot_id or ref_name")
+        return self._then(lambda d: _move(d, MAIN, _ref(d.state, ref_name).snapshot_id))
+
+    def rollback_to_snapshot(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
+        """Take a branch back to one of its ancestors."""
+
+        def roll_back(draft: Draft) -> None:
+            target = draft.state.metadata.require_snapshot(snapshot_id)
+            if target not in _history(draft.state, branch):
+                raise InvalidArgumentError(
+                    f"snapshot {snapshot_id} is not an ancestor of {branch!r}; to go there all the "
+                    "same, use set_current_snapshot or replace_branch"
+                )
+            _move(draft, branch, snapshot_id)
+
+        return self._then(roll_back)
+
+    def rollback_to_timestamp(self, timestamp_ms: int | datetime, *, branch: str = MAIN) -> Self:
+        """Take a branch back to its last snapshot from before a time. No zone means UTC."""
+        if isinstance(timestamp_ms, datetime):
+            zoned = timestamp_ms.replace(tzinfo=timestamp_ms.tzinfo or timezone.utc)
+            limit = zoned.timestamp() * 1000
+        elif isinstance(timestamp_ms, int):
+            limit = timestamp_ms
+        else:
+            raise InvalidArgumentError(f"give a datetime or milliseconds, not {timestamp_ms!r}")
+
+        def roll_back(draft: Draft) -> None:
+            older = [s for s in _history(draft.state, branch) if s.timestamp_ms < limit]
+            if not older:
+                raise NoSuchSnapshotError(f"branch {branch!r} has nothing before {timestamp_ms}")
+            _move(draft, branch, older[0].snapshot_id)
+
+        return self._then(roll_back)
+
+    def fast_forward_branch(self, branch_name: str, to_ref: str) -> Self:
+        """Move a branch up to another branch or a tag that descends from its head."""
+
+        def forward(draft: Draft) -> None:
+            state = draft.state
+            target = state.metadata.require_snapshot(_ref(state, to_ref).snapshot_id)
+            head = branch_head(state, branch_name)
+            if head is not None and head not in state.metadata.ancestors(target):
+                raise InvalidArgumentError(
+                    f"cannot fast-forward {branch_name!r}: it has commits that {to_ref!r} lacks"
+                )
+            _move(draft, branch_name, target.snapshot_id)
+
+        return self._then(forward)
+
+    def cherrypick(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
+        """Repeat a snapshot's change on a branch, without copying data.
+
+        It must be an append, a dynamic partition overwrite, or a child of the branch's head.
+        """
+
+        def pick(draft: Draft) -> None:
+            picked = draft.state.metadata.require_snapshot(snapshot_id)
+            check_not_picked(draft.state, picked, branch)
+            head = branch_head(draft.state, branch)
+            if picked.parent_snapshot_id == (head.snapshot_id if head else None):
+                _move(draft, branch, snapshot_id)
+            else:
+                cherry_pick(draft, picked, branch)
+
+        return self._then(pick)
+
+    def _edit(self, name: str, kind: _Kind | None, changes: dict[str, int | None]) -> Self:
+        def updates(state: TableState) -> Sequence[u.Update]:
+            return [_set(state, name, replace(_ref(state, name, kind), **changes))]
+
+        return self._then(lambda draft: draft.add(MetadataChange(updates)))
+
+    def _then(self, step: Callable[[Draft], None]) -> Self:
+        self._steps.append(step)
+        return self
+
+    def _stage(self, draft: Draft) -> None:
+        for step in self._steps:
+            step(draft)
+
+
+def _history(state: TableState, branch: str) -> list[Snapshot]:
+    return [*state.metadata.ancestors(branch_head(state, branch))]
+
+
+def _ref(state: TableState, name: str, kind: _Kind | None = None) -> SnapshotRef:
+    refs = {key: ref for key, ref in state.metadata.refs.items() if kind in (None, ref.type)}
+    if name not in refs:
+        raise NoSuchSnapshotError(
+            f"table {state.name!r} has no {kind or 'branch or tag'} {name!r}; "
+            f"it has {sorted(refs) or 'none'}"
+        )
+    return refs[name]
+
+
+def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
+    if not isinstance(name, str) or not name or type(ref.snapshot_id) is not int:
+        raise InvalidArgumentError(
+            f"expected a snapshot's id and a name, not {ref.snapshot_id!r} and {name!r}"
+        )
+    check_text(name, f"the name {name!r}")
+    state.metadata.require_snapshot(ref.snapshot_id)
+    for limit, bits in _LIMIT_BITS.items():
+        value = getattr(ref, limit)
+        if value is not None and not (type(value) is int and 0 < value < 2**bits):
+            raise InvalidArgumentError(f"{limit} must be a positive whole number, not {value!r}")
+        if value is not None and ref.type == "tag" and limit != "max_ref_age_ms":
+            raise InvalidArgumentError(f"{limit} applies to branches, and {name!r} is a tag")
+    return u.SetSnapshotRef.of(name, ref)
+
+
+def _create(draft: Draft, name: str, ref: SnapshotRef) -> None:
+    def updates(state: TableState) -> Sequence[u.Update]:
+        update, existing = _set(state, name, ref), state.metadata.refs.get(name)
+        if existing not in (None, ref):
+            raise InvalidArgumentError(f"table {state.name!r} already has a branch or tag {name!r}")
+        return [] if existing else [update]
+
+    draft.add(MetadataChange(updates))
+
+
+def _remove(draft: Draft, name: str, kind: _Kind) -> None:
+    if name == MAIN and kind == "branch":
+        raise InvalidArgumentError("the branch main cannot be removed or renamed")
+    _ref(draft.state, name, kind)
+    read = BranchRead(draft, name) if kind == "branch" else None
+
+    def updates(state: TableState) -> Sequence[u.Update]:
+        if name not in state.metadata.refs:
+            return []
+        _ref(state, name, kind)
+        if read:
+            read.check_not_moved(state)
+        return [u.RemoveSnapshotRef(name)]
+
+    draft.add(MetadataChange(updates))
+
+
+def _move(draft: Draft, branch: str, snapshot_id: int) -> None:
+    read = BranchRead(draft, branch)
+
+    def updates(state: TableState) -> Sequence[u.Update]:
+        ref = state.metadata.refs.get(branch, SnapshotRef(-1, "branch"))
+        update = _set(state, branch, replace(ref, snapshot_id=snapshot_id))
+        if ref.snapshot_id == snapshot_id:
+            return []
+        read.check_not_moved(state)
+        return [update]
+
+    draft.add(MetadataChange(updates))

@@ -1,0 +1,50 @@
+"""Table properties, and the format version."""
+
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+
+from floeberg.commit import Draft, MetadataChange
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata import updates as u
+from floeberg.metadata.properties import FORMAT_VERSION, checked_properties, format_version_of
+from floeberg.metadata.state import TableState
+from floeberg.schema.model import check_schema
+
+
+def set_properties(draft: Draft, *given: Mapping[str, object] | None) -> None:
+    properties = {key: value for part in given for key, value in checked_properties(part).items()}
+    if FORMAT_VERSION in properties:
+        upgrade(draft, properties.pop(FORMAT_VERSION))
+
+    def updates(state: TableState) -> Sequence[u.Update]:
+        changed = not properties.items() <= state.metadata.properties.items()
+        return [u.SetProperties(properties)] if changed else []
+
+    draft.add(MetadataChange(updates))
+
+
+def remove_properties(draft: Draft, keys: Iterable[str]) -> None:
+    wanted = tuple(keys)
+    if not all(isinstance(key, str) for key in wanted):
+        raise InvalidArgumentError("remove_properties takes the names as separate arguments")
+
+    def updates(state: TableState) -> Sequence[u.Update]:
+        present = tuple(key for key in wanted if key in state.metadata.properties)
+        return [u.RemoveProperties(present)] if present else []
+
+    draft.add(MetadataChange(updates))
+
+
+def upgrade(draft: Draft, format_version: object) -> None:
+    version = format_version_of(format_version)
+
+    def updates(state: TableState) -> Sequence[u.Update]:
+        now = state.metadata
+        if version == now.format_version:
+            return []
+        if version > now.format_version:
+            check_schema(now.schema(), version, now.schema())
+        assign = [] if now.table_uuid else [u.AssignUuid(str(uuid.uuid4()))]
+        return [*assign, u.UpgradeFormatVersion(version)]
+
+    draft.add(MetadataChange(updates))

@@ -1,0 +1,141 @@
+"""What delete, update, overwrite and upsert share: taking matched rows out of their files."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from floeberg._native import Files, Filter, Matches, Reader
+from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
+from floeberg.errors import FilterError
+from floeberg.filters import RowFilter, filter_text
+from floeberg.metadata.properties import ISOLATION, WRITE_MODE
+from floeberg.metadata.state import TableState
+from floeberg.operations.writing import new_files
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """The files that a row-level change adds and removes."""
+
+    data: Files
+    deletes: Files
+    removed: Files
+
+
+def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) -> Filter:
+    """A filter that is missing by accident must not select every row for a change."""
+    if row_filter is None or (isinstance(row_filter, str) and not row_filter.strip()):
+        raise FilterError("the filter is empty; to change every row, leave it out or give 'true'")
+    return state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
+
+
+def has_lineage(state: TableState) -> bool:
+    return state.metadata.format_version >= 3
+
+
+def rewrite(
+    draft: Draft,
+    matches: Matches | None,
+    command: str,
+    *replacements: Reader | Iterable[pa.RecordBatch],
+) -> Rewrite:
+    """Take out the matched rows, in the mode that the table sets for `command`, and write others.
+
+    In version 3, `replacements` end with the two lineage columns.
+    """
+    state = draft.state
+    lineage = has_lineage(state)
+    deletes, removed, sources = Files(), Files(), [*replacements]
+    if matches is not None and len(matches.files):
+        mode = WRITE_MODE[command].of(state.metadata)
+        if mode == "merge-on-read" and state.metadata.format_version > 1:
+            deletes, removed = matches.write_deletes()
+            draft.own(deletes)
+        else:
+            removed = matches.files.data_files()
+            sources.insert(0, matches.survivors(lineage=lineage))
+    if not sources:
+        return Rewrite(Files(), deletes, removed)
+    with new_files(draft, lineage=lineage) as writer:
+        for source in sources:
+            if isinstance(source, Reader):
+                writer.write_all(source)
+            else:
+                for batch in source:
+                    writer.write(batch)
+        return Rewrite(draft.own(writer.finish()), deletes, removed)
+
+
+def filter_check(
+    read: BranchRead, matches: Matches, row_filter: Filter, command: str
+) -> Callable[[TableState], None]:
+    """The validation of a change to the rows that pass a filter."""
+    serializable = ISOLATION[command].of(read.state.metadata) == "serializable"
+
+    def check(now: TableState) -> None:
+        read.check_files_unchanged(now, matches.files, row_filter)
+        if serializable:
+            read.check_no_new_rows(now, row_filter)
+
+    return check
+
+
+def stage_rewrite(
+    draft: Draft,
+    read: BranchRead,
+    settings: WriteSettings,
+    matches: Matches,
+    files: Rewrite,
+    check: Callable[[TableState], None],
+    *,
+    inserted: Files | None = None,
+    summary: Mapping[str, str] | None = None,
+) -> None:
+    """Stage one snapshot of the rewritten files and the `inserted` ones."""
+    data = files.data if inserted is None else files.data + inserted
+    if not len(data):
+        operation = "delete"
+    elif len(files.removed) or len(files.deletes) or summary:
+        operation = "overwrite"
+    else:
+        operation = "append"
+    provisional = len(files.data) > 0 and _has_provisional_lineage(read, matches)
+
+    def validate(now: TableState) -> None:
+        read.check_same_meaning(now)
+        if provisional and _next_numbers(now) != _next_numbers(read.state):
+            read.conflict("it took the row ids or the sequence number of this transaction's rows")
+        check(now)
+
+    added = data + files.deletes
+    draft.add(
+        NewSnapshot(
+            read.state,
+            settings,
+            operation,
+            added,
+            files.removed,
+            validate=validate,
+            summary=summary,
+        )
+    )
+
+
+def _has_provisional_lineage(read: BranchRead, matches: Matches) -> bool:
+    """Whether rows were copied with lineage that an earlier step of the same commit gave them.
+
+    Those numbers change if another commit comes first, and the copies would then be wrong.
+    """
+    if not (read.own and has_lineage(read.state) and len(matches.files)):
+        return False
+    start = read.state.metadata.snapshot_by_id(read.start_id)
+    if start is not None and start.first_row_id is None:
+        return True
+    paths = {*matches.files.data_files().paths()}
+    added = (read.state.files.changes_of(snapshot.to_json())[0] for snapshot in read.own)
+    return any(paths.intersection(files.paths()) for files in added)
+
+
+def _next_numbers(state: TableState) -> tuple[int | None, int]:
+    return state.metadata.next_row_id, state.metadata.last_sequence_number

@@ -1,0 +1,191 @@
+"""A schema under change: each edit, and the reasons to refuse it."""
+
+from collections.abc import Callable, Sequence
+from itertools import count, pairwise
+from typing import Any
+
+from msgspec.structs import replace
+
+from floeberg.errors import SchemaError
+from floeberg.ingest.target import pair_up
+from floeberg.metadata.layout import sources_of
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.transforms import describe
+from floeberg.schema import Field, IcebergType, ListType, MapType, StructType
+from floeberg.schema.defaults import promote_default
+from floeberg.schema.types import (
+    can_promote,
+    children,
+    dotted,
+    kind_of,
+    renumber,
+    same_primitive,
+    with_children,
+)
+
+Path = tuple[Field, ...]
+
+
+class SchemaEdit:
+    """Paths are those of `schema`, which each edit replaces. The empty path is the table itself."""
+
+    def __init__(self, metadata: TableMetadata, allow_incompatible: bool = False) -> None:
+        self.schema = metadata.schema()
+        self._metadata = metadata
+        self._allow_incompatible = allow_incompatible
+        self._ids = count(metadata.last_column_id + 1)
+
+    def add(self, parent: Path, field: Field) -> None:
+        name = dotted((*parent, field))
+        self._check_not_in_key((*parent, field))
+        if parent and not isinstance(parent[-1].field_type, StructType):
+            raise SchemaError(f"cannot add {name!r}: {dotted(parent)!r} is not a struct")
+        if any(sibling.name == field.name for sibling in self._children(parent)):
+            raise SchemaError(f"cannot add {name!r}: there is already a column of that name")
+        has_old_rows = not parent or not self._is_new(parent[-1])
+        if field.required and field.initial_default is None and has_old_rows:
+            self._incompatible(
+                f"cannot add the required column {name!r} without a default: older rows have no "
+                "value for it"
+            )
+        self._edit(parent, lambda fields: [*fields, *renumber([field], self._ids)])
+
+    def drop(self, path: Path) -> None:
+        self._check_in_struct(path, "drop")
+        self._edit(path[:-1], lambda fields: [f for f in fields if f.field_id != path[-1].field_id])
+
+    def rename(self, path: Path, name: str) -> None:
+        self._check_in_struct(path, "rename")
+        self.set(path, name=name)
+
+    def move(self, path: Path, anchor: Path | None, after: bool) -> None:
+        """Put a field before or after `anchor`, or first."""
+        self._check_in_struct(path, "move")
+        if anchor is not None and (anchor[:-1] != path[:-1] or anchor == path):
+            raise SchemaError(
+                f"cannot move {dotted(path)!r} beside {dotted(anchor)!r}: that must be another "
+                "field of the same struct"
+            )
+        fields = [field for field in self._children(path[:-1]) if field != path[-1]]
+        fields.insert(0 if anchor is None else fields.index(anchor[-1]) + after, path[-1])
+        self._edit(path[:-1], lambda _: fields)
+
+    def set_required(self, path: Path, required: bool) -> None:
+        field = path[-1]
+        if required == field.required:
+            return
+        self._check_not_in_key(path)
+        was = self._metadata.schema().paths.get(field.field_id)
+        safe = was[-1].required if was else field.initial_default is not None
+        if required and not safe and not (len(path) > 1 and self._is_new(path[-2])):
+            self._incompatible(f"cannot make {dotted(path)!r} required: rows may hold nulls in it")
+        self.set(path, required=required)
+
+    def promote(self, path: Path, new: IcebergType) -> None:
+        field, old = path[-1], path[-1].field_type
+        if same_primitive(old, new):
+            return
+        self._check_not_in_key(path)
+        if not can_promote(old, new, self._metadata.format_version):
+            raise SchemaError(
+                f"cannot change {dotted(path)!r} from {old} to {new}. Only int to long, float to "
+                "double and a wider decimal of the same scale keep old files readable; and in "
+                "format version 3, date to timestamp and unknown to any type"
+            )
+        for spec in self._metadata.partition_specs if kind_of(old) == "date" else ():
+            for used in spec.fields:
+                unchanged = used.transform in ("year", "month", "day", "void")
+                if field.field_id in sources_of(used) and not unchanged:
+                    raise SchemaError(
+                        f"cannot change {dotted(path)!r} to {new}: the values of the partition "
+                        f"field {describe(used, self.schema)} would change"
+                    )
+        self.set(
+            path,
+            field_type=with_children(new, renumber(children(new), self._ids)),
+            initial_default=promote_default(field.initial_default, old, new),
+            write_default=promote_default(field.write_default, old, new),
+        )
+
+    def set(self, path: Path, **changes: Any) -> None:
+        target = path[-1].field_id
+        self._edit(
+            path[:-1],
+            lambda fields: [replace(f, **changes) if f.field_id == target else f for f in fields],
+        )
+
+    def union(self, parent: Path, given: Sequence[Field], *, for_data: bool, exact: bool) -> None:
+        """Add the fields of `given` that are missing, as optional, and widen the others.
+
+        With `for_data`, `given` describes rows to write. Their types and nullability are only what
+        a reader guessed, so nothing is refused or relaxed here: the rows themselves will tell.
+        """
+        siblings = self._children(parent)
+        names, wanted = [field.name for field in siblings], [field.name for field in given]
+        for field, at in zip(given, pair_up(names, wanted), strict=True):
+            parent = parent and self.schema.paths[parent[-1].field_id]
+            if at is not None and (names[at] == field.name or not exact):
+                self._merge((*parent, siblings[at]), field, for_data, exact)
+            else:
+                self.add(parent, replace(field, required=False))
+
+    def _merge(self, path: Path, given: Field, for_data: bool, exact: bool) -> None:
+        field = path[-1]
+        old, new = field.field_type, given.field_type
+        if not isinstance(old, str) and type(old) is type(new):
+            self.union(path, children(new), for_data=for_data, exact=exact)
+        elif for_data:
+            widens = can_promote(old, new, self._metadata.format_version) and old != "date"
+            if widens and not _is_in_key(path):
+                self.promote(path, new)
+        elif not can_promote(new, old, self._metadata.format_version):
+            self.promote(path, new)
+        if for_data:
+            return
+        keys = [self.schema.paths.get(key, ()) for key in self.schema.identifier_field_ids]
+        if given.optional and all(field.field_id != f.field_id for key in keys for f in key):
+            self.set_required(self.schema.paths[field.field_id], False)
+        if given.doc is not None:
+            self.set(self.schema.paths[field.field_id], doc=given.doc)
+
+    def _children(self, parent: Path) -> Sequence[Field]:
+        return children(parent[-1].field_type) if parent else self.schema.fields
+
+    def _edit(self, parent: Path, change: Callable[[Sequence[Field]], Sequence[Field]]) -> None:
+        def descend(fields: Sequence[Field], rest: Path) -> Sequence[Field]:
+            if not rest:
+                return change(fields)
+            return [
+                replace(f, field_type=with_children(kind, descend(children(kind), rest[1:])))
+                if f.field_id == rest[0].field_id
+                else f
+                for f in fields
+                for kind in [f.field_type]
+            ]
+
+        self.schema = replace(self.schema, fields=tuple(descend(self.schema.fields, parent)))
+
+    def _is_new(self, field: Field) -> bool:
+        return field.field_id > self._metadata.last_column_id
+
+    def _incompatible(self, reason: str) -> None:
+        if not self._allow_incompatible:
+            raise SchemaError(f"{reason}. If you know better, pass allow_incompatible_changes=True")
+
+    def _check_in_struct(self, path: Path, verb: str) -> None:
+        self._check_not_in_key(path)
+        if len(path) > 1 and isinstance(path[-2].field_type, ListType | MapType):
+            kind = kind_of(path[-2].field_type)
+            raise SchemaError(f"cannot {verb} {dotted(path)!r}: it is a fixed part of the {kind}")
+
+    @staticmethod
+    def _check_not_in_key(path: Path) -> None:
+        if _is_in_key(path):
+            raise SchemaError(f"cannot change {dotted(path)!r}: the keys of a map must not change")
+
+
+def _is_in_key(path: Path) -> bool:
+    return any(
+        isinstance(outer.field_type, MapType) and inner.field_id == outer.field_type.key_id
+        for outer, inner in pairwise(path)
+    )

@@ -1,0 +1,121 @@
+"""Set columns of the rows that pass a filter."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from floeberg import ingest
+from floeberg.commit import BranchRead, Draft, WriteSettings
+from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.filters import Expression, RowFilter, col
+from floeberg.ingest.records import array_of
+from floeberg.operations.rewrite import (
+    bind_filter,
+    filter_check,
+    has_lineage,
+    rewrite,
+    stage_rewrite,
+)
+from floeberg.schema import Field, Schema, StructType
+from floeberg.schema.types import dotted
+
+_Path = tuple[Field, ...]
+
+
+def update(
+    draft: Draft,
+    values: Mapping[str, object],
+    row_filter: RowFilter,
+    case_sensitive: bool,
+    settings: WriteSettings,
+) -> int:
+    """Returns how many rows pass the filter."""
+    if draft.has_key(settings.idempotency_key):
+        return 0
+    read = BranchRead(draft, settings.branch)
+    assignments = _Assignments(read.state.metadata.schema(), values, case_sensitive)
+    bound = bind_filter(read.state, row_filter, case_sensitive)
+    matches = read.plan(bound).match_rows()
+    changed = []
+    if len(matches.files):
+        changed.append(map(assignments.apply, matches.rows(lineage=has_lineage(read.state))))
+    files = rewrite(draft, matches, "update", *changed)
+    check = filter_check(read, matches, bound, "update")
+    stage_rewrite(draft, read, settings, matches, files, check)
+    return matches.row_count
+
+
+class _Assignments:
+    """As in SQL, every expression sees the row as it was before the update."""
+
+    def __init__(self, schema: Schema, values: Mapping[str, object], case_sensitive: bool) -> None:
+        if not isinstance(values, Mapping) or not values:
+            raise InvalidArgumentError("update takes a mapping such as {'price': 0}")
+        self._targets: list[tuple[_Path, pc.Expression | pa.Array]] = []
+        for name, value in values.items():
+            path = schema.find_path(name, case_sensitive)
+            if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+                raise SchemaError(f"cannot set {dotted(path)!r}, inside a list or a map")
+            is_expression = isinstance(value, pc.Expression)
+            self._targets.append((path, value if is_expression else _constant(value, path)))
+        for (one, _), (other, _) in combinations(self._targets, 2):
+            if all(a.field_id == b.field_id for a, b in zip(one, other, strict=False)):
+                raise InvalidArgumentError(f"cannot set both {dotted(one)!r} and {dotted(other)!r}")
+        # A mistake in an expression is reported even if no row matches.
+        self.apply(pa.RecordBatch.from_pylist([], schema.as_arrow()))
+
+    def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = batch.columns
+        nested: dict[int, Field] = {}
+        for path, value in self._targets:
+            if isinstance(value, pc.Expression):
+                new = ingest.cast_column(_evaluate(value, batch, path), path[-1])
+            else:
+                new = value.take(pa.repeat(0, batch.num_rows))
+            at = batch.schema.get_field_index(path[0].name)
+            columns[at] = _put(columns[at], path[1:], new)
+            if len(path) > 1:
+                nested[at] = path[0]
+        for at, field in nested.items():
+            columns[at] = ingest.cast_column(columns[at], field)
+        return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+
+
+def _constant(value: object, path: _Path) -> pa.Array:
+    """One element of the column's type. A value that would be changed on the way is refused."""
+    if isinstance(value, pa.Scalar):
+        return ingest.cast_column(pa.repeat(value, 1), path[-1])
+    if isinstance(value, Expression | type(col("any"))):
+        raise InvalidArgumentError(
+            f"to compute {dotted(path)!r} from other columns, use pyarrow.compute.field"
+        )
+    wanted = Schema(path[-1:]).as_arrow().field(0).type
+    return ingest.cast_column(array_of([value], wanted, dotted(path)), path[-1])
+
+
+def _evaluate(expression: pc.Expression, batch: pa.RecordBatch, path: _Path) -> pa.Array:
+    from pyarrow import acero
+
+    steps = [
+        acero.Declaration("table_source", acero.TableSourceNodeOptions(pa.table(batch))),
+        acero.Declaration("project", acero.ProjectNodeOptions([expression])),
+    ]
+    try:
+        # One thread keeps the rows in order.
+        result = acero.Declaration.from_sequence(steps).to_table(use_threads=False)
+    except pa.ArrowException as error:
+        reason = str(error).partition("\n")[0]
+        raise SchemaError(f"cannot compute {expression} for {dotted(path)!r}: {reason}") from None
+    return result.column(0).combine_chunks()
+
+
+def _put(column: pa.Array, path: Sequence[Field], new: pa.Array) -> pa.Array:
+    """`column` with `new` at `path`. A null struct comes into being, with its other fields null."""
+    if not path:
+        return new
+    names, parts = [field.name for field in column.type], column.flatten()
+    at = names.index(path[0].name)
+    parts[at] = _put(parts[at], path[1:], new)
+    return pa.StructArray.from_arrays(parts, names)

@@ -1,0 +1,70 @@
+"""Replacing the sort order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from floeberg.commit import Draft, MetadataChange
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata import updates as u
+from floeberg.metadata.layout import SortField, SortOrder, sources_of
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.state import TableState
+from floeberg.metadata.transforms import bind, parse_transform, sort_field
+from floeberg.operations.builder import Builder, Submit
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class UpdateSortOrder(Builder):
+    """A new order for the rows of new files. With no field, they are not sorted."""
+
+    def __init__(self, submit: Submit, metadata: TableMetadata, case_sensitive: bool) -> None:
+        super().__init__(submit)
+        self._schema = metadata.schema()
+        self._case_sensitive = case_sensitive
+        self._fields: list[SortField] = []
+
+    def asc(
+        self,
+        source_column_name: str,
+        transform: object = "identity",
+        null_order: object = "nulls-last",
+    ) -> Self:
+        """Sort by a column next, rising. `null_order` is `"nulls-first"` or `"nulls-last"`."""
+        return self._add(source_column_name, transform, False, null_order)
+
+    def desc(
+        self,
+        source_column_name: str,
+        transform: object = "identity",
+        null_order: object = "nulls-last",
+    ) -> Self:
+        """Like `asc`, falling."""
+        return self._add(source_column_name, transform, True, null_order)
+
+    def _add(self, name: str, transform: object, descending: bool, null_order: object) -> Self:
+        nulls = str(null_order).lower().replace(" ", "-")
+        if nulls not in ("nulls-first", "nulls-last"):
+            raise InvalidArgumentError(f"null_order is nulls-first or nulls-last, not {nulls!r}")
+        column = self._schema.find_field(name, self._case_sensitive)
+        term = bind(self._schema, column.field_id, parse_transform(transform))
+        self._fields.append(sort_field(*term, descending, nulls == "nulls-last"))
+        return self
+
+    def _stage(self, draft: Draft) -> None:
+        fields = tuple(self._fields)
+
+        def updates(state: TableState) -> Sequence[u.Update]:
+            now = state.metadata
+            if now.sort_order().fields == fields:
+                return []
+            for field in fields:
+                bind(now.schema(), sources_of(field)[0], field.transform)
+            last_id = max((order.order_id for order in now.sort_orders), default=0)
+            order = SortOrder(last_id + 1 if fields else 0, fields)
+            return [u.AddSortOrder(order), u.SetDefaultSortOrder(u.LAST_ADDED)]
+
+        draft.add(MetadataChange(updates))

@@ -1,0 +1,147 @@
+"""Partition evolution."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from floeberg.commit import Draft, MetadataChange
+from floeberg.errors import CommitConflictError, SchemaError
+from floeberg.metadata import updates as u
+from floeberg.metadata.layout import PartitionField, PartitionSpec
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.properties import check_text
+from floeberg.metadata.state import TableState
+from floeberg.metadata.transforms import (
+    bind,
+    check_spec,
+    default_name,
+    describe,
+    parse_term,
+    parse_transform,
+)
+from floeberg.operations.builder import Builder, Submit
+from floeberg.schema.types import dotted
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class UpdateSpec(Builder):
+    """Changes how new files are partitioned. Old files keep their layout, and still prune."""
+
+    def __init__(self, submit: Submit, metadata: TableMetadata, case_sensitive: bool) -> None:
+        super().__init__(submit)
+        self._metadata = metadata
+        self._schema = metadata.schema()
+        self._case_sensitive = case_sensitive
+        self._fields = [*metadata.spec().fields]
+        self._last_id = metadata.last_partition_id
+
+    def add_field(
+        self,
+        source_column_name: str,
+        transform: object = None,
+        partition_field_name: str | None = None,
+    ) -> Self:
+        """Partition by a transform of a column, such as `"hour"` or `"bucket[16]"`.
+
+        Without `transform`, the first argument is a term as in `partition_by`: `"hour(ts)"`.
+        """
+        if transform is None:
+            source_id, transform = parse_term(source_column_name, self._schema)
+        else:
+            column = self._schema.find_field(source_column_name, self._case_sensitive)
+            source_id, transform = bind(self._schema, column.field_id, parse_transform(transform))
+
+        def alike(fields: Sequence[PartitionField]) -> list[PartitionField]:
+            return [f for f in fields if (f.source_id, f.transform) == (source_id, transform)]
+
+        if present := alike(self._fields):
+            shown = describe(present[0], self._schema)
+            raise SchemaError(f"the table is already partitioned by {shown}")
+        # Version 1 knows a field by its position, so only one removed just now can come back.
+        is_v1 = self._metadata.format_version == 1
+        specs = [self._metadata.spec()] if is_v1 else self._metadata.partition_specs
+        taken = {field.field_id for field in self._fields if not is_v1}
+        earlier = [f for spec in specs for f in alike(spec.fields) if f.field_id not in taken]
+        if not earlier:
+            self._last_id += 1
+        field_id = earlier[-1].field_id if earlier else self._last_id
+        name = partition_field_name or self._unused_name(source_id, transform, field_id)
+        self._put(
+            PartitionField(source_id=source_id, field_id=field_id, name=name, transform=transform)
+        )
+        return self
+
+    def add_identity(self, source_column_name: str) -> Self:
+        """Partition by a column's own values."""
+        return self.add_field(source_column_name, "identity")
+
+    def remove_field(self, name: str) -> Self:
+        """Stop partitioning by a field, given by its name (`"ts_day"`) or term (`"day(ts)"`)."""
+        at = self._find(name)
+        if self._metadata.format_version == 1:
+            self._fields[at] = replace(self._fields[at], transform="void")
+        else:
+            del self._fields[at]
+        return self
+
+    def rename_field(self, name: str, new_name: str) -> Self:
+        """Rename a partition field."""
+        self._put(replace(self._fields[self._find(name)], name=new_name))
+        return self
+
+    def _put(self, new: PartitionField) -> None:
+        if not isinstance(new.name, str):
+            raise SchemaError(f"a partition field's name is a string, not {new.name!r}")
+        check_text(new.name, "a partition field's name")
+        if all(field.field_id != new.field_id for field in self._fields):
+            self._fields.append(new)
+        for at, field in enumerate(self._fields):
+            if field.field_id == new.field_id:
+                self._fields[at] = new
+            elif field.transform == "void" and field.name == new.name:
+                self._fields[at] = replace(field, name=f"{field.name}_{field.field_id}")
+
+    def _unused_name(self, source_id: int, transform: str, field_id: int) -> str:
+        """Engines show the fields of all specs side by side, so a name should mean one field."""
+        name = default_name(self._schema, source_id, transform)
+        known = [field for spec in self._metadata.partition_specs for field in spec.fields]
+        if self._metadata.format_version == 1:
+            known = []
+        known += [field for field in self._fields if field.transform != "void"]
+        taken = {field.name for field in known if field.field_id != field_id}
+        if transform != "identity":
+            taken |= {dotted(path) for path in self._schema.paths.values()}
+        return f"{name}_{field_id}" if name in taken else name
+
+    def _find(self, name: str) -> int:
+        live = {at: f for at, f in enumerate(self._fields) if f.transform != "void"}
+        for fold in (str,) if self._case_sensitive else (str, str.casefold):
+            for spell in (lambda f: f.name, lambda f: describe(f, self._schema).replace(" ", "")):
+                for at, field in live.items():
+                    if fold(spell(field)) in (fold(name), fold(name).replace(" ", "")):
+                        return at
+        names = [field.name for field in live.values()]
+        raise SchemaError(f"no partition field {name!r}; the table has {names or 'none'}")
+
+    def _stage(self, draft: Draft) -> None:
+        read, fields = self._metadata, tuple(self._fields)
+
+        def updates(state: TableState) -> Sequence[u.Update]:
+            now = state.metadata
+            if now.spec().fields == fields:
+                return []
+            if (now.spec(), now.last_partition_id) != (read.spec(), read.last_partition_id):
+                raise CommitConflictError(
+                    f"the partitioning of table {state.name!r} was changed meanwhile"
+                )
+            spec = PartitionSpec(max(now.specs()) + 1, fields)
+            check_spec(spec, now.schema())
+            return [u.AddSpec(spec), u.SetDefaultSpec(u.LAST_ADDED)]
+
+        if fields != read.spec().fields:
+            draft.add(MetadataChange(updates))

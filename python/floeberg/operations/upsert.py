@@ -1,0 +1,103 @@
+"""Update the rows whose key is in the input, and insert the rest of the input."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from floeberg.commit import BranchRead, Draft, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.errors import InvalidArgumentError, SchemaError, UnsupportedError
+from floeberg.metadata.state import TableState
+from floeberg.metadata.transforms import terms_of
+from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
+from floeberg.operations.writing import Input
+from floeberg.schema import Schema
+from floeberg.schema.types import dotted
+
+_LINEAGE = ("_row_id", "_last_updated_sequence_number")
+
+
+@dataclass(frozen=True)
+class UpsertResult:
+    """What an upsert did. A matched row in which no value differs is not updated."""
+
+    rows_updated: int = 0
+    rows_inserted: int = 0
+
+
+class Upsert:
+    """Keeps the input, which is read once, so that it can be staged again after a conflict."""
+
+    def __init__(
+        self,
+        rows: Input,
+        join_cols: str | Sequence[str] | None,
+        update_matched: bool,
+        insert_unmatched: bool,
+        case_sensitive: bool,
+        settings: WriteSettings,
+    ) -> None:
+        if not (update_matched or insert_unmatched):
+            raise InvalidArgumentError("an upsert that neither updates nor inserts does nothing")
+        self._rows = rows
+        self._join_cols = terms_of(join_cols, "join_cols")
+        self._update_matched = update_matched
+        self._insert_unmatched = insert_unmatched
+        self._case_sensitive = case_sensitive
+        self._settings = settings
+
+    def stage(self, draft: Draft) -> UpsertResult:
+        if draft.has_key(self._settings.idempotency_key):
+            return UpsertResult()
+        branch_head(draft.state, self._settings.branch)
+        given = self._read_input(draft)
+        read = BranchRead(draft, self._settings.branch)
+        lineage = has_lineage(read.state)
+        source = read.state.files.source(given, self._keys(read.state.metadata.schema(), given))
+        matches = read.plan(source.filter).match_keys(source)
+
+        updating = self._update_matched and len(matches.files) > 0
+        new = given.take(matches.unmatched()) if self._insert_unmatched else given.slice(0, 0)
+        files = rewrite(
+            draft,
+            matches if updating else None,
+            "merge",
+            *([matches.rows(lineage=lineage)] if updating else []),
+            *([self._completed(draft, new, lineage)] if new.num_rows else []),
+        )
+
+        # A key that was added meanwhile would be doubled, so it conflicts at any isolation level.
+        def check(now: TableState) -> None:
+            read.check_files_unchanged(now, matches.key_files, source.filter)
+            read.check_no_new_rows(
+                now, source.filter, lambda added: len(added.match_keys(source).key_files) > 0
+            )
+
+        stage_rewrite(draft, read, self._settings, matches, files, check)
+        return UpsertResult(matches.row_count if updating else 0, new.num_rows)
+
+    def _read_input(self, draft: Draft) -> pa.Table:
+        rows = self._rows
+        given = rows.conform(draft, rows.open(draft), partial=True).read_all()
+        self._rows = Input(given, {}, rows.evolve)
+        return given
+
+    def _keys(self, schema: Schema, given: pa.Table) -> list[str]:
+        wanted: Sequence[str | int] = self._join_cols or schema.identifier_field_ids
+        if not wanted:
+            raise InvalidArgumentError("upsert needs join_cols: the table has no identifier fields")
+        paths = [schema.find_path(key, self._case_sensitive) for key in wanted]
+        for path in paths:
+            if len(path) > 1:
+                raise UnsupportedError(f"the key {dotted(path)!r} must be a top-level column")
+            if path[0].name not in given.column_names:
+                raise SchemaError(f"the data lacks the key column {path[0].name!r}")
+        return [*dict.fromkeys(path[0].name for path in paths)]
+
+    def _completed(self, draft: Draft, new: pa.Table, lineage: bool) -> Iterator[pa.RecordBatch]:
+        """New rows with every column: those not given take their default, or null."""
+        for batch in self._rows.conform(draft, new.to_reader()):
+            for name in _LINEAGE if lineage else ():
+                batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
+            yield batch

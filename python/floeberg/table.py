@@ -1,0 +1,156 @@
+"""A table: the way in to reading and changing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, TypeVar
+
+from floeberg.changeable import Changeable
+from floeberg.commit import Draft, TableStore, WriteSettings
+from floeberg.commit.draft import reload
+from floeberg.commit.redo import commit_once, commit_with_redo
+from floeberg.metadata import (
+    PartitionSpec,
+    Snapshot,
+    SnapshotLogEntry,
+    SnapshotRef,
+    SortOrder,
+    TableMetadata,
+    TableState,
+)
+from floeberg.metadata.transforms import describe
+from floeberg.operations.append import commit_append
+from floeberg.operations.writing import Input
+from floeberg.scan import Inspect
+from floeberg.schema import Schema
+from floeberg.transaction import Transaction
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_Result = TypeVar("_Result")
+
+
+class Table(Changeable):
+    """An Iceberg table. It shows the version that it loaded or last committed, until `refresh`."""
+
+    def __init__(self, store: TableStore, state: TableState) -> None:
+        self._store = store
+        self._shown = state
+
+    def refresh(self) -> Self:
+        """Catch up with what others have committed."""
+        self._shown = reload(self._store, self._shown)
+        return self
+
+    def transaction(self) -> Transaction:
+        """Begin several changes that are committed as one."""
+        return Transaction(Draft(self._store, self._shown), self._show)
+
+    @property
+    def inspect(self) -> Inspect:
+        """The table's snapshots, files, manifests and partitions, as Arrow tables."""
+        return Inspect(self._shown)
+
+    @property
+    def metadata(self) -> TableMetadata:
+        """All of the table's metadata."""
+        return self._shown.metadata
+
+    @property
+    def metadata_location(self) -> str:
+        """The metadata file of the version shown."""
+        return self._shown.metadata_location or ""
+
+    @property
+    def format_version(self) -> int:
+        """The version of the Iceberg format: 1, 2 or 3."""
+        return self.metadata.format_version
+
+    @property
+    def properties(self) -> Mapping[str, str]:
+        """The table's properties. `set_properties` changes them."""
+        return MappingProxyType(self.metadata.properties)
+
+    def name(self) -> tuple[str, ...]:
+        """The levels of the namespace, then the table's own name."""
+        return self._shown.identifier
+
+    def location(self) -> str:
+        """The table's folder."""
+        return self.metadata.location
+
+    def schema(self) -> Schema:
+        """The current schema."""
+        return self.metadata.schema()
+
+    def schemas(self) -> dict[int, Schema]:
+        """Every schema that the table has had, by id."""
+        return {schema.schema_id: schema for schema in self.metadata.schemas}
+
+    def spec(self) -> PartitionSpec:
+        """How new files are partitioned."""
+        return self.metadata.spec()
+
+    def specs(self) -> dict[int, PartitionSpec]:
+        """Every partition spec that the table has had, by id."""
+        return self.metadata.specs()
+
+    def sort_order(self) -> SortOrder:
+        """How the rows of new files are sorted."""
+        return self.metadata.sort_order()
+
+    def sort_orders(self) -> dict[int, SortOrder]:
+        """Every sort order that the table has had, by id."""
+        return {order.order_id: order for order in self.metadata.sort_orders}
+
+    def current_snapshot(self) -> Snapshot | None:
+        """The head of the branch `main`; None until the first write."""
+        return self.metadata.current_snapshot()
+
+    def snapshots(self) -> list[Snapshot]:
+        """Every snapshot that is kept, on any branch."""
+        return [*self.metadata.snapshots]
+
+    def snapshot_by_id(self, snapshot_id: int) -> Snapshot | None:
+        """The snapshot with this id, if it is kept."""
+        return self.metadata.snapshot_by_id(snapshot_id)
+
+    def snapshot_by_name(self, name: str) -> Snapshot | None:
+        """The snapshot that a branch or tag points to, if there is one of this name."""
+        return self.metadata.snapshot_by_name(name)
+
+    def history(self) -> list[SnapshotLogEntry]:
+        """When each snapshot became the current one, oldest first."""
+        return [*self.metadata.snapshot_log]
+
+    def refs(self) -> dict[str, SnapshotRef]:
+        """The branches and tags, by name."""
+        return {**self.metadata.refs}
+
+    @property
+    def _state(self) -> TableState:
+        return self._shown
+
+    def _show(self, state: TableState) -> None:
+        self._shown = state
+
+    def _change(self, stage: Callable[[Draft], _Result]) -> _Result:
+        result, self._shown = commit_once(self._store, self._shown, stage)
+        return result
+
+    def _change_rows(self, stage: Callable[[Draft], _Result]) -> _Result | None:
+        result, self._shown = commit_with_redo(self._store, self._shown, stage)
+        return result
+
+    def _append(self, rows: Input, settings: WriteSettings) -> None:
+        self._shown = commit_append(self._store, self._shown, rows, settings)
+
+    def __repr__(self) -> str:
+        schema = self.schema()
+        terms = [describe(field, schema) for field in self.spec().fields]
+        return (
+            f"Table({self._shown.name!r}, columns={schema.column_names}, partition_by={terms}, "
+            f"snapshot_id={self.metadata.current_snapshot_id})"
+        )
