@@ -10,6 +10,7 @@ from floeberg.commit import Draft, WriteSettings
 from floeberg.filters import RowFilter
 from floeberg.metadata import MAIN, TableState
 from floeberg.operations import properties as table_properties
+from floeberg.operations.add_files import FilePaths, add_files, locations_of, read_lake
 from floeberg.operations.append import append
 from floeberg.operations.delete import delete
 from floeberg.operations.manage_snapshots import ManageSnapshots
@@ -94,6 +95,25 @@ class Changeable(ABC):
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         self._append(Input(df, options, evolve), settings)
+
+    def add_files(
+        self,
+        file_paths: FilePaths,
+        snapshot_properties: Mapping[str, object] | None = None,
+        check_duplicate_files: bool = True,
+        branch: str = MAIN,
+        *,
+        evolve: bool = False,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Adopt Parquet files, or folders of them, where they are. Nothing is copied.
+
+        Columns are matched by name, and Hive folders such as `dt=2024-01-01/` supply those that
+        the files lack. A file that the table has already, or that spans partitions, is refused.
+        """
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        lake = read_lake(self._state.storage, locations_of(file_paths))
+        self._change_rows(lambda d: add_files(d, lake, settings, evolve, check_duplicate_files))
 
     def overwrite(
         self,

@@ -245,7 +245,7 @@ def test_an_encoding_that_can_be_told(save, text, encoding):
         ("Москва", "cp1251"),
         ("Wałęsa", "cp1250"),
         ("Kočí", "cp1250"),
-        ("Işık", "cp1254"),
+        ("Do\u011fu", "cp1254"),
         ("Müller", "mac_roman"),
         ("남", "cp949"),
     ],

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from floeberg.catalog.first_import import Import
 from floeberg.catalog.first_write import Write
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
 from floeberg.commit import Draft, WriteSettings
@@ -25,6 +26,7 @@ from floeberg.metadata.properties import as_strings
 from floeberg.metadata.requirements import Requirement
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.metadata.updates import Update
+from floeberg.operations.add_files import FilePaths, locations_of
 from floeberg.operations.new_columns import SchemaLike, to_schema
 from floeberg.operations.writing import Input
 from floeberg.table import Table
@@ -184,6 +186,26 @@ class Catalog(ABC):
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         write = Write(self, table_of(identifier), settings, partition_by, sort_by, properties)
         return Table(self, write.run(Input(df, options, evolve)))
+
+    def add_files(
+        self,
+        identifier: Name,
+        file_paths: FilePaths,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        properties: Mapping[str, object] | None = None,
+        snapshot_properties: Mapping[str, object] | None = None,
+        branch: str = MAIN,
+        evolve: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Table:
+        """Adopt Parquet files as `Table.add_files` does, first making the table if it is missing.
+
+        A new table has the columns of all the files, and is partitioned by their Hive folders.
+        """
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        adopt = Import(self, table_of(identifier), settings, partition_by, None, properties)
+        return Table(self, adopt.run(Input(locations_of(file_paths), {}, evolve)))
 
     def load_table(self, identifier: Name) -> Table:
         """The table as it is now."""

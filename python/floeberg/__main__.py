@@ -1,0 +1,5 @@
+"""`python -m floeberg` is the `floeberg` command."""
+
+from floeberg.cli import main
+
+main()

@@ -1,0 +1,229 @@
+"""`ls`, `describe`, `history` and `files`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from floeberg.cli import messages
+from floeberg.cli.locate import namespaces, open_catalog, readable_table
+from floeberg.cli.options import (
+    AsOf,
+    CatalogName,
+    OutputFile,
+    OutputFormat,
+    Ref,
+    Relocate,
+    SnapshotId,
+    TableOrPath,
+    Warehouse,
+    Where,
+)
+from floeberg.errors import NoSuchNamespaceError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from floeberg import Snapshot, Table
+
+
+def ls(
+    namespace: Annotated[
+        str | None, Argument(metavar="[NAMESPACE]", help="Only in this one.")
+    ] = None,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+) -> None:
+    """List the tables of a catalog."""
+    import pyarrow as pa
+
+    from floeberg.cli.output import Output
+
+    store = open_catalog(warehouse, catalog)
+    top = tuple(namespace.split(".")) if namespace else ()
+    if namespace and not store.namespace_exists(top):
+        hint = messages.did_you_mean(namespace, map(".".join, namespaces(store)))
+        raise NoSuchNamespaceError(f"catalog {store.name!r} has no namespace {namespace!r}{hint}")
+    names: list[str] = []
+    for level in [top] * bool(top) + list(namespaces(store, top)):
+        with suppress(NoSuchNamespaceError):  # dropped meanwhile
+            names += map(".".join, store.list_tables(level))
+    Output(output_format, output).rows(pa.table({"table": pa.array(sorted(names), pa.string())}))
+
+
+def describe(
+    table: TableOrPath,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """Show a table's columns, layout, size and properties."""
+    import pyarrow as pa
+
+    from floeberg.cli.output import Output
+
+    facts = _facts(readable_table(table, warehouse, catalog, relocate))
+    Output(output_format, output).report(
+        facts,
+        lambda console: _draw_facts(console, facts),
+        lambda: pa.Table.from_pylist(facts["columns"]),
+    )
+
+
+def _facts(table: Table) -> dict[str, Any]:
+    from floeberg.metadata.transforms import describe as term
+
+    schema, snapshot = table.schema(), table.current_snapshot()
+    return {
+        "table": ".".join(table.name()),
+        "location": table.location(),
+        "metadata_location": table.metadata_location,
+        "format_version": table.format_version,
+        "snapshot_id": snapshot.snapshot_id if snapshot else None,
+        "records": _total(snapshot, "total-records"),
+        "data_files": _total(snapshot, "total-data-files"),
+        "delete_files": _total(snapshot, "total-delete-files"),
+        "size": _total(snapshot, "total-files-size"),
+        "partition_by": [term(f, schema) for f in table.spec().fields if f.transform != "void"],
+        "sort_by": [f"{term(f, schema)} {f.direction}" for f in table.sort_order().fields],
+        "identifier_fields": sorted(schema.identifier_field_names()),
+        "columns": [
+            {
+                "id": f.field_id,
+                "name": f.name,
+                "type": str(f.field_type),
+                "required": f.required,
+                "doc": f.doc,
+            }
+            for f in schema.fields
+        ],
+        "properties": dict(sorted(table.properties.items())),
+    }
+
+
+def _total(snapshot: Snapshot | None, key: str) -> int | None:
+    """Summaries are optional, and other writers' may hold anything."""
+    text = snapshot.summary.get(key, "") if snapshot else "0"
+    return int(text) if text.isdecimal() else None
+
+
+def _draw_facts(console: Console, facts: dict[str, Any]) -> None:
+    from rich.table import Table as Grid
+
+    from floeberg.cli.grid import plain
+
+    def section(title: str, rows: Sequence[tuple[str, ...]], first_style: str) -> None:
+        grid = Grid.grid(padding=(0, 2))
+        for index in range(max(map(len, rows), default=0)):
+            grid.add_column(overflow="fold", style="" if index else first_style)
+        for row in rows:
+            grid.add_row(*map(plain, row))
+        if rows:
+            console.print(plain(title, "bold"), grid, "", sep="")
+
+    held = [
+        messages.counted(facts[key], noun)
+        for key, noun in [
+            ("records", "record"),
+            ("data_files", "data file"),
+            ("delete_files", "delete file"),
+        ]
+        if facts[key] or (key == "records" and facts[key] == 0)
+    ] + ([messages.size(facts["size"])] if facts["size"] else [])
+    overview = {
+        "Holds": ", ".join(held),
+        "Partitioned by": ", ".join(facts["partition_by"]),
+        "Sorted by": ", ".join(facts["sort_by"]),
+        "Identified by": ", ".join(facts["identifier_fields"]),
+        "Snapshot": str(facts["snapshot_id"] or "none yet"),
+        "Format version": str(facts["format_version"]),
+        "Location": facts["location"],
+    }
+    section(facts["table"], [(key, value) for key, value in overview.items() if value], "dim")
+    columns = [
+        (c["name"], c["type"] + " not null" * c["required"], *filter(None, [c["doc"]]))
+        for c in facts["columns"]
+    ]
+    section("Columns", columns, "cyan")
+    short = [(k, v if len(v) <= 120 else f"{v[:60]}…") for k, v in facts["properties"].items()]
+    section("Properties", short, "dim")
+
+
+def history(
+    table: TableOrPath,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """List a table's snapshots, newest first."""
+    import pyarrow as pa
+
+    from floeberg.cli.output import Output
+
+    found = readable_table(table, warehouse, catalog, relocate)
+    current = {s.snapshot_id for s in found.metadata.ancestors(found.current_snapshot())}
+    newest_first = sorted(found.snapshots(), key=lambda s: (s.timestamp_ms, s.sequence_number))[
+        ::-1
+    ]
+    rows = [
+        {
+            "snapshot_id": snapshot.snapshot_id,
+            "committed_at": snapshot.timestamp_ms,
+            "operation": snapshot.operation,
+            "added_records": _total(snapshot, "added-records") or 0,
+            "deleted_records": _total(snapshot, "deleted-records") or 0,
+            "total_records": _total(snapshot, "total-records"),
+            "refs": [
+                n for n, ref in found.refs().items() if ref.snapshot_id == snapshot.snapshot_id
+            ],
+            "is_current_ancestor": snapshot.snapshot_id in current,
+            "parent_id": snapshot.parent_snapshot_id,
+        }
+        for snapshot in newest_first
+    ]
+    out = Output(output_format, output)
+    if out.is_screen:
+        types = {"snapshot": "int64", "committed (UTC)": pa.timestamp("s"), "operation": "string"}
+        types |= {"records": "int64", "refs": "string"}
+        rows = [dict(zip(types, _for_screen(row), strict=True)) for row in rows]
+    else:
+        types = {"snapshot_id": "int64", "committed_at": pa.timestamp("ms", "UTC")}
+        types |= {"operation": "string", "added_records": "int64", "deleted_records": "int64"}
+        types |= {"total_records": "int64", "refs": pa.list_(pa.string())}
+        types |= {"is_current_ancestor": "bool", "parent_id": "int64"}
+    out.rows(pa.Table.from_pylist(rows, pa.schema(types)))
+
+
+def _for_screen(row: dict[str, Any]) -> tuple[Any, ...]:
+    refs = ", ".join(row["refs"]) or ("" if row["is_current_ancestor"] else "(not on main)")
+    seconds = row["committed_at"] // 1000
+    return row["snapshot_id"], seconds, row["operation"], row["total_records"], refs
+
+
+def files(
+    table: TableOrPath,
+    where: Where = None,
+    snapshot: SnapshotId = None,
+    ref: Ref = None,
+    as_of: AsOf = None,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """List the data files of a table, or those that a filter must read."""
+    from floeberg.cli.output import Output
+
+    found = readable_table(table, warehouse, catalog, relocate)
+    plan = found.scan(where, snapshot_id=snapshot, ref=ref, as_of=as_of).plan_files().to_arrow()
+    Output(output_format, output).rows(plan)

@@ -1,0 +1,169 @@
+"""`tag`, `branch` and `rollback`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+from floeberg.cli import messages
+from floeberg.cli.locate import readable_table, writable_table
+from floeberg.cli.options import CatalogName, OutputFormat, TableName, TableOrPath, Warehouse, Yes
+from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+
+if TYPE_CHECKING:
+    from floeberg import Snapshot, Table
+
+_POINT = "a snapshot id, a branch, a tag or a time"
+RefName = Annotated[str | None, Argument(metavar="[NAME]", help="Without one, list them.")]
+At = Annotated[str, Option(metavar="POINT", help=f"Where: {_POINT}.")]
+Delete = Annotated[bool, Option("--delete", "-d", help="Remove it.")]
+
+
+def tag(
+    table: TableOrPath,
+    name: RefName = None,
+    at: At = "main",
+    delete: Delete = False,
+    yes: Yes = False,
+    output_format: OutputFormat = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+) -> None:
+    """List tags, name a snapshot, or remove a tag."""
+    if name is None:
+        _list(readable_table(table, warehouse, catalog), "tag", delete, output_format)
+        return
+    found = writable_table(table, warehouse, catalog)
+    if delete:
+        snapshot_id = _confirm_removal(found, "tag", name, yes)
+        found.manage_snapshots().remove_tag(name).commit()
+    else:
+        snapshot_id = _snapshot_at(found, at).snapshot_id
+        found.manage_snapshots().create_tag(snapshot_id, name).commit()
+    _done("Removed" if delete else "Created", "tag", name, snapshot_id, output_format)
+
+
+def branch(
+    table: TableOrPath,
+    name: RefName = None,
+    at: At = "main",
+    fast_forward: Annotated[
+        str | None, Option(metavar="REF", help="Move the branch up to this branch or tag.")
+    ] = None,
+    delete: Delete = False,
+    yes: Yes = False,
+    output_format: OutputFormat = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+) -> None:
+    """List, start, fast-forward or remove branches."""
+    if name is None:
+        wants_name = delete or fast_forward is not None
+        _list(readable_table(table, warehouse, catalog), "branch", wants_name, output_format)
+        return
+    if delete and fast_forward:
+        raise BadParameter("give either --delete or --fast-forward")
+    found = writable_table(table, warehouse, catalog)
+    if delete:
+        verb, snapshot_id = "Removed", _confirm_removal(found, "branch", name, yes)
+        found.manage_snapshots().remove_branch(name).commit()
+    elif fast_forward:
+        found.manage_snapshots().fast_forward_branch(name, fast_forward).commit()
+        verb, snapshot_id = "Moved", found.refs()[name].snapshot_id
+    else:
+        verb, snapshot_id = "Created", _snapshot_at(found, at).snapshot_id
+        found.manage_snapshots().create_branch(snapshot_id, name).commit()
+    _done(verb, "branch", name, snapshot_id, output_format)
+
+
+def rollback(
+    table: TableName,
+    to: Annotated[
+        str | None, Argument(metavar="[POINT]", help=f"Back to {_POINT}; else by one commit.")
+    ] = None,
+    branch: Annotated[str, Option(metavar="NAME", help="The branch to take back.")] = "main",
+    yes: Yes = False,
+    output_format: OutputFormat = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+) -> None:
+    """Take a table back to an earlier snapshot."""
+    found = writable_table(table, warehouse, catalog)
+    line = list(found.metadata.ancestors(_snapshot_at(found, branch)))
+    if to is None and len(line) < 2:
+        raise NoSuchSnapshotError(f"branch {branch!r} of {table} has no earlier snapshot")
+    target = line[1] if to is None else _snapshot_at(found, to, branch)
+    if target in line:
+        effect = f"undoing {messages.counted(line.index(target), 'commit')}"
+    else:
+        effect = "which is not one of its ancestors"
+    messages.confirm(f"take {branch} of {table} to snapshot {target.snapshot_id}, {effect}", yes)
+    found.manage_snapshots().replace_branch(target.snapshot_id, branch).commit()
+    _done("Moved", "branch", branch, target.snapshot_id, output_format)
+
+
+def _snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
+    if snapshot := table.snapshot_by_name(point):
+        return snapshot
+    if re.fullmatch(r"-?[0-9]+", point):
+        return table.metadata.require_snapshot(int(point))
+    name = ".".join(table.name())
+    if point == "main":
+        raise NoSuchSnapshotError(f"table {name!r} has no snapshot yet")
+    if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
+        hint = messages.did_you_mean(point, table.refs())
+        raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
+    limit = _milliseconds(point)
+    for snapshot in table.metadata.ancestors(table.snapshot_by_name(branch)):
+        if snapshot.timestamp_ms <= limit:
+            return snapshot
+    raise NoSuchSnapshotError(f"branch {branch!r} of table {name!r} has nothing as old as {point}")
+
+
+def _milliseconds(time: str) -> int:
+    import pyarrow as pa
+
+    from floeberg.ingest.checks import FAILURES
+    from floeberg.ingest.times import moments
+
+    try:
+        return int(moments(pa.array([time]), None).micros[0].as_py()) // 1000
+    except FAILURES:
+        raise InvalidArgumentError(f"{time!r} is not a time such as 2024-03-05T10:00Z") from None
+
+
+def _confirm_removal(table: Table, kind: str, name: str, yes: bool) -> int:
+    refs = {key: ref for key, ref in table.refs().items() if ref.type == kind}
+    dotted = ".".join(table.name())
+    if name not in refs:
+        hint = messages.did_you_mean(name, refs)
+        raise NoSuchSnapshotError(f"table {dotted!r} has no {kind} {name!r}{hint}")
+    messages.confirm(f"remove the {kind} {name} of {dotted}", yes)
+    return refs[name].snapshot_id
+
+
+def _list(table: Table, kind: str, wants_name: bool, output_format: OutputFormat) -> None:
+    import pyarrow as pa
+
+    from floeberg.cli.output import Output
+
+    if wants_name:
+        raise BadParameter(f"name the {kind}")
+    heads = {n: table.snapshot_by_name(n) for n, ref in table.refs().items() if ref.type == kind}
+    rows = [
+        {"name": name, "snapshot_id": head.snapshot_id, "committed_at": head.timestamp_ms}
+        for name, head in sorted(heads.items())
+        if head
+    ]
+    types = {"name": "string", "snapshot_id": "int64", "committed_at": pa.timestamp("ms", "UTC")}
+    Output(output_format, None).rows(pa.Table.from_pylist(rows, pa.schema(types)))
+
+
+def _done(verb: str, kind: str, name: str, snapshot_id: int, output_format: OutputFormat) -> None:
+    from floeberg.cli.output import Output
+
+    where = {"Created": " at", "Moved": " to", "Removed": ", which was at"}[verb]
+    sentence = f"{verb} the {kind} {name}{where} snapshot {snapshot_id}."
+    Output(output_format, None).done({kind: name, "snapshot_id": snapshot_id}, sentence)

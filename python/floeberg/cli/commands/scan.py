@@ -1,0 +1,77 @@
+"""`scan`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from floeberg.cli import messages
+from floeberg.cli.locate import readable_table
+from floeberg.cli.options import (
+    AsOf,
+    CatalogName,
+    OutputFile,
+    OutputFormat,
+    Ref,
+    Relocate,
+    SnapshotId,
+    TableOrPath,
+    Warehouse,
+    Where,
+    terms,
+)
+
+_SCREEN_ROWS = 40
+
+
+def scan(
+    table: TableOrPath,
+    where: Where = None,
+    columns: Annotated[
+        list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Only these columns.")
+    ] = None,
+    limit: Annotated[
+        int | None, Option("--limit", "-n", min=0, metavar="N", help="At most this many rows.")
+    ] = None,
+    count: Annotated[bool, Option("--count", help="Only count the rows.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Show what planning skips, instead of rows.")
+    ] = False,
+    snapshot: SnapshotId = None,
+    ref: Ref = None,
+    as_of: AsOf = None,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """Print the rows that pass a filter."""
+    from floeberg.cli.grid import plain
+    from floeberg.cli.output import Output
+
+    out = Output(output_format, output)
+    is_preview = out.is_screen and limit is None and not (count or explain)
+    found = readable_table(table, warehouse, catalog, relocate).scan(
+        where,
+        terms(columns) or ["*"],
+        snapshot_id=snapshot,
+        ref=ref,
+        as_of=as_of,
+        limit=_SCREEN_ROWS + 1 if is_preview else limit,
+    )
+    if explain:
+        lines = str(found.explain()).splitlines()
+        out.report(
+            {"explanation": "\n".join(lines)},
+            lambda console: console.print(*map(plain, lines), sep="\n"),
+        )
+    elif count:
+        rows = found.count()
+        out.done({"count": rows}, str(rows))
+    elif is_preview:
+        head = found.to_arrow()
+        out.rows(head.slice(0, _SCREEN_ROWS))
+        more = f"The first {_SCREEN_ROWS} rows. For more, pass --limit, --format or --output."
+        messages.note(more if len(head) > _SCREEN_ROWS else messages.counted(len(head), "row"))
+    else:
+        out.rows(found.to_arrow_batch_reader())

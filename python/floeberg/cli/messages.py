@@ -1,0 +1,123 @@
+"""What a command says beside its result. All of it goes to standard error."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+import typer
+
+from floeberg.errors import InvalidArgumentError
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_VALUED = "encoding|delimiter|quote|escape|skip_rows|skip_footer|decimal|date_order|file_format"
+_FLAGS = [
+    (rf'\b({_VALUED})="(\w+|[.,])"', r"--\1 \2"),
+    (rf'\b({_VALUED})="([^"]*)"', r"--\1 '\2'"),
+    (rf"\b({_VALUED})=(\d+)", r"--\1 \2"),
+    (r"\b(evolve|truncate_nanoseconds)=True", r"--\1"),
+    (r"\bcolumn_names=\[\.\.\.\]", "--column-names A,B,..."),
+    (r"\bcolumn_types=\{\.\.\.\}", "--type COLUMN=TYPE"),
+    (r"\bpass only warehouse=", "pass --warehouse DIR"),
+    (r"\b(?:with|see) (?:update_spec|update_sort_order|set_properties)\b", "with `floeberg alter`"),
+]
+
+
+class PipeClosed(Exception):
+    """Stands in for BrokenPipeError, of which Typer and Rich would each make a failure."""
+
+
+def visible(text: str) -> str:
+    """With escapes for the characters that would move the cursor or recolour a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def with_flags(message: str) -> str:
+    """A message of the library, with its advice respelled for the command line."""
+    for pattern, flag in _FLAGS:
+        message = re.sub(pattern, flag, message)
+    return re.sub(r"(?<= )--[a-z_]+", lambda found: found[0].replace("_", "-"), message)
+
+
+def note(message: str) -> None:
+    print(visible(message), file=sys.stderr)
+
+
+def warning(message: str) -> None:
+    _labelled("warning", "yellow", with_flags(message))
+
+
+def error(message: str) -> None:
+    _labelled("error", "red", message)
+
+
+def _labelled(label: str, colour: str, message: str) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    line = visible(re.sub(r"\s*\n\s*", " ", message.strip()))
+    text = Text.assemble((f"{label}:", f"bold {colour}"), " ", line)
+    Console(stderr=True).print(text, soft_wrap=True)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message, or nothing."""
+    by_case = {other.casefold(): other for other in known}
+    close = get_close_matches(name.casefold(), by_case, n=1)
+    return f"; did you mean {by_case[close[0]]!r}?" if close else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.95:
+            return f"{count:.0f} B" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def confirm(action: str, yes: bool) -> None:
+    """Return only if the user wants `action`, which is a sentence without its full stop."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InvalidArgumentError(f"this would {action}; pass --yes to do it")
+    print(visible(f"{action[0].upper()}{action[1:]}? [y/N] "), end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise typer.Abort
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for whatever long work reports, on a terminal only. It is gone when the work is."""
+    if not sys.stderr.isatty():
+        yield lambda stage, done, total: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    from floeberg.ingest.progress import listening
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Working", total=None)
+
+        def show(stage: str, done: int, total: int) -> None:
+            is_new = stage != bar.tasks[0].description
+            # A bar at its total counts as finished, and its clock stops.
+            bar.update(
+                task, description=stage, completed=done, total=total * 1.001 or None, refresh=is_new
+            )
+
+        with listening(show):
+            yield show

@@ -1,0 +1,110 @@
+"""The arguments and options that several commands share."""
+
+import re
+from collections.abc import Iterable
+from enum import Enum
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+
+class Format(str, Enum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    jsonl = "jsonl"
+    parquet = "parquet"
+
+
+_WHERE, _OUTPUT, _WHEN = "Catalog", "Output", "Version"
+
+TableName = Annotated[str, Argument(metavar="TABLE", help="A name such as shop.sales.")]
+TableOrPath = Annotated[
+    str,
+    Argument(metavar="TABLE", help="A name such as shop.sales, or a folder or metadata file."),
+]
+Warehouse = Annotated[
+    str | None,
+    Option(
+        "--warehouse",
+        "-w",
+        metavar="DIR",
+        help="The embedded catalog in this folder.",
+        rich_help_panel=_WHERE,
+    ),
+]
+CatalogName = Annotated[
+    str | None,
+    Option(
+        "--catalog",
+        metavar="NAME",
+        help="A catalog from the configuration.",
+        rich_help_panel=_WHERE,
+    ),
+]
+Relocate = Annotated[
+    list[str] | None,
+    Option(
+        metavar="OLD=NEW",
+        help="For a copied table: where a path prefix is now.",
+        rich_help_panel=_WHERE,
+    ),
+]
+OutputFormat = Annotated[
+    Format | None,
+    Option(
+        "--format",
+        "-f",
+        metavar="NAME",
+        help="table, csv, json, jsonl or parquet.",
+        rich_help_panel=_OUTPUT,
+    ),
+]
+OutputFile = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write here; the extension gives the format.",
+        rich_help_panel=_OUTPUT,
+    ),
+]
+Where = Annotated[
+    str | None, Option("--where", metavar="FILTER", help="A filter, as in SQL's WHERE.")
+]
+SnapshotId = Annotated[
+    int | None, Option("--snapshot", metavar="ID", help="At this snapshot.", rich_help_panel=_WHEN)
+]
+Ref = Annotated[
+    str | None,
+    Option("--ref", metavar="NAME", help="At this branch or tag.", rich_help_panel=_WHEN),
+]
+AsOf = Annotated[
+    str | None,
+    Option(
+        "--as-of",
+        metavar="TIME",
+        help="As it was then; UTC without an offset.",
+        rich_help_panel=_WHEN,
+    ),
+]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+
+
+def pairs(given: Iterable[str] | None, flag: str) -> dict[str, str]:
+    """The values of a repeated `KEY=VALUE` option."""
+    result = {}
+    for item in given or ():
+        key, equals, value = item.partition("=")
+        if not (key.strip() and equals):
+            raise BadParameter(f"expected two parts joined by =, not {item!r}", param_hint=flag)
+        result[key.strip()] = value
+    return result
+
+
+def terms(given: Iterable[str] | None) -> list[str] | None:
+    """The values of a repeated option, each split at the commas outside brackets and quotes."""
+    pattern = r'(?:"[^"]*"|`[^`]*`|\([^)]*\)|[^,])+'
+    found = [term.strip() for item in given or () for term in re.findall(pattern, item)]
+    return [term for term in found if term] if given else None

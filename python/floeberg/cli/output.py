@@ -1,0 +1,181 @@
+"""Where a command's result goes, and in which format."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich.console import Console
+
+from floeberg.cli import grid
+from floeberg.cli.messages import PipeClosed
+from floeberg.cli.options import Format
+from floeberg.cli.values import encode_json, json_values, text_values
+from floeberg.errors import InvalidArgumentError, StorageError
+
+_BY_SUFFIX = {f".{kind.value}": kind for kind in Format} | {
+    ".ndjson": Format.jsonl,
+    ".txt": Format.table,
+}
+_ROWS_AT_ONCE = 16_384
+_UNLIMITED_WIDTH = 100_000
+
+
+class Output:
+    def __init__(self, chosen: Format | None, path: str | None) -> None:
+        self._path = None if path == "-" else path
+        self._chosen = chosen or _BY_SUFFIX.get(os.path.splitext(self._path or "")[1].lower())
+        self._to_terminal = self._path is None and sys.stdout.isatty()
+        if self._chosen is Format.parquet and self._to_terminal:
+            raise InvalidArgumentError("Parquet is not for a terminal; pass --output FILE")
+
+    @property
+    def is_screen(self) -> bool:
+        """Whether a person will read the rows at once, so that a few are better than all."""
+        return self._to_terminal and self._chosen in (None, Format.table)
+
+    @property
+    def is_table(self) -> bool:
+        return self.is_screen or self._chosen is Format.table
+
+    def rows(self, rows: pa.Table | pa.RecordBatchReader) -> None:
+        """Unless a format is chosen: a table on a terminal, and CSV anywhere else."""
+        reader = rows.to_reader() if isinstance(rows, pa.Table) else rows
+        batches = (
+            batch.slice(start, _ROWS_AT_ONCE)
+            for batch in reader
+            for start in range(0, len(batch), _ROWS_AT_ONCE)
+        )
+        if self.is_table:
+            with self._console() as console:
+                grid.draw(console, reader.schema, batches)
+            return
+        with self._open() as file:
+            _WRITERS[self._chosen or Format.csv](file, reader.schema, batches)
+
+    def report(
+        self,
+        facts: Mapping[str, Any],
+        draw: Callable[[Console], None],
+        rows: Callable[[], pa.Table] | None = None,
+    ) -> None:
+        """A result that is not a list of rows: drawn, unless a format for scripts is chosen."""
+        if self._chosen in (None, Format.table):
+            with self._console() as console:
+                draw(console)
+        elif self._chosen in (Format.json, Format.jsonl):
+            with self._open() as file:
+                file.write(encode_json(facts) + b"\n")
+        else:
+            self.rows(rows() if rows else pa.Table.from_pylist([facts]))
+
+    def done(self, facts: Mapping[str, Any], sentence: str) -> None:
+        """The result of a command that changes something."""
+        self.report(facts, lambda console: console.print(grid.plain(sentence), soft_wrap=True))
+
+    @contextmanager
+    def _console(self) -> Iterator[Console]:
+        if self._to_terminal:
+            yield Console(markup=False, highlight=False, emoji=False)
+            return
+        with self._open() as file:
+            yield Console(
+                file=_Text(file), width=_UNLIMITED_WIDTH, markup=False, highlight=False, emoji=False
+            )
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        """A file appears whole or not at all."""
+        if self._path is None:
+            yield sys.stdout.buffer
+            return
+        path = os.path.expanduser(self._path)
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as device:
+                yield device
+            return
+        path = os.path.realpath(path)
+        partial = f"{path}.{os.getpid()}.partial"
+        try:
+            with open(partial, "wb") as file:
+                yield file
+            os.replace(partial, path)
+        except OSError as error:
+            raise StorageError(f"cannot write {self._path}: {error.strerror}") from error
+        finally:
+            with suppress(OSError):
+                os.unlink(partial)
+
+
+class _Text(io.StringIO):
+    """Passes text on as UTF-8."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__()
+        self._file = file
+
+    def write(self, text: str) -> int:
+        try:
+            self._file.write(text.encode(errors="backslashreplace"))
+        except BrokenPipeError:
+            raise PipeClosed from None
+        return len(text)
+
+
+def _csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Null is nothing, and the empty string is a pair of quotes."""
+    file.write(",".join(_quoted(pa.array(schema.names, pa.string())).to_pylist()).encode() + b"\n")
+    for batch in batches:
+        cells = [_quoted(text_values(column)).fill_null("") for column in batch.columns]
+        lines = pc.binary_join_element_wise(*cells, ",")
+        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+        file.write(whole[0].as_buffer())
+        file.write(b"\n")
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    needed = pc.match_substring_regex(text, r'^$|[",\r\n]')
+    if not needed.true_count:
+        return text
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(needed, quoted, text)
+
+
+def _objects(batch: pa.RecordBatch) -> list[bytes]:
+    return [encode_json(row) for row in json_values(batch.to_struct_array())]
+
+
+def _json(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    started = False
+    for batch in batches:
+        file.write((b",\n" if started else b"[\n") + b",\n".join(_objects(batch)))
+        started = True
+    file.write(b"\n]\n" if started else b"[]\n")
+
+
+def _jsonl(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    for batch in batches:
+        file.write(b"\n".join(_objects(batch)) + b"\n")
+
+
+def _parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(file, schema, compression="zstd") as writer:
+        group: list[pa.RecordBatch] = []
+        size = 0
+        for batch in batches:
+            group.append(batch)
+            size += batch.nbytes
+            if size >= 128 << 20:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+
+
+_WRITERS = {Format.csv: _csv, Format.json: _json, Format.jsonl: _jsonl, Format.parquet: _parquet}

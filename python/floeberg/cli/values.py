@@ -1,0 +1,86 @@
+"""Arrow values as JSON and as text, with nothing lost."""
+
+import math
+from itertools import islice
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from floeberg.ingest.cast import as_entries
+from floeberg.ingest.primitives import is_bytes, is_text
+from floeberg.ingest.storable import is_list
+from floeberg.ingest.text import uuid_text
+
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def json_values(values: pa.Array) -> list[Any]:
+    """Times and uuids become strings, binary becomes hex, and a map an object."""
+    values = _stored(values)
+    kind = values.type
+    if types.is_struct(kind):
+        columns = [json_values(child) for child in values.flatten()]
+        rows = zip(*columns, strict=True) if columns else [()] * len(values)
+        return [
+            dict(zip(kind.names, row, strict=True)) if valid else None
+            for row, valid in zip(rows, values.is_valid().to_pylist(), strict=True)
+        ]
+    if types.is_map(kind):
+        entries: Any = as_entries(values)
+        keys, items = entries.flatten().flatten()
+        pairs = list(zip(text_values(keys).to_pylist(), json_values(items), strict=True))
+        return [None if row is None else dict(row) for row in _grouped(entries, pairs)]
+    if is_list(kind):
+        return _grouped(values, json_values(values.flatten()))
+    if types.is_floating(kind):
+        numbers = values.cast(pa.string()).cast(pa.float64()) if kind != pa.float64() else values
+        return [
+            n if n is None or math.isfinite(n) else _NOT_FINITE[str(n)] for n in numbers.to_pylist()
+        ]
+    if types.is_integer(kind) or types.is_decimal(kind) or types.is_boolean(kind):
+        return list(values.to_pylist())
+    text = text_values(values)
+    if types.is_timestamp(kind):
+        text = pc.replace_substring(text, " ", "T")
+    return list(text.to_pylist())
+
+
+def text_values(values: pa.Array) -> pa.Array:
+    """Nested values become JSON."""
+    values = _stored(values)
+    kind = values.type
+    if is_text(kind):
+        return values.cast(pa.string())
+    if kind == pa.uuid():
+        return uuid_text(values.storage)
+    if is_bytes(kind):
+        return pa.array([None if v is None else v.hex() for v in values.to_pylist()], pa.string())
+    if types.is_nested(kind):
+        encoded = [None if v is None else encode_json(v) for v in json_values(values)]
+        return pa.array(encoded, pa.string())
+    if types.is_timestamp(kind) or types.is_time(kind):
+        zoned = types.is_timestamp(kind) and kind.tz
+        text = (values.view(pa.timestamp(kind.unit)) if zoned else values).cast(pa.string())
+        text = pc.replace_substring_regex(text, r"\.0+$|(\.(?:[0-9]{3})+?)(?:000)+$", r"\1")
+        return pc.binary_join_element_wise(text, "Z", "") if zoned else text
+    text = values.cast(pa.string())
+    if types.is_floating(kind):  # so that a reader takes the column for what it is
+        return pc.replace_substring_regex(text, "^(-?[0-9]+)$", r"\1.0")
+    return text
+
+
+def _stored(values: pa.Array) -> pa.Array:
+    if types.is_dictionary(values.type):
+        return values.dictionary_decode()
+    is_wrapped = isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid()
+    return values.storage if is_wrapped else values
+
+
+def _grouped(lists: pa.Array, items: list[Any]) -> list[Any]:
+    remaining = iter(items)
+    lengths = pc.list_value_length(lists).to_pylist()
+    return [None if length is None else list(islice(remaining, length)) for length in lengths]

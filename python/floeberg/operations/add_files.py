@@ -1,0 +1,201 @@
+"""Adopts existing Parquet files where they are."""
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from floeberg import _native
+from floeberg.commit import Draft, MetadataChange, NewSnapshot, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.errors import (
+    CommitConflictError,
+    FloebergWarning,
+    InvalidArgumentError,
+    NoSuchFileError,
+    SchemaError,
+)
+from floeberg.ingest.folders import folder_type
+from floeberg.ingest.progress import report
+from floeberg.ingest.storable import folded, storable_type, widen_fields
+from floeberg.metadata import updates as u
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.properties import NAME_MAPPING, check_text
+from floeberg.metadata.state import TableState
+from floeberg.metadata.transforms import TIME_TRANSFORMS
+from floeberg.operations.add_files_mapping import NameMapping
+from floeberg.operations.update_schema import evolve_to_fit
+from floeberg.operations.update_spec import UpdateSpec
+
+FilePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+def locations_of(file_paths: FilePaths) -> list[str]:
+    """Absolute and in one spelling, so that a file is known when it comes a second time."""
+    is_one = isinstance(file_paths, str | os.PathLike) or not isinstance(file_paths, Iterable)
+    locations = []
+    for path in [file_paths] if is_one else file_paths:  # type: ignore[union-attr]
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidArgumentError(f"add_files takes paths, not a {type(path).__name__}")
+        text = os.fspath(path)
+        check_text(text, f"the path {text!r}")
+        if re.match(r"[A-Za-z][\w+.-]+:/", text):
+            locations.append(text.rstrip("/"))
+            continue
+        text = os.path.expanduser(text)
+        hits = [text]
+        if glob.has_magic(text) and not os.path.exists(text):
+            hits = sorted(glob.glob(text, recursive=True))
+            files = [hit for hit in hits if os.path.isfile(hit)]
+            litter = re.compile(r"(?:^|/)(?:_SUCCESS|_temporary|_(?:common_)?metadata)(?:/|$)")
+            hits = [hit for hit in files if not litter.search(hit)] or hits
+        if not text or not hits:
+            raise NoSuchFileError(f"no file matches {text!r}")
+        locations += map(os.path.abspath, hits)
+    return locations
+
+
+def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lake:
+    lake = _native.Lake(storage, locations, report)
+    if skipped := lake.skipped():
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        _warn(f"left out what is not named like Parquet: {skipped[0]}{more}")
+    return lake
+
+
+def lake_schema(lake: _native.Lake) -> pa.Schema:
+    """The columns of all files together, then those that only their folders have."""
+    fields = _union(schema for _, schema, _ in lake.layouts())
+    return pa.schema(fields + _folder_fields(lake, {folded(field.name) for field in fields}))
+
+
+def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[str], set[str]]:
+    """The partitioning of a new table, and the folder columns that it can do without.
+
+    A column that files lack can be read only from an identity partition.
+    """
+    names = [name for name, _ in lake.folders()]
+    if given is None:
+        return names, set()
+    in_files = [{folded(name) for name in schema.names} for _, schema, _ in lake.layouts()]
+    lacking = [name for name in names if not all(folded(name) in own for own in in_files)]
+    by_time = any(re.match(rf"\s*({'|'.join(TIME_TRANSFORMS)})s?\s*\(", t.lower()) for t in given)
+    used = {folded(word) for term in given for word in re.findall(r"\w+(?!\w|\s*\()", term)}
+    spare = {
+        name
+        for name in lacking
+        if by_time and folded(name) in TIME_TRANSFORMS and folded(name) not in used
+        if not any(folded(name) in own for own in in_files)
+    }
+    taken = spare | {name for name in names if folded(name) in map(folded, given)}
+    return [*given, *(name for name in lacking if name not in taken)], spare
+
+
+def add_files(
+    draft: Draft,
+    lake: _native.Lake,
+    settings: WriteSettings,
+    evolve: bool = False,
+    check_duplicate_files: bool = True,
+) -> None:
+    if draft.has_key(settings.idempotency_key):
+        return
+
+    def refuse_duplicates(state: TableState) -> None:
+        head = branch_head(state, settings.branch)
+        if check_duplicate_files and (path := lake.first_in(state.plan(head).data_files())):
+            raise InvalidArgumentError(f"{path} is already in table {state.name!r}")
+
+    refuse_duplicates(draft.state)
+    if evolve:
+        _evolve(draft, lake)
+    read = draft.state.metadata
+    mapping = NameMapping(read)
+    folder_ids = _admit(lake, mapping, read)
+    text = mapping.to_json()
+
+    def set_mapping(state: TableState) -> Sequence[u.Update]:
+        now = state.metadata.properties.get(NAME_MAPPING)
+        is_same = now in (read.properties.get(NAME_MAPPING), text)
+        if not (is_same and state.metadata.schema().same_columns(read.schema())):
+            raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
+        return [] if now == text else [u.SetProperties({NAME_MAPPING: text})]
+
+    if len(lake):
+        draft.add(MetadataChange(set_mapping))
+    # Not the draft's own: whatever happens, these files are never deleted.
+    files = draft.state.files.adopt(lake, folder_ids, report)
+    draft.add(NewSnapshot(draft.state, settings, "append", files, validate=refuse_duplicates))
+
+
+def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:
+    storable = (
+        [pa.field(field.name, storable_type(field.type, field.name)) for field in schema]
+        for schema in schemas
+    )
+    return reduce(widen_fields, storable, [])
+
+
+def _folder_fields(lake: _native.Lake, taken: set[str]) -> list[pa.Field]:
+    return [
+        pa.field(name, folder_type(values))
+        for name, values in lake.folders()
+        if folded(name) not in taken
+    ]
+
+
+def _is_derived(folder: str, metadata: TableMetadata) -> bool:
+    """Whether a folder only spells out what the table's own partitioning says."""
+    fields = metadata.spec().fields
+    by_time = any(field.transform in TIME_TRANSFORMS for field in fields)
+    names = {folded(field.name) for field in fields}
+    return folded(folder) in names or (
+        by_time and folded(folder) in (*TIME_TRANSFORMS, "dt", "date")
+    )
+
+
+def _evolve(draft: Draft, lake: _native.Lake) -> None:
+    metadata = draft.state.metadata
+    mapping = NameMapping(metadata)
+    fields = _union(mapping.renamed(schema) for _, schema, _ in lake.layouts())
+    folders = [
+        field
+        for field in _folder_fields(lake, {folded(field.name) for field in fields})
+        if not mapping.column(field.name) and not _is_derived(field.name, metadata)
+    ]
+    evolve_to_fit(draft, pa.schema(fields + folders))
+    with UpdateSpec(lambda stage: stage(draft), draft.state.metadata, False) as spec:
+        for field in folders:
+            spec.add_identity(field.name)
+
+
+def _admit(lake: _native.Lake, mapping: NameMapping, metadata: TableMetadata) -> dict[str, int]:
+    """Check each layout, and return the column that each folder name stands for."""
+    identity = {f.source_id for f in metadata.spec().fields if f.transform == "identity"}
+    folder_ids = {}
+    for location, schema, folders in lake.layouts():
+        columns = {name: field for name in folders if (field := mapping.column(name))}
+        try:
+            in_file = mapping.admit(schema, columns.values())
+        except SchemaError as error:
+            raise SchemaError(f"{location}: {error}") from None
+        for name, field in columns.items():
+            folder_ids[name] = field.field_id
+            if field.field_id not in in_file | identity:
+                raise SchemaError(
+                    f"{location}: only its folder has the column {field.name!r}, so the table "
+                    "must be partitioned by that column; change that with update_spec"
+                )
+    for name, _ in lake.folders():
+        if name not in folder_ids and not _is_derived(name, metadata):
+            _warn(f"the folders {name}=... match no column; pass evolve=True to keep their values")
+    return folder_ids
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, FloebergWarning, stacklevel=3)
