@@ -103,9 +103,11 @@ class Draft:
             return self._create()
         if not self._changes:
             return self.base
-        backoff = backoff or Backoff(self.base.metadata)
+        # The staged properties count, so that a commit can mend a retry setting that is unusable.
+        backoff = backoff or Backoff((self._staged[-1][1] if self._staged else self.base).metadata)
+        now = self.base
         while True:
-            now = reload(self._store, self.base)
+            now = reload(self._store, now)
             if self._is_repeat(now):
                 self.was_repeat = True
                 self.abort()

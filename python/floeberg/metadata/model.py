@@ -95,7 +95,7 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
     statistics: tuple[dict[str, Any], ...] = ()
     partition_statistics: tuple[dict[str, Any], ...] = ()
     encryption_keys: tuple[dict[str, Any], ...] = ()
-    unknown_keys: tuple[UnknownKey, ...] = msgspec.field(default=(), name="\0unknown")
+    unknown_keys: tuple[UnknownKey, ...] = msgspec.field(default=(), name="floeberg:unknown-keys")
 
     def schema(self) -> Schema:
         """The current schema."""

@@ -7,7 +7,14 @@ import pyarrow as pa
 
 from floeberg.commit import BranchRead, Draft, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.errors import InvalidArgumentError, SchemaError, UnsupportedError
+from floeberg.errors import (
+    CommitConflictError,
+    InvalidArgumentError,
+    NoSuchFileError,
+    SchemaError,
+    StorageError,
+    UnsupportedError,
+)
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import terms_of
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
@@ -79,7 +86,11 @@ class Upsert:
 
     def _read_input(self, draft: Draft) -> pa.Table:
         rows = self._rows
-        given = rows.conform(draft, rows.open(draft), partial=True).read_all()
+        try:
+            given = rows.conform(draft, rows.open(draft), partial=True).read_all()
+        except (CommitConflictError, NoSuchFileError) as error:
+            # These would have the upsert staged again, with what is left of a half-read stream.
+            raise StorageError(f"cannot read the rows to upsert: {error}") from error
         self._rows = Input(given, {}, rows.evolve)
         return given
 
