@@ -1,5 +1,7 @@
 """`Catalog.add_files`: a new table appears with its adopted files in one commit, or not at all."""
 
+from __future__ import annotations
+
 import pyarrow as pa
 
 from floeberg import _native

@@ -1,5 +1,7 @@
 """Adopts existing Parquet files where they are."""
 
+from __future__ import annotations
+
 import glob
 import os
 import re

@@ -114,7 +114,7 @@ class NameMapping:
                 continue  # dropped from the table
             if found.setdefault(field.field_id, own.name) != own.name:
                 raise SchemaError(
-                    f"its columns {found[field.field_id]!r} and {own.name!r} both mean {field.name!r}"
+                    f"its columns {found[field.field_id]!r} and {own.name!r} are both {path!r}"
                 )
             if not has_ids and not _holder(own.name, entries):
                 _entry(field, entries).names.append(own.name)
