@@ -112,6 +112,12 @@ def test_spellings_of_an_instant(save, text):
     assert column(save, text) == ("timestamptz", [dt.datetime(2024, 3, 25, 0, 5, tzinfo=UTC)])
 
 
+@pytest.mark.parametrize("spelling", ["%d %b %Y", "%B %d, %Y", "%a, %d-%b-%y", "%d/%m/%Y"])
+def test_every_day_of_a_year(save, spelling):
+    days = [dt.date(2024, 1, 1) + dt.timedelta(number) for number in range(366)]
+    assert column(save, *(day.strftime(spelling) for day in days)) == ("date", days)
+
+
 def test_the_types_of_an_existing_table_rule(save):
     assert column(save, "12", "1.50", "NA", to="string")[1] == ["12", "1.50", "NA"]
     assert column(save, "007", "12.0", "1e3", "NaN", to="int")[1] == [7, 12, 1000, None]
@@ -266,6 +272,8 @@ def test_an_encoding_that_cannot(save, text, encoding):
         ("a,,c\nx,y,z\nu,v,w\n", {"a": ["x", "u"], "column_2": ["y", "v"], "c": ["z", "w"]}),
         ("land,2019,2020\nKR,1,2\n", {"land": ["KR"], "2019": [1], "2020": [2]}),
         ("Staff\nname,town\nAnn,Rome\n", {"name": ["Ann"], "town": ["Rome"]}),
+        ("Exported,2024-01-01\na,b\n1,2\n", {"a": [1], "b": [2]}),
+        ("Title\n\na\n1\n", {"a": [1]}),
         ("a,b\n", {"a": [], "b": []}),
         ('a,b\n1,"say \\"hi\\", ok"\n', {"a": [1], "b": ['say "hi", ok']}),
         ('a,b\n1,"C:\\"\n2,5" pipe\n', {"a": [1, 2], "b": ["C:\\", '5" pipe']}),
@@ -273,7 +281,7 @@ def test_an_encoding_that_cannot(save, text, encoding):
         ('a, b\n1, "x ""y"""\n', {"a": [1], "b": ['x "y"']}),
         ("a,b\n1," + "x" * 200_000 + "\n", {"a": [1], "b": ["x" * 200_000]}),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_odd_shapes(save, content, expected):
     assert read(save(content)).to_pydict() == expected

@@ -78,6 +78,7 @@ class CsvPart(Part):
             if ahead is None and footer:
                 block = _without_last(block, footer, layout.delimiter)
             batch = _without_blank_rows(self._parse(block, line, layout))
+            batch = self._without_headers(batch, layout.names)
             if len(batch):
                 yield from held
                 held, rows = [_named(batch, layout.names)], rows + len(batch)
@@ -182,6 +183,19 @@ class CsvPart(Part):
             f"{row.actual_columns} fields where the header has {row.expected_columns}: "
             f"{shown(row.text)}{hint}"
         )
+
+    def _without_headers(self, batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+        """Files that were joined end to end repeat their header."""
+        named = [(column, name) for column, name in zip(batch.columns, names, strict=True) if name]
+        masks = []
+        for column, name in named:
+            masks.append(pc.fill_null(pc.equal(pc.utf8_trim(column, " \ufeff"), name), False))
+            if len(named) < 2 or not some(masks[-1]):
+                return batch
+        if not masks or not some(repeated := reduce(pc.and_, masks)):
+            return batch
+        self.warn(f"{self.file.name}: skipped the rows that repeat the header")
+        return batch.filter(pc.invert(repeated))
 
     def _refuse_totals(self, batch: pa.RecordBatch, row: int) -> None:
         cells = [(column[-1].as_py() or "").strip() for column in batch.columns]

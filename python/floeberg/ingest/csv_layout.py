@@ -218,16 +218,26 @@ def _header(rows: list[_Row], known: Collection[str], *, guess: bool) -> int:
         row, above = rows[at], [rows[earlier] for earlier in candidates[:place]]
         if row.text.startswith("# ") or len(row.filled) < full - (not row.cells[0].strip()):
             continue
+        body = [rows[later] for later in filled[place + 1 :]]
+        if _is_detail(row, body):
+            continue
         if not above:
             return at
         sparse = all(2 * len(r.filled) <= max(full, 2) or r.text[0] == "#" for r in above)
         apart = not rows[at - 1].filled
         names = not any(_kinds(row.filled))
-        body = [rows[later] for later in filled[place + 1 :]]
         if _tops_values(row, body) or (names and (sparse or apart)) or (sparse and apart):
             return at
         break
     return filled[0]
+
+
+def _is_detail(row: _Row, below: list[_Row]) -> bool:
+    """`Exported,2024-12-31` above a table of two columns is as wide as a header."""
+    if len(row.cells) > 2 or len(below) < 2 or len(below[0].filled) < len(row.cells):
+        return False
+    stands_out = below[0].line > row.line + 1 or any(_kinds(row.filled))
+    return stands_out and not any(_kinds(below[0].filled)) and _tops_values(below[0], below[1:])
 
 
 def _filled_columns(row: _Row) -> Iterator[int]:

@@ -82,7 +82,14 @@ class JsonPart(Part):
             yield batch_of(rows, wanted, nulls)
 
     def _unwrapped(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
-        """The rows of `{"data": [{...}, ...]}`, unless a column has that name."""
+        """The rows of a file that is one object: `{"data": [{...}, ...]}`, unless a column has
+        that name, or `{"column": {"0": ..., "1": ...}}`, which pandas writes by default."""
+        values = list(document.values())
+        labels = list(values[0]) if values and type(values[0]) is dict else []
+        is_frame = all(type(value) is dict and list(value) == labels for value in values)
+        if is_frame and labels and all(map(str.isdecimal, labels)):
+            self.warn(f"{self.file.name}: read the object as columns, keyed by row number")
+            return [{name: cells[label] for name, cells in document.items()} for label in labels]
         if len(document) == 1:
             [(key, rows)] = document.items()
             is_column = any(folded(field.name) == folded(key) for field in wanted)
@@ -90,6 +97,8 @@ class JsonPart(Part):
             if are_rows and (not is_column or any(key in row for row in rows)):
                 self.warn(f"{self.file.name}: took the rows from the array under {key!r}")
                 return list(rows)
+        if not wanted and any(type(value) is list and len(value) > 1 for value in values):
+            self.warn(f"{self.file.name} holds a single object, which was read as one row")
         return [document]
 
     def _objects(self, blocks: Iterator[bytes], line: int) -> Iterator[dict[str, Any]]:
@@ -156,7 +165,7 @@ def _quickly(block: bytes, seen: pa.Schema | None, wanted: pa.DataType) -> pa.Re
         if table is None:
             return None
     batch = table.combine_chunks().to_batches()[0]
-    if len(batch) != len(re.findall(rb"\}[ \t]*[\r\n]", block)):
+    if len(batch) != block.count(b"}\n") + block.count(b"}\r"):
         return None  # Arrow takes a line of `null` for a row
     return None if _loses(batch.to_struct_array(), wanted, block) else batch
 
