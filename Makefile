@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: build release demo test test-all bench lint format clean
+.PHONY: build demo test test-all bench lint format clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -16,20 +16,17 @@ $(VENV)/group-%: pyproject.toml | $(BIN)/python
 	@touch $@
 
 build: $(VENV)/group-build
-	$(BIN)/maturin develop
-
-release: $(VENV)/group-build
 	$(BIN)/maturin develop --release
 
 test: build $(VENV)/group-test
-	cargo test --workspace
+	cargo test --release --workspace
 	$(BIN)/pytest -m 'not servers'
 
 test-all: build $(VENV)/group-test $(VENV)/group-servers
-	cargo test --workspace
+	cargo test --release --workspace
 	$(BIN)/pytest
 
-bench: release $(VENV)/group-bench
+bench: build $(VENV)/group-bench
 	$(BIN)/pytest benches
 
 lint: build $(VENV)/group-test $(VENV)/group-lint

@@ -4,7 +4,7 @@ Schemas, snapshots and table metadata cross as JSON in the table spec's own spel
 Calls release the GIL, notice Ctrl-C, and raise the classes of `floeberg.errors`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, final
 
 import pyarrow as pa
@@ -34,7 +34,10 @@ class Storage:
     """All file I/O. Locations are absolute paths or URLs, spelled as metadata records them."""
 
     def __new__(
-        cls, properties: Mapping[str, str], relocate: Mapping[str, str] | None = None
+        cls,
+        properties: dict[str, str],
+        relocate: dict[str, str] | None = None,
+        credentials: Any = None,
     ) -> Storage: ...
     def read(self, location: str) -> bytes: ...
     def write(self, location: str, data: bytes) -> None:
@@ -51,8 +54,6 @@ class Filter:
 
     @property
     def always_true(self) -> bool: ...
-    def terms(self) -> int:
-        """How many comparisons it holds."""
 
 @final
 class Files:
@@ -100,10 +101,11 @@ class Plan:
     def __len__(self) -> int: ...
     @property
     def warnings(self) -> list[str]: ...
-    def report(self) -> dict[str, Any]:
-        """What each stage of planning skipped."""
+    def report(self) -> bytes:
+        """What each stage of planning skipped, as JSON."""
     def to_arrow(self) -> pa.Table: ...
-    def tasks(self, start: int, stop: int) -> list[dict[str, Any]]: ...
+    def tasks(self, start: int, stop: int) -> pa.RecordBatch:
+        """A row for each data file, with its `residual`, then one for each of its deletes."""
     def read(
         self,
         columns: Sequence[str] | None = None,
@@ -164,7 +166,11 @@ class SnapshotWriter:
     """Writes the manifests and the manifest list of one new snapshot."""
 
     def write(
-        self, table: TableFiles, parent: bytes | None, sequence_number: int, first_row_id: int | None
+        self,
+        table: TableFiles,
+        parent: bytes | None,
+        sequence_number: int,
+        first_row_id: int | None,
     ) -> tuple[str, dict[str, str], int]:
         """Write it on top of `parent`; call again for each attempt to commit. Merges small
         manifests as the table's properties say, and drops deletes of removed data files.

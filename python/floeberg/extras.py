@@ -1,0 +1,16 @@
+"""Imports of the packages that only some features need."""
+
+from importlib import import_module
+from typing import Any
+
+from floeberg.errors import UnsupportedError
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    """Import a module of one of floeberg's extras, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UnsupportedError(
+            f"{purpose} needs {module}. In floeberg's source folder, run: pip install '.[{extra}]'"
+        ) from error

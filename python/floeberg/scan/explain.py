@@ -1,0 +1,81 @@
+"""What each stage of planning skipped, in figures and in words."""
+
+import msgspec
+
+
+class Term(msgspec.Struct, frozen=True):
+    """One comparison of a filter, and what it did for planning."""
+
+    text: str
+    partition_fields: tuple[str, ...]
+    prunable: bool
+    pruned: bool
+
+    def _effect(self, any_files: bool) -> str:
+        if not self.prunable:
+            return "cannot prune: tested on rows only"
+        means = "".join(f"partition {name} and " for name in self.partition_fields) + "statistics"
+        if self.pruned or not any_files:
+            return f"prunes by {means}"
+        return f"could not prune: nothing is ruled out by {means}"
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """How a scan finds its files. Print it."""
+
+    manifests: int
+    manifests_skipped: int
+    files: int
+    skipped_by_manifest: int
+    skipped_by_partition: int
+    skipped_by_statistics: int
+    planned_files: int
+    planned_records: int
+    planned_bytes: int
+    delete_files: int
+    terms: tuple[Term, ...]
+    terms_not_shown: int
+    table: str = ""
+    snapshot_id: int | None = None
+
+    def __str__(self) -> str:
+        version = "no snapshot yet" if self.snapshot_id is None else f"snapshot {self.snapshot_id}"
+        stages = [
+            ("in the snapshot", self.files, f"in {_count(self.manifests, 'manifest')}"),
+            (
+                "skipped by manifest summary",
+                self.skipped_by_manifest,
+                f"{_count(self.manifests_skipped, 'manifest')} not opened",
+            ),
+            ("skipped by partition", self.skipped_by_partition, ""),
+            ("skipped by column statistics", self.skipped_by_statistics, ""),
+        ]
+        width = len(f"{self.files:,}")
+        lines = [f"Scan of {self.table}, {version}", "Data files"]
+        lines += [f"  {n:>{width},}  {what}{note and f' ({note})'}" for what, n, note in stages]
+        if self.terms:
+            lines.append("Filter")
+        for term in self.terms:
+            lines += [f"  {term.text}", f"    {term._effect(self.files > 0)}"]
+        if self.terms_not_shown:
+            lines.append(f"  and {_count(self.terms_not_shown, 'more term')}")
+        deletes = f", with {_count(self.delete_files, 'delete file')}" if self.delete_files else ""
+        lines.append(
+            f"Reads {self.planned_files:,} of {_count(self.files, 'file')} "
+            f"({_count(self.planned_records, 'row')}, {size_text(self.planned_bytes)}){deletes}"
+        )
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: int) -> str:
+    """A number of bytes, for people to read."""
+    for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
+        if size >= 1000**power:
+            return f"{size / 1000**power:,.1f} {unit}"
+    return _count(size, "byte")

@@ -1,0 +1,90 @@
+"""The files that a scan will read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+import pyarrow as pa
+
+from floeberg import _native
+from floeberg.filters import Expression
+from floeberg.metadata.model import TableMetadata
+
+_TASKS_PER_CALL = 1024
+_CONTENTS = ("data", "position-deletes", "equality-deletes")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A data file or a delete file. The last four fields describe delete files."""
+
+    content: Literal["data", "position-deletes", "equality-deletes"]
+    file_path: str
+    file_format: str
+    spec_id: int
+    partition: Mapping[str, Any]
+    record_count: int
+    file_size_in_bytes: int
+    equality_ids: tuple[int, ...]
+    referenced_data_file: str | None
+    content_offset: int | None
+    content_size_in_bytes: int | None
+
+    def __hash__(self) -> int:
+        return hash((self.file_path, self.content_offset))
+
+
+@dataclass(frozen=True)
+class FileScanTask:
+    """A data file, the delete files that apply to it, and what of the filter its rows must pass."""
+
+    file: DataFile
+    delete_files: tuple[DataFile, ...]
+    residual: Expression
+
+
+class ScanPlan:
+    """A finished plan. It makes a Python object for a file only when one is asked for."""
+
+    def __init__(self, plan: _native.Plan, metadata: TableMetadata) -> None:
+        self._plan = plan
+        self._metadata = metadata
+
+    def __len__(self) -> int:
+        return len(self._plan)
+
+    def __iter__(self) -> Iterator[FileScanTask]:
+        for start in range(0, len(self), _TASKS_PER_CALL):
+            yield from self._tasks(start, start + _TASKS_PER_CALL)
+
+    @overload
+    def __getitem__(self, index: int) -> FileScanTask: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[FileScanTask]: ...
+    def __getitem__(self, index: int | slice) -> FileScanTask | list[FileScanTask]:
+        numbers = range(len(self))[index]
+        if isinstance(numbers, int):
+            return self._tasks(numbers, numbers + 1)[0]
+        return [self[number] for number in numbers]
+
+    def to_arrow(self) -> pa.Table:
+        """One row for each task: path, format, spec id, partition, records, size and deletes."""
+        return self._plan.to_arrow()
+
+    def _tasks(self, start: int, stop: int) -> list[FileScanTask]:
+        # The core gives each partition with the fields of all specs, in the order of their ids.
+        specs = self._metadata.partition_specs
+        ids = sorted({field.field_id for spec in specs for field in spec.fields})
+        places = {s.spec_id: {f.name: ids.index(f.field_id) for f in s.fields} for s in specs}
+        groups: list[tuple[str, list[DataFile]]] = []
+        for row in self._plan.tasks(start, stop).to_pylist():
+            if (residual := row.pop("residual")) is not None:
+                groups.append((residual, []))
+            values = [*row["partition"].values()]
+            row["partition"] = {name: values[at] for name, at in places[row["spec_id"]].items()}
+            row["content"], row["equality_ids"] = _CONTENTS[row["content"]], (*row["equality_ids"],)
+            groups[-1][1].append(DataFile(**row))
+        return [FileScanTask(data, (*rest,), Expression(text)) for text, (data, *rest) in groups]
+
+    def __repr__(self) -> str:
+        return f"ScanPlan({len(self):,} files)"

@@ -1,0 +1,69 @@
+"""Which snapshot a scan reads, and under which schema."""
+
+import datetime as dt
+from contextlib import suppress
+
+import pyarrow as pa
+
+from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+from floeberg.metadata.model import MAIN, Snapshot
+from floeberg.metadata.state import TableState
+
+Instant = dt.datetime | dt.date | str | int
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+_MILLISECOND = dt.timedelta(milliseconds=1)
+
+
+def choose(
+    state: TableState, snapshot_id: int | None, ref: str | None, as_of: Instant | None
+) -> tuple[Snapshot | None, int | None]:
+    """The snapshot, and the id of its schema; None stands for the current schema."""
+    metadata = state.metadata
+    given = {"snapshot_id": snapshot_id, "ref": ref, "as_of": as_of}
+    if len(named := [name for name, value in given.items() if value is not None]) > 1:
+        raise InvalidArgumentError(f"a scan takes {' or '.join(named)}, not both")
+    if ref is not None and (ref != MAIN or MAIN in metadata.refs):
+        if ref not in metadata.refs:
+            known = ", ".join(sorted(metadata.refs)) or "none"
+            raise NoSuchSnapshotError(f"{state.name} has no branch or tag {ref!r}; it has: {known}")
+        snapshot_id = metadata.refs[ref].snapshot_id
+        if metadata.refs[ref].type == "branch":
+            return metadata.require_snapshot(snapshot_id), None
+    if as_of is not None:
+        snapshot_id = _current_at(state, as_of)
+    if snapshot_id is None:
+        return metadata.current_snapshot(), None
+    snapshot = metadata.require_snapshot(snapshot_id)
+    is_kept = (
+        snapshot.schema_id is not None and metadata.schema_by_id(snapshot.schema_id) is not None
+    )
+    return snapshot, snapshot.schema_id if is_kept else None
+
+
+def _current_at(state: TableState, instant: Instant) -> int:
+    """Goes by the log, not by ancestry, so that a rolled-back snapshot is found in its time."""
+    limit, log = to_milliseconds(instant), state.metadata.snapshot_log
+    for entry in reversed(log):
+        if entry.timestamp_ms <= limit:
+            return entry.snapshot_id
+    since = f"; its history starts at {_EPOCH + log[0].timestamp_ms * _MILLISECOND}" if log else ""
+    raise NoSuchSnapshotError(f"{state.name} has no snapshot as of {instant}{since}")
+
+
+def to_milliseconds(instant: Instant) -> int:
+    """Milliseconds since 1970. No offset means UTC, and a date its midnight."""
+    if isinstance(instant, int) and not isinstance(instant, bool):
+        return instant
+    if isinstance(instant, str):
+        for zone in ("UTC", None):
+            with suppress(pa.ArrowInvalid):
+                parsed = pa.scalar(instant.strip()).cast(pa.timestamp("us", zone))
+                return int(parsed.value) // 1000
+    elif isinstance(instant, dt.datetime):
+        zoned = instant if instant.tzinfo else instant.replace(tzinfo=dt.timezone.utc)
+        return (zoned - _EPOCH) // _MILLISECOND
+    elif isinstance(instant, dt.date):
+        return (instant - _EPOCH.date()) // _MILLISECOND
+    raise InvalidArgumentError(
+        f"{instant!r} is not a time; give a datetime, or text such as '2024-03-05 10:30:00+09:00'"
+    )

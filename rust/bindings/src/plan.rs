@@ -1,0 +1,117 @@
+use arrow_pyarrow::{PyArrowType, Table};
+use floeberg_core::ops::matches;
+use floeberg_core::read::with_lineage;
+use floeberg_core::{Error, filter, plan};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::files::Files;
+use crate::matches::{Matches, Source};
+use crate::streams::Reader;
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Filter(pub filter::Filter);
+
+#[pymethods]
+impl Filter {
+    #[getter]
+    fn always_true(&self) -> bool {
+        self.0.is_true()
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Plan(pub plan::Plan);
+
+#[pymethods]
+impl Plan {
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    #[getter]
+    fn warnings(&self) -> Vec<String> {
+        self.0.warnings.clone()
+    }
+
+    fn report(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        call(py, || serde_json::to_vec(&self.0.report()).map_err(Error::library))
+    }
+
+    fn to_arrow(&self, py: Python<'_>) -> PyResult<PyArrowType<Table>> {
+        call(py, || {
+            self.0
+                .to_arrow()
+                .and_then(|(schema, batches)| Ok(PyArrowType(Table::try_new(batches, schema)?)))
+        })
+    }
+
+    fn tasks(
+        &self,
+        py: Python<'_>,
+        start: usize,
+        stop: usize,
+    ) -> PyResult<PyArrowType<arrow_array::RecordBatch>> {
+        call(py, || self.0.describe_tasks(start..stop).map(PyArrowType))
+    }
+
+    #[pyo3(signature = (columns=None, *, limit=None, lineage=false, case_sensitive=false))]
+    fn read(
+        &self,
+        py: Python<'_>,
+        columns: Option<Vec<String>>,
+        limit: Option<usize>,
+        lineage: bool,
+        case_sensitive: bool,
+    ) -> PyResult<Reader> {
+        call(py, || {
+            let fields = self
+                .0
+                .schema
+                .select(&columns.unwrap_or_else(|| vec!["*".into()]), case_sensitive)?;
+            self.0.read(with_lineage(fields, lineage), limit).map(Reader::from)
+        })
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        call(py, || self.0.count())
+    }
+
+    fn data_files(&self, py: Python<'_>) -> Files {
+        py.detach(|| Files(self.0.tasks().map(|task| task.file()).collect()))
+    }
+
+    fn delete_files(&self, py: Python<'_>) -> Files {
+        py.detach(|| {
+            Files(
+                self.0
+                    .used_deletes()
+                    .iter()
+                    .map(|place| self.0.deletes[*place as usize].file())
+                    .collect(),
+            )
+        })
+    }
+
+    #[pyo3(signature = (later, *, ignore_equality_deletes=false))]
+    fn changed_in(
+        &self,
+        py: Python<'_>,
+        later: &Self,
+        ignore_equality_deletes: bool,
+    ) -> Option<String> {
+        py.detach(|| self.0.changed_in(&later.0, ignore_equality_deletes))
+    }
+
+    fn match_rows(&self, py: Python<'_>) -> PyResult<Matches> {
+        call(py, || matches::Matches::of_filter(&self.0).map(Matches))
+    }
+
+    fn match_keys(&self, py: Python<'_>, source: &Source) -> PyResult<Matches> {
+        call(py, || matches::Matches::of_keys(&self.0, source.0.clone()).map(Matches))
+    }
+}

@@ -1,0 +1,40 @@
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use floeberg_core::ops::snapshot;
+use floeberg_core::runtime::lock;
+use floeberg_core::table::{Snapshot, from_json};
+use pyo3::prelude::*;
+
+use crate::call::{call, warn};
+use crate::table::TableFiles;
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct SnapshotWriter(pub Mutex<snapshot::SnapshotWriter>);
+
+#[pymethods]
+impl SnapshotWriter {
+    fn write(
+        &self,
+        py: Python<'_>,
+        table: &TableFiles,
+        parent: Option<&[u8]>,
+        sequence_number: i64,
+        first_row_id: Option<i64>,
+    ) -> PyResult<(String, BTreeMap<String, String>, i64)> {
+        let (produced, warning) = call(py, || {
+            let parent: Option<Snapshot> = parent.map(from_json).transpose()?;
+            lock(&self.0).write(&table.0, parent.as_ref(), sequence_number, first_row_id)
+        })?;
+        warning.iter().try_for_each(|warning| warn(py, warning))?;
+        Ok((produced.manifest_list, produced.summary, produced.assigned_rows))
+    }
+
+    fn committed(&self, py: Python<'_>) {
+        py.detach(|| lock(&self.0).clean_up(true));
+    }
+
+    fn abort(&self, py: Python<'_>) {
+        py.detach(|| lock(&self.0).clean_up(false));
+    }
+}

@@ -1,0 +1,93 @@
+use std::sync::{Arc, Mutex};
+
+use arrow_array::RecordBatch;
+use arrow_pyarrow::PyArrowType;
+use arrow_schema::{Schema, SchemaRef};
+use floeberg_core::runtime::lock;
+use floeberg_core::{Error, Result, read, write};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::files::Files;
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Reader {
+    schema: SchemaRef,
+    batches: Mutex<read::Reader>,
+}
+
+impl From<read::Reader> for Reader {
+    fn from(reader: read::Reader) -> Self {
+        Self { schema: reader.schema.clone(), batches: Mutex::new(reader) }
+    }
+}
+
+#[pymethods]
+impl Reader {
+    #[getter]
+    fn schema(&self) -> PyArrowType<Schema> {
+        PyArrowType(Arc::unwrap_or_clone(self.schema.clone()))
+    }
+
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<PyArrowType<RecordBatch>>> {
+        Ok(call(py, || lock(&self.batches).next().transpose())?.map(PyArrowType))
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Writer {
+    schema: SchemaRef,
+    /// `None` once it has finished, failed or been aborted.
+    writer: Mutex<Option<write::Writer>>,
+}
+
+impl From<write::Writer> for Writer {
+    fn from(writer: write::Writer) -> Self {
+        Self { schema: writer.schema().clone(), writer: Mutex::new(Some(writer)) }
+    }
+}
+
+impl Writer {
+    fn take(slot: &mut Option<write::Writer>) -> Result<write::Writer> {
+        slot.take().ok_or_else(|| Error::Invalid("the writer is closed".into()))
+    }
+
+    /// A failure drops the writer, and with it the files: it may have lost rows.
+    fn feed(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+        let mut slot = lock(&self.writer);
+        let mut writer = Self::take(&mut slot)?;
+        for batch in batches {
+            writer.write(&batch?)?;
+        }
+        *slot = Some(writer);
+        Ok(())
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[getter]
+    fn schema(&self) -> PyArrowType<Schema> {
+        PyArrowType(Arc::unwrap_or_clone(self.schema.clone()))
+    }
+
+    fn write(&self, py: Python<'_>, batch: PyArrowType<RecordBatch>) -> PyResult<()> {
+        call(py, || self.feed([Ok(batch.0)].into_iter()))
+    }
+
+    fn write_all(&self, py: Python<'_>, reader: &Reader) -> PyResult<()> {
+        call(py, || self.feed(&mut *lock(&reader.batches)))
+    }
+
+    fn finish(&self, py: Python<'_>) -> PyResult<Files> {
+        call(py, || Self::take(&mut lock(&self.writer))?.finish().map(Files))
+    }
+
+    fn abort(&self, py: Python<'_>) {
+        py.detach(|| drop(lock(&self.writer).take()));
+    }
+}

@@ -1,0 +1,118 @@
+use std::sync::{Arc, Mutex};
+
+use arrow_pyarrow::PyArrowType;
+use floeberg_core::filter::{self, Tree};
+use floeberg_core::ops::{join, matches, snapshot};
+use floeberg_core::plan::{self, Scope};
+use floeberg_core::table::{Snapshot, Table, from_json};
+use floeberg_core::{Error, write};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::files::Files;
+use crate::matches::Source;
+use crate::plan::{Filter, Plan};
+use crate::snapshot::SnapshotWriter;
+use crate::storage::Storage;
+use crate::streams::Writer;
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct TableFiles(pub Arc<Table>);
+
+#[pymethods]
+impl TableFiles {
+    #[new]
+    fn new(py: Python<'_>, storage: &Storage, metadata: &[u8]) -> PyResult<Self> {
+        call(py, || Ok(Self(Arc::new(Table::new(storage.0.clone(), metadata)?))))
+    }
+
+    #[pyo3(signature = (text, schema_id=None, *, case_sensitive=false))]
+    fn filter(
+        &self,
+        py: Python<'_>,
+        text: &str,
+        schema_id: Option<i32>,
+        case_sensitive: bool,
+    ) -> PyResult<Filter> {
+        call(py, || {
+            filter::Filter::parse(text, &*self.0.schema(schema_id)?, case_sensitive).map(Filter)
+        })
+    }
+
+    fn partitions_filter(&self, py: Python<'_>, files: &Files) -> PyResult<Filter> {
+        call(py, || matches::partitions_filter(&self.0, &files.0).map(Filter))
+    }
+
+    fn source(
+        &self,
+        py: Python<'_>,
+        rows: PyArrowType<arrow_pyarrow::Table>,
+        keys: Vec<String>,
+    ) -> PyResult<Source> {
+        let (batches, schema) = rows.0.into_inner();
+        call(py, || {
+            let rows = arrow_select::concat::concat_batches(&schema, &batches)?;
+            Ok(Source(Arc::new(join::Source::new(&self.0, &rows, &keys)?)))
+        })
+    }
+
+    #[pyo3(signature = (snapshot, row_filter=None, schema_id=None, *, added=None))]
+    fn plan(
+        &self,
+        py: Python<'_>,
+        snapshot: Option<&[u8]>,
+        row_filter: Option<&Filter>,
+        schema_id: Option<i32>,
+        added: Option<&str>,
+    ) -> PyResult<Plan> {
+        call(py, || {
+            let scope = match added {
+                None => Scope::All,
+                Some("data") => Scope::AddedData,
+                Some("deletes") => Scope::AddedDeletes,
+                Some(other) => return Err(Error::Invalid(format!("added cannot be {other:?}"))),
+            };
+            let snapshot: Option<Snapshot> = snapshot.map(from_json).transpose()?;
+            let (all, schema) = (Tree::Const(true), self.0.schema(schema_id)?);
+            plan::Plan::new(
+                self.0.clone(),
+                snapshot.as_ref(),
+                schema,
+                row_filter.map_or(&all, |f| &f.0),
+                scope,
+            )
+            .map(Plan)
+        })
+    }
+
+    #[pyo3(signature = (*, lineage=false, within=None))]
+    fn writer(&self, py: Python<'_>, lineage: bool, within: Option<&Filter>) -> PyResult<Writer> {
+        call(py, || {
+            write::Writer::new(self.0.clone(), lineage, within.map(|f| f.0.clone()))
+                .map(Writer::from)
+        })
+    }
+
+    fn changes_of(&self, py: Python<'_>, snapshot: &[u8]) -> PyResult<(Files, Files)> {
+        let (added, removed) = call(py, || snapshot::changes_of(&self.0, &from_json(snapshot)?))?;
+        Ok((Files(added), Files(removed)))
+    }
+
+    #[pyo3(signature = (snapshot_id, added, removed, *, data_sequence_number=None))]
+    fn snapshot_writer(
+        &self,
+        snapshot_id: i64,
+        added: &Files,
+        removed: &Files,
+        data_sequence_number: Option<i64>,
+    ) -> SnapshotWriter {
+        let (added, removed) = (added.0.clone(), removed.0.clone());
+        SnapshotWriter(Mutex::new(snapshot::SnapshotWriter::new(
+            &self.0,
+            snapshot_id,
+            added,
+            removed,
+            data_sequence_number,
+        )))
+    }
+}

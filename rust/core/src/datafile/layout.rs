@@ -1,0 +1,126 @@
+//! The columns that a file stores, each with the field id that it stands for.
+
+use std::ops::Range;
+
+use arrow_schema::{DataType, Field, Fields};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use serde::Deserialize;
+
+use crate::Result;
+use crate::table::{Table, bad_property};
+
+/// Gives ids, by name, to the columns of files that were written without them.
+#[derive(Clone, Debug, Deserialize)]
+pub struct NameMapping(Vec<MappedField>);
+
+#[derive(Clone, Debug, Deserialize)]
+struct MappedField {
+    #[serde(rename = "field-id")]
+    id: Option<i32>,
+    #[serde(default)]
+    names: Vec<String>,
+    fields: Option<NameMapping>,
+}
+
+impl NameMapping {
+    pub fn of(table: &Table) -> Result<Option<Self>> {
+        const KEY: &str = "schema.name-mapping.default";
+        let parse = |json: &String| serde_json::from_str(json).map_err(|_| bad_property(KEY, json));
+        table.properties.get(KEY).map(parse).transpose()
+    }
+
+    pub fn flat(fields: &[crate::types::Field]) -> Self {
+        let mapped = |f: &crate::types::Field| MappedField {
+            id: Some(f.id),
+            names: vec![f.name.clone()],
+            fields: None,
+        };
+        Self(fields.iter().map(mapped).collect())
+    }
+
+    fn find(&self, id: Option<i32>, name: &str) -> Option<&MappedField> {
+        match id {
+            Some(_) => self.0.iter().find(|field| field.id == id),
+            None => self.0.iter().find(|field| field.names.iter().any(|known| known == name)),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub id: Option<i32>,
+    /// Whether the id was worked out, not stored.
+    pub inferred: bool,
+    pub name: String,
+    pub data_type: DataType,
+    /// A struct's fields, a list's element, or a map's key and value.
+    pub children: Vec<Node>,
+    /// Its Parquet columns.
+    pub leaves: Range<usize>,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    pub(super) columns: Vec<Node>,
+    /// The file has no ids and the table no mapping: columns go by position, fields by name.
+    pub(super) positional: bool,
+}
+
+impl Layout {
+    pub fn new(fields: &Fields, mapping: Option<&NameMapping>) -> Self {
+        let mut leaves = 0;
+        let mut columns: Vec<Node> =
+            fields.iter().map(|f| node(f, f.name(), mapping, &mut leaves)).collect();
+        let positional = mapping.is_none() && columns.iter().all(|column| column.id.is_none());
+        if positional {
+            columns.iter_mut().zip(1..).for_each(|(column, id)| column.id = Some(id));
+        }
+        Self { columns, positional }
+    }
+
+    /// The Parquet column of a primitive field.
+    pub fn leaf(&self, id: i32) -> Option<usize> {
+        fn search(nodes: &[Node], id: i32) -> Option<usize> {
+            nodes.iter().find_map(|node| match node.children.is_empty() {
+                true => {
+                    (node.id == Some(id) && node.leaves.len() == 1).then_some(node.leaves.start)
+                }
+                false => search(&node.children, id),
+            })
+        }
+        search(&self.columns, id)
+    }
+}
+
+fn node(field: &Field, name: &str, mapping: Option<&NameMapping>, leaves: &mut usize) -> Node {
+    let stored = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
+    let stored = stored.filter(|id| *id >= 0);
+    let mapped = mapping.and_then(|mapping| mapping.find(stored, name));
+    let (inner, first) = (mapped.and_then(|mapped| mapped.fields.as_ref()), *leaves);
+    let children = match field.data_type() {
+        DataType::Struct(fields) => {
+            fields.iter().map(|f| node(f, f.name(), inner, leaves)).collect()
+        }
+        DataType::List(element) => vec![node(element, "element", inner, leaves)],
+        DataType::Map(entries, _) => match entries.data_type() {
+            DataType::Struct(pair) => pair
+                .iter()
+                .zip(["key", "value"])
+                .map(|(f, name)| node(f, name, inner, leaves))
+                .collect(),
+            _ => Vec::new(),
+        },
+        _ => {
+            *leaves += 1;
+            Vec::new()
+        }
+    };
+    Node {
+        id: stored.or(mapped.and_then(|mapped| mapped.id)),
+        inferred: stored.is_none(),
+        name: field.name().clone(),
+        data_type: field.data_type().clone(),
+        children,
+        leaves: first..*leaves,
+    }
+}

@@ -1,0 +1,145 @@
+//! A data file's statistics for its manifest entry, taken from its Parquet footer.
+
+use std::str::FromStr;
+
+use parquet::file::metadata::ParquetMetaData;
+
+use super::Layout;
+use super::statistics::Chunk;
+use crate::Result;
+use crate::manifest::{Details, Metrics};
+use crate::table::Table;
+use crate::transform::prefix;
+use crate::types::{Datum, Field, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mode {
+    None,
+    Counts,
+    /// Bounds of at most this many characters or bytes.
+    Bounds(usize),
+}
+
+impl FromStr for Mode {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let width = || text.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok();
+        match text {
+            "none" => Ok(Self::None),
+            "counts" => Ok(Self::Counts),
+            "full" => Ok(Self::Bounds(usize::MAX)),
+            _ => width().filter(|width| *width > 0).map(Self::Bounds).ok_or(()),
+        }
+    }
+}
+
+/// Which statistics to record for each column that is not inside a list or a map.
+pub struct MetricsPlan(Vec<(i32, Type, Mode)>);
+
+impl MetricsPlan {
+    /// As the table's `write.metadata.metrics` properties say.
+    pub fn of(table: &Table) -> Result<Self> {
+        const DEFAULT: &str = "write.metadata.metrics.default";
+        let default = table.property(DEFAULT, Mode::Bounds(16))?;
+        let inferred = match table.properties.contains_key(DEFAULT) {
+            true => usize::MAX,
+            false => table.property("write.metadata.metrics.max-inferred-column-defaults", 100)?,
+        };
+        let sorted =
+            |id| table.sort_order.iter().flat_map(|o| &o.fields).any(|f| f.source_id == Some(id));
+        let mut columns = Vec::new();
+        for (index, (name, field)) in primitives(&table.schema.fields, "").into_iter().enumerate() {
+            let mode = match if index < inferred { default } else { Mode::None } {
+                Mode::None | Mode::Counts if sorted(field.id) => Mode::Bounds(16),
+                mode => mode,
+            };
+            let mode = table.property(&format!("write.metadata.metrics.column.{name}"), mode)?;
+            columns.push((field.id, field.ty.clone(), mode));
+        }
+        Ok(Self(columns))
+    }
+
+    /// Whole bounds for every column.
+    pub fn full(fields: &[Field]) -> Self {
+        let column =
+            |(_, field): (String, &Field)| (field.id, field.ty.clone(), Mode::Bounds(usize::MAX));
+        Self(primitives(fields, "").into_iter().map(column).collect())
+    }
+
+    /// The statistics and split offsets of a file.
+    pub fn details(&self, footer: &ParquetMetaData, layout: &Layout) -> Details {
+        let mut metrics = Metrics::default();
+        for (id, ty, mode) in self.0.iter().filter(|(.., mode)| *mode != Mode::None) {
+            if let Some(leaf) = layout.leaf(*id) {
+                record(&mut metrics, footer, leaf, (*id, ty, *mode));
+            }
+        }
+        let firsts = footer.row_groups().iter().filter_map(|group| group.columns().first());
+        let split_offsets = firsts.map(|chunk| chunk.byte_range().0 as i64).collect();
+        Details { metrics, split_offsets, ..Details::default() }
+    }
+}
+
+fn primitives<'a>(fields: &'a [Field], parent: &str) -> Vec<(String, &'a Field)> {
+    let under = |field: &'a Field| match &field.ty {
+        Type::Struct(children) => primitives(children, &format!("{parent}{}.", field.name)),
+        Type::List(_) | Type::Map(_) => Vec::new(),
+        _ => vec![(format!("{parent}{}", field.name), field)],
+    };
+    fields.iter().flat_map(under).collect()
+}
+
+fn record(
+    metrics: &mut Metrics,
+    footer: &ParquetMetaData,
+    leaf: usize,
+    (id, ty, mode): (i32, &Type, Mode),
+) {
+    let chunks: Vec<Chunk> =
+        (0..footer.num_row_groups()).map(|g| Chunk::new(footer, g, leaf, ty)).collect();
+    let size = footer.row_groups().iter().map(|group| group.column(leaf).compressed_size()).sum();
+    metrics.column_sizes.push((id, size));
+    metrics.value_counts.push((id, chunks.iter().map(|chunk| chunk.values).sum()));
+    let total = |count: fn(&Chunk) -> Option<i64>| {
+        Some((id, chunks.iter().map(count).sum::<Option<i64>>()?))
+    };
+    metrics.null_counts.extend(total(|chunk| chunk.nulls));
+    metrics.nan_counts.extend(total(|chunk| chunk.nans).filter(|_| ty.is_float()));
+    let Mode::Bounds(width) = mode else { return };
+    // One row group that holds values but has no bounds leaves the whole file without.
+    let holders = chunks.iter().filter(|c| c.nulls.unwrap_or(0) + c.nans.unwrap_or(0) != c.values);
+    let bounds =
+        holders.map(|c| c.bounds.0.zip(c.bounds.1).filter(|(lower, upper)| lower <= upper));
+    let Some(bounds) = bounds.collect::<Option<Vec<_>>>() else { return };
+    let lower = bounds.iter().map(|(lower, _)| *lower).min_by(Datum::total_cmp);
+    let upper = bounds.iter().map(|(_, upper)| *upper).max_by(Datum::total_cmp);
+    let stored =
+        |value: Option<Datum>, upper| Some((id, shortened(value?.to_bound(ty), ty, width, upper)?));
+    metrics.lower_bounds.extend(stored(lower, false));
+    metrics.upper_bounds.extend(stored(upper, true));
+}
+
+/// A bound of at most `width` characters or bytes. `None` if there is none.
+fn shortened(bound: Vec<u8>, ty: &Type, width: usize, upper: bool) -> Option<Vec<u8>> {
+    if !matches!(ty, Type::String | Type::Binary) {
+        return Some(bound);
+    }
+    let mut head = prefix(&bound, width, ty).to_vec();
+    let must_grow = upper && head.len() < bound.len();
+    if *ty == Type::String {
+        let mut text = String::from_utf8(head).ok()?;
+        if must_grow {
+            // A range of `char` leaves out the surrogates.
+            let next =
+                std::iter::from_fn(|| text.pop()).find_map(|last| (last..=char::MAX).nth(1))?;
+            text.push(next);
+        }
+        return Some(text.into_bytes());
+    }
+    if must_grow {
+        head.truncate(head.iter().rposition(|byte| *byte < u8::MAX)? + 1);
+        *head.last_mut()? += 1;
+    }
+    Some(head)
+}

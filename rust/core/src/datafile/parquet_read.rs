@@ -1,0 +1,275 @@
+//! Reads a Parquet file's footer, then whole column chunks of the row groups that are wanted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use bytes::{Buf, Bytes};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::statistics::{Chunk, has_known_order, page_facts};
+use super::{Layout, NameMapping, Pruned};
+use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
+use crate::storage::File;
+use crate::types::{Column, RESERVED_IDS};
+use crate::{Error, Result};
+
+const FOOTER_GUESS: u64 = 64 << 10;
+const BATCH_ROWS: u64 = 65_536;
+const BATCH_BYTES: u64 = 8 << 20;
+
+/// The parts of a file that are in memory, by offset.
+#[derive(Clone, Default)]
+pub struct Fetched(Vec<(u64, Bytes)>);
+
+impl Fetched {
+    /// From `start` to the end of the part that holds it and `length` bytes after it.
+    fn from(&self, start: u64, length: u64) -> Option<Bytes> {
+        self.0.iter().find_map(|(offset, part)| {
+            let skip = start.checked_sub(*offset)?;
+            (skip.checked_add(length)? <= part.len() as u64).then(|| part.slice(skip as usize..))
+        })
+    }
+
+    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
+        let length = range.end.checked_sub(range.start)?;
+        Some(self.from(range.start, length)?.slice(..length as usize))
+    }
+}
+
+fn outside() -> ParquetError {
+    ParquetError::EOF("a page lies outside its column chunk".into())
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.0.iter().map(|(offset, part)| offset + part.len() as u64).max().unwrap_or(0)
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        self.from(start, 1).map(Buf::reader).ok_or_else(outside)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        self.get(&(start..start.saturating_add(length as u64))).ok_or_else(outside)
+    }
+}
+
+pub struct ParquetFile {
+    file: File,
+    pub size: u64,
+    pub(super) tail: Fetched,
+    metadata: ArrowReaderMetadata,
+    pub layout: Layout,
+}
+
+impl ParquetFile {
+    /// Reads the footer, and the whole file if `size_hint` says that it is small.
+    pub fn open(file: File, size_hint: u64, mapping: Option<&NameMapping>) -> Result<Self> {
+        let small = if file.is_remote() { 2 << 20 } else { 512 << 10 };
+        let length = if size_hint <= small { size_hint.max(FOOTER_GUESS) } else { FOOTER_GUESS };
+        let (tail, size) = file.read_tail(length, size_hint)?;
+        let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
+        let end = end.ok_or_else(|| Error::corrupt("it does not end as a Parquet file does"))?;
+        if end.is_encrypted_footer() {
+            return Err(Error::Unsupported("encrypted Parquet files are not supported".into()));
+        }
+        let start = (size - 8).checked_sub(end.metadata_length() as u64);
+        let range =
+            start.ok_or_else(|| Error::corrupt("its footer is longer than the file"))?..size - 8;
+        let tail = Fetched(vec![(size - tail.len() as u64, tail)]);
+        let footer = match tail.get(&range) {
+            Some(footer) => footer,
+            None => file.read_ranges(&[range])?.remove(0),
+        };
+        let footer = ParquetMetaDataReader::decode_metadata(&footer)?;
+        if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
+            return Err(Error::corrupt("a row group claims an impossible number of rows"));
+        }
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let metadata = ArrowReaderMetadata::try_new(Arc::new(footer), options)?;
+        let layout = Layout::new(metadata.schema().fields(), mapping);
+        Ok(Self { file, size, tail, metadata, layout })
+    }
+
+    /// Reads INT96 columns, but for those in `nanos`, as microseconds: as nanoseconds they
+    /// overflow outside the years 1677 to 2262.
+    pub(super) fn widen_int96(&mut self, nanos: impl FnOnce(&Layout) -> Vec<usize>) -> Result<()> {
+        let columns = self.metadata.parquet_schema().columns();
+        let mut coarse: Vec<bool> =
+            columns.iter().map(|c| c.physical_type() == Physical::INT96).collect();
+        if coarse.contains(&true) {
+            nanos(&self.layout).into_iter().for_each(|leaf| coarse[leaf] = false);
+            let mut coarse = coarse.into_iter();
+            let fields =
+                self.metadata.schema().fields().iter().map(|field| in_micros(field, &mut coarse));
+            let options = ArrowReaderOptions::new()
+                .with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+            self.metadata =
+                ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
+        }
+        Ok(())
+    }
+
+    pub fn footer(&self) -> &ParquetMetaData {
+        self.metadata.metadata()
+    }
+
+    /// The file's columns in their Arrow form.
+    pub fn schema(&self) -> &Arc<Schema> {
+        self.metadata.schema()
+    }
+
+    fn fetch(&self, fetched: &mut Fetched, mut ranges: Vec<Range<u64>>) -> Result<()> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
+            return Err(Error::corrupt("its footer points past the end of the file"));
+        }
+        ranges.retain(|range| fetched.get(range).is_none());
+        if !ranges.is_empty() {
+            fetched.0.extend(
+                ranges.iter().map(|range| range.start).zip(self.file.read_ranges(&ranges)?),
+            );
+        }
+        Ok(())
+    }
+
+    /// The Parquet column whose statistics describe this column's rows. Lineage columns have
+    /// none: their stored nulls stand for inherited values.
+    fn leaf_of(&self, column: &Column) -> Option<usize> {
+        let leaf = self.layout.leaf(column.id).filter(|_| column.id < RESERVED_IDS)?;
+        (self.metadata.parquet_schema().column(leaf).max_rep_level() == 0).then_some(leaf)
+    }
+
+    pub(super) fn prune(
+        &self,
+        group: usize,
+        filter: &Filter,
+        fetched: &mut Fetched,
+    ) -> Result<Pruned> {
+        let residual = filter.replace(&mut |leaf| {
+            let ty = &leaf.column.ty;
+            let chunk = self
+                .leaf_of(&leaf.column)
+                .map(|stored| Chunk::new(self.footer(), group, stored, ty));
+            let stats =
+                Stats::of(ty.kind(), [chunk.map_or(Facts::UNKNOWN, |chunk| chunk.facts(ty))]);
+            Tree::decided(stats.judge(leaf, 0..1)[0], || leaf.clone())
+        });
+        let rows = self.prune_pages(group, &residual, fetched)?;
+        Ok(Pruned { residual, rows })
+    }
+
+    /// The rows that pages' statistics leave, if they rule any out.
+    fn prune_pages(
+        &self,
+        group: usize,
+        filter: &Filter,
+        fetched: &mut Fetched,
+    ) -> Result<Option<BooleanBuffer>> {
+        let group = self.footer().row_group(group);
+        let indexed = |column: Arc<Column>| {
+            let leaf =
+                self.leaf_of(&column).filter(|leaf| has_known_order(self.footer(), *leaf))?;
+            let chunk = group.column(leaf);
+            Some((column, chunk, [chunk.column_index_range()?, chunk.offset_index_range()?]))
+        };
+        let columns: Vec<_> = filter.columns().into_iter().filter_map(indexed).collect();
+        self.fetch(fetched, columns.iter().flat_map(|(.., ranges)| ranges.clone()).collect())?;
+        let (rows, mut pages) = (group.num_rows(), Vec::new());
+        for (column, chunk, ranges) in columns {
+            let [index, offsets] = ranges.map(|range| fetched.get(&range).unwrap_or_default());
+            let index = decode_column_index(&index, chunk.column_type())?;
+            let offsets = decode_offset_index(&offsets)?;
+            let starts: Vec<i64> =
+                offsets.page_locations().iter().map(|page| page.first_row_index).collect();
+            let sound =
+                starts.first() == Some(&0) && starts.is_sorted() && starts.last() < Some(&rows);
+            if sound && starts.len() > 1 && starts.len() as u64 == index.num_pages() {
+                let facts = (0..starts.len())
+                    .map(|page| page_facts(&index, page, chunk.column_descr(), &column.ty));
+                pages.push((column.id, Stats::of(column.ty.kind(), facts), starts));
+            }
+        }
+        // Columns break their pages at different rows, so judge the stretches between all breaks.
+        let mut breaks: Vec<i64> = pages.iter().flat_map(|(.., starts)| starts).copied().collect();
+        breaks.sort_unstable();
+        breaks.dedup();
+        let verdicts = filter.judge(breaks.len(), &mut |leaf| {
+            let Some((_, stats, starts)) = pages.iter().find(|(id, ..)| *id == leaf.column.id)
+            else {
+                return Ok(vec![Verdict::Maybe; breaks.len()]);
+            };
+            let by_page = stats.judge(leaf, stats.all());
+            Ok(breaks
+                .iter()
+                .map(|row| by_page[starts.partition_point(|start| start <= row) - 1])
+                .collect())
+        })?;
+        if !verdicts.contains(&Verdict::Never) {
+            return Ok(None);
+        }
+        let mut kept = BooleanBufferBuilder::new(rows as usize);
+        for (end, verdict) in breaks[1..].iter().chain([&rows]).zip(verdicts) {
+            kept.append_n(*end as usize - kept.len(), verdict != Verdict::Never);
+        }
+        Ok(Some(kept.finish()))
+    }
+
+    pub(super) fn read(
+        &self,
+        group: usize,
+        leaves: &[usize],
+        rows: Option<&BooleanBuffer>,
+        fetched: &mut Fetched,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+        let metadata = self.footer().row_group(group);
+        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
+        let chunks =
+            || metadata.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
+        let ranges = chunks()
+            .map(|(_, chunk)| chunk.byte_range())
+            .map(|(at, size)| at..at.saturating_add(size));
+        self.fetch(fetched, ranges.collect())?;
+        let bytes = chunks()
+            .map(|(_, chunk)| chunk.uncompressed_size().max(0) as u64)
+            .fold(0, u64::saturating_add);
+        let row_bytes = bytes.div_ceil(metadata.num_rows().max(1) as u64).max(1);
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            fetched.clone(),
+            self.metadata.clone(),
+        )
+        .with_row_groups(vec![group])
+        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize)
+        .with_projection(mask);
+        if let Some(rows) = rows {
+            builder = builder.with_row_selection(RowSelection::from_boolean_buffer(rows.clone()));
+        }
+        Ok(builder.build()?.map(|batch| Ok(batch?)))
+    }
+}
+
+fn in_micros(field: &FieldRef, coarse: &mut impl Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|f| in_micros(f, coarse)).collect())
+        }
+        DataType::List(element) => DataType::List(in_micros(element, coarse)),
+        DataType::Map(entries, sorted) => DataType::Map(in_micros(entries, coarse), *sorted),
+        _ if coarse.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

@@ -1,0 +1,193 @@
+//! Reads a table's fields out of a file's columns, by id at every depth.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StructArray};
+use arrow_schema::{DataType, FieldRef, Fields};
+
+use super::Layout;
+use super::convert::{convert, is_readable, variant};
+use super::layout::Node;
+use crate::types::{Field, Type, Value, arrow};
+use crate::{Error, Result};
+
+/// The values of a file's identity partition fields, by source id and partition type.
+pub type Constants<'a> = &'a [(i32, &'a Type, Option<&'a Value>)];
+
+pub struct Projection {
+    shapes: Vec<Shape>,
+    /// The Parquet columns to decode.
+    pub(super) leaves: Vec<usize>,
+}
+
+enum Shape {
+    /// One element, repeated for every row.
+    Constant(ArrayRef),
+    Stored(String, Form),
+}
+
+enum Form {
+    Primitive(Type, DataType),
+    Variant,
+    Struct(Fields, Vec<Shape>),
+    List(FieldRef, Box<Form>),
+    Map(Fields, Vec<Form>),
+}
+
+struct Planner<'a> {
+    constants: Constants<'a>,
+    positional: bool,
+    leaves: Vec<usize>,
+}
+
+impl Projection {
+    pub fn new(layout: &Layout, fields: &[Field], constants: Constants) -> Result<Self> {
+        let mut planner = Planner { constants, positional: layout.positional, leaves: Vec::new() };
+        let shapes = planner.shapes(&layout.columns, fields)?;
+        Ok(Self { shapes, leaves: planner.leaves })
+    }
+
+    /// One array for each field, from a batch that has at least the needed columns.
+    pub(super) fn apply(&self, stored: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        build(&self.shapes, stored.num_rows(), |name| stored.column_by_name(name))
+    }
+}
+
+impl Planner<'_> {
+    fn shapes(&mut self, nodes: &[Node], fields: &[Field]) -> Result<Vec<Shape>> {
+        fields.iter().map(|field| self.shape(nodes, field)).collect()
+    }
+
+    /// The spec's order: the file's own id, the partition, the name mapping, the default.
+    fn shape(&mut self, nodes: &[Node], field: &Field) -> Result<Shape> {
+        let matches = |node: &&Node| match node.id {
+            Some(id) => id == field.id,
+            None => self.positional && node.name == field.name,
+        };
+        let node = nodes.iter().filter(matches).min_by_key(|node| node.inferred);
+        let node =
+            node.filter(|node| field.ty != Type::Unknown && node.data_type != DataType::Null);
+        let constant = self.constants.iter().find(|(source, ..)| *source == field.id);
+        let one = match (node, constant) {
+            (Some(node), constant) if !node.inferred || constant.is_none() => {
+                return Ok(Shape::Stored(node.name.clone(), self.form(node, field)?));
+            }
+            (_, Some((_, ty, value))) => {
+                let one = arrow::array(ty, [value.map(Value::datum)].into_iter())?;
+                convert(&one, &field.ty, &arrow::data_type(&field.ty))?
+            }
+            _ => arrow::default_array(field, field.initial_default.as_ref(), |f| {
+                f.initial_default.as_ref()
+            })?,
+        };
+        if field.required && one.null_count() > 0 {
+            let name = &field.name;
+            return Err(Error::Schema(format!(
+                "the required column {name:?} is missing and has no default"
+            )));
+        }
+        Ok(Shape::Constant(one))
+    }
+
+    fn form(&mut self, node: &Node, field: &Field) -> Result<Form> {
+        let mut map = |nodes: &[Node], pair: &[Field; 2]| {
+            let forms = nodes.iter().zip(pair).map(|(node, field)| self.form(node, field));
+            Ok(Form::Map(arrow::fields(pair), forms.collect::<Result<_>>()?))
+        };
+        match (&field.ty, &node.data_type, &node.children[..]) {
+            (Type::Map(pair), DataType::Map(..), nodes @ [_, _]) => map(nodes, pair),
+            // Avro stores a map whose keys are not strings as a list of pairs.
+            (Type::Map(pair), DataType::List(_), [entry]) if entry.children.len() == 2 => {
+                map(&entry.children, pair)
+            }
+            (Type::List(element), DataType::List(_), [stored]) => {
+                Ok(Form::List(arrow::field(element), Box::new(self.form(stored, element)?)))
+            }
+            (Type::Struct(fields), DataType::Struct(_), nodes) => {
+                let before = self.leaves.len();
+                let shapes = self.shapes(nodes, fields)?;
+                if self.leaves.len() == before {
+                    // Some column must be read to learn where the struct is null.
+                    self.leaves.extend(smallest_part(node).leaves.clone());
+                }
+                Ok(Form::Struct(arrow::fields(fields), shapes))
+            }
+            (Type::Variant, DataType::Struct(_), _) => {
+                self.leaves.extend(node.leaves.clone());
+                Ok(Form::Variant)
+            }
+            (ty, stored, _) if is_readable(stored, ty) => {
+                self.leaves.extend(node.leaves.clone());
+                Ok(Form::Primitive(ty.clone(), arrow::data_type(ty)))
+            }
+            (ty, stored, _) => Err(Error::Schema(format!(
+                "the column {:?} is stored as {stored}, which cannot be read as {ty}",
+                field.name
+            ))),
+        }
+    }
+}
+
+fn smallest_part(node: &Node) -> &Node {
+    let parts = node.children.iter().filter(|_| matches!(node.data_type, DataType::Struct(_)));
+    parts.map(smallest_part).min_by_key(|part| part.leaves.len()).unwrap_or(node)
+}
+
+fn build<'a>(
+    shapes: &[Shape],
+    rows: usize,
+    stored: impl Fn(&str) -> Option<&'a ArrayRef>,
+) -> Result<Vec<ArrayRef>> {
+    let one = |shape: &Shape| match shape {
+        Shape::Constant(one) => arrow::repeated(one, rows),
+        Shape::Stored(name, form) => form.apply(
+            stored(name).ok_or_else(|| Error::corrupt(format!("it lacks the column {name:?}")))?,
+        ),
+    };
+    shapes.iter().map(one).collect()
+}
+
+impl Form {
+    fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        let nulls = array.nulls().cloned();
+        Ok(match self {
+            Self::Primitive(ty, target) => convert(array, ty, target)?,
+            Self::Variant => variant(array.as_struct())?,
+            Self::Struct(fields, shapes) => {
+                let columns =
+                    build(shapes, array.len(), |name| array.as_struct().column_by_name(name))?;
+                Arc::new(StructArray::try_new_with_length(
+                    fields.clone(),
+                    columns,
+                    nulls,
+                    array.len(),
+                )?)
+            }
+            Self::List(element, form) => {
+                let list = array.as_list::<i32>();
+                let values = form.apply(list.values())?;
+                Arc::new(ListArray::try_new(
+                    element.clone(),
+                    list.offsets().clone(),
+                    values,
+                    nulls,
+                )?)
+            }
+            Self::Map(pair, forms) => {
+                let (offsets, entries) = match array.as_list_opt::<i32>() {
+                    Some(list) => (list.offsets(), list.values().as_struct()),
+                    None => (array.as_map().offsets(), array.as_map().entries()),
+                };
+                let columns =
+                    forms.iter().zip(entries.columns()).map(|(form, part)| form.apply(part));
+                arrow::map_array(
+                    pair.clone(),
+                    offsets.clone(),
+                    columns.collect::<Result<_>>()?,
+                    nulls,
+                )?
+            }
+        })
+    }
+}

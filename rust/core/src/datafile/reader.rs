@@ -1,0 +1,199 @@
+//! A data or delete file of either format, as groups of rows that can be read apart.
+
+use std::ops::Range;
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::Schema;
+use arrow_select::filter::filter_record_batch;
+
+use super::parquet_read::Fetched;
+use super::{Layout, NameMapping, ParquetFile, Projection};
+use crate::avro::arrow::Records;
+use crate::avro::{Block, Container};
+use crate::filter::Filter;
+use crate::manifest::{DataFile, Format};
+use crate::table::Table;
+use crate::types::{Field, Type, arrow};
+use crate::{Error, Result, runtime};
+
+const AVRO_GROUP_BYTES: usize = 1 << 20;
+const CONSTANT_BATCH_ROWS: usize = 65_536;
+
+pub struct DataReader {
+    source: Source,
+    /// The position of each group's first row, and then the number of rows.
+    starts: Vec<u64>,
+}
+
+enum Source {
+    Parquet(ParquetFile),
+    Avro(Records, Layout, Vec<Vec<Block>>),
+}
+
+/// What statistics leave of a filter for one group.
+pub struct Pruned {
+    pub residual: Filter,
+    /// The rows that may match; `None` for all.
+    pub rows: Option<BooleanBuffer>,
+}
+
+impl DataReader {
+    pub fn open(table: &Table, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
+        if file.details.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
+            return Err(Error::Unsupported("encrypted files are not supported".into()));
+        }
+        let stored = table.storage.file(&file.path)?;
+        let (source, sizes): (_, Vec<u64>) = match file.format {
+            Format::Parquet => {
+                let mut parquet = ParquetFile::open(stored, file.size as u64, mapping)?;
+                parquet.widen_int96(|layout| nanosecond_leaves(&table.schema.fields, layout))?;
+                let sizes =
+                    parquet.footer().row_groups().iter().map(|g| g.num_rows() as u64).collect();
+                (Source::Parquet(parquet), sizes)
+            }
+            Format::Avro => {
+                let records = Records::new(Container::parse(stored.read()?)?)?;
+                let runs: Vec<_> =
+                    records.container.runs(AVRO_GROUP_BYTES).into_iter().map(Vec::from).collect();
+                let rows = |run: &Vec<Block>| run.iter().map(|block| block.records as u64).sum();
+                let sizes: Vec<u64> = runs.iter().map(rows).collect();
+                // Cut between two blocks, it would still be valid Avro.
+                let (found, listed) = (sizes.iter().sum::<u64>(), file.record_count);
+                if u64::try_from(listed).is_ok_and(|listed| found != listed)
+                    || sizes.iter().any(|n| *n >> 32 > 0)
+                {
+                    return Err(Error::corrupt(format!(
+                        "it holds {found} rows, but its manifest counts {listed}"
+                    )));
+                }
+                let layout = Layout::new(records.schema.fields(), mapping);
+                (Source::Avro(records, layout, runs), sizes)
+            }
+            other => {
+                let name = other.name();
+                return Err(Error::Unsupported(format!(
+                    "{name} files are not supported, only Parquet and Avro"
+                )));
+            }
+        };
+        let mut starts = vec![0];
+        sizes.iter().for_each(|size| starts.push(starts[starts.len() - 1] + size));
+        Ok(Self { source, starts })
+    }
+
+    pub fn layout(&self) -> &Layout {
+        match &self.source {
+            Source::Parquet(file) => &file.layout,
+            Source::Avro(_, layout, _) => layout,
+        }
+    }
+
+    pub fn groups(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn group(&self, index: usize) -> Group<'_> {
+        let fetched = match &self.source {
+            Source::Parquet(file) => file.tail.clone(),
+            Source::Avro(..) => Fetched::default(),
+        };
+        let positions = self.starts[index]..self.starts[index + 1];
+        Group { source: &self.source, index, positions, fetched, decoded: None }
+    }
+
+    /// Reads these fields of every row.
+    pub fn read_all(
+        &self,
+        fields: &[Field],
+        mut each: impl FnMut(Vec<ArrayRef>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let projection = Projection::new(self.layout(), fields, &[])?;
+        (0..self.groups())
+            .try_for_each(|index| self.group(index).read(&projection, None, &mut each))
+    }
+}
+
+fn nanosecond_leaves(fields: &[Field], layout: &Layout) -> Vec<usize> {
+    let under = |field: &Field| match field.ty {
+        Type::Timestamp { nanos: true, .. } => layout.leaf(field.id).into_iter().collect(),
+        _ => nanosecond_leaves(field.ty.children(), layout),
+    };
+    fields.iter().flat_map(under).collect()
+}
+
+/// One row group, or run of Avro blocks. It keeps what it has fetched for the next read.
+pub struct Group<'a> {
+    source: &'a Source,
+    index: usize,
+    /// Counted from the start of the file.
+    pub positions: Range<u64>,
+    fetched: Fetched,
+    decoded: Option<RecordBatch>,
+}
+
+impl Group<'_> {
+    pub fn rows(&self) -> usize {
+        (self.positions.end - self.positions.start) as usize
+    }
+
+    pub fn prune(&mut self, filter: &Filter) -> Result<Pruned> {
+        match self.source {
+            Source::Parquet(file) if !filter.is_true() => {
+                file.prune(self.index, filter, &mut self.fetched)
+            }
+            _ => Ok(Pruned { residual: filter.clone(), rows: None }),
+        }
+    }
+
+    /// Hands `each` the projected columns of the chosen rows, and their number, batch by batch.
+    pub fn read(
+        &mut self,
+        projection: &Projection,
+        rows: Option<&BooleanBuffer>,
+        each: &mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let wanted = rows.map_or(self.rows(), BooleanBuffer::count_set_bits);
+        let batches: Box<dyn Iterator<Item = Result<RecordBatch>>> = match self.source {
+            _ if wanted == 0 || projection.leaves.is_empty() => {
+                let empty = move |start| {
+                    arrow::batch(
+                        Schema::empty().into(),
+                        vec![],
+                        CONSTANT_BATCH_ROWS.min(wanted - start),
+                    )
+                };
+                Box::new((0..wanted).step_by(CONSTANT_BATCH_ROWS).map(empty))
+            }
+            Source::Parquet(file) => {
+                let rows = rows.filter(|_| wanted < self.rows());
+                Box::new(file.read(self.index, &projection.leaves, rows, &mut self.fetched)?)
+            }
+            Source::Avro(records, _, runs) => {
+                let all =
+                    self.decoded.take().map_or_else(|| records.decode(&runs[self.index]), Ok)?;
+                let all = self.decoded.insert(all);
+                Box::new(std::iter::once(Ok(match rows {
+                    Some(rows) => filter_record_batch(all, &BooleanArray::new(rows.clone(), None))?,
+                    None => all.clone(),
+                })))
+            }
+        };
+        let mut found = 0;
+        for batch in batches {
+            runtime::poll()?;
+            let batch = batch?;
+            found += batch.num_rows();
+            if found > wanted {
+                break;
+            }
+            each(projection.apply(&batch)?, batch.num_rows())?;
+        }
+        match found == wanted {
+            true => Ok(()),
+            false => Err(Error::corrupt(
+                "a row group's pages do not hold the rows that its footer counts",
+            )),
+        }
+    }
+}

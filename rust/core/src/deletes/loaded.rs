@@ -1,0 +1,135 @@
+//! The delete files of one scan, each read at most once and dropped after its last use.
+
+use std::sync::{Arc, Mutex};
+
+use ahash::HashMap;
+
+use super::{DeleteFile, DeletedKeys, Positions, position, vector};
+use crate::Result;
+use crate::datafile::NameMapping;
+use crate::runtime::{guard, lock};
+use crate::table::Table;
+
+/// A value that the first of a known number of users loads, and the last takes away.
+struct Shared<T> {
+    state: Mutex<(usize, Option<Arc<T>>)>,
+}
+
+impl<T> Shared<T> {
+    fn new(users: usize) -> Self {
+        Self { state: Mutex::new((users, None)) }
+    }
+
+    fn get(&self, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let (users, slot) = &mut *lock(&self.state);
+        let value = slot.take().map_or_else(|| load().map(Arc::new), Ok)?;
+        *users = users.saturating_sub(1);
+        *slot = (*users > 0).then(|| value.clone());
+        Ok(value)
+    }
+}
+
+/// The equality deletes of one partition on one set of columns.
+struct KeySet {
+    ids: Vec<i32>,
+    files: Vec<u32>,
+    keys: Shared<DeletedKeys>,
+}
+
+pub struct Deletes {
+    files: Arc<[DeleteFile]>,
+    positions: HashMap<u32, Shared<HashMap<String, Positions>>>,
+    key_sets: Vec<KeySet>,
+    key_set_of: HashMap<u32, usize>,
+}
+
+impl Deletes {
+    /// `uses` gives, for each data file that will be read, the places of its delete files.
+    pub fn new<'a>(
+        files: Arc<[DeleteFile]>,
+        uses: impl Iterator<Item = &'a [u32]> + Clone,
+    ) -> Self {
+        let mut users = vec![0; files.len()];
+        uses.clone().flatten().for_each(|place| users[*place as usize] += 1);
+        let (positions, key_set_of) = Default::default();
+        let mut deletes =
+            Self { files: files.clone(), positions, key_sets: Vec::new(), key_set_of };
+        let mut scopes = HashMap::default();
+        for ((place, delete), users) in
+            (0..).zip(files.iter()).zip(users).filter(|(_, users)| *users > 0)
+        {
+            if !delete.is_equality() {
+                deletes.positions.insert(place, Shared::new(users));
+                continue;
+            }
+            let file = delete.file();
+            let set = *scopes
+                .entry((file.partition_key(), file.details.equality_ids.clone()))
+                .or_insert_with(|| {
+                    deletes.key_sets.push(KeySet {
+                        ids: file.details.equality_ids,
+                        files: Vec::new(),
+                        keys: Shared::new(0),
+                    });
+                    deletes.key_sets.len() - 1
+                });
+            deletes.key_sets[set].files.push(place);
+            deletes.key_set_of.insert(place, set);
+        }
+        if !deletes.key_sets.is_empty() {
+            uses.flat_map(|places| deletes.key_sets_of(places))
+                .for_each(|set| lock(&deletes.key_sets[set].keys.state).0 += 1);
+        }
+        deletes
+    }
+
+    fn key_sets_of(&self, places: &[u32]) -> Vec<usize> {
+        let mut sets: Vec<usize> =
+            places.iter().filter_map(|place| self.key_set_of.get(place)).copied().collect();
+        sets.sort_unstable();
+        sets.dedup();
+        sets
+    }
+
+    pub fn any_equality(&self, places: &[u32]) -> bool {
+        places.iter().any(|place| self.key_set_of.contains_key(place))
+    }
+
+    /// The positions that these delete files remove from a data file.
+    pub fn positions(&self, table: &Table, data_path: &str, places: &[u32]) -> Result<Positions> {
+        let mut deleted = Positions::new();
+        for (place, shared) in
+            places.iter().filter_map(|place| Some((place, self.positions.get(place)?)))
+        {
+            let delete = &self.files[*place as usize];
+            let by_path = shared.get(|| {
+                let file = delete.file();
+                let read = || match delete.is_vector() {
+                    true => {
+                        Ok(HashMap::from_iter([(data_path.into(), vector::read(table, &file)?)]))
+                    }
+                    false => position::read(table, &file),
+                };
+                guard(read).map_err(|error| error.in_file(&file.path))
+            })?;
+            by_path.get(data_path).into_iter().for_each(|positions| deleted |= positions);
+        }
+        Ok(deleted)
+    }
+
+    /// The tables of deleted keys that these delete files are part of.
+    pub fn keys(
+        &self,
+        table: &Table,
+        places: &[u32],
+        mapping: Option<&NameMapping>,
+    ) -> Result<Vec<Arc<DeletedKeys>>> {
+        let load = |set: usize| {
+            let KeySet { ids, files, keys } = &self.key_sets[set];
+            let files: Vec<&DeleteFile> =
+                files.iter().map(|place| &self.files[*place as usize]).collect();
+            keys.get(|| DeletedKeys::read(table, ids, &files, mapping))
+        };
+        self.key_sets_of(places).into_iter().map(load).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! Position delete files.
+
+use std::sync::Arc;
+
+use ahash::HashMap;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, Int64Array, StringArray};
+
+use super::Positions;
+use crate::datafile::{DataReader, FileWriter, MetricsPlan, NameMapping, ParquetFormat};
+use crate::manifest::{Content, DataFile};
+use crate::table::Table;
+use crate::types::{Field, Type, arrow};
+use crate::{Error, Result};
+
+pub const PATH_ID: i32 = 2_147_483_546;
+const POSITION_ID: i32 = 2_147_483_545;
+
+fn fields() -> [Field; 2] {
+    [
+        Field::new(PATH_ID, "file_path", true, Type::String),
+        Field::new(POSITION_ID, "pos", true, Type::Long),
+    ]
+}
+
+/// The deleted positions, by data file.
+pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>> {
+    let (fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
+    DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?.read_all(
+        &fields,
+        |columns, rows| {
+            let (paths, positions) =
+                (columns[0].as_string::<i32>(), columns[1].as_primitive::<Int64Type>().values());
+            if columns.iter().any(|column| column.null_count() > 0)
+                || positions.iter().any(|at| *at < 0)
+            {
+                return Err(Error::corrupt("it holds a null path, or a null or negative position"));
+            }
+            let mut start = 0;
+            while start < rows {
+                let path = paths.value(start);
+                let end = (start..rows).find(|row| paths.value(*row) != path).unwrap_or(rows);
+                deleted
+                    .entry(path.into())
+                    .or_default()
+                    .extend(positions[start..end].iter().map(|at| *at as u64));
+                start = end;
+            }
+            Ok(())
+        },
+    )?;
+    Ok(deleted)
+}
+
+pub fn format(table: &Table) -> Result<Arc<ParquetFormat>> {
+    ParquetFormat::new(table, &fields(), MetricsPlan::full(&fields())).map(Arc::new)
+}
+
+/// Writes the deletes of one data file, under that file's spec and partition.
+pub fn write(
+    table: &Table,
+    format: &Arc<ParquetFormat>,
+    path: String,
+    target: &DataFile,
+    positions: &Positions,
+) -> Result<DataFile> {
+    const BATCH_ROWS: usize = 8192;
+    const GROUP_BATCHES: usize = 512;
+    let mut writer = FileWriter::create(&table.storage, format, path)?;
+    let paths =
+        StringArray::from(vec![target.path.as_str(); BATCH_ROWS.min(positions.len() as usize)]);
+    let mut positions = positions.iter().peekable();
+    while positions.peek().is_some() {
+        let mut batches = Vec::new();
+        while positions.peek().is_some() && batches.len() < GROUP_BATCHES {
+            let some = Int64Array::from_iter_values(
+                positions.by_ref().take(BATCH_ROWS).map(|at| at as i64),
+            );
+            let rows = some.len();
+            let columns: Vec<ArrayRef> = vec![Arc::new(paths.slice(0, rows)), Arc::new(some)];
+            batches.push(arrow::batch(format.schema.clone(), columns, rows)?);
+        }
+        writer.write_group(&batches)?;
+    }
+    let mut file =
+        writer.finish(Content::PositionDeletes, target.spec_id, target.partition.clone())?;
+    file.details.referenced_data_file = Some(target.path.clone());
+    Ok(file)
+}

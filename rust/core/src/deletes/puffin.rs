@@ -1,0 +1,99 @@
+//! Puffin files, as the containers of deletion vectors.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Positions, vector};
+use crate::manifest::{Content, DataFile, Details, Format};
+use crate::types::POSITION;
+use crate::{Error, Result};
+
+const MAGIC: &[u8] = b"PFA1";
+const VECTOR: &str = "deletion-vector-v1";
+const TARGET: &str = "referenced-data-file";
+
+#[derive(Deserialize)]
+struct Footer {
+    blobs: Vec<Blob>,
+}
+
+#[derive(Deserialize)]
+struct Blob {
+    #[serde(rename = "type")]
+    kind: String,
+    offset: usize,
+    length: usize,
+    #[serde(default)]
+    properties: HashMap<String, String>,
+}
+
+fn footer(file: &[u8]) -> Result<Footer> {
+    let parts = || {
+        let (rest, flags) =
+            file.strip_prefix(MAGIC)?.strip_suffix(MAGIC)?.split_last_chunk::<4>()?;
+        let (rest, length) = rest.split_last_chunk()?;
+        let (rest, payload) =
+            rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?);
+        rest.ends_with(MAGIC).then_some((payload, flags[0]))
+    };
+    match parts().ok_or_else(|| Error::corrupt("it is not a whole Puffin file"))? {
+        (_, flags) if flags & 1 != 0 => {
+            Err(Error::Unsupported("compressed Puffin footers are not supported".into()))
+        }
+        (payload, _) => serde_json::from_slice(payload)
+            .map_err(|why| Error::corrupt(format!("its footer is bad: {why}"))),
+    }
+}
+
+/// The deletion vector of a data file, for a manifest entry that does not say where it is.
+pub fn find_vector(file: &Bytes, target: &str) -> Result<Bytes> {
+    let is_wanted = |blob: &Blob| {
+        blob.kind == VECTOR && blob.properties.get(TARGET).is_some_and(|path| path == target)
+    };
+    let blob = footer(file)?.blobs.into_iter().find(is_wanted);
+    let bytes = blob.and_then(|blob| file.get(blob.offset..)?.get(..blob.length));
+    bytes
+        .map(|bytes| file.slice_ref(bytes))
+        .ok_or_else(|| Error::corrupt(format!("it has no deletion vector for {target}")))
+}
+
+/// A file of one deletion vector for each data file, and their manifest entries.
+pub fn encode(path: &str, vectors: &[(&DataFile, Positions)]) -> Result<(Bytes, Vec<DataFile>)> {
+    let (mut data, mut blobs, mut files) = (MAGIC.to_vec(), Vec::new(), Vec::new());
+    for (target, positions) in vectors {
+        let (offset, blob) = (data.len(), vector::encode(positions)?);
+        data.extend_from_slice(&blob);
+        blobs.push(json!({
+            "type": VECTOR, "fields": [POSITION], "snapshot-id": -1, "sequence-number": -1,
+            "offset": offset, "length": blob.len(),
+            "properties": {TARGET: target.path, "cardinality": positions.len().to_string()},
+        }));
+        files.push(DataFile {
+            content: Content::PositionDeletes,
+            path: path.into(),
+            format: Format::Puffin,
+            spec_id: target.spec_id,
+            partition: target.partition.clone(),
+            record_count: positions.len() as i64,
+            size: 0,
+            first_row_id: None,
+            details: Details {
+                referenced_data_file: Some(target.path.clone()),
+                content_offset: Some(offset as i64),
+                content_size: Some(blob.len() as i64),
+                ..Details::default()
+            },
+            manifest: None,
+        });
+    }
+    let creator = concat!("floeberg ", env!("CARGO_PKG_VERSION"));
+    let footer = json!({"blobs": blobs, "properties": {"created-by": creator}}).to_string();
+    data.extend(
+        [MAGIC, footer.as_bytes(), &(footer.len() as u32).to_le_bytes(), &[0; 4], MAGIC].concat(),
+    );
+    files.iter_mut().for_each(|file| file.size = data.len() as i64);
+    Ok((data.into(), files))
+}

@@ -1,0 +1,313 @@
+//! Columns of statistics, and the one evaluator that prunes manifests, partitions, files, row
+//! groups and pages with them.
+
+use std::ops::Range;
+
+use super::{Leaf, Probe, Test, Verdict};
+use crate::transform::Transform;
+use crate::types::{Datum, Kind, Type};
+
+/// Values of one kind, in flat arrays.
+#[derive(Clone, Debug)]
+pub enum Values {
+    Int(Vec<i64>),
+    Float(Vec<f64>),
+    Decimal(Vec<i128>),
+    Bytes { ends: Vec<usize>, data: Vec<u8> },
+}
+
+impl Values {
+    fn new(kind: Kind, capacity: usize) -> Self {
+        match kind {
+            Kind::Int => Self::Int(Vec::with_capacity(capacity)),
+            Kind::Float => Self::Float(Vec::with_capacity(capacity)),
+            Kind::Decimal => Self::Decimal(Vec::with_capacity(capacity)),
+            Kind::Bytes => Self::Bytes { ends: Vec::with_capacity(capacity), data: Vec::new() },
+        }
+    }
+
+    /// Adds a slot, and tells whether it holds the value.
+    #[inline(always)]
+    fn push(&mut self, value: Option<Datum>) -> bool {
+        let mut held = true;
+        let mut filler = || held = false;
+        match (self, value) {
+            (Self::Int(values), Some(Datum::Int(value))) => values.push(value),
+            (Self::Float(values), Some(Datum::Float(value))) => values.push(value),
+            (Self::Decimal(values), Some(Datum::Decimal(value))) => values.push(value),
+            (Self::Bytes { ends, data }, value) => {
+                match value {
+                    Some(Datum::Bytes(bytes)) => data.extend_from_slice(bytes),
+                    _ => filler(),
+                }
+                ends.push(data.len());
+            }
+            (values, _) => {
+                filler();
+                match values {
+                    Self::Int(values) => values.push(0),
+                    Self::Float(values) => values.push(0.0),
+                    Self::Decimal(values) => values.push(0),
+                    Self::Bytes { .. } => {}
+                }
+            }
+        }
+        held
+    }
+
+    #[inline(always)]
+    fn get(&self, item: usize) -> Datum<'_> {
+        match self {
+            Self::Int(values) => Datum::Int(values[item]),
+            Self::Float(values) => Datum::Float(values[item]),
+            Self::Decimal(values) => Datum::Decimal(values[item]),
+            Self::Bytes { ends, data } => Datum::Bytes(
+                &data[item.checked_sub(1).map_or(0, |before| ends[before])..ends[item]],
+            ),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Int(values) => 8 * values.capacity(),
+            Self::Float(values) => 8 * values.capacity(),
+            Self::Decimal(values) => 16 * values.capacity(),
+            Self::Bytes { ends, data } => 8 * ends.capacity() + data.capacity(),
+        }
+    }
+}
+
+/// What is known of one column in one item. Each flag means "may hold".
+#[derive(Clone, Copy, Debug)]
+pub struct Facts<'a> {
+    pub lower: Option<Datum<'a>>,
+    pub upper: Option<Datum<'a>>,
+    pub nulls: bool,
+    pub nans: bool,
+    pub ordinary: bool,
+}
+
+impl<'a> Facts<'a> {
+    pub const UNKNOWN: Self =
+        Self { lower: None, upper: None, nulls: true, nans: true, ordinary: true };
+
+    /// Every row holds this value.
+    #[inline(always)]
+    pub fn exactly(value: Option<Datum<'a>>) -> Self {
+        let (nulls, nans) = (value.is_none(), value.is_some_and(Datum::is_nan));
+        let bound = value.filter(|_| !nans);
+        Self { lower: bound, upper: bound, nulls, nans, ordinary: !nulls && !nans }
+    }
+
+    /// From recorded bounds and counts, any of which may be missing.
+    #[inline(always)]
+    pub fn recorded(
+        ty: &Type,
+        (lower, upper): (Option<Datum<'a>>, Option<Datum<'a>>),
+        [values, nulls, nans]: [Option<i64>; 3],
+    ) -> Self {
+        let bounds = lower.zip(upper);
+        // Iceberg Java orders uuids as signed numbers, and other writers as bytes. Old Parquet
+        // writers ordered all bytes as signed, which can leave bounds the wrong way round.
+        let unusable = [lower, upper].iter().any(|bound| bound.is_some_and(Datum::is_nan))
+            || bounds.is_some_and(|(lower, upper)| lower > upper)
+            || (matches!(ty, Type::Uuid) && lower != upper);
+        let (lower, upper) = if unusable { (None, None) } else { (lower, upper) };
+        let nans = if ty.is_float() { nans } else { Some(0) };
+        let special = nulls.unwrap_or(0).saturating_add(nans.unwrap_or(0));
+        let ordinary =
+            lower.is_some() || values.is_none_or(|values| values <= 0 || values != special);
+        Self { lower, upper, nulls: nulls != Some(0), nans: nans != Some(0), ordinary }
+    }
+}
+
+const NULLS: u8 = 1;
+const NANS: u8 = 2;
+const ORDINARY: u8 = 4;
+const LOWER: u8 = 8;
+const UPPER: u8 = 16;
+
+/// The facts of one column in many items.
+#[derive(Clone, Debug)]
+pub struct Stats {
+    kind: Kind,
+    lower: Values,
+    upper: Values,
+    flags: Vec<u8>,
+}
+
+impl Stats {
+    pub fn new(kind: Option<Kind>, capacity: usize) -> Self {
+        let kind = kind.unwrap_or(Kind::Int);
+        let (lower, upper) = (Values::new(kind, capacity), Values::new(kind, capacity));
+        Self { kind, lower, upper, flags: Vec::with_capacity(capacity) }
+    }
+
+    pub fn of<'a>(kind: Option<Kind>, items: impl IntoIterator<Item = Facts<'a>>) -> Self {
+        let items = items.into_iter();
+        let mut stats = Self::new(kind, items.size_hint().0);
+        items.for_each(|facts| stats.push(facts));
+        stats
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, facts: Facts) {
+        let flag = |set: bool, bit: u8| if set { bit } else { 0 };
+        self.flags.push(
+            flag(facts.nulls, NULLS)
+                | flag(facts.nans, NANS)
+                | flag(facts.ordinary, ORDINARY)
+                | flag(self.lower.push(facts.lower), LOWER)
+                | flag(self.upper.push(facts.upper), UPPER),
+        );
+    }
+
+    #[inline(always)]
+    pub fn get(&self, item: usize) -> Facts<'_> {
+        facts(self.flags[item], self.lower.get(item), self.upper.get(item))
+    }
+
+    /// An item's value, if it was pushed by [`Facts::exactly`].
+    pub fn value(&self, item: usize) -> Option<Datum<'_>> {
+        let facts = self.get(item);
+        facts.lower.or(facts.nans.then_some(Datum::Float(f64::NAN)))
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.flags.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.lower.bytes() + self.upper.bytes() + self.flags.capacity()
+    }
+
+    /// One item that covers all of these.
+    pub fn union(&self) -> Self {
+        let any = self.flags.iter().fold(0, |any, flags| any | flags);
+        let holders = || self.all().filter(|item| self.flags[*item] & ORDINARY != 0);
+        let known = holders().fold(LOWER | UPPER, |known, item| known & self.flags[item]);
+        let lower = holders().map(|item| self.lower.get(item)).min_by(Datum::total_cmp);
+        let upper = holders().map(|item| self.upper.get(item)).max_by(Datum::total_cmp);
+        let facts = Facts {
+            lower: lower.filter(|_| known & LOWER != 0),
+            upper: upper.filter(|_| known & UPPER != 0),
+            nulls: any & NULLS != 0,
+            nans: any & NANS != 0,
+            ordinary: any & ORDINARY != 0,
+        };
+        Self::of(Some(self.kind), [facts])
+    }
+
+    /// Verdicts on a leaf, where these are the statistics of its column.
+    pub fn judge(&self, leaf: &Leaf, items: Range<usize>) -> Vec<Verdict> {
+        if leaf.transform != Transform::Identity {
+            return items.map(|item| judge_transformed(leaf, self.get(item))).collect();
+        }
+        self.each(items, |facts| verdict(leaf, facts, passes(&leaf.test, facts)))
+    }
+
+    /// Verdicts on a leaf, where these are the values of the probe's partition field.
+    pub fn judge_partitions(
+        &self,
+        leaf: &Leaf,
+        probe: &Probe,
+        items: Range<usize>,
+    ) -> Vec<Verdict> {
+        let Some((inclusive, strict)) = probe.tests() else {
+            return self.each(items, |facts| verdict(leaf, facts, passes(&leaf.test, facts)));
+        };
+        self.each(items, |facts| {
+            let some = inclusive.iter().any(|test| passes(test, facts).0);
+            let all = strict.is_some_and(|test| passes(test, facts).1);
+            verdict(leaf, facts, (some, all))
+        })
+    }
+
+    #[inline(always)]
+    fn each(&self, items: Range<usize>, judge: impl Fn(Facts) -> Verdict) -> Vec<Verdict> {
+        match (&self.lower, &self.upper) {
+            (Values::Int(lower), Values::Int(upper)) => {
+                let bounds = lower[items.clone()].iter().zip(&upper[items.clone()]);
+                let each = self.flags[items].iter().zip(bounds);
+                each.map(|(flags, (low, high))| {
+                    judge(facts(*flags, Datum::Int(*low), Datum::Int(*high)))
+                })
+                .collect()
+            }
+            _ => items.map(|item| judge(self.get(item))).collect(),
+        }
+    }
+}
+
+#[inline(always)]
+fn facts<'a>(flags: u8, lower: Datum<'a>, upper: Datum<'a>) -> Facts<'a> {
+    Facts {
+        lower: (flags & LOWER != 0).then_some(lower),
+        upper: (flags & UPPER != 0).then_some(upper),
+        nulls: flags & NULLS != 0,
+        nans: flags & NANS != 0,
+        ordinary: flags & ORDINARY != 0,
+    }
+}
+
+/// Whether some of the ordinary values may pass the test, and whether all of them must.
+#[inline(always)]
+fn passes(test: &Test, Facts { lower, upper, .. }: Facts) -> (bool, bool) {
+    match test {
+        Test::Any => (true, true),
+        Test::Like(_) => (true, false),
+        Test::Below { bound, inclusive } => {
+            let bound = bound.datum();
+            let below = |value| if *inclusive { value <= bound } else { value < bound };
+            (lower.is_none_or(below), upper.is_some_and(below))
+        }
+        Test::In(values) => {
+            let first = match (lower, &values[..]) {
+                (Some(lower), [only]) => Some(only).filter(|only| only.datum() >= lower),
+                (Some(lower), _) => {
+                    values.get(values.partition_point(|value| value.datum() < lower))
+                }
+                (None, _) => values.first(),
+            };
+            let some = first.is_some_and(|first| upper.is_none_or(|upper| first.datum() <= upper));
+            (some, some && lower.is_some() && lower == upper)
+        }
+        Test::StartsWith(prefix) => {
+            let head = |bound| match bound {
+                Some(Datum::Bytes(bytes)) => Some(&bytes[..bytes.len().min(prefix.len())]),
+                _ => None,
+            };
+            let (lower, upper, prefix) = (head(lower), head(upper), &prefix[..]);
+            let some =
+                lower.is_none_or(|low| low <= prefix) && upper.is_none_or(|high| high >= prefix);
+            (some, lower == Some(prefix) && upper == Some(prefix))
+        }
+    }
+}
+
+#[inline(always)]
+fn verdict(leaf: &Leaf, facts: Facts, (some, all): (bool, bool)) -> Verdict {
+    let (some, all) = if leaf.negated { (!all, !some) } else { (some, all) };
+    let may_match = (facts.ordinary & some)
+        | (facts.nulls & leaf.matches_null)
+        | (facts.nans & leaf.matches_nan);
+    let may_fail = (facts.ordinary & !all)
+        | (facts.nulls & !leaf.matches_null)
+        | (facts.nans & !leaf.matches_nan);
+    match (may_match, may_fail) {
+        (false, _) => Verdict::Never,
+        (true, true) => Verdict::Maybe,
+        (true, false) => Verdict::Always,
+    }
+}
+
+fn judge_transformed(leaf: &Leaf, facts: Facts) -> Verdict {
+    let keeps_order = leaf.transform.is_temporal() || facts.lower == facts.upper;
+    let image = |bound: Option<Datum>| {
+        leaf.transform.apply_one(bound.filter(|_| keeps_order)?, &leaf.column.ty)
+    };
+    let (lower, upper) = (image(facts.lower), image(facts.upper));
+    let (lower, upper) = (lower.as_ref().map(|v| v.datum()), upper.as_ref().map(|v| v.datum()));
+    let images = Facts { lower, upper, ..facts };
+    verdict(leaf, images, passes(&leaf.test, images))
+}

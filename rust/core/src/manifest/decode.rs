@@ -1,0 +1,467 @@
+//! Runs a compiled program over a manifest's blocks, appending to columns.
+//!
+//! This is the hot loop of planning: it allocates nothing per entry and steps over all
+//! statistics but those that were asked for.
+
+use std::sync::Arc;
+
+use arrow_array::StringArray;
+use arrow_buffer::OffsetBuffer;
+use bytes::Bytes;
+
+use super::columns::{ABSENT, Repeated};
+use super::program::{Action, Count, NUMBERS, Number, Step, compile};
+use super::{Content, Details, Entries, Format, Manifest, Segment, Status, Summarized};
+use crate::avro::{AvroField, AvroType, Block, Container, Cursor, Fault, Skip};
+use crate::filter::{Facts, Stats};
+use crate::transform::{PartitionSpec, Transform};
+use crate::types::{Datum, Kind, Type};
+use crate::{Error, Result, runtime};
+
+/// Stored bytes per segment: the unit of parallel decoding, and of skipping by statistics.
+const SEGMENT_BYTES: usize = 512 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub spec: &'a PartitionSpec,
+    /// The columns whose statistics to load, by id, and the types to read them as.
+    pub columns: &'a [(i32, Type)],
+    /// Whether to keep everything else too, for rewriting or showing the entries.
+    pub whole: bool,
+}
+
+impl Manifest {
+    pub fn decode(data: Bytes, wanted: Wanted) -> Result<Self> {
+        let stored_size = data.len() as i64;
+        let container = Container::parse(data)?;
+        let steps = compile(container.schema_json()?)?;
+        let stored = steps.iter().find_map(|step| match &step.action {
+            Action::Partition(fields) => Some(&fields[..]),
+            _ => None,
+        });
+        let slots = partition_slots(stored.unwrap_or_default(), wanted.spec)?;
+        let segments = runtime::map(container.runs(SEGMENT_BYTES), |blocks| {
+            decode_segment(&container, blocks, &steps, &slots, wanted)
+        })?;
+        let partition_types = wanted.spec.fields.iter().map(|field| field.ty.clone()).collect();
+        Ok(Self { segments, columns: wanted.columns.to_vec(), partition_types, stored_size })
+    }
+}
+
+/// Where a stored partition field goes.
+struct Slot {
+    place: Option<usize>,
+    kind: Option<Kind>,
+}
+
+/// Matches by id, or else by position: the first writers numbered these fields loosely.
+fn partition_slots(stored: &[AvroField], spec: &PartitionSpec) -> Result<Vec<Slot>> {
+    let place_of =
+        |field: &AvroField| spec.fields.iter().position(|f| Some(f.field_id) == field.id);
+    let mut places: Vec<Option<usize>> = stored.iter().map(place_of).collect();
+    let times =
+        |places: &[Option<usize>], place| places.iter().filter(|p| **p == Some(place)).count();
+    if stored.len() == spec.fields.len()
+        && (0..stored.len()).any(|place| times(&places, place) != 1)
+    {
+        places = (0..stored.len()).map(Some).collect();
+    }
+    for (place, field) in spec.fields.iter().enumerate() {
+        if times(&places, place) > 1
+            || (times(&places, place) == 0 && field.transform != Transform::Void)
+        {
+            return Err(Error::corrupt(format!(
+                "its entries lack the partition field {:?}",
+                field.name
+            )));
+        }
+    }
+    let slot = |(field, place): (&AvroField, Option<usize>)| {
+        let declared = place.and_then(|place| spec.fields[place].ty.kind());
+        let kind = declared.unwrap_or(match field.ty.without_null() {
+            AvroType::Float | AvroType::Double => Kind::Float,
+            AvroType::Bytes(_) | AvroType::String(_) | AvroType::Fixed(..) => Kind::Bytes,
+            _ => Kind::Int,
+        });
+        Slot { place, kind: Some(kind) }
+    };
+    Ok(stored.iter().zip(places).map(slot).collect())
+}
+
+fn decode_segment(
+    container: &Container,
+    blocks: &[Block],
+    steps: &[Step],
+    slots: &[Slot],
+    wanted: Wanted,
+) -> Result<Segment> {
+    let mut decoder = Decoder::new(Container::likely_records(blocks), slots, wanted);
+    for block in blocks {
+        runtime::poll()?;
+        container.each_record(block, |cursor| decoder.entry(cursor, steps))?;
+    }
+    decoder.finish()
+}
+
+/// What the current entry says of one wanted column. Bounds are kept as distances from the end
+/// of the block, so that this outlives the block's buffer.
+#[derive(Clone, Copy, Default)]
+struct Found {
+    counts: [Option<i64>; 3],
+    bounds: [Option<(usize, usize)>; 2],
+}
+
+struct Decoder<'a> {
+    wanted: Wanted<'a>,
+    slots: &'a [Slot],
+    ids: Vec<i64>,
+    found: Vec<Found>,
+    /// For each count map, where each wanted id stood in the previous entry.
+    guesses: [Vec<usize>; 3],
+    stats: Vec<Stats>,
+    partition: Vec<Stats>,
+    path_ends: Vec<i32>,
+    paths: Vec<u8>,
+    entries: Entries,
+}
+
+impl<'a> Decoder<'a> {
+    fn new(capacity: usize, slots: &'a [Slot], wanted: Wanted<'a>) -> Self {
+        let kind_of = |place| slots.iter().find(|slot| slot.place == Some(place))?.kind;
+        let with_zero = || {
+            let mut column = Vec::with_capacity(capacity + 1);
+            column.push(0);
+            column
+        };
+        let mut path_ends = Vec::with_capacity(capacity + 1);
+        path_ends.push(0);
+        Self {
+            wanted,
+            slots,
+            ids: wanted.columns.iter().map(|(id, _)| (*id).into()).collect(),
+            found: vec![Found::default(); wanted.columns.len()],
+            guesses: Default::default(),
+            stats: wanted.columns.iter().map(|(_, ty)| Stats::new(ty.kind(), capacity)).collect(),
+            partition: (0..wanted.spec.fields.len())
+                .map(|p| Stats::new(kind_of(p), capacity))
+                .collect(),
+            path_ends,
+            paths: Vec::new(),
+            entries: Entries {
+                status: Vec::with_capacity(capacity),
+                content: Vec::with_capacity(capacity),
+                format: Vec::with_capacity(capacity),
+                path: StringArray::new_null(0),
+                record_count: Vec::with_capacity(capacity),
+                size: Vec::with_capacity(capacity),
+                partition: Vec::new(),
+                live: 0,
+                snapshot_id: Repeated::default(),
+                sequence_number: Repeated::default(),
+                file_sequence_number: Repeated::default(),
+                first_row_id: Repeated::default(),
+                rows_before: with_zero(),
+                details: Vec::new(),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn entry(&mut self, outer: &mut Cursor, steps: &[Step]) -> Result<(), Fault> {
+        let (start, mut cursor) = (outer.0, *outer);
+        let mut numbers = [ABSENT; NUMBERS];
+        let (mut path, mut format) = (None, Format::Other);
+        let mut details: Option<Box<Details>> = None;
+        for step in steps {
+            if let Some([null, present]) = step.union {
+                match cursor.array()? {
+                    [branch] if branch == present => {}
+                    [branch] if branch == null => continue,
+                    _ => return Err(Fault::Branch),
+                }
+            }
+            match &step.action {
+                Action::Number(number) => numbers[*number as usize] = cursor.long()?,
+                Action::Path => path = Some(cursor.bytes()?),
+                Action::Format => format = Format::named(cursor.bytes()?),
+                Action::Partition(fields) => cursor = self.partition(cursor, fields)?,
+                Action::Counts(count) if !self.wanted.whole => {
+                    cursor = self.counts(cursor, *count)?
+                }
+                Action::Bounds { upper } if !self.wanted.whole => {
+                    cursor = self.bounds(cursor, *upper)?
+                }
+                Action::SplitOffsets if !self.wanted.whole => {
+                    cursor = skip(cursor, &Skip::VarintItems(1))?
+                }
+                Action::Skip(shape) => cursor = skip(cursor, shape)?,
+                rare => cursor = self.detail(cursor, rare, details.get_or_insert_default())?,
+            }
+        }
+        *outer = cursor;
+        self.push_path(path.ok_or(Fault::Value)?)?;
+        self.push_stats(start, numbers[Number::RecordCount as usize]);
+        self.push_entry(&numbers, format, details)
+    }
+
+    #[inline(always)]
+    fn partition<'b>(
+        &mut self,
+        mut cursor: Cursor<'b>,
+        fields: &[AvroField],
+    ) -> Result<Cursor<'b>, Fault> {
+        for (field, slot) in fields.iter().zip(self.slots) {
+            let Some(place) = slot.place else {
+                field.ty.datum(&mut cursor, &Type::Unknown)?;
+                continue;
+            };
+            let ty = &self.wanted.spec.fields[place].ty;
+            let column = &mut self.partition[place];
+            match field.ty.datum(&mut cursor, ty)? {
+                Some(value @ Datum::Int(_)) if slot.kind == Some(Kind::Int) => {
+                    column.push(Facts::exactly(Some(value)));
+                }
+                other => push_partition_value(column, other, ty, slot.kind)?,
+            }
+        }
+        Ok(cursor)
+    }
+
+    #[inline(never)]
+    fn counts<'b>(&mut self, mut cursor: Cursor<'b>, count: Count) -> Result<Cursor<'b>, Fault> {
+        loop {
+            let pairs = cursor.block()?;
+            if pairs == 0 {
+                return Ok(cursor);
+            }
+            if count == Count::Sizes || self.ids.is_empty() {
+                cursor.skip_varints(2 * pairs)?;
+            } else if let Some(after) = self.counts_as_guessed(cursor, pairs, count as usize) {
+                cursor = after;
+            } else {
+                self.guesses[count as usize].clear();
+                for pair in 0..pairs {
+                    let (id, value) = (cursor.long()?, cursor.long()?);
+                    if let Some(column) = self.ids.iter().position(|wanted| *wanted == id) {
+                        self.found[column].counts[count as usize] = Some(value);
+                        self.guesses[count as usize].push(pair);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Entries nearly always list their columns alike, so this jumps to where the last had them.
+    #[inline(always)]
+    fn counts_as_guessed<'b>(
+        &mut self,
+        mut cursor: Cursor<'b>,
+        pairs: usize,
+        count: usize,
+    ) -> Option<Cursor<'b>> {
+        let guesses = &self.guesses[count];
+        if guesses.len() != self.ids.len() || *guesses.last()? >= pairs {
+            return None;
+        }
+        let mut passed = 0;
+        for guess in guesses {
+            cursor.skip_varints(2 * (guess - passed)).ok()?;
+            let (id, value) = (cursor.long().ok()?, cursor.long().ok()?);
+            let column = self.ids.iter().position(|wanted| *wanted == id)?;
+            self.found[column].counts[count] = Some(value);
+            passed = guess + 1;
+        }
+        cursor.skip_varints(2 * (pairs - passed)).ok()?;
+        Some(cursor)
+    }
+
+    #[inline(never)]
+    fn bounds<'b>(&mut self, mut cursor: Cursor<'b>, upper: bool) -> Result<Cursor<'b>, Fault> {
+        // One bit for each id modulo 64 spares most keys the search.
+        let sieve = self.ids.iter().fold(0u64, |sieve, id| sieve | 1 << (id & 63));
+        cursor.items(|cursor| {
+            let (id, length) = match cursor.0 {
+                [id, length, rest @ ..] if (id | length) & 0x81 == 0 => {
+                    let length = usize::from(length >> 1);
+                    cursor.0 = rest.get(length..).ok_or(Fault::Cut)?;
+                    (i64::from(id >> 1), length)
+                }
+                _ => (cursor.long()?, cursor.bytes()?.len()),
+            };
+            if sieve >> (id & 63) & 1 != 0
+                && let Some(column) = self.ids.iter().position(|wanted| *wanted == id)
+            {
+                self.found[column].bounds[usize::from(upper)] = Some((cursor.0.len(), length));
+            }
+            Ok::<_, Fault>(())
+        })?;
+        Ok(cursor)
+    }
+
+    #[inline(never)]
+    fn detail<'b>(
+        &mut self,
+        mut cursor: Cursor<'b>,
+        action: &Action,
+        details: &mut Details,
+    ) -> Result<Cursor<'b>, Fault> {
+        let metrics = &mut details.metrics;
+        match action {
+            Action::KeyMetadata => details.key_metadata = Some(cursor.bytes()?.to_vec()),
+            Action::ReferencedFile => details.referenced_data_file = Some(cursor.text()?.into()),
+            Action::EqualityIds => {
+                cursor.items(|c| c.int().map(|id| details.equality_ids.push(id)))?
+            }
+            Action::SplitOffsets => {
+                cursor.items(|c| c.long().map(|at| details.split_offsets.push(at)))?
+            }
+            Action::Counts(count) => {
+                self.counts(cursor, *count)?;
+                let pairs = match count {
+                    Count::Values => &mut metrics.value_counts,
+                    Count::Nulls => &mut metrics.null_counts,
+                    Count::Nans => &mut metrics.nan_counts,
+                    Count::Sizes => &mut metrics.column_sizes,
+                };
+                cursor.items(|c| {
+                    c.int().and_then(|id| c.long().map(|value| pairs.push((id, value))))
+                })?;
+            }
+            Action::Bounds { upper } => {
+                self.bounds(cursor, *upper)?;
+                let pairs =
+                    if *upper { &mut metrics.upper_bounds } else { &mut metrics.lower_bounds };
+                cursor.items(|c| {
+                    c.int().and_then(|id| c.bytes().map(|value| pairs.push((id, value.into()))))
+                })?;
+            }
+            _ => {}
+        }
+        Ok(cursor)
+    }
+
+    #[inline(always)]
+    fn push_path(&mut self, path: &[u8]) -> Result<(), Fault> {
+        if self.paths.capacity() == 0 {
+            self.paths.reserve((path.len().min(512) + 2) * self.entries.size.capacity());
+        }
+        self.paths.extend_from_slice(path);
+        self.path_ends.push(self.paths.len().try_into().map_err(|_| Fault::Value)?);
+        Ok(())
+    }
+
+    /// `block` runs from before the entry to the end of its block.
+    #[inline(always)]
+    fn push_stats(&mut self, block: &[u8], records: i64) {
+        for ((found, stats), (_, ty)) in
+            self.found.iter_mut().zip(&mut self.stats).zip(self.wanted.columns)
+        {
+            let Found { counts, bounds } = std::mem::take(found);
+            let [lower, upper] = bounds.map(|bound| {
+                let (after, length) = bound?;
+                Datum::from_bound(&block[block.len() - after - length..][..length], ty)
+            });
+            // Some writers count a nested field only in the rows where its parent is not null.
+            let counts = match counts {
+                [Some(values), ..] if values != records => [None; 3],
+                counts => counts,
+            };
+            stats.push(Facts::recorded(ty, (lower, upper), counts));
+        }
+    }
+
+    #[inline(always)]
+    fn push_entry(
+        &mut self,
+        numbers: &[i64; NUMBERS],
+        format: Format,
+        mut details: Option<Box<Details>>,
+    ) -> Result<(), Fault> {
+        let number = |number: Number| numbers[number as usize];
+        let given =
+            |number: Number| Some(numbers[number as usize]).filter(|value| *value != ABSENT);
+        let entries = &mut self.entries;
+        if given(Number::ContentOffset).is_some() || self.wanted.whole {
+            let details = details.get_or_insert_default();
+            details.content_offset = given(Number::ContentOffset);
+            details.content_size = given(Number::ContentSize);
+            details.sort_order_id = given(Number::SortOrderId).and_then(|id| id.try_into().ok());
+        }
+        if details.is_some() {
+            entries.details.resize(entries.len(), None);
+            entries.details.push(details);
+        }
+        let status = match number(Number::Status) {
+            0 => Status::Existing,
+            1 => Status::Added,
+            2 => Status::Deleted,
+            _ => return Err(Fault::Value),
+        };
+        entries.content.push(match number(Number::Content) {
+            0 | ABSENT => Content::Data,
+            1 => Content::PositionDeletes,
+            2 => Content::EqualityDeletes,
+            _ => return Err(Fault::Value),
+        });
+        let (live, records) = (status != Status::Deleted, number(Number::RecordCount).max(-1));
+        let inherits = live && given(Number::FirstRowId).is_none();
+        let before = entries.rows_before[entries.status.len()];
+        entries.rows_before.push(before.saturating_add(if inherits { records.max(0) } else { 0 }));
+        entries.live += usize::from(live);
+        entries.status.push(status);
+        entries.format.push(format);
+        entries.record_count.push(records);
+        entries.size.push(number(Number::Size).max(0));
+        entries.snapshot_id.push(number(Number::SnapshotId));
+        entries.sequence_number.push(number(Number::SequenceNumber));
+        entries.file_sequence_number.push(number(Number::FileSequenceNumber));
+        entries.first_row_id.push(number(Number::FirstRowId));
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Segment> {
+        let rows = self.entries.len();
+        for (column, field) in self.partition.iter_mut().zip(&self.wanted.spec.fields) {
+            if column.all().is_empty() && field.transform == Transform::Void {
+                (0..rows).for_each(|_| column.push(Facts::exactly(None)));
+            } else if column.all().len() != rows {
+                return Err(Error::corrupt("an entry has no partition"));
+            }
+        }
+        if self.paths.capacity() > self.paths.len() + self.paths.len() / 8 {
+            self.paths.shrink_to_fit();
+        }
+        let offsets = OffsetBuffer::new(self.path_ends.into());
+        self.entries.path =
+            StringArray::try_new(offsets, self.paths.into(), None).map_err(|_| Fault::Text)?;
+        self.entries.partition = self.partition.into_iter().map(Summarized::new).collect();
+        let stats = self.stats.into_iter().map(|each| Arc::new(Summarized::new(each))).collect();
+        Ok(Segment { entries: Arc::new(self.entries), stats })
+    }
+}
+
+#[inline(never)]
+fn skip<'a>(mut cursor: Cursor<'a>, shape: &Skip) -> Result<Cursor<'a>, Fault> {
+    shape.run(&mut cursor).map(|()| cursor)
+}
+
+#[inline(never)]
+fn push_partition_value(
+    column: &mut Stats,
+    value: Option<Datum>,
+    ty: &Type,
+    kind: Option<Kind>,
+) -> Result<(), Fault> {
+    let parsed;
+    let value = match value {
+        // Some writers store a uuid as its text.
+        Some(Datum::Bytes(text)) if *ty == Type::Uuid && text.len() != 16 => {
+            parsed = uuid::Uuid::try_parse_ascii(text).map_err(|_| Fault::Value)?;
+            Some(Datum::Bytes(parsed.as_bytes()))
+        }
+        Some(value) if Some(value.kind()) != kind => return Err(Fault::Value),
+        value => value,
+    };
+    column.push(Facts::exactly(value));
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Compiles a manifest's Avro schema into the flat list of steps that decodes one entry.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::avro::{AvroField, AvroType, Skip};
+use crate::runtime::{PerProcess, lock};
+use crate::{Error, Result};
+
+/// The places that an entry's numbers are decoded into.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Status,
+    SnapshotId,
+    SequenceNumber,
+    FileSequenceNumber,
+    Content,
+    RecordCount,
+    Size,
+    FirstRowId,
+    SortOrderId,
+    ContentOffset,
+    ContentSize,
+}
+
+pub const NUMBERS: usize = Number::ContentSize as usize + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Count {
+    Values,
+    Nulls,
+    Nans,
+    Sizes,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Skip(Skip),
+    Number(Number),
+    Path,
+    Format,
+    Partition(Vec<AvroField>),
+    Counts(Count),
+    Bounds { upper: bool },
+    KeyMetadata,
+    SplitOffsets,
+    EqualityIds,
+    ReferencedFile,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    /// For an optional field, the bytes that say "null" and "present".
+    pub union: Option<[u8; 2]>,
+    pub action: Action,
+}
+
+/// Field ids, with the names to go by in the rare file that has none.
+const FIELDS: [(i32, &str); 25] = [
+    (0, "status"),
+    (1, "snapshot_id"),
+    (2, "data_file"),
+    (3, "sequence_number"),
+    (4, "file_sequence_number"),
+    (100, "file_path"),
+    (101, "file_format"),
+    (102, "partition"),
+    (103, "record_count"),
+    (104, "file_size_in_bytes"),
+    (108, "column_sizes"),
+    (109, "value_counts"),
+    (110, "null_value_counts"),
+    (125, "lower_bounds"),
+    (128, "upper_bounds"),
+    (131, "key_metadata"),
+    (132, "split_offsets"),
+    (134, "content"),
+    (135, "equality_ids"),
+    (137, "nan_value_counts"),
+    (140, "sort_order_id"),
+    (142, "first_row_id"),
+    (143, "referenced_data_file"),
+    (144, "content_offset"),
+    (145, "content_size_in_bytes"),
+];
+
+/// Compiles a schema, or finds it compiled: a table's manifests share a few.
+pub fn compile(schema: &[u8]) -> Result<Arc<[Step]>> {
+    type Programs = HashMap<Vec<u8>, Arc<[Step]>, ahash::RandomState>;
+    static COMPILED: PerProcess<Mutex<Programs>> = PerProcess::new();
+    let compiled = COMPILED.get(|| Ok(Mutex::default()))?;
+    if let Some(steps) = lock(&compiled).get(schema) {
+        return Ok(steps.clone());
+    }
+    let (mut steps, mut seen) = (Vec::new(), Vec::new());
+    flatten(&AvroType::parse(schema)?, &mut steps, &mut seen)?;
+    if let Some(missing) = [0, 100, 101, 103].into_iter().find(|id| !seen.contains(id)) {
+        return Err(Error::corrupt(format!("it is not a manifest: it has no field {missing}")));
+    }
+    let steps: Arc<[Step]> = steps.into();
+    if schema.len() < 64 << 10 {
+        let mut compiled = lock(&compiled);
+        if compiled.len() >= 64 {
+            compiled.clear();
+        }
+        compiled.insert(schema.to_vec(), steps.clone());
+    }
+    Ok(steps)
+}
+
+fn flatten(record: &AvroType, steps: &mut Vec<Step>, seen: &mut Vec<i32>) -> Result<()> {
+    let AvroType::Record(fields) = record else {
+        return Err(Error::corrupt("it is not a manifest: its entries are not records"));
+    };
+    for field in fields {
+        let by_name = || FIELDS.iter().find(|(_, name)| *name == field.name).map(|(id, _)| *id);
+        let id = field.id.or_else(by_name).filter(|id| FIELDS.iter().any(|known| known.0 == *id));
+        if id.is_some_and(|id| seen.contains(&id)) {
+            return Err(Error::corrupt(format!("its schema has the field {:?} twice", field.name)));
+        }
+        seen.extend(id);
+        let union = field.ty.optional().map(|(_, null)| if null == 0 { [0, 2] } else { [2, 0] });
+        let ty = field.ty.without_null();
+        if id == Some(2) {
+            // A null where the data file should be fails below, as a missing path or bad number.
+            steps.extend(
+                union.map(|_| Step { union: None, action: Action::Skip(Skip::Varints(1)) }),
+            );
+            flatten(ty, steps, seen)?;
+            continue;
+        }
+        let action = action(id, ty).ok_or_else(|| {
+            Error::corrupt(format!(
+                "its field {:?} has a type that manifests do not use",
+                field.name
+            ))
+        })?;
+        steps.push(Step { union, action });
+    }
+    Ok(())
+}
+
+fn action(id: Option<i32>, ty: &AvroType) -> Option<Action> {
+    let shape = Skip::of(ty);
+    let number = |number| matches!(shape, Skip::Varints(1)).then_some(Action::Number(number));
+    let bytes = |action| matches!(shape, Skip::Bytes).then_some(action);
+    let counts = |count| matches!(shape, Skip::VarintItems(2)).then_some(Action::Counts(count));
+    let bounds = |upper| matches!(shape, Skip::KeyedItems).then_some(Action::Bounds { upper });
+    let list = |action| matches!(shape, Skip::VarintItems(1)).then_some(action);
+    match (id, ty) {
+        (None, _) | (_, AvroType::Null) => Some(Action::Skip(shape)),
+        (Some(0), _) => number(Number::Status),
+        (Some(1), _) => number(Number::SnapshotId),
+        (Some(3), _) => number(Number::SequenceNumber),
+        (Some(4), _) => number(Number::FileSequenceNumber),
+        (Some(100), _) => bytes(Action::Path),
+        (Some(101), _) => bytes(Action::Format),
+        (Some(102), AvroType::Record(fields)) => Some(Action::Partition(fields.clone())),
+        (Some(103), _) => number(Number::RecordCount),
+        (Some(104), _) => number(Number::Size),
+        (Some(134), _) => number(Number::Content),
+        (Some(142), _) => number(Number::FirstRowId),
+        (Some(144), _) => number(Number::ContentOffset),
+        (Some(145), _) => number(Number::ContentSize),
+        (Some(131), _) => bytes(Action::KeyMetadata),
+        (Some(135), _) => list(Action::EqualityIds),
+        (Some(143), _) => bytes(Action::ReferencedFile),
+        (Some(102), _) => None,
+        // Rows can be read without the rest, so an odd form of these is stepped over.
+        (Some(id), _) => match id {
+            108 => counts(Count::Sizes),
+            109 => counts(Count::Values),
+            110 => counts(Count::Nulls),
+            137 => counts(Count::Nans),
+            125 => bounds(false),
+            128 => bounds(true),
+            132 => list(Action::SplitOffsets),
+            _ => number(Number::SortOrderId),
+        }
+        .or(Some(Action::Skip(shape))),
+    }
+}

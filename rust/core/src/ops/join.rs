@@ -1,0 +1,225 @@
+//! The hash join of an upsert: the source is hashed by key, and the table streams past it.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_ord::ord::make_comparator;
+use arrow_row::Rows as Keys;
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use super::matches::{FileMatches, Matches, position_field, positions_in};
+use crate::deletes::{KeyEncoder, Positions};
+use crate::filter::{Facts, Filter, Leaf, Tree};
+use crate::plan::{Plan, Task};
+use crate::read::{Rows, Scan};
+use crate::table::Table;
+use crate::types::{Column, Datum, Field, arrow, text};
+use crate::{Error, Result, runtime};
+
+pub struct Source {
+    /// The source's columns, each with the table's field.
+    columns: Vec<(Field, ArrayRef)>,
+    key_columns: Vec<(Arc<Column>, ArrayRef)>,
+    encoder: KeyEncoder,
+    keys: Keys,
+    hasher: ahash::RandomState,
+    rows_by_key: HashTable<u32>,
+}
+
+impl Source {
+    /// `rows` has some of the table's top-level columns, in their exact Arrow form.
+    pub fn new(table: &Table, rows: &RecordBatch, key_names: &[String]) -> Result<Self> {
+        let mut columns = Vec::new();
+        for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+            let fits = |f: &&Field| {
+                f.name == *given.name() && arrow::data_type(&f.ty) == *given.data_type()
+            };
+            let field = table.schema.fields.iter().find(fits);
+            let field =
+                field.ok_or_else(|| Error::Schema(format!("the table has no column {given}")))?;
+            columns.push((field.clone(), values.clone()));
+        }
+        let mut key_columns = Vec::new();
+        for name in key_names {
+            let whole = table.schema.find(&[name], true);
+            let column =
+                whole.or_else(|_| table.schema.find(&name.split('.').collect::<Vec<_>>(), true));
+            let column = column.map_err(Error::Schema)?;
+            let root = columns.iter().find(|(field, _)| field.id == column.root.id);
+            let (_, root) = root
+                .ok_or_else(|| Error::Schema(format!("the rows lack the key column {name:?}")))?;
+            key_columns.push((Arc::new(column.clone()), column.in_top_level(root)?));
+        }
+        if key_columns.is_empty() || u32::try_from(rows.num_rows()).is_err() {
+            return Err(Error::Invalid(
+                "an upsert needs a key column, and takes under 4 billion rows".into(),
+            ));
+        }
+        let encoder = KeyEncoder::new(key_columns.iter().map(|(column, _)| &column.ty))?;
+        let keys = encoder
+            .encode(&key_columns.iter().map(|(_, values)| values.clone()).collect::<Vec<_>>())?;
+        let (hasher, rows_by_key) =
+            (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
+        let mut source = Self { columns, key_columns, encoder, keys, hasher, rows_by_key };
+        source.hash_keys()?;
+        Ok(source)
+    }
+
+    fn hash_keys(&mut self) -> Result<()> {
+        let key = |row: &u32| self.keys.row(*row as usize).data();
+        let hash = |row: &u32| self.hasher.hash_one(key(row));
+        for row in 0..self.keys.num_rows() as u32 {
+            match self.rows_by_key.entry(hash(&row), |other| key(other) == key(&row), hash) {
+                Entry::Vacant(slot) => drop(slot.insert(row)),
+                Entry::Occupied(first) => {
+                    let part = |(column, values): &(Arc<Column>, ArrayRef)| {
+                        let value = arrow::datum(values, row as usize)
+                            .map(|value| text::show(value, &column.ty));
+                        format!("{} = {:.80}", column.name(), value.as_deref().unwrap_or("null"))
+                    };
+                    let (first, key) = (
+                        first.get(),
+                        self.key_columns.iter().map(part).collect::<Vec<_>>().join(", "),
+                    );
+                    return Err(Error::Invalid(format!(
+                        "duplicate key in the rows to upsert: rows {first} and {row} both have {key}"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn column(&self, id: i32) -> Option<&ArrayRef> {
+        self.columns.iter().find(|(field, _)| field.id == id).map(|(_, values)| values)
+    }
+
+    fn ordered_keys(&self) -> impl Iterator<Item = &(Arc<Column>, ArrayRef)> {
+        self.key_columns.iter().filter(|(column, _)| column.ty.kind().is_some())
+    }
+
+    /// Holds for every row that has one of the keys.
+    pub fn filter(&self) -> Result<Filter> {
+        let terms = runtime::map(self.ordered_keys().collect(), |(column, values)| {
+            let values =
+                (0..values.len()).map(|row| arrow::datum(values, row).map(Datum::to_value));
+            Ok(Leaf::among(column.clone(), values).into_filter())
+        })?;
+        Ok(Tree::join(true, terms))
+    }
+
+    /// Whether one key fits the file's statistics in all its columns at once. The filter only
+    /// asks that of each column alone.
+    fn may_be_in(&self, task: &Task) -> bool {
+        let columns: Vec<_> =
+            self.ordered_keys().map(|(column, values)| (task.facts(column), values)).collect();
+        let fits = |facts: &Facts, value: Option<Datum>| match value {
+            None => facts.nulls,
+            Some(value) if value.is_nan() => facts.nans,
+            Some(value) => {
+                facts.ordinary
+                    && facts.lower.is_none_or(|low| low <= value)
+                    && facts.upper.is_none_or(|high| value <= high)
+            }
+        };
+        columns.len() < 2
+            || (0..self.keys.num_rows()).any(|row| {
+                columns.iter().all(|(facts, values)| fits(facts, arrow::datum(values, row)))
+            })
+    }
+
+    /// The positions of a file's live rows that have a source key, and the source row of each.
+    fn probe(&self, scan: &Scan, task: &Task) -> Result<(Positions, Vec<u32>)> {
+        let mut fields = position_field();
+        fields.extend(self.key_columns.iter().map(|(column, _)| column.root.clone()));
+        let (mut positions, mut rows) = (Vec::new(), Vec::new());
+        scan.open(task, Rows::Candidates)?.read_all(&fields, &mut |columns, _| {
+            let values = self
+                .key_columns
+                .iter()
+                .zip(&columns[1..])
+                .map(|((column, _), root)| column.in_root(root));
+            let keys = self.encoder.encode(&values.collect::<Result<Vec<_>>>()?)?;
+            for (key, position) in keys.iter().map(|key| key.data()).zip(positions_in(&columns[0]))
+            {
+                let same = |row: &u32| self.keys.row(*row as usize).data() == key;
+                if let Some(row) = self.rows_by_key.find(self.hasher.hash_one(key), same) {
+                    positions.push(position);
+                    rows.push(*row);
+                }
+            }
+            Ok(())
+        })?;
+        Ok((Positions::from_sorted_iter(positions).map_err(Error::library)?, rows))
+    }
+
+    /// Of the matched rows, those in which the source has another value.
+    fn differing(
+        &self,
+        scan: &Scan,
+        task: &Task,
+        positions: Positions,
+        rows: &[u32],
+    ) -> Result<FileMatches> {
+        let is_key =
+            |field: &Field| self.key_columns.iter().any(|(column, _)| column.id == field.id);
+        let compared: Vec<_> = self.columns.iter().filter(|(field, _)| !is_key(field)).collect();
+        let fields: Vec<_> = position_field()
+            .into_iter()
+            .chain(compared.iter().map(|(field, _)| field.clone()))
+            .collect();
+        let (mut changed, mut source_rows, mut rows) = (Vec::new(), Vec::new(), rows.iter());
+        scan.open(task, Rows::Exactly(Arc::new(positions)))?.read_all(
+            &fields,
+            &mut |columns, _| {
+                let pairs = columns[1..]
+                    .iter()
+                    .zip(&compared)
+                    .filter(|(stored, _)| !stored.data_type().is_null());
+                let comparators = pairs
+                    .map(|(stored, (_, given))| make_comparator(stored, given, Default::default()));
+                let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
+                for ((stored, position), row) in
+                    positions_in(&columns[0]).enumerate().zip(&mut rows)
+                {
+                    if comparators.iter().any(|compare| compare(stored, *row as usize).is_ne()) {
+                        changed.push(position);
+                        source_rows.push(*row);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        let positions = Positions::from_sorted_iter(changed).map_err(Error::library)?;
+        Ok(FileMatches {
+            task: task.clone(),
+            count: positions.len(),
+            positions: Some(Arc::new(positions)),
+            source_rows: source_rows.into(),
+        })
+    }
+}
+
+impl Matches {
+    /// Finds the live rows of the plan whose key is in the source.
+    pub fn of_keys(plan: &Plan, source: Arc<Source>) -> Result<Self> {
+        let tasks = runtime::map(plan.tasks().collect(), |task| {
+            Ok(source.may_be_in(&task).then_some(task))
+        })?;
+        let tasks: Vec<Task> = tasks.into_iter().flatten().collect();
+        let scan = Scan::new(plan, tasks.iter())?;
+        let found = runtime::map_io(plan.is_remote(), &tasks, |task| {
+            let (positions, rows) = source.probe(&scan, task)?;
+            let matches =
+                (!rows.is_empty()).then(|| source.differing(&scan, task, positions, &rows));
+            Ok((matches.transpose()?, rows))
+        })?;
+        let mut matched = vec![false; source.keys.num_rows()];
+        found.iter().flat_map(|(_, rows)| rows).for_each(|row| matched[*row as usize] = true);
+        let unmatched =
+            (0..).zip(matched).filter_map(|(row, matched)| (!matched).then_some(row)).collect();
+        let files = found.into_iter().filter_map(|(matches, _)| matches).collect();
+        Ok(Self { plan: plan.clone(), files, joined: Some((source, unmatched)) })
+    }
+}

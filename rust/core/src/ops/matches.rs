@@ -1,0 +1,220 @@
+//! The rows that a delete, update or upsert changes, and the two ways to take them out.
+
+use std::sync::Arc;
+
+use ahash::HashSet;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, UInt32Array, new_null_array};
+use arrow_schema::DataType;
+use arrow_select::take::take;
+
+use super::join::Source;
+use crate::deletes::{Positions, position, puffin};
+use crate::filter::{Filter, Leaf, Tree};
+use crate::manifest::DataFile;
+use crate::plan::{Plan, Task};
+use crate::read::{Piece, Reader, Rows, Scan, with_lineage};
+use crate::table::Table;
+use crate::transform::Transform;
+use crate::types::{Field, LAST_UPDATED, POSITION, metadata_column};
+use crate::write::NewFiles;
+use crate::{Error, Result, runtime};
+
+pub struct Matches {
+    pub(super) plan: Plan,
+    /// The files that hold a matched row. After a join, it may be that none of them changes.
+    pub(super) files: Vec<FileMatches>,
+    /// After a join: the source, and the numbers of its rows that found no key.
+    pub(super) joined: Option<(Arc<Source>, Vec<u32>)>,
+}
+
+pub(super) struct FileMatches {
+    pub task: Task,
+    /// The changed rows; `None` for all live rows.
+    pub positions: Option<Arc<Positions>>,
+    /// After a join, the source row for each position, in order.
+    pub source_rows: Arc<[u32]>,
+    pub count: u64,
+}
+
+pub(super) fn position_field() -> Vec<Field> {
+    metadata_column(|id, _| id == POSITION).into_iter().collect()
+}
+
+pub(super) fn positions_in(column: &ArrayRef) -> impl Iterator<Item = u64> + '_ {
+    column.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64)
+}
+
+impl Matches {
+    /// Finds the live rows that pass the plan's filter.
+    pub fn of_filter(plan: &Plan) -> Result<Self> {
+        let tasks: Vec<Task> = plan.tasks().collect();
+        let (scan, fields) = (Scan::new(plan, tasks.iter())?, position_field());
+        let mut files = runtime::map_io(plan.is_remote(), &tasks, |task| {
+            let (task, source_rows) = (task.clone(), Arc::default());
+            if task.residual().is_true() {
+                return Ok(FileMatches {
+                    count: scan.count(&task)?,
+                    task,
+                    positions: None,
+                    source_rows,
+                });
+            }
+            let mut positions = Positions::new();
+            scan.open(&task, Rows::Matching)?.read_all(&fields, &mut |columns, _| {
+                positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
+            })?;
+            let count = positions.len();
+            let positions = (task.record_count() != Some(count)).then(|| Arc::new(positions));
+            Ok(FileMatches { task, positions, source_rows, count })
+        })?;
+        files.retain(|file| file.count > 0);
+        Ok(Self { plan: plan.clone(), files, joined: None })
+    }
+
+    fn changed(&self) -> impl Iterator<Item = &FileMatches> + Clone {
+        self.files.iter().filter(|file| file.count > 0)
+    }
+
+    pub fn row_count(&self) -> u64 {
+        self.files.iter().map(|file| file.count).sum()
+    }
+
+    pub fn changed_files(&self) -> Plan {
+        self.plan.subset(self.changed().map(|file| &file.task))
+    }
+
+    pub fn matched_files(&self) -> Plan {
+        self.plan.subset(self.files.iter().map(|file| &file.task))
+    }
+
+    pub fn unmatched(&self) -> &[u32] {
+        self.joined.as_ref().map_or(&[], |(_, unmatched)| unmatched)
+    }
+
+    /// The changed rows, with the source's values if there is one, as new versions of themselves.
+    pub fn rows(&self, lineage: bool) -> Result<Reader> {
+        let output = Arc::new(with_lineage(self.plan.schema.fields.clone(), lineage));
+        let source = self.joined.as_ref().map(|(source, _)| source.clone());
+        let is_stored = |field: &&Field| {
+            field.id != LAST_UPDATED && source.as_ref().is_none_or(|s| s.column(field.id).is_none())
+        };
+        let fields =
+            position_field().into_iter().chain(output.iter().filter(is_stored).cloned()).collect();
+        let piece = |file: &FileMatches| {
+            let (output, source, source_rows) =
+                (output.clone(), source.clone(), file.source_rows.clone());
+            let positions = file.positions.clone();
+            let finish = move |columns: Vec<ArrayRef>, rows: usize| {
+                let first = positions_in(&columns[0]).next().zip(positions.as_ref());
+                let first = first.map_or(0, |(position, all)| all.rank(position) as usize - 1);
+                let from_source = UInt32Array::from(
+                    source_rows.get(first..first + rows).unwrap_or_default().to_vec(),
+                );
+                let mut stored = columns.into_iter().skip(1);
+                let column = |field: &Field| match source
+                    .as_ref()
+                    .and_then(|source| source.column(field.id))
+                {
+                    Some(values) => Ok(take(values, &from_source, None)?),
+                    None if field.id == LAST_UPDATED => Ok(new_null_array(&DataType::Int64, rows)),
+                    None => stored.next().ok_or_else(|| Error::library("a column was not read")),
+                };
+                output.iter().map(column).collect()
+            };
+            let rows =
+                file.positions.clone().map_or(Rows::LiveExcept(Arc::default()), Rows::Exactly);
+            Piece { task: file.task.clone(), rows, finish: Some(Arc::new(finish)) }
+        };
+        Reader::new(&self.plan, self.changed().map(piece).collect(), fields, &output, None)
+    }
+
+    /// The other live rows of the changed files.
+    pub fn survivors(&self, lineage: bool) -> Result<Reader> {
+        let fields = with_lineage(self.plan.schema.fields.clone(), lineage);
+        let piece = |file: &FileMatches| {
+            let positions =
+                file.positions.clone().filter(|_| file.task.record_count() != Some(file.count))?;
+            Some(Piece { task: file.task.clone(), rows: Rows::LiveExcept(positions), finish: None })
+        };
+        Reader::new(
+            &self.plan,
+            self.changed().filter_map(piece).collect(),
+            fields.clone(),
+            &fields,
+            None,
+        )
+    }
+
+    /// Writes delete files for the changed rows. Returns the files to add, and those to remove.
+    pub fn write_deletes(&self) -> Result<(Vec<DataFile>, Vec<DataFile>)> {
+        let (plan, table) = (&self.plan, &self.plan.table);
+        if table.format_version == 1 {
+            return Err(Error::Unsupported("merge-on-read needs format version 2 or later".into()));
+        }
+        let changed: Vec<&FileMatches> = self.changed().collect();
+        let scan = Scan::new(plan, changed.iter().map(|file| &file.task))?;
+        // A data file keeps one delete file of its own, which takes over all its earlier positions.
+        let merged = runtime::map_io(
+            plan.is_remote(),
+            &changed,
+            |FileMatches { task, positions, .. }| {
+                let Some(positions) = positions else { return Ok((task.file(), None)) };
+                let all =
+                    scan.deletes.positions(table, task.path(), task.deletes())? | &**positions;
+                let is_emptied =
+                    task.record_count().is_some_and(|rows| rows > 0 && all.rank(rows - 1) == rows);
+                Ok((task.file(), (!is_emptied).then_some(all)))
+            },
+        )?;
+        let earlier = changed
+            .iter()
+            .flat_map(|file| file.task.deletes())
+            .map(|place| &plan.deletes[*place as usize]);
+        let mut removed: Vec<DataFile> =
+            earlier.filter(|delete| delete.target().is_some()).map(|d| d.file()).collect();
+        removed
+            .extend(merged.iter().filter(|(_, all)| all.is_none()).map(|(file, _)| file.clone()));
+        let targets: Vec<_> =
+            merged.iter().filter_map(|(file, all)| Some((file, all.clone()?))).collect();
+        let new_files = NewFiles::new(table.clone());
+        let added = if targets.is_empty() {
+            Vec::new()
+        } else if table.format_version == 2 {
+            let format = position::format(table)?;
+            runtime::map_io(new_files.is_remote(), &targets, |(target, positions)| {
+                let location = new_files
+                    .location(Some((target.spec_id, &target.partition)), "-deletes.parquet")?;
+                position::write(table, &format, location, target, positions)
+            })?
+        } else {
+            let location = new_files.location(None, "-deletes.puffin")?;
+            let (data, files) = puffin::encode(&location, &targets)?;
+            table.storage.write(&location, data)?;
+            files
+        };
+        new_files.keep()?;
+        Ok((added, removed))
+    }
+}
+
+/// Selects the rows, in files of any spec, that would be written to the partitions of these files.
+pub fn partitions_filter(table: &Table, files: &[DataFile]) -> Result<Filter> {
+    let (mut seen, mut partitions) = (HashSet::default(), Vec::new());
+    for file in files.iter().filter(|file| seen.insert(file.partition_key())) {
+        let mut terms = Vec::new();
+        for (field, value) in table.spec(file.spec_id)?.fields.iter().zip(&file.partition) {
+            if let Some(column) = field
+                .source_id
+                .and_then(|id| table.column(id))
+                .filter(|_| field.transform != Transform::Void)
+            {
+                let leaf = Leaf::among(Arc::new(column), [value.clone()]);
+                terms.push(Leaf { transform: field.transform.clone(), ..leaf }.into_filter());
+            }
+        }
+        partitions.push(Tree::join(true, terms));
+    }
+    Ok(Tree::join(false, partitions))
+}

@@ -1,0 +1,5 @@
+//! Operations that work file by file: finding and deleting rows, and producing snapshots.
+
+pub mod join;
+pub mod matches;
+pub mod snapshot;

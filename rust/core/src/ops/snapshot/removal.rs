@@ -1,0 +1,93 @@
+//! Takes files out of a parent snapshot's manifests.
+
+use std::sync::Arc;
+
+use ahash::HashSet;
+
+use super::draft::{Draft, carried_over};
+use crate::manifest::cache::{self, Request};
+use crate::manifest::{Content, DataFile, ManifestFile, Status, Tracked};
+use crate::plan::live_deletes;
+use crate::table::Table;
+use crate::{Error, Result, runtime};
+
+type Key<'a> = (&'a str, Option<i64>);
+
+pub struct Removal {
+    /// The files asked for, and the delete files that are about nothing but one of them.
+    files: Vec<DataFile>,
+    /// The manifests that list them.
+    manifests: HashSet<Arc<str>>,
+}
+
+fn key_of(segment: &Tracked, row: usize) -> Key<'_> {
+    (segment.path(row), segment.entries().details(row).and_then(|details| details.content_offset))
+}
+
+impl Removal {
+    pub fn new(table: &Table, list: &[Arc<ManifestFile>], asked: &[DataFile]) -> Result<Self> {
+        let mut removal = Self { files: asked.to_vec(), manifests: HashSet::default() };
+        let data = asked.iter().filter(|file| file.content == Content::Data);
+        let data: HashSet<&[u8]> = data.map(|file| file.path.as_bytes()).collect();
+        if !data.is_empty() {
+            let deletes = live_deletes(table, list)?;
+            let dangling = deletes
+                .iter()
+                .filter(|delete| delete.target().is_some_and(|path| data.contains(path)));
+            removal.files.extend(dangling.map(|delete| delete.file()));
+        }
+        let listed: HashSet<&Arc<str>> = list.iter().map(|listed| &listed.path).collect();
+        let origins = removal
+            .files
+            .iter()
+            .map(|file| file.manifest.clone().filter(|path| listed.contains(path)));
+        removal.manifests = match origins.collect() {
+            Some(origins) => origins,
+            None => removal.search(table, list)?,
+        };
+        Ok(removal)
+    }
+
+    fn search(&self, table: &Table, list: &[Arc<ManifestFile>]) -> Result<HashSet<Arc<str>>> {
+        let keys: HashSet<Key> = self.files.iter().map(DataFile::key).collect();
+        let requests: Vec<_> = list.iter().map(|listed| Request { listed, columns: &[] }).collect();
+        let found = cache::visit(table, &requests, |place, manifest| {
+            let holds = |segment: Tracked| {
+                segment.entries().live_rows().any(|row| keys.contains(&key_of(&segment, row)))
+            };
+            Ok(manifest.tracked(&list[place]).any(holds).then(|| list[place].path.clone()))
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// The parent's manifests without the files, and the files as those manifests described them.
+    pub fn apply(
+        &self,
+        table: &Table,
+        list: &[Arc<ManifestFile>],
+        snapshot_id: i64,
+    ) -> Result<(Vec<Draft>, Vec<DataFile>)> {
+        let keys: HashSet<Key> = self.files.iter().map(DataFile::key).collect();
+        let affected: Vec<_> =
+            list.iter().filter(|listed| self.manifests.contains(&listed.path)).collect();
+        let remote = table.storage.is_remote(&table.location);
+        let mut rewritten =
+            runtime::map_io(remote, &affected, |listed| carried_over(table, listed))?;
+        let mut removed = Vec::new();
+        for entry in rewritten.iter_mut().flatten().filter(|entry| keys.contains(&entry.file.key()))
+        {
+            (entry.status, entry.snapshot_id) = (Status::Deleted, snapshot_id);
+            removed.push(entry.file.clone());
+        }
+        let found: HashSet<Key> = removed.iter().map(DataFile::key).collect();
+        if let Some((path, _)) = keys.difference(&found).min() {
+            return Err(Error::Conflict(format!("another commit removed {path}")));
+        }
+        let mut rewritten = rewritten.into_iter();
+        let draft = |listed: &Arc<ManifestFile>| match self.manifests.contains(&listed.path) {
+            true => rewritten.next().map(Draft::Rewritten),
+            false => (!listed.is_spent()).then(|| Draft::Kept(listed.clone())),
+        };
+        Ok((list.iter().filter_map(draft).collect(), removed))
+    }
+}

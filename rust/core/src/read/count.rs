@@ -1,0 +1,42 @@
+//! Counts rows, from metadata wherever that is exact.
+
+use super::{Rows, Scan};
+use crate::plan::{Plan, Task};
+use crate::{Result, runtime};
+
+impl Scan {
+    /// How many live rows of a file pass the filter.
+    pub fn count(&self, task: &Task) -> Result<u64> {
+        if let Some(records) = task.record_count()
+            && !self.deletes.any_equality(task.deletes())
+            && task.residual().is_true()
+        {
+            let deleted = self.deletes.positions(&self.table, task.path(), task.deletes())?;
+            return Ok(records - records.checked_sub(1).map_or(0, |last| deleted.rank(last)));
+        }
+        let mut count = 0;
+        self.open(task, Rows::Matching)?.read_all(&[], &mut |_, rows| {
+            count += rows as u64;
+            Ok(())
+        })?;
+        Ok(count)
+    }
+}
+
+impl Plan {
+    pub fn count(&self) -> Result<u64> {
+        let (mut known, mut unknown) = (0u64, Vec::new());
+        for task in self.tasks() {
+            runtime::poll()?;
+            match task.record_count() {
+                Some(records) if task.deletes().is_empty() && task.residual().is_true() => {
+                    known = known.saturating_add(records);
+                }
+                _ => unknown.push(task),
+            }
+        }
+        let scan = Scan::new(self, unknown.iter())?;
+        let counts = runtime::map_io(self.is_remote(), &unknown, |task| scan.count(task))?;
+        Ok(counts.into_iter().fold(known, u64::saturating_add))
+    }
+}

@@ -1,0 +1,71 @@
+//! From tasks to Arrow batches.
+
+mod count;
+mod stream;
+mod task;
+
+use std::sync::Arc;
+
+pub use stream::{Piece, Reader};
+pub use task::{OpenTask, Rows};
+
+use crate::Result;
+use crate::datafile::NameMapping;
+use crate::deletes::Deletes;
+use crate::plan::{Plan, Task};
+use crate::table::Table;
+use crate::types::{Field, LAST_UPDATED, ROW_ID, metadata_column};
+
+/// What the tasks of one pass over a plan share.
+pub struct Scan {
+    pub table: Arc<Table>,
+    pub deletes: Deletes,
+    mapping: Option<NameMapping>,
+}
+
+impl Scan {
+    /// Each of `tasks` may then be opened once.
+    pub fn new<'a>(
+        plan: &Plan,
+        tasks: impl Iterator<Item = &'a Task> + Clone,
+    ) -> Result<Arc<Self>> {
+        let deletes = Deletes::new(plan.deletes.clone(), tasks.map(Task::deletes));
+        Ok(Arc::new(Self {
+            table: plan.table.clone(),
+            deletes,
+            mapping: NameMapping::of(&plan.table)?,
+        }))
+    }
+}
+
+/// The fields, followed by the two row-lineage columns if `lineage`.
+pub fn with_lineage(mut fields: Vec<Field>, lineage: bool) -> Vec<Field> {
+    let ids = [ROW_ID, LAST_UPDATED].into_iter().filter(|_| lineage);
+    fields.extend(ids.filter_map(|wanted| metadata_column(|id, _| id == wanted)));
+    fields
+}
+
+impl Plan {
+    pub fn is_remote(&self) -> bool {
+        self.tasks_in(0..1).any(|task| self.table.storage.is_remote(task.path()))
+    }
+
+    /// The live rows that pass the filter, in the order of the plan.
+    pub fn read(&self, fields: Vec<Field>, limit: Option<usize>) -> Result<Reader> {
+        let mut assured = 0;
+        // Files are left out once those before them are sure to fill the limit.
+        let is_needed = |task: &Task| {
+            let needed = limit.is_none_or(|limit| assured < limit as u64);
+            if limit.is_some() && task.deletes().is_empty() && task.residual().is_true() {
+                assured += task.record_count().unwrap_or(0);
+            }
+            needed
+        };
+        let pieces = self.tasks().take_while(is_needed).map(|task| Piece {
+            task,
+            rows: Rows::Matching,
+            finish: None,
+        });
+        Reader::new(self, pieces.collect(), fields.clone(), &fields, limit)
+    }
+}

@@ -1,0 +1,126 @@
+//! Streams the rows of many files in order, reading a bounded way ahead.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::SchemaRef;
+
+use super::{OpenTask, Rows, Scan};
+use crate::Result;
+use crate::plan::{Plan, Task};
+use crate::runtime::{self, Emit, Job, Stream};
+use crate::types::{Field, arrow};
+
+/// Threads that wait for a remote store, besides those that the cores keep busy.
+const REMOTE_THREADS: usize = 14;
+
+/// Makes a batch's columns out of the columns read for it and their length.
+pub type Finish = Arc<dyn Fn(Vec<ArrayRef>, usize) -> Result<Vec<ArrayRef>> + Send + Sync>;
+
+/// Some rows of one file.
+pub struct Piece {
+    pub task: Task,
+    pub rows: Rows,
+    pub finish: Option<Finish>,
+}
+
+pub struct Reader {
+    pub schema: SchemaRef,
+    batches: Option<Stream<RecordBatch>>,
+    remaining: usize,
+}
+
+struct Output {
+    fields: Vec<Field>,
+    schema: SchemaRef,
+}
+
+impl Output {
+    fn emit(
+        &self,
+        open: &OpenTask,
+        group: usize,
+        finish: &Option<Finish>,
+        emit: Emit<RecordBatch>,
+    ) -> Result<()> {
+        open.read(group, &self.fields, &mut |columns, rows| {
+            let columns = match finish {
+                Some(finish) => finish(columns, rows)?,
+                None => columns,
+            };
+            emit(arrow::batch(self.schema.clone(), columns, rows)?)
+        })
+    }
+}
+
+impl Reader {
+    /// Reads `fields` of each piece. Unless a piece's `finish` makes them so, they are `output`.
+    pub fn new(
+        plan: &Plan,
+        pieces: Vec<Piece>,
+        fields: Vec<Field>,
+        output: &[Field],
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let scan = Scan::new(plan, pieces.iter().map(|piece| &piece.task))?;
+        let (schema, remote) = (arrow::schema(output), plan.is_remote());
+        let output = Arc::new(Output { fields, schema: schema.clone() });
+        // A large file is opened when its turn comes, so that its row groups can be shared out.
+        let large = if remote { 16 << 20 } else { 1 << 20 };
+        let threads = runtime::cores() + if remote { REMOTE_THREADS } else { 0 };
+        let threads =
+            threads.min(pieces.iter().map(|piece| 1 + piece.task.size() as usize / large).sum());
+        let jobs = pieces.into_iter().flat_map(move |Piece { task, rows, finish }| {
+            let (scan, output) = (scan.clone(), output.clone());
+            if (task.size() as usize) < large {
+                return vec![job(move |emit| {
+                    let open = scan.open(&task, rows)?;
+                    (0..open.groups())
+                        .try_for_each(|group| output.emit(&open, group, &finish, emit))
+                })];
+            }
+            let group_job = |open: &Arc<OpenTask>, group| {
+                let (open, output, finish) = (open.clone(), output.clone(), finish.clone());
+                job(move |emit| output.emit(&open, group, &finish, emit))
+            };
+            match scan.open(&task, rows).map(Arc::new) {
+                Ok(open) => (0..open.groups()).map(|group| group_job(&open, group)).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        });
+        Ok(Self {
+            remaining: limit.unwrap_or(usize::MAX),
+            ..Self::from_jobs(schema, jobs, threads)
+        })
+    }
+
+    pub fn from_jobs(
+        schema: SchemaRef,
+        jobs: impl Iterator<Item = Result<Job<RecordBatch>>> + Send + 'static,
+        threads: usize,
+    ) -> Self {
+        Self { schema, batches: Some(Stream::new(jobs, threads)), remaining: usize::MAX }
+    }
+}
+
+fn job(
+    work: impl FnOnce(Emit<RecordBatch>) -> Result<()> + Send + 'static,
+) -> Result<Job<RecordBatch>> {
+    Ok(Box::new(work))
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Result<RecordBatch>> {
+        let batch = self.batches.as_mut().filter(|_| self.remaining > 0)?.next()?;
+        Some(batch.map(|batch| {
+            let rows = batch.num_rows().min(self.remaining);
+            self.remaining -= rows;
+            if self.remaining == 0 {
+                self.batches = None;
+            }
+            if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }
+        }))
+    }
+}

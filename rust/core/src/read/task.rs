@@ -1,0 +1,222 @@
+//! Reads one data file: first which rows are live and match, then the wanted columns of those.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{ArrayRef, Int32Array, Int64Array, StringArray};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
+
+use super::Scan;
+use crate::datafile::{DataReader, Group, Projection, Pruned};
+use crate::deletes::{DeletedKeys, Positions};
+use crate::filter::{Filter, Tree, matching_rows};
+use crate::manifest::DataFile;
+use crate::plan::Task;
+use crate::transform::{PartitionSpec, Transform};
+use crate::types::{FILE, Field, LAST_UPDATED, POSITION, RESERVED_IDS, ROW_ID, SPEC_ID, Type};
+use crate::{Error, Result, runtime};
+
+/// Which rows of a file to read.
+#[derive(Clone)]
+pub enum Rows {
+    /// The live rows that pass the plan's filter.
+    Matching,
+    /// The live rows that statistics cannot rule out.
+    Candidates,
+    /// The live rows but for these, whatever the filter.
+    LiveExcept(Arc<Positions>),
+    /// These, which are known to be live.
+    Exactly(Arc<Positions>),
+}
+
+pub struct OpenTask {
+    file: DataFile,
+    spec: Arc<PartitionSpec>,
+    sequence_number: i64,
+    reader: DataReader,
+    rows: Rows,
+    residual: Filter,
+    deleted: Positions,
+    deleted_keys: Vec<Arc<DeletedKeys>>,
+}
+
+type Each<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>;
+
+impl Scan {
+    pub fn open(&self, task: &Task, rows: Rows) -> Result<OpenTask> {
+        let (table, mapping, file) = (&self.table, self.mapping.as_ref(), task.file());
+        let places = if let Rows::Exactly(_) = rows { &[] } else { task.deletes() };
+        let mut deleted = self.deletes.positions(table, &file.path, places)?;
+        if let Rows::LiveExcept(positions) = &rows {
+            deleted |= &**positions;
+        }
+        let filtered = matches!(rows, Rows::Matching | Rows::Candidates);
+        Ok(OpenTask {
+            spec: table.spec(file.spec_id)?.clone(),
+            sequence_number: task.sequence_number(),
+            reader: runtime::guard(|| DataReader::open(table, &file, mapping))
+                .map_err(|e| e.in_file(&file.path))?,
+            residual: if filtered { task.residual() } else { Tree::Const(true) },
+            deleted_keys: self.deletes.keys(table, places, mapping)?,
+            deleted,
+            rows,
+            file,
+        })
+    }
+}
+
+impl OpenTask {
+    pub fn groups(&self) -> usize {
+        self.reader.groups()
+    }
+
+    /// Hands `each` these fields of the chosen rows of a group, and their number, batch by batch.
+    pub fn read(&self, group: usize, fields: &[Field], each: Each) -> Result<()> {
+        let read = || {
+            let mut group = self.reader.group(group);
+            let rows = self.select(&mut group)?;
+            self.read_rows(&mut group, fields, rows.as_ref(), each)
+        };
+        runtime::guard(read).map_err(|error| error.in_file(&self.file.path))
+    }
+
+    pub fn read_all(&self, fields: &[Field], each: Each) -> Result<()> {
+        (0..self.groups()).try_for_each(|group| self.read(group, fields, each))
+    }
+
+    /// The chosen rows of a group; `None` for all.
+    fn select(&self, group: &mut Group) -> Result<Option<BooleanBuffer>> {
+        if let Rows::Exactly(positions) = &self.rows {
+            return Ok(Some(
+                marked(positions, group).unwrap_or_else(|| BooleanBuffer::new_unset(group.rows())),
+            ));
+        }
+        let Pruned { mut residual, mut rows } = group.prune(&self.residual)?;
+        if residual.is_false() {
+            return Ok(Some(BooleanBuffer::new_unset(group.rows())));
+        }
+        if let Rows::Candidates = self.rows {
+            residual = Tree::Const(true);
+        }
+        if !residual.is_true() || !self.deleted_keys.is_empty() {
+            rows = Some(self.test_rows(group, &residual, rows.as_ref())?);
+        }
+        Ok(match (rows, marked(&self.deleted, group)) {
+            (Some(rows), Some(deleted)) => Some(&rows & &!&deleted),
+            (rows, deleted) => rows.or(deleted.map(|deleted| !&deleted)),
+        })
+    }
+
+    /// Of the candidate rows, those that pass the filter and have no deleted key.
+    fn test_rows(
+        &self,
+        group: &mut Group,
+        filter: &Filter,
+        candidates: Option<&BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
+        let columns = filter.columns();
+        let keys = self.deleted_keys.iter().flat_map(|keys| &keys.columns);
+        let roots: Vec<Field> =
+            columns.iter().map(AsRef::as_ref).chain(keys).map(|c| c.root.clone()).collect();
+        let mut passed = BooleanBufferBuilder::new(0);
+        self.read_rows(group, &roots, candidates, &mut |roots, rows| {
+            let (tested, mut keys) = roots.split_at(columns.len());
+            let values = columns.iter().zip(tested).map(|(column, root)| column.in_root(root));
+            let values = values.collect::<Result<Vec<_>>>()?;
+            let mut kept = matching_rows(filter, rows, &|wanted| {
+                let place = columns.binary_search_by_key(&wanted.id, |column| column.id);
+                place
+                    .map(|place| values[place].clone())
+                    .map_err(|_| Error::library("a column was not read"))
+            })?;
+            for deleted in &self.deleted_keys {
+                let own;
+                (own, keys) = keys.split_at(deleted.columns.len());
+                kept = &kept & &deleted.survivors(own, self.sequence_number)?;
+            }
+            passed.append_buffer(&kept);
+            Ok(())
+        })?;
+        let passed = passed.finish();
+        let Some(candidates) = candidates else { return Ok(passed) };
+        let (mut spread, mut taken) = (BooleanBufferBuilder::new(candidates.len()), 0);
+        for (start, end) in candidates.set_slices() {
+            spread.advance(start - spread.len());
+            spread.append_buffer(&passed.slice(taken, end - start));
+            taken += end - start;
+        }
+        spread.advance(candidates.len() - spread.len());
+        Ok(spread.finish())
+    }
+
+    fn read_rows(
+        &self,
+        group: &mut Group,
+        fields: &[Field],
+        rows: Option<&BooleanBuffer>,
+        each: Each,
+    ) -> Result<()> {
+        if rows.is_some_and(|rows| rows.count_set_bits() == 0) {
+            return Ok(());
+        }
+        let identities = self.spec.fields.iter().zip(&self.file.partition);
+        let constants: Vec<_> = identities
+            .filter(|(field, _)| {
+                field.transform == Transform::Identity && field.ty != Type::Unknown
+            })
+            .filter_map(|(field, value)| Some((field.source_id?, &field.ty, value.as_ref())))
+            .collect();
+        let projection = Projection::new(self.reader.layout(), fields, &constants)?;
+        if fields.iter().all(|field| field.id < RESERVED_IDS) {
+            return group.read(&projection, rows, each);
+        }
+        let first = group.positions.start as i64;
+        let mut offsets: Box<dyn Iterator<Item = usize>> = match rows {
+            Some(rows) => Box::new(rows.set_indices()),
+            None => Box::new(0..),
+        };
+        group.read(&projection, rows, &mut |mut columns, count| {
+            let positions: Vec<i64> =
+                offsets.by_ref().take(count).map(|offset| first + offset as i64).collect();
+            for (column, field) in columns.iter_mut().zip(fields) {
+                *column = self.metadata_column(field.id, column, &positions);
+            }
+            each(columns, count)
+        })
+    }
+
+    /// Fills in a metadata column, given what the file stores for it. Others stay as they are.
+    fn metadata_column(&self, id: i32, stored: &ArrayRef, positions: &[i64]) -> ArrayRef {
+        let inherit = |value: &dyn Fn(i64) -> i64| -> ArrayRef {
+            let pairs = stored.as_primitive::<Int64Type>().iter().zip(positions);
+            Arc::new(
+                pairs
+                    .map(|(stored, at)| stored.unwrap_or_else(|| value(*at)))
+                    .collect::<Int64Array>(),
+            )
+        };
+        match (id, self.file.first_row_id) {
+            (FILE, _) => {
+                Arc::new(StringArray::from(vec![self.file.path.as_str(); positions.len()]))
+            }
+            (POSITION, _) => Arc::new(Int64Array::from(positions.to_vec())),
+            (SPEC_ID, _) => Arc::new(Int32Array::from_value(self.file.spec_id, positions.len())),
+            (ROW_ID, Some(first)) => inherit(&|position| first.wrapping_add(position)),
+            (LAST_UPDATED, Some(_)) => inherit(&|_| self.sequence_number),
+            _ => stored.clone(),
+        }
+    }
+}
+
+/// The rows of a group that are among the positions; `None` if there are none.
+fn marked(positions: &Positions, group: &Group) -> Option<BooleanBuffer> {
+    let mut inside = positions.iter();
+    inside.advance_to(group.positions.start);
+    let mut inside = inside.take_while(|at| *at < group.positions.end).peekable();
+    inside.peek()?;
+    let mut marks = BooleanBufferBuilder::new(group.rows());
+    marks.advance(group.rows());
+    inside.for_each(|at| marks.set_bit((at - group.positions.start) as usize, true));
+    Some(marks.finish())
+}

@@ -1,0 +1,110 @@
+//! Fork-join helpers. The calling thread only waits, so that it can notice an interruption.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::{PerProcess, STACK_SIZE, STOP, Stop, as_worker, no_thread, receive, worker};
+use crate::{Error, Result};
+
+/// Requests in flight to a remote store.
+const IO_THREADS: usize = 64;
+
+/// How many threads compute: `FLOEBERG_THREADS`, or the cores that the process may use.
+pub fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| {
+        let chosen = std::env::var("FLOEBERG_THREADS").ok().and_then(|text| text.parse().ok());
+        chosen.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+    })
+}
+
+fn pool() -> Result<Arc<ThreadPool>> {
+    static POOL: PerProcess<ThreadPool> = PerProcess::new();
+    POOL.get(|| {
+        ThreadPoolBuilder::new()
+            .num_threads(cores())
+            .stack_size(STACK_SIZE)
+            .thread_name(|_| "floeberg".into())
+            .build()
+            .map_err(no_thread)
+    })
+}
+
+/// Runs `work` on the compute pool, so that many waiting I/O threads do not all compute at once.
+pub fn compute<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    // Any other thread has no rivals, and is the one that can notice an interruption.
+    let Some(stop) = STOP.with_borrow(Clone::clone) else { return work() };
+    pool()?.install(|| as_worker(&stop, work))
+}
+
+/// Applies `work` to each item on all cores. Results keep their order; an error stops the rest.
+pub fn map<T: Send, R: Send>(
+    items: Vec<T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if items.len() <= 1 {
+        return items.into_iter().map(work).collect();
+    }
+    let outer = STOP.with_borrow(Clone::clone);
+    let stop = outer.clone().unwrap_or_default();
+    let each = |item| as_worker(&stop, || work(item));
+    let all = || items.into_par_iter().with_max_len(1).map(each).collect::<Result<Vec<R>>>();
+    let pool = pool()?;
+    if outer.is_some() {
+        return pool.install(all);
+    }
+    let (sender, receiver) = channel();
+    pool.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(all())));
+        next(&receiver, &stop)?.unwrap_or(Err(Error::Interrupted))
+    })
+}
+
+/// Like [`map`], on many threads, for work that mostly waits.
+pub fn map_blocking<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if items.len() <= 1 {
+        return items.iter().map(work).collect();
+    }
+    let (stop, taken) = (Stop::default(), AtomicUsize::new(0));
+    let (sender, receiver) = channel();
+    std::thread::scope(|scope| {
+        for _ in 0..items.len().min(IO_THREADS) {
+            let (sender, stop, taken, work) = (sender.clone(), &stop, &taken, &work);
+            let started = worker().spawn_scoped(scope, move || {
+                while !stop.load(Relaxed) {
+                    let index = taken.fetch_add(1, Relaxed);
+                    let Some(item) = items.get(index) else { break };
+                    let _ = sender.send((index, as_worker(stop, || work(item))));
+                }
+            });
+            started.inspect_err(|_| stop.store(true, Relaxed)).map_err(no_thread)?;
+        }
+        drop(sender);
+        let mut done = Vec::with_capacity(items.len());
+        while let Some((index, result)) = next(&receiver, &stop)? {
+            done.push((index, result.inspect_err(|_| stop.store(true, Relaxed))?));
+        }
+        done.sort_unstable_by_key(|(index, _)| *index);
+        Ok(done.into_iter().map(|(_, result)| result).collect())
+    })
+}
+
+/// For work that reads files: [`map_blocking`] if they are remote, else [`map`].
+pub fn map_io<T: Sync, R: Send>(
+    remote: bool,
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if remote { map_blocking(items, work) } else { map(items.iter().collect(), work) }
+}
+
+fn next<T>(receiver: &Receiver<T>, stop: &Stop) -> Result<Option<T>> {
+    receive(receiver).inspect_err(|_| stop.store(true, Relaxed))
+}

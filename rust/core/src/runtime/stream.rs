@@ -1,0 +1,118 @@
+//! Jobs run ahead on worker threads; their output arrives in order, through bounded queues.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+
+use super::{Stop, as_worker, lock, no_thread, receive, worker};
+use crate::{Error, Result};
+
+/// Items that one job may have waiting for the consumer.
+const ITEMS_AHEAD: usize = 16;
+
+/// Hands one item to the consumer. Fails once the consumer has gone.
+pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
+pub type Job<T> = Box<dyn FnOnce(Emit<T>) -> Result<()> + Send>;
+type Jobs<T> = Box<dyn Iterator<Item = Result<Job<T>>> + Send>;
+type Output<T> = Receiver<Result<T>>;
+
+/// Starts its threads at the first `next`. They end when it is dropped.
+pub struct Stream<T> {
+    state: State<T>,
+    stop: Stop,
+}
+
+impl<T> Drop for Stream<T> {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+    }
+}
+
+enum State<T> {
+    Idle { jobs: Jobs<T>, threads: usize },
+    Running { pid: u32, outputs: Receiver<Output<T>>, current: Option<Output<T>> },
+    Failed(Error),
+}
+
+impl<T: Send + 'static> Stream<T> {
+    pub fn new(
+        jobs: impl Iterator<Item = Result<Job<T>>> + Send + 'static,
+        threads: usize,
+    ) -> Self {
+        Self { state: State::Idle { jobs: Box::new(jobs.fuse()), threads }, stop: Stop::default() }
+    }
+
+    fn advance(&mut self) -> Result<Option<T>> {
+        if let State::Idle { jobs, threads } = &mut self.state {
+            let outputs =
+                start(std::mem::replace(jobs, Box::new(std::iter::empty())), *threads, &self.stop)?;
+            self.state = State::Running { pid: std::process::id(), outputs, current: None };
+        }
+        match &mut self.state {
+            State::Running { pid, .. } if *pid != std::process::id() => {
+                std::mem::forget(std::mem::replace(&mut self.state, State::Failed(forked())));
+                Err(forked())
+            }
+            State::Running { outputs, current, .. } => loop {
+                if let Some(output) = current
+                    && let Some(item) = receive(output)?
+                {
+                    return item.map(Some);
+                }
+                *current = receive(outputs)?;
+                if current.is_none() {
+                    return Ok(None);
+                }
+            },
+            State::Failed(error) => Err(error.clone()),
+            State::Idle { .. } => Ok(None),
+        }
+    }
+}
+
+impl<T: Send + 'static> Iterator for Stream<T> {
+    type Item = Result<T>;
+
+    /// An error repeats for ever, so that a cut stream is never taken for a whole one.
+    fn next(&mut self) -> Option<Result<T>> {
+        self.advance().inspect_err(|error| self.state = State::Failed(error.clone())).transpose()
+    }
+}
+
+fn forked() -> Error {
+    Error::Invalid("this reader was started before the process forked: scan again".into())
+}
+
+fn start<T: Send + 'static>(
+    jobs: Jobs<T>,
+    threads: usize,
+    stop: &Stop,
+) -> Result<Receiver<Output<T>>> {
+    let (sender, outputs) = sync_channel(threads + 2);
+    let shared = Arc::new(Mutex::new((jobs, sender)));
+    for _ in 0..threads {
+        let (shared, stop) = (shared.clone(), stop.clone());
+        worker().spawn(move || work(&shared, &stop)).map_err(no_thread)?;
+    }
+    Ok(outputs)
+}
+
+fn work<T>(shared: &Mutex<(Jobs<T>, SyncSender<Output<T>>)>, stop: &Stop) {
+    loop {
+        let (sender, output) = sync_channel(ITEMS_AHEAD);
+        // Taking a job and queueing its output under one lock is what keeps the order.
+        let job = {
+            let (jobs, outputs) = &mut *lock(shared);
+            let Some(job) = as_worker(stop, || jobs.next().transpose()).transpose() else { return };
+            if outputs.send(output).is_err() {
+                return;
+            }
+            job
+        };
+        let emit = &mut |item| sender.send(Ok(item)).map_err(|_| Error::Interrupted);
+        if let Err(error) = job.and_then(|job| as_worker(stop, || job(emit))) {
+            let _ = sender.send(Err(error));
+            return;
+        }
+    }
+}

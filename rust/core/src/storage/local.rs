@@ -1,0 +1,189 @@
+//! The local disk, read and written directly: a hop to an async runtime would cost more than
+//! most of these calls take.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, UNIX_EPOCH};
+
+use bytes::Bytes;
+
+use super::{Listed, Location, Sink, Store};
+use crate::runtime::{self, PerProcess, lock};
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Disk {
+    /// Folders that gained a subfolder since they were last synced.
+    unsynced: PerProcess<Mutex<HashSet<PathBuf>>>,
+}
+
+fn failed(action: &str, path: impl AsRef<Path>, error: io::Error) -> Error {
+    let path = path.as_ref().display();
+    match error.kind() {
+        ErrorKind::NotFound => {
+            Error::NotFound(format!("cannot {action} {path}: it does not exist"))
+        }
+        _ => Error::Storage(format!("cannot {action} {path}: {error}")),
+    }
+}
+
+fn reading<T>(file: &Location, read: impl FnOnce(&File, u64) -> io::Result<T>) -> Result<T> {
+    let outcome = File::open(&file.path).and_then(|opened| match opened.metadata()? {
+        facts if facts.is_file() => read(&opened, facts.len()),
+        _ => Err(io::Error::other("it is not a file")),
+    });
+    outcome.map_err(|error| failed("read", &file.path, error))
+}
+
+fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let length = range.end.saturating_sub(range.start);
+    let mut data = Vec::new();
+    data.try_reserve_exact(length as usize)?;
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(length).read_to_end(&mut data)?;
+    Ok(data.into())
+}
+
+fn modified(facts: &fs::Metadata) -> Duration {
+    facts.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+impl Store for Disk {
+    fn scope(&self) -> u64 {
+        0
+    }
+
+    fn stamp(&self, file: &Location) -> Result<Option<(u64, u128)>> {
+        let facts = fs::metadata(&file.path).map_err(|error| failed("read", &file.path, error))?;
+        Ok(Some((facts.len(), modified(&facts).as_nanos())))
+    }
+
+    fn exists(&self, file: &Location) -> Result<bool> {
+        match fs::metadata(&file.path) {
+            Ok(facts) => Ok(facts.is_file()),
+            Err(error) if is_absent(&error) => Ok(false),
+            Err(error) => Err(failed("look for", &file.path, error)),
+        }
+    }
+
+    fn read(&self, file: &Location) -> Result<Bytes> {
+        reading(file, |opened, size| read_range(opened, 0..size))
+    }
+
+    fn read_tail(&self, file: &Location, length: u64, _size_hint: u64) -> Result<(Bytes, u64)> {
+        reading(file, |opened, size| {
+            Ok((read_range(opened, size.saturating_sub(length)..size)?, size))
+        })
+    }
+
+    fn read_ranges(&self, file: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        reading(file, |opened, size| {
+            ranges.iter().map(|r| read_range(opened, r.start.min(size)..r.end.min(size))).collect()
+        })
+    }
+
+    fn create(&self, file: &Location) -> Result<Box<dyn Sink>> {
+        let path = PathBuf::from(&file.path);
+        let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists());
+        let changed: Vec<PathBuf> = missing.filter_map(Path::parent).map(Path::to_owned).collect();
+        if let Some(folder) = path.parent().filter(|_| !changed.is_empty()) {
+            lock(&*self.unsynced.get(|| Ok(Mutex::default()))?).extend(changed);
+            fs::create_dir_all(folder).map_err(|error| failed("create", folder, error))?;
+        }
+        File::create(&path).map_err(|error| failed("create", &path, error))?;
+        Ok(Box::new(Appender(path)))
+    }
+
+    fn sync(&self, files: &[Location]) -> Result<()> {
+        let unsynced = self.unsynced.get(|| Ok(Mutex::default()))?;
+        let mut paths: HashSet<&Path> = HashSet::new();
+        for file in files {
+            let mut steps = Path::new(&file.path).ancestors();
+            paths.extend(steps.by_ref().take(2));
+            paths.extend(steps.filter(|folder| lock(&unsynced).contains(*folder)));
+        }
+        let paths: Vec<&Path> = paths.into_iter().filter(|p| !p.as_os_str().is_empty()).collect();
+        lock(&unsynced).retain(|folder| !paths.contains(&folder.as_path()));
+        // Syncs that wait together share one flush of the journal.
+        runtime::map_blocking(&paths, |path| sync(path).map_err(|e| failed("sync", path, e)))?;
+        Ok(())
+    }
+
+    fn delete(&self, file: &Location) -> Result<()> {
+        match fs::remove_file(&file.path) {
+            Err(error) if !is_absent(&error) => Err(failed("delete", &file.path, error)),
+            _ => Ok(()),
+        }
+    }
+
+    fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>> {
+        let mut found = Vec::new();
+        let mut pending = vec![String::new()];
+        while let Some(prefix) = pending.pop() {
+            runtime::poll()?;
+            let path = Path::new(&folder.path).join(&prefix);
+            match list_one(&path, &prefix, &mut found) {
+                Ok(folders) if recursive => pending.extend(folders),
+                Err(error) if !is_absent(&error) => return Err(failed("list", path, error)),
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        return OpenOptions::new().append(true).open(path)?.sync_all();
+    }
+    // Windows and some network file systems cannot sync a folder.
+    match File::open(path).and_then(|folder| folder.sync_all()) {
+        Err(_) if cfg!(windows) => Ok(()),
+        Err(e) if matches!(e.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Adds a folder's files to `found` and returns its subfolders. Links to folders are not followed.
+fn list_one(path: &Path, prefix: &str, found: &mut Vec<Listed>) -> io::Result<Vec<String>> {
+    let mut folders = Vec::new();
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let location = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        if entry.file_type()?.is_dir() {
+            folders.push(location + "/");
+            continue;
+        }
+        match fs::metadata(entry.path()) {
+            Ok(facts) if facts.is_file() => {
+                let modified_ms = modified(&facts).as_millis() as i64;
+                found.push(Listed { location, size: facts.len(), modified_ms });
+            }
+            Err(error) if !is_absent(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(folders)
+}
+
+/// Opens the file for each write, so that thousands of partitions need no descriptors.
+struct Appender(PathBuf);
+
+impl Sink for Appender {
+    fn write(&mut self, data: Bytes) -> Result<()> {
+        let opened = OpenOptions::new().append(true).open(&self.0);
+        opened.and_then(|mut file| file.write_all(&data)).map_err(|e| failed("write", &self.0, e))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Locations in one spelling, and the mapping of a moved table's locations to new ones.
+
+use std::fmt;
+
+use crate::{Error, Result};
+
+/// A location split into parts. As in Iceberg Java, nothing in it is percent-decoded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// In lower case, with aliases such as `s3a` resolved. Empty for a local path.
+    pub scheme: String,
+    pub authority: String,
+    /// With its leading slash, unless it is a relative local path.
+    pub path: String,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Self {
+        let local =
+            |path: &str| Self { scheme: "".into(), authority: "".into(), path: path.into() };
+        let Some((scheme, rest)) = text.split_once(":/") else {
+            return local(text.strip_prefix("file:").unwrap_or(text));
+        };
+        // One letter is a Windows drive.
+        let legal = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+        if scheme.len() < 2 || !scheme.chars().all(legal) {
+            return local(text);
+        }
+        let (authority, path) = match rest.strip_prefix('/') {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("", &text[scheme.len() + 1..]),
+        };
+        let scheme = match scheme.to_ascii_lowercase().as_str() {
+            "file" if !matches!(authority, "" | "localhost") => return local(&rest[1..]),
+            "file" if cfg!(windows) && path.get(2..3) == Some(":") => return local(&path[1..]),
+            "file" => return local(path),
+            "s3a" | "s3n" => "s3".into(),
+            "gcs" => "gs".into(),
+            other => other.into(),
+        };
+        Self { scheme, authority: authority.into(), path: path.into() }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.scheme.is_empty()
+    }
+
+    /// The rest of the path, empty or from a slash on, if this is `folder` or lies inside it.
+    pub fn below(&self, folder: &Self) -> Option<&str> {
+        if (&self.scheme, &self.authority) != (&folder.scheme, &folder.authority) {
+            return None;
+        }
+        let own = self.path.trim_start_matches("./");
+        let rest = own.strip_prefix(folder.path.trim_start_matches("./").trim_end_matches('/'))?;
+        let inside = rest.is_empty() || rest.starts_with('/');
+        (inside && !rest.split(['/', '\\']).any(|step| step == "..")).then_some(rest)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_local() {
+            return f.write_str(&self.path);
+        }
+        // Hadoop lets a location carry `key:secret@` before the bucket.
+        let authority = match self.authority.rsplit_once('@') {
+            Some((user, host)) if user.contains(':') => host,
+            _ => &self.authority,
+        };
+        write!(f, "{}://{authority}{}", self.scheme, self.path)
+    }
+}
+
+/// Pairs of recorded and present folders, the longest recorded one first.
+pub struct Relocation(Vec<(Location, Location)>);
+
+impl Relocation {
+    pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
+        let parse = |(from, to): (String, String)| (Location::parse(&from), Location::parse(&to));
+        let mut pairs: Vec<_> = pairs.into_iter().map(parse).collect();
+        pairs.sort_by_key(|(from, _)| std::cmp::Reverse(from.path.len()));
+        Self(pairs)
+    }
+
+    pub fn apply(&self, text: &str) -> Result<Location> {
+        let location = Location::parse(text);
+        let moved = self.0.iter().find_map(|(from, to)| {
+            let path = format!("{}{}", to.path.trim_end_matches('/'), location.below(from)?);
+            Some(Location { scheme: to.scheme.clone(), authority: to.authority.clone(), path })
+        });
+        moved.ok_or_else(|| {
+            let prefixes: Vec<String> = self.0.iter().map(|(from, _)| from.to_string()).collect();
+            let prefixes = prefixes.join(", ");
+            Error::Storage(format!("{location} is under none of the relocate prefixes: {prefixes}"))
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! The part of a table's metadata that says how to read and write its files.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::storage::Storage;
+use crate::transform::{PartitionSpec, SortOrder};
+use crate::types::{Column, Field, Schema, Type};
+use crate::{Error, Result};
+
+pub struct Table {
+    pub storage: Arc<Storage>,
+    pub format_version: u8,
+    pub location: String,
+    pub properties: HashMap<String, String>,
+    schemas: Vec<Arc<Schema>>,
+    pub schema: Arc<Schema>,
+    pub specs: Vec<Arc<PartitionSpec>>,
+    pub default_spec_id: i32,
+    pub sort_order: Option<SortOrder>,
+    json: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Metadata {
+    format_version: u8,
+    location: String,
+    #[serde(default)]
+    properties: HashMap<String, String>,
+    schemas: Vec<Schema>,
+    current_schema_id: i32,
+    partition_specs: Vec<PartitionSpec>,
+    default_spec_id: i32,
+    #[serde(default)]
+    sort_orders: Vec<SortOrder>,
+    #[serde(default)]
+    default_sort_order_id: i32,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Snapshot {
+    #[serde(deserialize_with = "snapshot_id")]
+    pub snapshot_id: i64,
+    pub manifest_list: Option<String>,
+    /// In place of a manifest list, in the earliest tables.
+    pub manifests: Option<Vec<String>>,
+    summary: Option<HashMap<String, serde_json::Value>>,
+}
+
+/// Some writers draw ids from the unsigned range, which manifests can only hold wrapped.
+pub fn snapshot_id<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
+    i128::deserialize(deserializer).map(|id| id as i64)
+}
+
+impl Snapshot {
+    /// A count from the summary.
+    pub fn total(&self, key: &str) -> Option<i64> {
+        let value = self.summary.as_ref()?.get(key)?;
+        value.as_i64().or_else(|| value.as_str()?.parse().ok())
+    }
+}
+
+/// Reads a schema, snapshot or other piece of table metadata.
+pub fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
+    serde_json::from_slice(json).map_err(|why| match why.to_string() {
+        why if why.starts_with("recursion limit") => {
+            Error::Unsupported("the table's schema nests more than 128 levels of JSON".into())
+        }
+        why => Error::Unsupported(format!("cannot use the table's metadata: {why}")),
+    })
+}
+
+impl Table {
+    pub fn new(storage: Arc<Storage>, json: &[u8]) -> Result<Self> {
+        let metadata: Metadata = from_json(json)?;
+        let mut schemas: Vec<_> = metadata.schemas.into_iter().map(Arc::new).collect();
+        schemas
+            .sort_by_key(|schema| (schema.id != metadata.current_schema_id, -i64::from(schema.id)));
+        let mut orders = metadata.sort_orders.into_iter();
+        let mut table = Self {
+            storage,
+            format_version: metadata.format_version,
+            location: metadata.location.trim_end_matches('/').into(),
+            properties: metadata.properties,
+            schema: find_schema(&schemas, metadata.current_schema_id)?,
+            schemas,
+            specs: Vec::new(),
+            default_spec_id: metadata.default_spec_id,
+            sort_order: orders
+                .find(|o| o.id == metadata.default_sort_order_id && !o.fields.is_empty()),
+            json: json.to_vec(),
+        };
+        for mut spec in metadata.partition_specs {
+            for field in &mut spec.fields {
+                let source = field.source_id.and_then(|id| table.column(id));
+                let result = source.and_then(|source| field.transform.result_type(&source.ty));
+                field.ty = result.unwrap_or(Type::Unknown);
+            }
+            table.specs.push(Arc::new(spec));
+        }
+        Ok(table)
+    }
+
+    pub fn schema(&self, id: Option<i32>) -> Result<Arc<Schema>> {
+        find_schema(&self.schemas, id.unwrap_or(self.schema.id))
+    }
+
+    /// The current schema, then the others from the newest back.
+    pub fn schemas(&self) -> &[Arc<Schema>] {
+        &self.schemas
+    }
+
+    pub fn spec(&self, id: i32) -> Result<&Arc<PartitionSpec>> {
+        let spec = self.specs.iter().find(|spec| spec.id == id);
+        spec.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
+    }
+
+    /// A column as the latest schema that has it describes it, even if it was dropped since.
+    pub fn column(&self, id: i32) -> Option<Column> {
+        self.schemas.iter().find_map(|schema| schema.column(id))
+    }
+
+    /// The fields of all specs together, by id, under their latest names.
+    pub fn partition_fields(&self) -> Vec<Field> {
+        let mut fields: Vec<Field> = Vec::new();
+        for field in self.specs.iter().rev().flat_map(|spec| &spec.fields) {
+            match fields.iter_mut().find(|known| known.id == field.field_id) {
+                // A version 1 table turns a dropped field into void, which changes its type.
+                Some(known) if field.transform != crate::transform::Transform::Void => {
+                    known.ty = field.ty.clone();
+                }
+                Some(_) => {}
+                None => {
+                    let taken = fields.iter().any(|known| known.name == field.name);
+                    let suffix = if taken { format!("_{}", field.field_id) } else { String::new() };
+                    let name = format!("{}{suffix}", field.name);
+                    fields.push(Field::new(field.field_id, &name, false, field.ty.clone()));
+                }
+            }
+        }
+        fields.sort_by_key(|field| field.id);
+        fields
+    }
+
+    pub fn property<T: FromStr>(&self, key: &str, default: T) -> Result<T> {
+        let Some(text) = self.properties.get(key) else { return Ok(default) };
+        text.trim().to_lowercase().parse().map_err(|_| bad_property(key, text))
+    }
+
+    /// A property that is a size or a count, and so at least one.
+    pub fn size_property(&self, key: &str, default: usize) -> Result<usize> {
+        let size: usize = self.property(key, default)?;
+        if size == 0 { Err(bad_property(key, "0")) } else { Ok(size) }
+    }
+
+    /// The folder for new `data` or `metadata` files.
+    pub fn folder(&self, kind: &str) -> String {
+        match self.properties.get(&format!("write.{kind}.path")) {
+            Some(path) => path.trim_end_matches('/').into(),
+            None => format!("{}/{kind}", self.location),
+        }
+    }
+
+    /// The metadata as it was given, for what must be copied into files verbatim.
+    pub fn json(&self) -> Result<serde_json::Value> {
+        from_json(&self.json)
+    }
+}
+
+fn find_schema(schemas: &[Arc<Schema>], id: i32) -> Result<Arc<Schema>> {
+    let schema = schemas.iter().find(|schema| schema.id == id).cloned();
+    schema.ok_or_else(|| Error::corrupt(format!("the table has no schema {id}")))
+}
+
+pub fn bad_property(key: &str, value: &str) -> Error {
+    Error::Invalid(format!("the table property {key} cannot be {value:?}"))
+}

@@ -1,0 +1,97 @@
+//! The bucket transform: 32-bit Murmur3, written out so that fixed-width input vectorises.
+
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Int32Type};
+
+use crate::types::{Datum, Type, arrow};
+use crate::with_datums;
+
+#[inline(always)]
+fn scramble(word: u32) -> u32 {
+    word.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593)
+}
+
+#[inline(always)]
+fn absorb(state: u32, word: u32) -> u32 {
+    (state ^ scramble(word)).rotate_left(13).wrapping_mul(5).wrapping_add(0xe654_6b64)
+}
+
+#[inline(always)]
+fn finish(state: u32, length: usize) -> u32 {
+    let state = state ^ length as u32;
+    let state = (state ^ (state >> 16)).wrapping_mul(0x85eb_ca6b);
+    let state = (state ^ (state >> 13)).wrapping_mul(0xc2b2_ae35);
+    state ^ (state >> 16)
+}
+
+#[inline(always)]
+fn hash_long(value: i64) -> u32 {
+    finish(absorb(absorb(0, value as u32), (value >> 32) as u32), 8)
+}
+
+#[inline]
+fn hash_bytes(bytes: &[u8]) -> u32 {
+    let (words, tail) = bytes.as_chunks::<4>();
+    let state = words.iter().fold(0, |state, word| absorb(state, u32::from_le_bytes(*word)));
+    let last = tail.iter().rev().fold(0, |word, byte| (word << 8) | u32::from(*byte));
+    finish(state ^ scramble(last), bytes.len())
+}
+
+#[inline(always)]
+fn hash(value: Datum, ty: &Type) -> u32 {
+    match (value, ty) {
+        (Datum::Int(at), Type::Timestamp { nanos: true, .. }) => hash_long(at.div_euclid(1000)),
+        (Datum::Int(value), _) => hash_long(value),
+        (Datum::Bytes(bytes), _) => hash_bytes(bytes),
+        _ => hash_bytes(&value.to_bound(ty)),
+    }
+}
+
+/// Takes remainders of 31-bit numbers by one multiplication, which vector units have.
+#[derive(Clone, Copy)]
+struct Buckets {
+    count: u32,
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Buckets {
+    fn new(count: u32) -> Self {
+        // The rounded-up reciprocal errs by under 2^-31 / count, so each quotient is exact.
+        let shift = 31 + count.next_power_of_two().ilog2();
+        Self { count, multiplier: (1u64 << shift).div_ceil(count.into()) as u32, shift }
+    }
+
+    #[inline(always)]
+    fn of(self, hash: u32) -> i32 {
+        let positive = hash & 0x7fff_ffff;
+        let quotient = ((u64::from(positive) * u64::from(self.multiplier)) >> self.shift) as u32;
+        positive.wrapping_sub(quotient.wrapping_mul(self.count)) as i32
+    }
+
+    fn of_integers<T: Copy + Into<i64>>(self, values: &[T]) -> Vec<i32> {
+        values.iter().map(|value| self.of(hash_long((*value).into()))).collect()
+    }
+}
+
+pub fn of_one(value: Datum, ty: &Type, count: u32) -> i32 {
+    Buckets::new(count).of(hash(value, ty))
+}
+
+/// The bucket of each slot, null or not.
+pub fn of_array(array: &ArrayRef, ty: &Type, count: u32) -> Vec<i32> {
+    let buckets = Buckets::new(count);
+    match ty {
+        Type::Int => buckets.of_integers(array.as_primitive::<Int32Type>().values()),
+        Type::Date => buckets.of_integers(array.as_primitive::<Date32Type>().values()),
+        Type::Long | Type::Time | Type::Timestamp { nanos: false, .. } => {
+            buckets.of_integers(arrow::longs(array))
+        }
+        _ => with_datums!(
+            array,
+            get => (0..array.len()).map(|row| buckets.of(hash(get(row), ty))).collect(),
+            _ => vec![0; array.len()]
+        ),
+    }
+}

@@ -1,0 +1,216 @@
+//! Partition transforms, over Arrow arrays and over single values.
+
+mod bucket;
+mod spec;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Decimal128Type, Int32Type, Int64Type};
+use arrow_array::{Array, ArrayRef, Int32Array, new_null_array};
+
+pub use spec::{Partition, PartitionField, PartitionSpec, SortField, SortOrder};
+
+use crate::types::{Datum, Kind, Type, Value, arrow};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[serde(from = "String")]
+pub enum Transform {
+    Identity,
+    Bucket(u32),
+    Truncate(u32),
+    Year,
+    Month,
+    Day,
+    Hour,
+    Void,
+    /// From a later version of the format. It can be read past, but not applied.
+    Unknown(String),
+}
+
+impl From<String> for Transform {
+    fn from(text: String) -> Self {
+        let lowered = text.to_ascii_lowercase();
+        let size = |name: &str| {
+            let digits = lowered.strip_prefix(name)?.strip_prefix('[')?.strip_suffix(']')?;
+            digits.trim().parse::<i32>().ok().filter(|size| *size > 0).map(i32::unsigned_abs)
+        };
+        match lowered.as_str() {
+            "identity" => Self::Identity,
+            "year" => Self::Year,
+            "month" => Self::Month,
+            "day" => Self::Day,
+            "hour" => Self::Hour,
+            "void" => Self::Void,
+            _ => (size("bucket").map(Self::Bucket))
+                .or(size("truncate").map(Self::Truncate))
+                .unwrap_or(Self::Unknown(text)),
+        }
+    }
+}
+
+impl fmt::Display for Transform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bucket(count) => write!(f, "bucket[{count}]"),
+            Self::Truncate(width) => write!(f, "truncate[{width}]"),
+            Self::Unknown(text) => f.write_str(text),
+            plain => f.write_str(&format!("{plain:?}").to_lowercase()),
+        }
+    }
+}
+
+impl Transform {
+    /// `None` if it cannot be applied to `source`.
+    pub fn result_type(&self, source: &Type) -> Option<Type> {
+        use Type::{Binary, Boolean, Date, Decimal, Int, Long, String, Timestamp};
+        match (self, source) {
+            (Self::Void, _) | (Self::Identity, Type::Unknown) => Some(source.clone()),
+            (Self::Identity, _) => source.kind().map(|_| source.clone()),
+            (Self::Bucket(_), Boolean) => None,
+            (Self::Bucket(_), _) => source.kind().filter(|kind| *kind != Kind::Float).map(|_| Int),
+            (Self::Truncate(_), Int | Long | Decimal { .. } | String | Binary) => {
+                Some(source.clone())
+            }
+            (Self::Year | Self::Month, Date | Timestamp { .. }) => Some(Int),
+            (Self::Day, Date | Timestamp { .. }) => Some(Date),
+            (Self::Hour, Timestamp { .. }) => Some(Int),
+            _ => None,
+        }
+    }
+
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Year | Self::Month | Self::Day | Self::Hour)
+    }
+
+    /// Transforms one value of a type for which [`Self::result_type`] has an answer.
+    ///
+    /// Truncation of the lowest integers wraps, as it does in Iceberg Java.
+    pub fn apply_one(&self, value: Datum, source: &Type) -> Option<Value> {
+        let per_day = source.units_per_day();
+        Some(match (self, value) {
+            (Self::Identity, _) => value.to_value(),
+            (Self::Bucket(count), _) => Value::Int(bucket::of_one(value, source, *count).into()),
+            (Self::Truncate(width), Datum::Int(value)) => {
+                let floored = value.wrapping_sub(value.rem_euclid((*width).into()));
+                Value::Int(if *source == Type::Int { (floored as i32).into() } else { floored })
+            }
+            (Self::Truncate(width), Datum::Decimal(value)) => {
+                Value::Decimal(value - value.rem_euclid((*width).into()))
+            }
+            (Self::Truncate(width), Datum::Bytes(bytes)) => {
+                Value::Bytes(prefix(bytes, *width as usize, source).to_vec())
+            }
+            (Self::Year, Datum::Int(at)) => {
+                Value::Int(months(at.div_euclid(per_day)).div_euclid(12))
+            }
+            (Self::Month, Datum::Int(at)) => Value::Int(months(at.div_euclid(per_day))),
+            (Self::Day, Datum::Int(at)) => Value::Int(at.div_euclid(per_day)),
+            (Self::Hour, Datum::Int(at)) => Value::Int(at.checked_div_euclid(per_day / 24)?),
+            _ => return None,
+        })
+    }
+
+    /// Transforms an array that has the Arrow form of `source`.
+    pub fn apply(&self, array: &ArrayRef, source: &Type) -> Result<ArrayRef> {
+        let refused =
+            || Error::Unsupported(format!("cannot apply the transform {self} to {source}"));
+        let result = self.result_type(source).ok_or_else(refused)?;
+        let values = match self {
+            Self::Identity => return Ok(array.clone()),
+            Self::Void => return Ok(new_null_array(array.data_type(), array.len())),
+            Self::Truncate(width) => return truncate(array, *width, source),
+            Self::Bucket(count) => bucket::of_array(array, source, *count),
+            Self::Hour => hours(array, source)?,
+            Self::Day => days(array, source),
+            Self::Month => map_days(days(array, source), months),
+            Self::Year => map_days(days(array, source), |day| months(day).div_euclid(12)),
+            Self::Unknown(_) => return Err(refused()),
+        };
+        let ints: ArrayRef = Arc::new(Int32Array::new(values.into(), array.nulls().cloned()));
+        arrow::retyped(&ints, arrow::data_type(&result))
+    }
+}
+
+/// The first `width` code points of a string, or bytes of anything else.
+pub fn prefix<'a>(bytes: &'a [u8], width: usize, ty: &Type) -> &'a [u8] {
+    if bytes.len() <= width || *ty != Type::String {
+        return &bytes[..bytes.len().min(width)];
+    }
+    let mut starts = (0..bytes.len()).filter(|at| bytes[*at] & 0xc0 != 0x80);
+    &bytes[..starts.nth(width).unwrap_or(bytes.len())]
+}
+
+fn truncate(array: &ArrayRef, width: u32, source: &Type) -> Result<ArrayRef> {
+    let floored: ArrayRef = match source {
+        Type::Int => Arc::new(
+            (array.as_primitive::<Int32Type>())
+                .unary::<_, Int32Type>(|v| v.wrapping_sub(v.rem_euclid(width as i32))),
+        ),
+        Type::Long => Arc::new(
+            (array.as_primitive::<Int64Type>())
+                .unary::<_, Int64Type>(|v| v.wrapping_sub(v.rem_euclid(width.into()))),
+        ),
+        Type::Decimal { .. } => Arc::new(
+            (array.as_primitive::<Decimal128Type>())
+                .unary::<_, Decimal128Type>(|v| v.wrapping_sub(v.rem_euclid(width.into()))),
+        ),
+        _ => {
+            let cut = |row| match arrow::datum(array, row)? {
+                Datum::Bytes(bytes) => Some(Datum::Bytes(prefix(bytes, width as usize, source))),
+                _ => None,
+            };
+            return arrow::array(source, (0..array.len()).map(cut));
+        }
+    };
+    arrow::retyped(&floored, array.data_type().clone())
+}
+
+/// A constant divisor compiles to a multiplication.
+fn floor_all<const UNIT: i64>(values: &[i64]) -> Vec<i32> {
+    values.iter().map(|value| value.div_euclid(UNIT) as i32).collect()
+}
+
+fn days(array: &ArrayRef, source: &Type) -> Vec<i32> {
+    match source {
+        Type::Date => array.as_primitive::<Date32Type>().values().to_vec(),
+        Type::Timestamp { nanos: true, .. } => floor_all::<86_400_000_000_000>(arrow::longs(array)),
+        _ => floor_all::<86_400_000_000>(arrow::longs(array)),
+    }
+}
+
+fn hours(array: &ArrayRef, source: &Type) -> Result<Vec<i32>> {
+    const MICROS: i64 = 3_600_000_000;
+    let values = arrow::longs(array);
+    if matches!(source, Type::Timestamp { nanos: true, .. }) {
+        return Ok(floor_all::<{ MICROS * 1000 }>(values));
+    }
+    let fits = i64::from(i32::MIN) * MICROS..(i64::from(i32::MAX) + 1) * MICROS;
+    match (0..values.len()).find(|row| !fits.contains(&values[*row]) && array.is_valid(*row)) {
+        Some(row) => Err(Error::Invalid(format!(
+            "the timestamp {} microseconds from 1970 is too far off to partition by hour",
+            values[row]
+        ))),
+        None => Ok(floor_all::<MICROS>(values)),
+    }
+}
+
+fn map_days(mut days: Vec<i32>, unit: impl Fn(i64) -> i64) -> Vec<i32> {
+    days.iter_mut().for_each(|day| *day = unit((*day).into()) as i32);
+    days
+}
+
+/// Months from January 1970 to the month of a day, in the proleptic Gregorian calendar.
+fn months(day: i64) -> i64 {
+    // Years are counted from March, which puts the leap day last, in cycles of 400 years.
+    const DAYS_PER_CYCLE: i64 = 146_097;
+    let since_march_of_year_0 = day + 719_468;
+    let cycle = since_march_of_year_0.div_euclid(DAYS_PER_CYCLE);
+    let quarter_days = 4 * since_march_of_year_0.rem_euclid(DAYS_PER_CYCLE) as u32 + 3;
+    let (century, in_century) = (quarter_days / 146_097, (quarter_days % 146_097) | 3);
+    let (year, day_of_year) = (100 * century + in_century / 1461, in_century % 1461 / 4);
+    let month = (5 * day_of_year + 2) / 153 + 2;
+    (cycle * 400 - 1970) * 12 + i64::from(year * 12 + month)
+}

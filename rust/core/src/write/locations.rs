@@ -1,0 +1,92 @@
+//! Names new files, and deletes them again unless they are kept.
+
+use std::sync::{Arc, Mutex};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::Result;
+use crate::runtime::{self, lock};
+use crate::table::Table;
+use crate::transform::{Partition, PartitionField, Transform};
+use crate::types::{Type, Value, text};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+/// Folder names are only for people to read, and file systems allow 255 bytes.
+const MAX_NAME: usize = 100;
+
+pub struct NewFiles {
+    table: Arc<Table>,
+    folder: String,
+    id: uuid::Uuid,
+    owner: u32,
+    created: Mutex<Vec<String>>,
+}
+
+impl NewFiles {
+    pub fn new(table: Arc<Table>) -> Self {
+        let (folder, id) = (table.folder("data"), uuid::Uuid::new_v4());
+        Self { table, folder, id, owner: std::process::id(), created: Mutex::default() }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.table.storage.is_remote(&self.folder)
+    }
+
+    /// A new location in the folder of a partition, or in the data folder itself.
+    pub fn location(&self, partition: Option<(i32, &Partition)>, ending: &str) -> Result<String> {
+        let mut location = self.folder.clone();
+        if let Some((spec_id, values)) = partition {
+            for (field, value) in self.table.spec(spec_id)?.fields.iter().zip(values) {
+                let value = value.as_ref().map_or("null".into(), |value| readable(field, value));
+                location += &format!("/{}={}", escaped(&field.name), escaped(&value));
+            }
+        }
+        let mut created = lock(&self.created);
+        location += &format!("/{:05}-{}{ending}", created.len(), self.id);
+        created.push(location.clone());
+        Ok(location)
+    }
+
+    /// Makes the files durable, and the caller's to delete.
+    pub fn keep(&self) -> Result<()> {
+        let mut created = lock(&self.created);
+        self.table.storage.sync(&created)?;
+        created.clear();
+        Ok(())
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        // A forked child must not delete what its parent is still writing.
+        if self.owner == std::process::id() {
+            let _ = runtime::uninterrupted(|| self.table.storage.delete(&lock(&self.created)));
+        }
+    }
+}
+
+fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        let part = utf8_percent_encode(c.encode_utf8(&mut [0; 4]), ESCAPED).to_string();
+        if escaped.len() + part.len() > MAX_NAME {
+            break;
+        }
+        escaped += &part;
+    }
+    escaped
+}
+
+fn readable(field: &PartitionField, value: &Value) -> String {
+    match (&field.transform, value) {
+        (Transform::Year, Value::Int(years)) => format!("{:04}", 1970 + years),
+        (Transform::Month, Value::Int(months)) => {
+            format!("{:04}-{:02}", 1970 + months.div_euclid(12), 1 + months.rem_euclid(12))
+        }
+        (Transform::Hour, Value::Int(hours)) => {
+            let day = text::show(Value::Int(hours.div_euclid(24)).datum(), &Type::Date);
+            format!("{day}-{:02}", hours.rem_euclid(24))
+        }
+        _ => text::show(value.datum(), &field.ty),
+    }
+}

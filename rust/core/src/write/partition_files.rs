@@ -1,0 +1,158 @@
+//! The files of one partition: sorted, cut into row groups, and rolled at the target size.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, UInt32Array};
+use arrow_row::{RowConverter, SortField};
+use arrow_schema::SortOptions;
+use arrow_select::{concat::concat_batches, take::take_record_batch};
+
+use super::NewFiles;
+use super::split::Derived;
+use crate::Result;
+use crate::datafile::{FileWriter, MetricsPlan, ParquetFormat};
+use crate::manifest::{Content, DataFile};
+use crate::read::with_lineage;
+use crate::table::Table;
+use crate::transform::Partition;
+use crate::types::arrow;
+
+/// What all partitions of one write share.
+pub struct Settings {
+    pub table: Arc<Table>,
+    pub format: Arc<ParquetFormat>,
+    pub new_files: NewFiles,
+    /// A partition is encoded once it has this many bytes of Arrow data.
+    pub flush_bytes: usize,
+    sort_keys: Vec<(Derived, SortOptions)>,
+    file_bytes: usize,
+    group_bytes: usize,
+    group_rows: usize,
+}
+
+impl Settings {
+    pub fn new(table: Arc<Table>, lineage: bool) -> Result<Self> {
+        let fields = with_lineage(table.schema.fields.clone(), lineage);
+        let mut sort_keys = Vec::new();
+        for field in table.sort_order.iter().flat_map(|order| &order.fields) {
+            sort_keys.push((
+                Derived::new(&table, field.source_id, &field.transform, "the sort order")?,
+                field.options(),
+            ));
+        }
+        Ok(Self {
+            format: Arc::new(ParquetFormat::new(&table, &fields, MetricsPlan::of(&table)?)?),
+            new_files: NewFiles::new(table.clone()),
+            flush_bytes: if sort_keys.is_empty() { 128 << 20 } else { 384 << 20 },
+            sort_keys,
+            file_bytes: table.size_property("write.target-file-size-bytes", 512 << 20)?,
+            group_bytes: table.size_property("write.parquet.row-group-size-bytes", 128 << 20)?,
+            group_rows: table.size_property("write.parquet.row-group-limit", 1 << 20)?,
+            table,
+        })
+    }
+
+    fn sorted(&self, batches: Vec<RecordBatch>) -> Result<RecordBatch> {
+        let batch = concat_batches(&self.format.schema, &batches)?;
+        drop(batches);
+        let keys =
+            self.sort_keys.iter().map(|(key, _)| key.values(&batch)).collect::<Result<Vec<_>>>()?;
+        let fields = keys.iter().zip(&self.sort_keys).map(|(key, (_, options))| {
+            SortField::new_with_options(key.data_type().clone(), *options)
+        });
+        let rows = RowConverter::new(fields.collect())?.convert_columns(&keys)?;
+        let mut order: Vec<_> = rows.iter().zip(0u32..).collect();
+        order.sort_unstable();
+        Ok(take_record_batch(
+            &batch,
+            &UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row)),
+        )?)
+    }
+}
+
+pub struct PartitionFiles {
+    partition: Partition,
+    open: Option<FileWriter>,
+    closed: Vec<DataFile>,
+    /// Stored bytes per row in the last row group.
+    row_bytes: Option<f64>,
+}
+
+impl PartitionFiles {
+    pub fn new(partition: Partition) -> Self {
+        Self { partition, open: None, closed: Vec::new(), row_bytes: None }
+    }
+
+    pub fn write(&mut self, settings: &Settings, mut batches: Vec<RecordBatch>) -> Result<()> {
+        let mut rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        if rows > 0 && !settings.sort_keys.is_empty() {
+            // A file that claims a sort order holds one sorted run.
+            self.close(settings)?;
+            batches = vec![settings.sorted(batches)?];
+        }
+        // Until a row group has been measured, rows are taken to shrink to half their size in memory.
+        let guess =
+            batches.iter().map(arrow::size_of_batch).sum::<usize>() as f64 / 2.0 / rows as f64;
+        let mut batches = VecDeque::from(batches);
+        while rows > 0 {
+            let writer = match &mut self.open {
+                Some(writer) => writer,
+                slot => {
+                    let partition = Some((settings.table.default_spec_id, &self.partition));
+                    let location = settings.new_files.location(partition, ".parquet")?;
+                    slot.insert(FileWriter::create(
+                        &settings.table.storage,
+                        &settings.format,
+                        location,
+                    )?)
+                }
+            };
+            let before = writer.bytes_written();
+            let room = settings.file_bytes.saturating_sub(before).min(settings.group_bytes);
+            let fitting = (room as f64 / self.row_bytes.unwrap_or(guess)) as usize;
+            let taken = fitting.clamp(1, settings.group_rows).min(rows);
+            writer.write_group(&take_rows(&mut batches, taken))?;
+            rows -= taken;
+            self.row_bytes = Some((writer.bytes_written() - before) as f64 / taken as f64);
+            if writer.bytes_written() >= settings.file_bytes / 10 * 9 {
+                self.close(settings)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, settings: &Settings) -> Result<()> {
+        if let Some(writer) = self.open.take() {
+            let mut file = writer.finish(
+                Content::Data,
+                settings.table.default_spec_id,
+                self.partition.clone(),
+            )?;
+            file.details.sort_order_id =
+                Some(settings.table.sort_order.as_ref().map_or(0, |order| order.id));
+            self.closed.push(file);
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, settings: &Settings) -> Result<Vec<DataFile>> {
+        self.close(settings)?;
+        Ok(self.closed)
+    }
+}
+
+fn take_rows(batches: &mut VecDeque<RecordBatch>, mut rows: usize) -> Vec<RecordBatch> {
+    let mut taken = Vec::new();
+    while rows > 0
+        && let Some(mut batch) = batches.pop_front()
+    {
+        if batch.num_rows() > rows {
+            batches.push_front(batch.slice(rows, batch.num_rows() - rows));
+            batch = batch.slice(0, rows);
+        }
+        rows -= batch.num_rows();
+        taken.push(batch);
+    }
+    taken
+}
