@@ -128,10 +128,10 @@ def add_files(
             raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
         return [] if now == text else [u.SetProperties({NAME_MAPPING: text})]
 
-    if len(lake):
+    if lake.layouts():
         draft.add(MetadataChange(set_mapping))
     # Not the draft's own: whatever happens, these files are never deleted.
-    files = draft.state.files.adopt(lake, folder_ids, report)
+    files = lake.adopt(draft.state.files, folder_ids, report)
     draft.add(NewSnapshot(draft.state, settings, "append", files, validate=refuse_duplicates))
 
 
