@@ -98,6 +98,9 @@ def s3_server(folder):
 
     with serving([conda_programs("seaweedfs") / "weed", "server", "-s3", *flags], folder, ready):
         yield s3
+    # No flag moves or turns off these sockets.
+    for part in parts:
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
 
 @contextmanager
