@@ -7,7 +7,6 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from floeberg import _native
 from floeberg.catalog.base import Catalog
@@ -20,6 +19,7 @@ from floeberg.errors import (
     NoSuchNamespaceError,
     NoSuchTableError,
 )
+from floeberg.lazy import cached_property
 from floeberg.metadata.apply import apply_updates, log_previous
 from floeberg.metadata.codec import decode_metadata, encode_metadata
 from floeberg.metadata.create import TableDefinition, new_metadata

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ from floeberg.ingest.options import ReadOptions
 from floeberg.ingest.part import Part
 from floeberg.ingest.paths import InputFile
 from floeberg.ingest.storable import refuse_duplicates
+from floeberg.lazy import cached_property
 
 _TOTAL = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|summe|gesamt(?:summe)?|totale|totaal|"

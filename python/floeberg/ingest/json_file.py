@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from floeberg.ingest.part import Part
 from floeberg.ingest.records import Digits, batch_of
 from floeberg.ingest.storable import folded
 from floeberg.ingest.text import NULL_SPELLINGS
+from floeberg.lazy import cached_property
 
 _ROWS = 20_000
 _BETWEEN = re.compile(r"(?:[\s,\x1e\ufeff]+|(?://|```)[^\r\n]*[\r\n])*")

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import pyarrow as pa
 from pyarrow import types
@@ -11,6 +10,7 @@ from pyarrow import types
 from floeberg import _native
 from floeberg.errors import SchemaError
 from floeberg.ingest.storable import folded, joined
+from floeberg.lazy import cached_property
 from floeberg.schema import Field, Schema, to_type
 from floeberg.schema.types import children
 

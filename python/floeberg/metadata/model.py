@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 
 from floeberg.errors import CorruptFileError, NoSuchSnapshotError
+from floeberg.lazy import cached_property
 from floeberg.metadata.layout import PartitionSpec, SortOrder
 from floeberg.schema.model import Schema
 from floeberg.schema.types import Model

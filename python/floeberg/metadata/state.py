@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from floeberg import _native
 from floeberg.errors import FloebergWarning
+from floeberg.lazy import cached_property
 from floeberg.metadata.codec import encode_layout
 from floeberg.metadata.model import Snapshot, TableMetadata
 

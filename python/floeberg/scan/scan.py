@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,6 +14,7 @@ from floeberg import _native
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 from floeberg.filters import Expression, RowFilter, filter_text
+from floeberg.lazy import cached_property
 from floeberg.metadata.model import Snapshot
 from floeberg.metadata.state import TableState
 from floeberg.scan.explain import Explanation

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
 
 from floeberg import _native
 from floeberg.errors import SchemaError, UnsupportedError
+from floeberg.lazy import cached_property
 from floeberg.schema.types import (
     V3_KINDS,
     Field,

@@ -1,0 +1,23 @@
+"""`functools.cached_property` as it is from Python 3.12 on.
+
+Before that, one lock guards a property for all instances of its class. Threads would then plan
+their scans one at a time, and a child forked while another thread held the lock would hang.
+"""
+
+# ruff: noqa: TID251
+
+import functools
+import sys
+from typing import TYPE_CHECKING
+
+__all__ = ["cached_property"]
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
