@@ -1,0 +1,40 @@
+"""The way to a table's files, in a form that can be sent to another process."""
+
+from functools import lru_cache
+
+from floeberg._native import Storage, TableFiles
+from floeberg.metadata.codec import encode_layout
+from floeberg.metadata.state import TableState
+from floeberg.storage import open_storage
+
+_STORAGE_SETTINGS = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
+_Pairs = tuple[tuple[str, str], ...]
+
+
+class PortableFiles:
+    """Picklable. It carries storage settings, keys included, and nothing of the catalog's own."""
+
+    def __init__(self, state: TableState) -> None:
+        settings = state.storage_properties.items()
+        self._settings = tuple(pair for pair in settings if pair[0].startswith(_STORAGE_SETTINGS))
+        self._relocate = None if state.relocate is None else tuple(state.relocate.items())
+        self._layout = encode_layout(state.metadata)
+        # The process that made it keeps the table's own storage, which can renew credentials.
+        self._storage: Storage | None = state.storage
+
+    @property
+    def storage(self) -> Storage:
+        return self._storage or _storage(self._settings, self._relocate)
+
+    @property
+    def files(self) -> TableFiles:
+        return TableFiles(self.storage, self._layout)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_storage": None}
+
+
+@lru_cache(maxsize=8)
+def _storage(settings: _Pairs, relocate: _Pairs | None) -> Storage:
+    """Shared, so that the tasks of one worker use the same connections."""
+    return open_storage(dict(settings), None if relocate is None else dict(relocate))
