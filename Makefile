@@ -3,8 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(abspath $(BIN)/python)
+# maturin sets this for its own build. Setting it for all keeps cargo from building PyO3 twice.
+export PYO3_BUILD_EXTENSION_MODULE := 1
 
-.PHONY: build demo test test-all bench lint format clean
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?= container manifest puffin vector filter
+
+.PHONY: build demo test test-all bench fuzz lint format wheel clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -18,29 +23,45 @@ $(VENV)/group-%: pyproject.toml | $(BIN)/python
 build: $(VENV)/group-build
 	$(BIN)/maturin develop --release
 
+demo: build $(VENV)/group-demo
+	$(BIN)/python examples/flights.py
+
 test: build $(VENV)/group-test
-	cargo test --release --workspace
+	cargo test --release --workspace --exclude floeberg-bindings
 	$(BIN)/pytest -m 'not servers'
 
-test-all: build $(VENV)/group-test $(VENV)/group-servers
-	cargo test --release --workspace
-	$(BIN)/pytest
+test-all: test $(VENV)/group-servers
+	$(BIN)/pytest -m servers
 
 bench: build $(VENV)/group-bench
-	$(BIN)/pytest benches
+	$(BIN)/pytest benches $(BENCH_ARGS)
+
+fuzz:
+	RUSTC_WORKSPACE_WRAPPER=$(abspath rust/fuzz/instrument) \
+		cargo build --release --package floeberg-fuzz --features libfuzzer
+	set -e; for target in $(FUZZ_TARGETS); do \
+		corpus=.cache/fuzz/$$target; mkdir -p $$corpus; \
+		FUZZ_TARGET=$$target FUZZ_CORPUS=$$corpus target/release/fuzz $$corpus \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$corpus-; \
+	done
 
 lint: build $(VENV)/group-test $(VENV)/group-lint
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --release --workspace --all-targets --all-features -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest floeberg._native
+	$(BIN)/python -m mypy.stubtest floeberg._native --mypy-config-file pyproject.toml
+	$(BIN)/lint-imports
 
 format: $(VENV)/group-lint
 	cargo fmt --all
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+wheel: $(VENV)/group-build
+	$(BIN)/maturin build --profile dist --out dist
+	$(BIN)/maturin sdist --out dist
 
 clean:
 	rm -rf $(VENV) .cache dist target python/floeberg/*.so
