@@ -38,7 +38,7 @@ def alternating(depth):
 
 NESTINGS = {
     "parentheses": lambda depth: "(" * depth + "id = 1" + ")" * depth,
-    "not": lambda depth: "NOT NOT " * (depth // 2) + "id = 1",
+    "not": lambda depth: "NOT (" * depth + "id = 1" + ")" * depth,
     "alternating": alternating,
 }
 
@@ -73,6 +73,7 @@ def test_deep_filter_objects_are_refused(made):
 def test_long_chains_are_not_nesting(made):
     table, numbers = made.open(), range(2, 20_000)
     assert selected(table, " OR ".join(f"id = {n}" for n in numbers)) == [2, 3]
+    assert selected(table, "NOT " * 200_001 + "id > 1") == [0, 1]
     assert selected(table, " AND ".join(f"id != {n}" for n in numbers)) == [0, 1]
     assert selected(
         table, functools.reduce(operator.or_, (fb.col("id") == n for n in numbers))

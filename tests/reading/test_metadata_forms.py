@@ -44,6 +44,10 @@ def records_in(schema):
         yield from records_in(schema.get("items"))
 
 
+def is_pair(record):
+    return [field["name"] for field in record["fields"]] == ["key", "value"]
+
+
 def without(*names):
     def change(schema):
         for record in records_in(schema):
@@ -76,7 +80,8 @@ def test_fields_are_found_by_id_in_any_order_among_unknown_ones(filled):
     def shuffle(schema):
         schema["fields"].append({"name": "extra", "field-id": 9999, "type": extra})
         for record in records_in(schema):
-            record["fields"].reverse()
+            if not is_pair(record):
+                record["fields"].reverse()
             for field in record["fields"]:
                 if isinstance(field["type"], list):
                     field["type"].reverse()
@@ -93,6 +98,19 @@ def test_fields_are_found_by_id_in_any_order_among_unknown_ones(filled):
     for path in [made.manifest_list, *made.manifest_paths]:
         rewrite_avro(path, schema=shuffle, records=rename)
     assert_filled(made.open())
+
+
+def test_statistics_stored_value_first_are_not_taken_for_another_columns(make):
+    made = make({"a": "int", "b": "int"})
+    made.append({"a": [7, 8], "b": [None, 9]})
+    rewrite_avro(
+        made.manifest_paths[0],
+        schema=lambda schema: [r["fields"].reverse() for r in records_in(schema) if is_pair(r)],
+    )
+    assert selected(made.open(), "a IS NOT NULL", "a") == [7, 8]
+    assert selected(made.open(), "b IS NOT NULL", "a") == [8]
+    (file,) = made.open().inspect.files().to_pylist()
+    assert file["null_value_counts"] in (None, [(1, 0), (2, 1)])
 
 
 def test_manifests_with_only_the_required_fields(filled):
@@ -282,6 +300,7 @@ def test_encryption_is_refused(make, part):
         rewrite_avro(made.manifest_list, records=lambda r: r[0].update(key_metadata=b"\x01key"))
     if part == "list":
         made.metadata["snapshots"][-1]["key-id"] = "k1"
+        made.metadata["encryption-keys"] = [{"key-id": "k1", "encrypted-key-metadata": "AAAA"}]
     with pytest.raises(fb.UnsupportedError, match="ncrypt"):
         made.open().scan().to_arrow()
 
