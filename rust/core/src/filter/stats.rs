@@ -78,7 +78,7 @@ impl Values {
 }
 
 /// What is known of one column in one item. Each flag means "may hold".
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Facts<'a> {
     pub lower: Option<Datum<'a>>,
     pub upper: Option<Datum<'a>>,

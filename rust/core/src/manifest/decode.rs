@@ -413,8 +413,8 @@ impl<'a> Decoder<'a> {
         entries.record_count.push(records);
         entries.size.push(number(Number::Size).max(0));
         entries.snapshot_id.push(number(Number::SnapshotId));
-        entries.sequence_number.push(number(Number::SequenceNumber));
-        entries.file_sequence_number.push(number(Number::FileSequenceNumber));
+        entries.sequence_number.push(number(Number::Sequence));
+        entries.file_sequence_number.push(number(Number::FileSequence));
         entries.first_row_id.push(number(Number::FirstRowId));
         Ok(())
     }

@@ -167,3 +167,10 @@ impl File {
         self.store.create(&self.location)
     }
 }
+
+/// With no properties: enough for the local disk.
+impl Default for Storage {
+    fn default() -> Self {
+        Self::new(HashMap::new(), None)
+    }
+}
