@@ -4,7 +4,7 @@ Schemas, snapshots and table metadata cross as JSON in the table spec's own spel
 Calls release the GIL, notice Ctrl-C, and raise the classes of `floeberg.errors`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, final
 
 import pyarrow as pa
@@ -37,8 +37,11 @@ class Storage:
         cls,
         properties: dict[str, str],
         relocate: dict[str, str] | None = None,
-        credentials: Any = None,
-    ) -> Storage: ...
+        credentials: Callable[[str, bool], tuple[list[tuple[str, dict[str, str]]], float | None]]
+        | None = None,
+    ) -> Storage:
+        """`credentials` is told a scheme, and whether the store refused its last answer. It returns
+        properties for the locations under each prefix, and in how many seconds to ask again."""
     def read(self, location: str) -> bytes: ...
     def write(self, location: str, data: bytes) -> None:
         """Create a file and its folders. On local disk all is synced on return."""

@@ -88,7 +88,7 @@ def test_tables_of_other_kinds_are_hidden_and_safe(catalog, glue, namespace, nam
     with pytest.raises(fb.NoSuchTableError, match="not an Iceberg table"):
         catalog.drop_table(name)
     with pytest.raises(fb.TableAlreadyExistsError):
-        catalog.write(name, rows(1))
+        catalog.create_table(name, {"id": "long"})
     with pytest.raises(fb.NamespaceNotEmptyError):
         catalog.drop_namespace(namespace)
     assert (

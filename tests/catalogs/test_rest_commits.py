@@ -3,11 +3,13 @@
 import random
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import floeberg as fb
+from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET, KEYS, REGION
 from tests.servers.proxy import (
     ALWAYS,
@@ -120,8 +122,10 @@ def test_a_token_that_expires_during_a_commit_is_renewed(backend, proxy, table, 
 
 
 def test_a_tables_own_token_is_used_and_renewed(backend, proxy, table, name):
-    for token in ("first", "second"):
-        proxy.on(LOAD, edit_json(lambda reply, t=token: reply.update(config={"token": t})))
+    def hand_out(reply):
+        reply["config"] = {"token": "second" if proxy.seen(COMMIT) else "first"}
+
+    proxy.on(LOAD, edit_json(hand_out), ALWAYS)
     table = backend.open(uri=proxy.url, token="catalog").load_table(name)
     proxy.on(COMMIT, answer(401))
     table.append(rows(2))
@@ -161,9 +165,10 @@ class TestVendedCredentials:
     """The metadata lies on local disk, where the server can write it, and the rows in S3."""
 
     @pytest.fixture(autouse=True)
-    def lake(self, s3, catalog, name):
+    def lake(self, s3, backend, name):
         self.folder = f"s3://{BUCKET}/{unique('vended')}"
-        catalog.create_table(name, {"id": "long"}, properties={"write.data.path": self.folder})
+        writer = backend.open(**s3.properties())
+        writer.write(name, rows(1), properties={"write.data.path": self.folder})
         with HttpProxy(s3.endpoint) as self.store:
             yield
 
@@ -185,10 +190,9 @@ class TestVendedCredentials:
 
     def test_the_longest_prefix_beats_the_config_and_our_own_keys(self, backend, proxy, s3, name):
         grants = {"s3": self.keys("reader"), self.folder: self.keys("first")}
-        proxy.on(LOAD, self.vend(self.keys("reader"), **grants))
+        proxy.on(LOAD, self.vend(self.keys("reader"), **grants), ALWAYS)
         own = s3.properties("reader") | {"s3.session-token": "ours"}
         table = backend.open(uri=proxy.url, token="catalog-token", **own).load_table(name)
-        table.append(rows(1))
         table.append(rows(2))
         assert ids(table) == [1, 2]
         assert set(self.signers("PUT") + self.signers("GET")) == {"first"}
@@ -210,8 +214,8 @@ class TestVendedCredentials:
         proxy.on(LOAD, self.vend(self.keys("second")), ALWAYS)
         table = catalog.load_table(name)
         time.sleep(1.6)
-        table.append(rows(1))
-        assert self.signers("PUT") == ["second"]
+        assert ids(table) == [1]
+        assert set(self.signers("GET")) == {"second"}
         assert len(proxy.seen("/credentials")) == has_endpoint
 
     def test_they_are_renewed_when_the_store_refuses_them(self, backend, proxy, name):
@@ -219,7 +223,26 @@ class TestVendedCredentials:
         proxy.on(LOAD, self.vend(self.keys("first")))
         proxy.on(LOAD, self.vend(self.keys("second")), ALWAYS)
         table = backend.open(uri=proxy.url).load_table(name)
-        self.store.on("PUT", answer(400, b"<Error><Code>ExpiredToken</Code></Error>"))
-        table.append(rows(1))
-        assert self.signers("PUT") == ["first", "second"]
+        self.store.on("GET", answer(400, b"<Error><Code>ExpiredToken</Code></Error>"))
         assert ids(table) == [1]
+        assert self.signers("GET") == ["first", "second"]
+
+    def test_new_keys_do_not_empty_the_manifest_cache(self, backend, proxy, s3, name):
+        writer = backend.open(**s3.properties())
+        table = writer.load_table(name)
+        [manifest_list] = Path(table.location().removeprefix("file://")).rglob("snap-*.avro")
+        moved = f"{self.folder}/list.avro"
+        open_storage(s3.properties()).write(moved, manifest_list.read_bytes())
+
+        def load_with(key):
+            def relinked(request, forward):
+                reply = self.vend(self.keys(key))(request, forward)
+                recorded = table.current_snapshot().manifest_list.encode()
+                return replace(reply, body=reply.body.replace(recorded, moved.encode()))
+
+            proxy.on(LOAD, relinked)
+            return catalog.load_table(name)
+
+        catalog = backend.open(uri=proxy.url)
+        assert [len(load_with(key).scan().plan_files()) for key in ("first", "second")] == [1, 1]
+        assert self.signers("GET") == ["first"]

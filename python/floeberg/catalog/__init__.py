@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from floeberg.catalog.config import flatten, resolve
-from floeberg.storage.settings import require
+from floeberg.extras import require
 
 if TYPE_CHECKING:
     from floeberg.catalog.base import Catalog

@@ -32,4 +32,4 @@ def open_storage(
             seconds = min(_ASK_AGAIN_SECONDS, _ASK_AGAIN_SECONDS if seconds is None else seconds)
         return grants, seconds
 
-    return Storage(properties, relocate, credentials)
+    return Storage(dict(properties), None if relocate is None else dict(relocate), credentials)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from floeberg.errors import StorageError
-from floeberg.storage.settings import Settings, first, flag, require
+from floeberg.extras import require
+from floeberg.storage.settings import Settings, first, flag
 
 
 def aws_session(settings: Settings, scope: str) -> Any:

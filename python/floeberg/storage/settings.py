@@ -1,11 +1,9 @@
-"""Typed reading of connection settings, and the import of what an extra installs."""
+"""Typed reading of connection settings."""
 
-import importlib
 import math
 from collections.abc import Mapping
-from types import ModuleType
 
-from floeberg.errors import InvalidArgumentError, UnsupportedError
+from floeberg.errors import InvalidArgumentError
 
 Settings = Mapping[str, str]
 
@@ -33,13 +31,3 @@ def number(settings: Settings, key: str, default: float) -> float:
     if not 0 <= value < math.inf:
         raise InvalidArgumentError(f"{key} must be a number, zero or more, not {settings[key]!r}")
     return value
-
-
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import `module`, or say which extra installs it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UnsupportedError(
-            f"{purpose} needs {module}. In floeberg's source folder, run: pip install '.[{extra}]'"
-        ) from error

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use floeberg_core::{Error, runtime};
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::{PyException, PyKeyboardInterrupt};
 use pyo3::prelude::*;
 
 thread_local! {
@@ -31,6 +31,25 @@ pub fn call<T: Send>(
         Some(raised) => Err(raised),
         None => outcome.map_err(|error| translate(py, error)),
     }
+}
+
+/// The way back out: runs Python code for the core's storage layer, on any thread.
+pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> floeberg_core::Result<T> {
+    let attached = Python::try_attach(|py| {
+        work(py).map_err(|raised| {
+            if !raised.is_instance_of::<PyException>(py) {
+                RAISED.set(Some(raised));
+                return Error::Interrupted;
+            }
+            let (class, why) = (raised.get_type(py).name(), raised.value(py).to_string());
+            match class.map(|name| name.to_string()).as_deref() {
+                Ok("InvalidArgumentError") => Error::Invalid(why),
+                Ok("UnsupportedError") => Error::Unsupported(why),
+                _ => Error::Storage(why),
+            }
+        })
+    });
+    attached.unwrap_or(Err(Error::Interrupted))
 }
 
 pub fn translate(py: Python<'_>, error: Error) -> PyErr {

@@ -3,11 +3,11 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_pyarrow::PyArrowType;
-use floeberg_core::storage::{self, Relocation};
+use floeberg_core::storage::{self, Credentials, Relocation};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::call::call;
+use crate::call::{call, call_back};
 
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Storage(pub Arc<storage::Storage>);
@@ -21,8 +21,12 @@ impl Storage {
         relocate: Option<HashMap<String, String>>,
         credentials: Option<Py<PyAny>>,
     ) -> Self {
-        drop(credentials);
-        Self(Arc::new(storage::Storage::new(properties, relocate.map(Relocation::new))))
+        let credentials = credentials.map(|callback| -> Credentials {
+            Arc::new(move |scheme, refused| {
+                call_back(|py| callback.call1(py, (scheme, refused))?.extract(py))
+            })
+        });
+        Self(Arc::new(storage::Storage::new(properties, relocate.map(Relocation::new), credentials)))
     }
 
     fn read<'py>(&self, py: Python<'py>, location: &str) -> PyResult<Bound<'py, PyBytes>> {

@@ -19,6 +19,7 @@ from floeberg.errors import (
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
+from floeberg.metadata.create import TableDefinition
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.storage.settings import flag, number
 
@@ -37,6 +38,12 @@ class HiveCatalog(MetastoreCatalog):
 
     def _read_pointer(self, identifier: Identifier) -> str:
         return _pointer(self._table(identifier))
+
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        if not self.properties.get("warehouse"):
+            # Then the metastore chooses the folder, when it creates the database.
+            self._database(identifier[:-1])
+        return super()._stage(identifier, definition)
 
     def _create_pointer(self, table: TableState) -> None:
         self._database(table.identifier[:-1])

@@ -15,7 +15,8 @@ from thrift.transport.TTransport import TBufferedTransport, TSaslClientTransport
 
 from floeberg.catalog.hive import wire
 from floeberg.errors import CatalogError, InvalidArgumentError
-from floeberg.storage.settings import Settings, flag, number, require
+from floeberg.extras import require
+from floeberg.storage.settings import Settings, flag, number
 
 # The exceptions of each method in the metastore's interface, in the order of their field numbers.
 _RAISES = {

@@ -60,7 +60,11 @@ class RestCatalog(Catalog):
     # Tables
 
     def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
-        return self._state(identifier, self._fetch(identifier))
+        state = self._state(identifier, self._fetch(identifier))
+        if known and known.storage_properties == state.storage_properties:
+            # It has found its credentials already, which can take a call to assume a role.
+            return replace(state, storage=known.storage)
+        return state
 
     def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         reply = self._send("POST", api.TABLES, identifier[:-1], _creation(identifier, definition))

@@ -11,8 +11,9 @@ from typing import Any, Protocol
 import httpx
 
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
+from floeberg.extras import require
 from floeberg.storage.aws import aws_session
-from floeberg.storage.settings import Settings, first, flag, number, require
+from floeberg.storage.settings import Settings, first, flag, number
 
 PostForm = Callable[[str, dict[str, str], dict[str, str]], Any]
 """Posts a form with headers to a URL, and returns the reply's JSON."""

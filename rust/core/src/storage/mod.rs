@@ -11,6 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use location::{Location, Relocation};
+pub use remote::{Credentials, Granted};
 
 use crate::{Error, Result, runtime};
 
@@ -74,8 +75,8 @@ pub struct File {
 }
 
 impl Storage {
-    pub fn new(properties: HashMap<String, String>, relocation: Option<Relocation>) -> Self {
-        let (local, remote) = (Arc::new(local::Disk::default()), remote::Stores::new(properties));
+    pub fn new(properties: HashMap<String, String>, relocation: Option<Relocation>, credentials: Option<Credentials>) -> Self {
+        let (local, remote) = (Arc::new(local::Disk::default()), remote::Stores::new(properties, credentials));
         Self { local, remote, relocation }
     }
 

@@ -1,0 +1,153 @@
+//! Azure Blob Storage and Data Lake Storage, both through the blob API.
+
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::azure::{
+    AzureAccessKey, AzureConfigKey as Key, AzureCredential, MicrosoftAzureBuilder, split_sas,
+};
+
+use super::bucket::Service;
+use super::failure::unusable;
+use super::grants::Access;
+use super::network::{self, Pooled};
+use super::settings::{Settings, plain_name};
+use crate::storage::Location;
+use crate::{Error, Result};
+
+/// A location's own host is sent credentials only if it lies in one of Azure's clouds.
+const CLOUDS: [&str; 4] =
+    ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
+
+/// The parts of `container@account.dfs.core.windows.net`, or of a bare `container`.
+struct Address<'a> {
+    container: &'a str,
+    host: &'a str,
+    account: String,
+    /// Whether the account's key, signature and endpoint in the settings are for this account.
+    is_configured: bool,
+}
+
+impl<'a> Address<'a> {
+    fn new(settings: &Settings, location: &'a Location) -> Result<Self> {
+        let (container, host) = location.authority.split_once('@').unwrap_or((&location.authority, ""));
+        let configured = settings.get("adls.account-name").or(connection(settings, "AccountName"));
+        let ambient = std::env::var("AZURE_STORAGE_ACCOUNT_NAME").ok();
+        let named = host.split('.').next().filter(|name| !name.is_empty());
+        let account = named.or(configured).or(ambient.as_deref()).unwrap_or_default();
+        Ok(Self {
+            container: plain_name("container name", container)?,
+            host,
+            account: plain_name("account name, and adls.account-name is not set", account)?.into(),
+            is_configured: configured.is_none_or(|name| name.eq_ignore_ascii_case(account)),
+        })
+    }
+
+    fn endpoint(&self, settings: &Settings) -> Result<String> {
+        let account = &self.account;
+        let scheme = settings.get("adls.blob-storage-scheme").unwrap_or("https");
+        let stated = connection(settings, "BlobEndpoint").or(settings.get("adls.account-host"));
+        let text = match (stated, settings.get("adls.blob-storage-authority")) {
+            (Some(stated), _) if self.is_configured => stated.to_owned(),
+            (_, Some(domain)) if domain.starts_with('.') => format!("{scheme}://{account}{domain}"),
+            (_, Some(authority)) => format!("{scheme}://{authority}/{account}"),
+            _ => format!("https://{account}.blob.{}", self.cloud(settings)?),
+        };
+        Ok(network::endpoint("the Azure endpoint", &text)?.as_str().trim_end_matches('/').into())
+    }
+
+    fn cloud<'s>(&'s self, settings: &'s Settings) -> Result<&'s str> {
+        match self.host.splitn(3, '.').nth(2) {
+            None => Ok(connection(settings, "EndpointSuffix").unwrap_or(CLOUDS[0])),
+            Some(cloud) if CLOUDS.contains(&cloud) => Ok(cloud),
+            Some(_) => Err(Error::Invalid(
+                "its host is not Azure's: if you trust it, name it in adls.account-host".into(),
+            )),
+        }
+    }
+}
+
+pub fn open(access: &Access) -> Result<Arc<dyn ObjectStore>> {
+    let settings = access.settings();
+    let address = Address::new(&settings, &access.location)?;
+    let mut builder = MicrosoftAzureBuilder::from_env()
+        .with_account(&address.account)
+        .with_container_name(address.container)
+        .with_endpoint(address.endpoint(&settings)?)
+        .with_client_options(network::client_options(&settings, Service::Azure)?)
+        .with_retry(network::retries(&settings, Service::Azure)?)
+        .with_http_connector(Pooled::default());
+    let principal = [
+        ("adls.tenant-id", Key::AuthorityId),
+        ("adls.client-id", Key::ClientId),
+        ("adls.client-secret", Key::ClientSecret),
+    ];
+    for (name, key) in principal {
+        if let Some(value) = settings.get(name) {
+            builder = builder.with_config(key, value);
+        }
+    }
+    if let Some(provider) = access.provider(credential)? {
+        builder = builder.with_credentials(provider);
+    } else if settings.flag("adls.anon")? {
+        builder = builder.with_skip_signature(true);
+    }
+    Ok(Arc::new(builder.build().map_err(|error| unusable(&error, &settings))?))
+}
+
+fn credential(settings: &Settings, location: &Location) -> Result<Option<AzureCredential>> {
+    let address = Address::new(settings, location)?;
+    let own = |key, part| {
+        settings.get(key).or(connection(settings, part)).filter(|_| address.is_configured)
+    };
+    let account = &address.account;
+    let names = [address.host.into(), format!("{account}.dfs.{}", CLOUDS[0]), account.clone()];
+    let vended = names.iter().find_map(|name| settings.get(&format!("adls.sas-token.{name}")));
+    let malformed = |what| Error::Invalid(format!("the Azure {what} is malformed"));
+    if let Some(signature) = vended.or(own("adls.sas-token", "SharedAccessSignature")) {
+        let pairs = split_sas(signature).map_err(|_| malformed("SAS token"))?;
+        return Ok(Some(AzureCredential::SASToken(pairs)));
+    }
+    if let Some(token) = settings.token("adls.token")? {
+        return Ok(Some(AzureCredential::BearerToken(token.into())));
+    }
+    let key = own("adls.account-key", "AccountKey").map(AzureAccessKey::try_new).transpose();
+    Ok(key.map_err(|_| malformed("account key"))?.map(AzureCredential::AccessKey))
+}
+
+/// One part of the connection string.
+fn connection<'a>(settings: &'a Settings, name: &str) -> Option<&'a str> {
+    let mut parts = settings.get("adls.connection-string")?.split(';').filter_map(|p| p.split_once('='));
+    parts.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(pairs: &[(&str, &str)]) -> Settings {
+        Settings::new(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())))
+    }
+
+    fn endpoint(location: &str, pairs: &[(&str, &str)]) -> Option<String> {
+        let (settings, location) = (settings(pairs), Location::parse(location));
+        Address::new(&settings, &location).and_then(|address| address.endpoint(&settings)).ok()
+    }
+
+    #[test]
+    fn the_endpoint_is_azures_or_the_users_own() {
+        let public = Some("https://acct.blob.core.windows.net".into());
+        assert_eq!(endpoint("abfss://c@acct.dfs.core.windows.net/t", &[]), public);
+        assert_eq!(endpoint("abfs://c/t", &[("adls.account-name", "acct")]), public);
+        assert_eq!(endpoint("abfss://c@acct.dfs.example.invalid/t", &[]), None);
+    }
+
+    #[test]
+    fn a_signature_is_sent_only_to_its_own_account() -> Result<()> {
+        let own = settings(&[("adls.account-name", "acct"), ("adls.sas-token", "sig=1")]);
+        let at = |account| Location::parse(&format!("abfss://c@{account}.dfs.core.windows.net/t"));
+        assert!(credential(&own, &at("acct"))?.is_some());
+        assert!(credential(&own, &at("other"))?.is_none());
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! A store's error as its likely cause.
+//!
+//! The library's own messages are never shown whole: they quote URLs, which may carry a
+//! signature, and replies, in which S3 repeats the session token.
+
+use std::error::Error as StdError;
+
+use hdfs_native::HdfsError;
+use object_store::client::{HttpError, HttpErrorKind};
+use tokio::time::error::Elapsed;
+
+use super::bucket::Service;
+use super::settings::Settings;
+use crate::Error;
+
+const STATUS_MESSAGE: &str = "Server returned non-2xx status code: ";
+
+pub struct Failure {
+    error: object_store::Error,
+    /// Zero if no HTTP reply is known.
+    status: u16,
+    /// The service's name for the fault, such as `NoSuchBucket`.
+    code: String,
+}
+
+impl Failure {
+    pub fn new(error: object_store::Error) -> Self {
+        let texts: Vec<String> = chain(&error).map(ToString::to_string).collect();
+        let reply = texts.iter().find_map(|text| text.strip_prefix(STATUS_MESSAGE)).unwrap_or("");
+        let status = reply.get(..3).and_then(|digits| digits.parse().ok()).unwrap_or(0);
+        let code = reply.split_once("<Code>").map_or("", |(_, rest)| rest);
+        let code = code.chars().take_while(char::is_ascii_alphanumeric).take(64).collect();
+        Self { error, status, code }
+    }
+
+    pub fn into_error(self) -> object_store::Error {
+        self.error
+    }
+
+    pub fn is_missing_file(&self) -> bool {
+        let remote = |class: &str| class.ends_with("FileNotFoundException");
+        (matches!(self.error, object_store::Error::NotFound { .. }) && !self.is_missing_bucket())
+            || matches!(self.find(), Some(HdfsError::RPCError(class, _)) if remote(class))
+    }
+
+    pub fn is_past_the_end(&self) -> bool {
+        let said = |error: &dyn StdError| error.to_string().starts_with("Wanted range starting at");
+        self.status == 416 || chain(&self.error).any(|error| said(error))
+    }
+
+    /// Whether other credentials might succeed. S3 answers an expired token with 400.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status, 401 | 403)
+            || (self.status == 400 && (self.code.is_empty() || self.code.contains("Token")))
+    }
+
+    fn is_missing_bucket(&self) -> bool {
+        matches!(self.code.as_str(), "NoSuchBucket" | "ContainerNotFound" | "FilesystemNotFound")
+    }
+
+    fn find<E: StdError + 'static>(&self) -> Option<&E> {
+        chain(&self.error).find_map(|error| error.downcast_ref())
+    }
+
+    /// `what` is the action and the location.
+    pub fn explain(&self, what: &str, service: Service, settings: &Settings) -> Error {
+        if self.is_missing_file() {
+            return Error::NotFound(format!("cannot {what}: it does not exist"));
+        }
+        let (status, code) = (self.status, &self.code);
+        let cause = match status {
+            0 => self.without_reply(service, settings),
+            _ => format!("{} (HTTP {})", self.reason(), format!("{status} {code}").trim()),
+        };
+        Error::Storage(format!("cannot {what}: {cause}"))
+    }
+
+    fn reason(&self) -> &'static str {
+        match (self.status, self.code.as_str()) {
+            _ if self.is_missing_bucket() => "the bucket does not exist",
+            (_, "InvalidAccessKeyId") => "the access key is not known to the server",
+            (_, "SignatureDoesNotMatch") => "the secret key is wrong",
+            (_, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
+                "the credentials have expired or are not valid"
+            }
+            (_, "RequestTimeTooSkewed") => "this machine's clock is wrong",
+            (_, "AuthorizationHeaderMalformed") => "s3.region is probably wrong",
+            (_, "InvalidObjectState" | "BlobArchived") => "it is archived, and must be restored",
+            (401, _) => "the credentials are missing, wrong or expired",
+            (403, _) => "access is denied: check the credentials and what they permit",
+            (429 | 503, _) => "the server is overloaded or unavailable, and retries did not help",
+            (500.., _) => "the server failed, and retries did not help",
+            _ => "the server refused the request",
+        }
+    }
+
+    fn without_reply(&self, service: Service, settings: &Settings) -> String {
+        let (key, detail) = (service.key(), root_cause(&self.error, settings));
+        let kind = self.find::<HttpError>().map(HttpError::kind);
+        let text = self.error.to_string();
+        if kind.is_some() && (text.contains("169.254.") || text.contains("metadata.google")) {
+            format!("no credentials are set, and the cloud's metadata service gave none: {detail}")
+        } else if kind == Some(HttpErrorKind::Timeout) || self.find::<Elapsed>().is_some() {
+            format!("the server did not answer in time; see {key}request-timeout")
+        } else if kind == Some(HttpErrorKind::Connect) {
+            format!("cannot connect to the server; check the endpoint and the network: {detail}")
+        } else if kind.is_some() {
+            format!("the connection broke, and retries did not help: {detail}")
+        } else if text.contains("Received redirect without LOCATION") {
+            "the bucket is in another region: set s3.region".into()
+        } else if let Some(HdfsError::IOError(_)) = self.find() {
+            format!("cannot talk to the cluster; check the name node's address: {detail}")
+        } else {
+            detail
+        }
+    }
+}
+
+/// The error for settings that the library cannot make a client of.
+pub fn unusable(error: &object_store::Error, settings: &Settings) -> Error {
+    Error::Invalid(format!("the storage settings are unusable: {}", root_cause(error, settings)))
+}
+
+fn chain(error: &object_store::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+    std::iter::successors(Some(error as &(dyn StdError + 'static)), |&error| error.source())
+}
+
+/// The first line of the innermost error, without secrets, queries or markup.
+fn root_cause(error: &object_store::Error, settings: &Settings) -> String {
+    let text = settings.redact(&chain(error).last().map(ToString::to_string).unwrap_or_default());
+    let line = text.split(['\n', '<']).next().unwrap_or_default();
+    let words = line.split_whitespace().map(|word| match word.split_once('?') {
+        Some((url, _)) if url.contains("://") => url,
+        _ => word,
+    });
+    words.collect::<Vec<_>>().join(" ").chars().filter(|c| !c.is_control()).take(300).collect()
+}

@@ -1,0 +1,117 @@
+//! Reads parts of one file in few requests, all in flight together.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+/// Reading this much in vain takes about as long as one more request.
+const GAP: u64 = 1 << 20;
+/// One connection is slower than the network, so longer spans are split.
+const PIECE: u64 = 8 << 20;
+const SPANS_IN_FLIGHT: usize = 8;
+const PIECES_IN_FLIGHT: usize = 4;
+
+/// `fetch` returns as much of a range as the file has. So does this.
+pub async fn read<E, F: Future<Output = Result<Bytes, E>>>(
+    ranges: &[Range<u64>],
+    fetch: impl Fn(Range<u64>) -> F,
+) -> Result<Vec<Bytes>, E> {
+    let spans = coalesce(ranges);
+    let reads = stream::iter(&spans).map(|span| read_span(span.clone(), &fetch));
+    let fetched: Vec<Bytes> = reads.buffered(SPANS_IN_FLIGHT).try_collect().await?;
+    let cut = |range: &Range<u64>| {
+        if range.is_empty() {
+            return Bytes::new();
+        }
+        let index = spans.partition_point(|span| span.start <= range.start) - 1;
+        let data = &fetched[index];
+        let offset = |position: u64| (position - spans[index].start).min(data.len() as u64) as usize;
+        data.slice(offset(range.start)..offset(range.end))
+    };
+    Ok(ranges.iter().map(cut).collect())
+}
+
+fn coalesce(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
+    let mut spans: Vec<_> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+    spans.sort_unstable_by_key(|span| span.start);
+    spans.dedup_by(|next, span| {
+        let near = next.start <= span.end.saturating_add(GAP);
+        if near {
+            span.end = span.end.max(next.end);
+        }
+        near
+    });
+    spans
+}
+
+async fn read_span<E, F: Future<Output = Result<Bytes, E>>>(
+    span: Range<u64>,
+    fetch: &impl Fn(Range<u64>) -> F,
+) -> Result<Bytes, E> {
+    if span.end - span.start <= PIECE {
+        return fetch(span).await;
+    }
+    let starts = stream::iter(span.clone().step_by(PIECE as usize));
+    let pieces = starts.map(|start| fetch(start..span.end.min(start.saturating_add(PIECE))));
+    let (mut pieces, mut whole) = (pieces.buffered(PIECES_IN_FLIGHT), Vec::new());
+    while let Some(piece) = pieces.try_next().await? {
+        let is_last = (piece.len() as u64) < PIECE;
+        whole.push(piece);
+        // A damaged footer may ask for far more than the file holds.
+        if is_last {
+            break;
+        }
+    }
+    Ok(whole.concat().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures::executor::block_on;
+    use futures::future::ready;
+
+    use super::*;
+
+    /// The parts of `file`, and how many requests they took.
+    fn read_from(file: &Bytes, ranges: &[Range<u64>]) -> (Vec<Bytes>, usize) {
+        let requests = Cell::new(0);
+        let fetch = |range: Range<u64>| {
+            requests.set(requests.get() + 1);
+            ready(Ok::<_, ()>(clamped(file, &range)))
+        };
+        (block_on(read(ranges, fetch)).unwrap_or_default(), requests.get())
+    }
+
+    fn clamped(file: &Bytes, range: &Range<u64>) -> Bytes {
+        let within = |position: u64| position.min(file.len() as u64) as usize;
+        file.slice(within(range.start)..within(range.end))
+    }
+
+    #[test]
+    fn parts_are_exact_however_they_are_merged_and_split() {
+        let file: Bytes = (0..20_u32 << 20).map(|i| (i % 251) as u8).collect();
+        let end = file.len() as u64;
+        let cases = [
+            (vec![50..60, 0..10, 5..55, 7..7], 1),
+            (vec![0..1, 1 + GAP..2 + GAP], 1),
+            (vec![0..1, 2 + GAP..3 + GAP], 2),
+            (vec![3..end - 1, 9..10], 3),
+            (vec![end - 5..end + 5, end + 9..end + 10], 1),
+        ];
+        for (ranges, requests) in cases {
+            let expected: Vec<_> = ranges.iter().map(|range| clamped(&file, range)).collect();
+            assert!(read_from(&file, &ranges) == (expected, requests), "{ranges:?}");
+        }
+    }
+
+    #[test]
+    fn an_absurd_range_ends_with_the_file() {
+        let file = Bytes::from_static(b"short");
+        let (parts, requests) = read_from(&file, &[1..u64::MAX, 0..1]);
+        assert_eq!(parts, ["hort", "s"]);
+        assert!(requests <= PIECES_IN_FLIGHT);
+    }
+}

@@ -1,0 +1,132 @@
+//! Amazon S3, and the stores that speak its protocol.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use object_store::ObjectStore;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+
+use super::bucket::Service;
+use super::failure::unusable;
+use super::grants::Access;
+use super::network::{self, Pooled, RegionHint};
+use super::settings::{Settings, plain_name};
+use crate::runtime::{PerProcess, lock};
+use crate::storage::Location;
+use crate::{Error, Result};
+
+/// Kept for the process, so that only its first request to a bucket goes to a wrong region.
+pub fn region_hint(scope: u64, bucket: &str) -> Result<RegionHint> {
+    static HINTS: PerProcess<Mutex<HashMap<(u64, String), RegionHint>>> = PerProcess::new();
+    let hints = HINTS.get(|| Ok(Mutex::default()))?;
+    Ok(lock(&hints).entry((scope, bucket.to_owned())).or_default().clone())
+}
+
+pub fn open(access: &Access, hint: &RegionHint) -> Result<Arc<dyn ObjectStore>> {
+    let settings = access.settings();
+    let bucket = plain_name("bucket name", &access.location.authority)?;
+    let mut builder = AmazonS3Builder::from_env()
+        .with_bucket_name(bucket)
+        .with_client_options(network::client_options(&settings, Service::S3)?)
+        .with_retry(network::retries(&settings, Service::S3)?)
+        .with_http_connector(Pooled(hint.clone()))
+        .with_disable_bulk_delete(true);
+    if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"])) {
+        builder = builder.with_region(plain_name("region in s3.region", region)?);
+    }
+    if settings.flag("s3.requester-pays")? {
+        builder = builder.with_request_payer(true);
+    }
+    let builder = encrypted(addressed(builder, &settings, bucket)?, &settings)?;
+    let store = signed(builder, access, &settings)?.build();
+    Ok(Arc::new(store.map_err(|error| unusable(&error, &settings))?))
+}
+
+fn addressed(builder: AmazonS3Builder, settings: &Settings, bucket: &str) -> Result<AmazonS3Builder> {
+    let ambient = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|k| builder.get_config_value(k));
+    let Some(text) = settings.get("s3.endpoint").or(ambient.as_deref()) else {
+        // Amazon's certificate covers one level of host names, in lower case.
+        let hosted = !bucket.contains(|c: char| c == '.' || c == '_' || c.is_ascii_uppercase());
+        let express = bucket.ends_with("--x-s3");
+        return Ok(builder.with_virtual_hosted_style_request(hosted).with_s3_express(express));
+    };
+    let mut url = network::endpoint("s3.endpoint", text)?;
+    let hosted = settings.flag("s3.force-virtual-addressing")?;
+    if hosted {
+        let host = url.domain().map(|domain| format!("{bucket}.{domain}"));
+        if host.is_none_or(|host| url.set_host(Some(&host)).is_err()) {
+            let why = "s3.force-virtual-addressing needs a host name in s3.endpoint";
+            return Err(Error::Invalid(why.into()));
+        }
+    }
+    let endpoint = url.as_str().trim_end_matches('/');
+    Ok(builder.with_config(Key::S3Endpoint, endpoint).with_virtual_hosted_style_request(hosted))
+}
+
+fn encrypted(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
+    let key = settings.first(&["s3.sse-kms-key-id", "s3.sse.key"]);
+    let kind = match settings.first(&["s3.server-side-encryption", "s3.sse.type"]) {
+        None if key.is_some() => "aws:kms",
+        None | Some("none") => return Ok(builder),
+        Some("AES256" | "s3") => "AES256",
+        Some("aws:kms" | "kms") => "aws:kms",
+        Some("aws:kms:dsse" | "dsse-kms") => "aws:kms:dsse",
+        Some(other) => {
+            return Err(Error::Unsupported(format!("the encryption {other:?} is not supported")));
+        }
+    };
+    // The library names these two keys only as text.
+    let pairs = [("aws_server_side_encryption", Some(kind)), ("aws_sse_kms_key_id", key)];
+    pairs.into_iter().try_fold(builder, |builder, (name, value)| match value {
+        Some(value) => Ok(builder.with_config(name.parse().map_err(Error::library)?, value)),
+        None => Ok(builder),
+    })
+}
+
+fn signed(builder: AmazonS3Builder, access: &Access, settings: &Settings) -> Result<AmazonS3Builder> {
+    if settings.flag("s3.anonymous")? {
+        return Ok(builder.with_skip_signature(true));
+    }
+    if let Some(provider) = access.provider(keys)? {
+        return Ok(builder.with_credentials(provider));
+    }
+    if settings.get("s3.signer").is_some() || settings.flag("s3.remote-signing-enabled")? {
+        let why = "the catalog offers only remote signing, which floeberg does not support";
+        return Err(Error::Unsupported(why.into()));
+    }
+    // With none of these the library asks the instance's metadata service, even if told not to.
+    let sources = [
+        Key::AccessKeyId,
+        Key::WebIdentityTokenFile,
+        Key::ContainerCredentialsRelativeUri,
+        Key::ContainerCredentialsFullUri,
+    ];
+    let disabled = std::env::var("AWS_EC2_METADATA_DISABLED").unwrap_or_default();
+    if disabled.eq_ignore_ascii_case("true")
+        && sources.iter().all(|key| builder.get_config_value(key).is_none())
+    {
+        return Err(Error::Storage(
+            "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, or \
+             s3.profile-name, or s3.anonymous for a public bucket"
+                .into(),
+        ));
+    }
+    Ok(builder)
+}
+
+fn keys(settings: &Settings, _: &Location) -> Result<Option<AwsCredential>> {
+    for scope in ["s3", "client"] {
+        let part = |name| Ok::<_, Error>(settings.token(&format!("{scope}.{name}"))?.map(String::from));
+        match (part("access-key-id")?, part("secret-access-key")?) {
+            (Some(key_id), Some(secret_key)) => {
+                return Ok(Some(AwsCredential { key_id, secret_key, token: part("session-token")? }));
+            }
+            (None, None) => {}
+            _ => {
+                let why = format!("{scope}.access-key-id and {scope}.secret-access-key go together");
+                return Err(Error::Invalid(why));
+            }
+        }
+    }
+    Ok(None)
+}
