@@ -26,6 +26,9 @@ def default_value(field: bytes) -> pa.Array:
 def transform(name: str, source_type: str, values: pa.Array) -> pa.Array:
     """Apply a partition transform, such as `bucket[16]`, to values of an Iceberg type."""
 
+def avro_extent(data: bytes) -> tuple[int, int] | None:
+    """In the start of an Avro file: where its header ends, and where its last whole block does."""
+
 def read_avro(data: bytes) -> Reader:
     """The rows of a plain Avro container file."""
 
@@ -215,6 +218,8 @@ class TableFiles:
         """Plan a scan; None is the empty table. With `added="data"`, only the data files that
         this very snapshot added, without their deletes. With `added="deletes"`, only the data
         files to which a delete file that it added applies."""
+    def outline(self, snapshot: bytes, row_filter: Filter, most_files: int) -> bytes:
+        """JSON: each manifest with some of its files, and at which stage planning skips them."""
     def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
         """A row outside `within` raises `InvalidArgumentError`."""
     def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:
@@ -227,3 +232,30 @@ class TableFiles:
         *,
         data_sequence_number: int | None = None,
     ) -> SnapshotWriter: ...
+
+@final
+class Lake:
+    """Parquet files to adopt, given as files or folders. Making one reads their footers.
+
+    `progress` is told a stage's name, how many files are done, and how many there are.
+    """
+
+    def __new__(
+        cls, storage: Storage, locations: Sequence[str], progress: Callable[[str, int, int], None]
+    ) -> Lake: ...
+    def layouts(self) -> list[tuple[str, pa.Schema, list[str]]]:
+        """For each kind of file: the first one, its columns, and the names of its Hive folders."""
+    def folders(self) -> list[tuple[str, set[str | None]]]:
+        """The lake's own folder names, from the outermost in, each with its distinct values."""
+    def skipped(self) -> list[str]:
+        """Visible files that are named like something other than Parquet."""
+    def first_in(self, files: Files) -> str | None:
+        """A file of the lake that is among `files`, however its location is spelled there."""
+    def adopt(
+        self,
+        table: TableFiles,
+        folder_ids: dict[str, int],
+        progress: Callable[[str, int, int], None],
+    ) -> Files:
+        """The files that hold rows, with their statistics and partitions in the default spec. The
+        name mapping must know their columns; `folder_ids` gives the column of each folder name."""

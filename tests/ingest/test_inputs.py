@@ -169,6 +169,12 @@ def test_a_cut_file_is_named(save, content):
         read(save(content[:-30], "cut-file"))
 
 
+def test_avro_is_read_piece_by_piece(save, small_blocks):
+    rows = [{**ROWS[0], "id": number} for number in range(3000)]
+    assert len(list(open_input(save(avro(rows), "a.avro")))) > 3
+    assert read(save(avro(rows), "a.avro")).to_pylist() == rows
+
+
 def test_int96_beyond_the_range_of_nanoseconds(save):
     table = pa.table({"t": [dt.datetime(9999, 12, 31)]})
     content = parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from floeberg.cli import messages
-from floeberg.cli.commands import alter, browse, drop, load, refs, scan
+from floeberg.cli.commands import alter, browse, drop, load, refs, scan, tree
 from floeberg.cli.options import CatalogName, Warehouse
 from floeberg.errors import FloebergError, FloebergWarning
 
@@ -23,6 +23,7 @@ _COMMANDS: dict[str, dict[str, Any]] = {
         "describe": browse.describe,
         "history": browse.history,
         "files": browse.files,
+        "tree": tree.tree,
     },
     "Manage": {
         "alter": alter.alter,

@@ -42,6 +42,11 @@ class Output:
     def is_table(self) -> bool:
         return self.is_screen or self._chosen is Format.table
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether a `report` is for people."""
+        return self._chosen in (None, Format.table)
+
     def rows(self, rows: pa.Table | pa.RecordBatchReader) -> None:
         """Unless a format is chosen: a table on a terminal, and CSV anywhere else."""
         reader = rows.to_reader() if isinstance(rows, pa.Table) else rows
@@ -64,7 +69,7 @@ class Output:
         rows: Callable[[], pa.Table] | None = None,
     ) -> None:
         """A result that is not a list of rows: drawn, unless a format for scripts is chosen."""
-        if self._chosen in (None, Format.table):
+        if self.is_drawn:
             with self._console() as console:
                 draw(console)
         elif self._chosen in (Format.json, Format.jsonl):

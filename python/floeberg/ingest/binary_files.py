@@ -2,14 +2,15 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from floeberg import _native
-from floeberg.errors import CorruptFileError
+from floeberg.errors import CorruptFileError, FloebergError
+from floeberg.ingest import encoding
 from floeberg.ingest.part import Part
 
 _BATCH_BYTES = 32 << 20
@@ -60,17 +61,34 @@ class ParquetPart(Part):
 
 class AvroPart(Part):
     def declared(self) -> pa.Schema:
-        with self._open() as reader:
-            return reader.schema
+        with self._naming_errors(), closing(self._pieces(1 << 16)) as pieces:
+            return _native.read_avro(next(pieces)).schema
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
-        with self._open() as reader:
-            yield from reader
+        with self._naming_errors():
+            for piece in self._pieces(encoding.BLOCK_BYTES):
+                yield from _native.read_avro(piece)
+
+    def _pieces(self, size: int) -> Generator[bytes, None, None]:
+        """Small Avro files, each with the header of this one and some of its blocks."""
+        with self.file.open() as (content, raw):
+            data = b""
+            while more := content.read(max(size, len(data))):
+                self.file.on_read(raw.tell())
+                data += more
+                if extent := _native.avro_extent(data):
+                    header, end = extent
+                    yield data[:end]
+                    data = data[:header] + data[end:]
+                if len(data) > encoding.RECORD_LIMIT:
+                    raise CorruptFileError(f"a block has over {encoding.RECORD_LIMIT >> 20} MB")
+            yield data
 
     @contextmanager
-    def _open(self) -> Iterator[_native.Reader]:
-        with self.file.open() as (content, _):
-            try:
-                yield _native.read_avro(content.read())
-            except CorruptFileError as error:
-                raise CorruptFileError(f"cannot read {self.file.name}: {error}") from error
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FloebergError as error:
+            if self.file.name in str(error):
+                raise
+            raise type(error)(f"cannot read {self.file.name} as Avro: {error}") from error

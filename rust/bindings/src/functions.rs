@@ -76,6 +76,11 @@ pub fn transform(
 }
 
 #[pyfunction]
+pub fn avro_extent(data: &[u8]) -> Option<(usize, usize)> {
+    Container::extent(data)
+}
+
+#[pyfunction]
 pub fn read_avro(py: Python<'_>, data: PyBackedBytes) -> PyResult<Reader> {
     call(py, || {
         let records = Arc::new(Records::new(Container::parse(bytes::Bytes::from_owner(data))?)?);

@@ -1,5 +1,6 @@
 //! `floeberg._native`: converts arguments and errors, and releases the GIL. It holds no logic.
 
+mod adopt;
 mod call;
 mod files;
 mod functions;
@@ -18,10 +19,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::adopt::Lake;
+    #[pymodule_export]
     use crate::files::Files;
     #[pymodule_export]
     use crate::functions::{
-        arrow_schema, cache_usage, clear_cache, default_value, read_avro, set_cache_size, transform,
+        arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro,
+        set_cache_size, transform,
     };
     #[pymodule_export]
     use crate::matches::{Matches, Source};

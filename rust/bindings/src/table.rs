@@ -85,6 +85,19 @@ impl TableFiles {
         })
     }
 
+    fn outline(
+        &self,
+        py: Python<'_>,
+        snapshot: &[u8],
+        row_filter: &Filter,
+        most_files: usize,
+    ) -> PyResult<Vec<u8>> {
+        call(py, || {
+            let outline = plan::outline(&self.0, &from_json(snapshot)?, &row_filter.0, most_files)?;
+            serde_json::to_vec(&outline).map_err(Error::library)
+        })
+    }
+
     #[pyo3(signature = (*, lineage=false, within=None))]
     fn writer(&self, py: Python<'_>, lineage: bool, within: Option<&Filter>) -> PyResult<Writer> {
         call(py, || {

@@ -25,6 +25,7 @@ from floeberg.cli.options import (
 from floeberg.errors import NoSuchNamespaceError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from rich.console import Console
 
     from floeberg import Snapshot, Table
@@ -118,6 +119,7 @@ def _draw_facts(console: Console, facts: dict[str, Any]) -> None:
     from rich.table import Table as Grid
 
     from floeberg.cli.grid import plain
+    from floeberg.scan.explain import size_text
 
     def section(title: str, rows: Sequence[tuple[str, ...]], first_style: str) -> None:
         grid = Grid.grid(padding=(0, 2))
@@ -136,7 +138,7 @@ def _draw_facts(console: Console, facts: dict[str, Any]) -> None:
             ("delete_files", "delete file"),
         ]
         if facts[key] or (key == "records" and facts[key] == 0)
-    ] + ([messages.size(facts["size"])] if facts["size"] else [])
+    ] + ([size_text(facts["size"])] if facts["size"] else [])
     overview = {
         "Holds": ", ".join(held),
         "Partitioned by": ", ".join(facts["partition_by"]),
@@ -226,4 +228,18 @@ def files(
 
     found = readable_table(table, warehouse, catalog, relocate)
     plan = found.scan(where, snapshot_id=snapshot, ref=ref, as_of=as_of).plan_files().to_arrow()
-    Output(output_format, output).rows(plan)
+    out = Output(output_format, output)
+    out.rows(_files_for_screen(plan, found.location()) if out.is_screen else plan)
+
+
+def _files_for_screen(plan: pa.Table, location: str) -> pa.Table:
+    """The path comes last and without the table's folder, because it is what may be cut."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    columns = {"rows": plan["record_count"], "bytes": plan["file_size_in_bytes"]}
+    deletes = pc.list_value_length(plan["delete_files"])
+    if pc.sum(deletes).as_py():
+        columns["deletes"] = deletes
+    paths = pc.replace_substring(plan["file_path"], f"{location}/", "", max_replacements=1)
+    return pa.table(columns | {"file": paths})

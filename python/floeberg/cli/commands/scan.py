@@ -46,6 +46,8 @@ def scan(
     relocate: Relocate = None,
 ) -> None:
     """Print the rows that pass a filter."""
+    import msgspec
+
     from floeberg.cli.grid import plain
     from floeberg.cli.output import Output
 
@@ -60,10 +62,10 @@ def scan(
         limit=_SCREEN_ROWS + 1 if is_preview else limit,
     )
     if explain:
-        lines = str(found.explain()).splitlines()
+        explanation = found.explain()
+        lines = [plain(line) for line in str(explanation).split("\n")]
         out.report(
-            {"explanation": "\n".join(lines)},
-            lambda console: console.print(*map(plain, lines), sep="\n"),
+            msgspec.to_builtins(explanation), lambda console: console.print(*lines, sep="\n")
         )
     elif count:
         rows = found.count()

@@ -52,6 +52,20 @@ impl Container {
         Ok(container)
     }
 
+    /// In the start of a file: where the header ends, and where the last whole block does. The
+    /// header followed by any run of blocks is a file too, so one can be read piece by piece.
+    pub fn extent(data: &[u8]) -> Option<(usize, usize)> {
+        let mut cursor = Cursor(data.strip_prefix(MAGIC)?);
+        cursor.items(|cursor| cursor.bytes().and_then(|_| cursor.bytes()).map(drop)).ok()?;
+        cursor.take(16).ok()?;
+        let header = data.len() - cursor.0.len();
+        let mut end = header;
+        while cursor.long().and_then(|_| cursor.bytes()).and_then(|_| cursor.take(16)).is_ok() {
+            end = data.len() - cursor.0.len();
+        }
+        Some((header, end))
+    }
+
     pub fn header(&self, key: &str) -> Option<&[u8]> {
         self.metadata.iter().find(|(name, _)| name == key).map(|(_, value)| &value[..])
     }

@@ -1,5 +1,6 @@
 //! Operations that work file by file: finding and deleting rows, and producing snapshots.
 
+pub mod adopt;
 pub mod join;
 pub mod matches;
 pub mod snapshot;

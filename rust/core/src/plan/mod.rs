@@ -1,6 +1,7 @@
 //! From a snapshot and a filter to the files to read.
 
 mod export;
+mod outline;
 mod planner;
 mod prune;
 mod report;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 
 pub use export::partition_column;
+pub use outline::outline;
 pub use planner::{Scope, live_deletes};
 use prune::Pruner;
 pub use report::{Report, TermReport};

@@ -95,6 +95,12 @@ impl Pruner {
         })
     }
 
+    /// For each entry, whether its partition alone leaves it.
+    pub fn by_partition(&self, segment: &Tracked) -> Result<Vec<bool>> {
+        let verdicts = self.judge(segment, EACH, false, 0..segment.entries().len())?;
+        Ok(verdicts.into_iter().map(|verdict| verdict != Verdict::Never).collect())
+    }
+
     pub fn select(&self, segment: &Tracked) -> Result<Selected> {
         let entries = segment.entries();
         let (all, mut skipped_by_partition) = (0..entries.len(), 0);

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Transform;
-use crate::types::{Type, Value};
+use crate::types::{Type, Value, text};
 
 /// One value for each field of a spec.
 pub type Partition = Vec<Option<Value>>;
@@ -19,6 +19,23 @@ pub struct PartitionField {
     /// The type of its values; `Unknown` if the transform or its source is.
     #[serde(skip, default = "unknown")]
     pub ty: Type,
+}
+
+impl PartitionField {
+    /// A value as folder names show it: `2024-03` for a month.
+    pub fn readable(&self, value: &Value) -> String {
+        match (&self.transform, value) {
+            (Transform::Year, Value::Int(years)) => format!("{:04}", 1970 + years),
+            (Transform::Month, Value::Int(months)) => {
+                format!("{:04}-{:02}", 1970 + months.div_euclid(12), 1 + months.rem_euclid(12))
+            }
+            (Transform::Hour, Value::Int(hours)) => {
+                let day = text::show(Value::Int(hours.div_euclid(24)).datum(), &Type::Date);
+                format!("{day}-{:02}", hours.rem_euclid(24))
+            }
+            _ => text::show(value.datum(), &self.ty),
+        }
+    }
 }
 
 fn unknown() -> Type {

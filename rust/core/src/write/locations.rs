@@ -7,8 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::Result;
 use crate::runtime::{self, lock};
 use crate::table::Table;
-use crate::transform::{Partition, PartitionField, Transform};
-use crate::types::{Type, Value, text};
+use crate::transform::Partition;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// Folder names are only for people to read, and file systems allow 255 bytes.
@@ -37,7 +36,7 @@ impl NewFiles {
         let mut location = self.folder.clone();
         if let Some((spec_id, values)) = partition {
             for (field, value) in self.table.spec(spec_id)?.fields.iter().zip(values) {
-                let value = value.as_ref().map_or("null".into(), |value| readable(field, value));
+                let value = value.as_ref().map_or("null".into(), |value| field.readable(value));
                 location += &format!("/{}={}", escaped(&field.name), escaped(&value));
             }
         }
@@ -75,18 +74,4 @@ fn escaped(text: &str) -> String {
         escaped += &part;
     }
     escaped
-}
-
-fn readable(field: &PartitionField, value: &Value) -> String {
-    match (&field.transform, value) {
-        (Transform::Year, Value::Int(years)) => format!("{:04}", 1970 + years),
-        (Transform::Month, Value::Int(months)) => {
-            format!("{:04}-{:02}", 1970 + months.div_euclid(12), 1 + months.rem_euclid(12))
-        }
-        (Transform::Hour, Value::Int(hours)) => {
-            let day = text::show(Value::Int(hours.div_euclid(24)).datum(), &Type::Date);
-            format!("{day}-{:02}", hours.rem_euclid(24))
-        }
-        _ => text::show(value.datum(), &field.ty),
-    }
 }

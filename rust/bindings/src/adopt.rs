@@ -1,0 +1,79 @@
+use std::collections::{BTreeSet, HashMap};
+use std::sync::OnceLock;
+
+use arrow_pyarrow::PyArrowType;
+use arrow_schema::Schema;
+use floeberg_core::Error;
+use floeberg_core::ops::adopt::{self, Progress};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::files::Files;
+use crate::storage::Storage;
+use crate::table::TableFiles;
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Lake(adopt::Lake);
+
+#[pymethods]
+impl Lake {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        storage: &Storage,
+        locations: Vec<String>,
+        progress: Py<PyAny>,
+    ) -> PyResult<Self> {
+        reporting(py, &progress, |progress| {
+            adopt::Lake::new(&storage.0, &locations, progress).map(Self)
+        })
+    }
+
+    fn layouts(&self) -> Vec<(&str, PyArrowType<Schema>, Vec<String>)> {
+        let shapes = self.0.shapes.iter();
+        shapes
+            .map(|s| (s.first_file.as_str(), PyArrowType(s.schema.clone()), s.folders.clone()))
+            .collect()
+    }
+
+    fn folders(&self) -> Vec<(&str, BTreeSet<Option<&str>>)> {
+        self.0.folders()
+    }
+
+    fn skipped(&self) -> Vec<String> {
+        self.0.skipped.clone()
+    }
+
+    fn first_in(&self, py: Python<'_>, files: &Files) -> Option<&str> {
+        py.detach(|| self.0.first_in(&files.0))
+    }
+
+    fn adopt(
+        &self,
+        py: Python<'_>,
+        table: &TableFiles,
+        folder_ids: HashMap<String, i32>,
+        progress: Py<PyAny>,
+    ) -> PyResult<Files> {
+        reporting(py, &progress, |progress| {
+            self.0.adopt(&table.0, &folder_ids, progress).map(Files)
+        })
+    }
+}
+
+/// Like [`call`], for work that reports to a Python function. What that raises ends the work.
+fn reporting<T: Send>(
+    py: Python<'_>,
+    listener: &Py<PyAny>,
+    work: impl FnOnce(Progress) -> floeberg_core::Result<T> + Send,
+) -> PyResult<T> {
+    let raised = OnceLock::new();
+    let report = |stage: &str, done: usize, total: usize| {
+        Python::attach(|py| listener.call1(py, (stage, done, total)).map(drop)).map_err(|error| {
+            raised.get_or_init(|| error);
+            Error::Interrupted
+        })
+    };
+    let outcome = call(py, || work(&report));
+    raised.into_inner().map_or(outcome, Err)
+}

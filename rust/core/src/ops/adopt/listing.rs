@@ -1,0 +1,174 @@
+//! Finds the data files under folders, and the values that Hive-style folders stand for.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+
+use crate::storage::{Location, Storage};
+use crate::{Error, Result, runtime};
+
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+const PARQUET_ENDINGS: [&str; 3] = ["parquet", "parq", "pq"];
+/// Hive gives data files no ending, and others odd ones, so only known endings rule a file out.
+const OTHER_ENDINGS: [&str; 18] = [
+    "avro",
+    "csv",
+    "gz",
+    "html",
+    "inprogress",
+    "json",
+    "jsonl",
+    "log",
+    "md",
+    "orc",
+    "py",
+    "sql",
+    "tmp",
+    "tsv",
+    "txt",
+    "xlsx",
+    "xml",
+    "yaml",
+];
+
+/// One `name=value` step of a path.
+pub struct Folder {
+    pub name: String,
+    pub value: Option<String>,
+    /// Whether it belongs to the lake, and not merely to the way there.
+    pub inside: bool,
+}
+
+pub struct Found {
+    pub location: String,
+    /// From the outermost in, each name once.
+    pub folders: Vec<Folder>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<Found>,
+    /// Visible files that are named like something else.
+    pub skipped: Vec<String>,
+}
+
+/// Each location is a file or a folder.
+pub fn list(storage: &Storage, locations: &[String]) -> Result<Listing> {
+    let remote = locations.iter().any(|location| storage.is_remote(location));
+    let mut all = Listing::default();
+    for part in runtime::map_io(remote, locations, |location| list_one(storage, location))? {
+        all.files.extend(part.files);
+        all.skipped.extend(part.skipped);
+    }
+    let mut seen = HashSet::new();
+    match all.files.iter().find(|file| !seen.insert(Location::parse(&file.location))) {
+        Some(again) => Err(Error::Invalid(format!("{} is given twice", again.location))),
+        None => Ok(all),
+    }
+}
+
+fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
+    let file = storage.file(root)?;
+    let is_file = || match file.is_remote() {
+        true => file.exists(),
+        false => Ok(Path::new(&Location::parse(root).path).is_file()),
+    };
+    let alone = || {
+        let parent = root.rfind('/').unwrap_or(0);
+        Ok(Listing { files: vec![found(root.into(), parent)], skipped: Vec::new() })
+    };
+    // Spark names a whole folder as it would one file.
+    if has_ending(root, &PARQUET_ENDINGS) && is_file()? {
+        return alone();
+    }
+    let listed = storage.list(root, true)?;
+    if listed.is_empty() && is_file()? {
+        return alone();
+    }
+    let (start, mut listing) = (root.trim_end_matches('/').len(), Listing::default());
+    for entry in listed {
+        let below = &entry.location[start + 1..];
+        if let Some(format) = table_format(below) {
+            let why = "whose folder may hold deleted rows";
+            return Err(Error::Invalid(format!("{root} holds {format} table, {why}")));
+        }
+        let is_named = has_ending(below, &PARQUET_ENDINGS) || below.contains(".parquet.");
+        if below.split('/').any(is_litter) || (entry.size == 0 && !is_named) {
+            continue;
+        }
+        match has_ending(below, &OTHER_ENDINGS) {
+            true => listing.skipped.push(entry.location),
+            false => listing.files.push(found(entry.location, start)),
+        }
+    }
+    match listing.files.is_empty() {
+        true => Err(Error::NotFound(format!("there are no Parquet files at {root}"))),
+        false => Ok(listing),
+    }
+}
+
+fn has_ending(path: &str, endings: &[&str]) -> bool {
+    let ending = path.rsplit_once('.').map(|(_, ending)| ending);
+    ending.is_some_and(|ending| endings.iter().any(|known| known.eq_ignore_ascii_case(ending)))
+}
+
+fn is_litter(step: &str) -> bool {
+    let hidden = step.starts_with('.') || (step.starts_with('_') && !step.contains('='));
+    hidden || step.ends_with(".crc") || step.ends_with("_$folder$")
+}
+
+fn table_format(path: &str) -> Option<&'static str> {
+    path.split('/').find_map(|step| match step {
+        "_delta_log" => Some("a Delta"),
+        ".hoodie" => Some("a Hudi"),
+        _ if step.ends_with(".metadata.json") || step.ends_with(".metadata.json.gz") => {
+            Some("an Iceberg")
+        }
+        _ => None,
+    })
+}
+
+/// The first `root` bytes of `location` are the folder that the caller named.
+fn found(location: String, root: usize) -> Found {
+    let (above, below) = location.split_at(root);
+    let below = below.rsplit_once('/').map_or("", |(folders, _)| folders);
+    // A partition's own folder may be the one named.
+    let named = above.rsplit('/').take_while(|step| step.contains('=')).count();
+    let first_inside = above.split('/').count() - named;
+    let mut folders: Vec<Folder> = Vec::new();
+    for (depth, step) in above.split('/').chain(below.split('/')).enumerate() {
+        if let Some((name, value)) = step.split_once('=').filter(|(name, _)| !name.is_empty()) {
+            let (name, value) = (unescaped(name), (value != HIVE_NULL).then(|| unescaped(value)));
+            folders.retain(|outer| outer.name != name);
+            folders.push(Folder { name, value, inside: depth >= first_inside });
+        }
+    }
+    Found { location, folders }
+}
+
+fn unescaped(text: &str) -> String {
+    percent_decode_str(text).decode_utf8().map_or_else(|_| text.into(), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_folder_of_a_name_counts() {
+        let root = "s3://bucket/env=prod/p=0/lake/year=2024";
+        let location = format!("{root}/x/p=a%2Fb%FF/q=%EC%84%9C/r={HIVE_NULL}/s=1.parquet");
+        let folders = found(location, root.len()).folders;
+        let seen: Vec<_> =
+            folders.iter().map(|f| (f.name.as_str(), f.value.as_deref(), f.inside)).collect();
+        let expected = [
+            ("env", Some("prod"), false),
+            ("year", Some("2024"), true),
+            ("p", Some("a%2Fb%FF"), true),
+            ("q", Some("서"), true),
+            ("r", None, true),
+        ];
+        assert_eq!(seen, expected);
+    }
+}

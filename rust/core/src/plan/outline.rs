@@ -1,0 +1,128 @@
+//! What planning decides for each manifest and file, for people to look at.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Pruner;
+use super::report::Term;
+use crate::Result;
+use crate::filter::{Filter, Tree};
+use crate::manifest::cache::{self, Request};
+use crate::manifest::{Content, ManifestFile, Tracked};
+use crate::table::{Snapshot, Table};
+use crate::transform::PartitionSpec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Read,
+    SkippedByStatistics,
+    SkippedByPartition,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ManifestOutline {
+    pub path: String,
+    pub holds_deletes: bool,
+    /// `None` if the manifest is skipped and its list does not count its files.
+    pub live_files: Option<i64>,
+    pub skipped: bool,
+    pub skipped_by_partition: usize,
+    pub skipped_by_statistics: usize,
+    /// The first few, and those to be read before the others.
+    pub files: Vec<FileOutline>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileOutline {
+    pub path: String,
+    pub partition: String,
+    pub records: i64,
+    pub size: i64,
+    pub is_equality_delete: bool,
+    pub fate: Fate,
+}
+
+/// The manifests that hold live files, each with at most `most_files` of them.
+pub fn outline(
+    table: &Table,
+    snapshot: &Snapshot,
+    filter: &Filter,
+    most_files: usize,
+) -> Result<Vec<ManifestOutline>> {
+    let terms = filter.replace(&mut |leaf| {
+        Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
+    });
+    let (list, _) = cache::manifests_of(table, snapshot)?;
+    let (mut outlines, mut opened) = (Vec::new(), Vec::new());
+    for listed in list.iter().filter(|listed| !listed.is_spent()) {
+        let spec = table.spec(listed.spec_id)?;
+        let mut pruner = Pruner::new(&terms, spec);
+        if listed.holds_deletes {
+            pruner.columns.clear();
+        }
+        let skipped = pruner.keep_manifests(vec![listed])?.is_empty();
+        if !skipped {
+            opened.push((outlines.len(), listed, spec, pruner));
+        }
+        outlines.push(ManifestOutline { skipped, ..unopened(listed) });
+    }
+    let requests: Vec<_> = opened
+        .iter()
+        .map(|(_, listed, _, pruner)| Request { listed, columns: &pruner.columns })
+        .collect();
+    let filled = cache::visit(table, &requests, |index, manifest| {
+        let (_, listed, spec, pruner) = &opened[index];
+        let segments: Vec<Tracked> = manifest.tracked(listed).collect();
+        let mut fates = Vec::new();
+        for (place, segment) in segments.iter().enumerate() {
+            let (possible, kept) = (pruner.by_partition(segment)?, pruner.select(segment)?.rows);
+            fates.extend(segment.entries().live_rows().map(|row| match possible[row] {
+                false => (Fate::SkippedByPartition, place, row),
+                true if listed.holds_deletes || kept.binary_search(&(row as u32)).is_ok() => {
+                    (Fate::Read, place, row)
+                }
+                true => (Fate::SkippedByStatistics, place, row),
+            }));
+        }
+        fates.sort_unstable();
+        let count = |wanted| fates.iter().filter(|(fate, ..)| *fate == wanted).count();
+        let shown = fates.iter().take(most_files);
+        Ok(ManifestOutline {
+            live_files: Some(fates.len() as i64),
+            skipped_by_partition: count(Fate::SkippedByPartition),
+            skipped_by_statistics: count(Fate::SkippedByStatistics),
+            files: shown.map(|(fate, at, row)| file(&segments[*at], *row, spec, *fate)).collect(),
+            ..unopened(listed)
+        })
+    })?;
+    for ((place, ..), outline) in opened.iter().zip(filled) {
+        outlines[*place] = outline;
+    }
+    Ok(outlines)
+}
+
+fn unopened(listed: &ManifestFile) -> ManifestOutline {
+    ManifestOutline {
+        path: listed.path.to_string(),
+        holds_deletes: listed.holds_deletes,
+        live_files: listed.live_files(),
+        ..ManifestOutline::default()
+    }
+}
+
+fn file(segment: &Tracked, row: usize, spec: &PartitionSpec, fate: Fate) -> FileOutline {
+    let file = segment.file(row);
+    let steps = spec.fields.iter().zip(&file.partition).map(|(field, value)| {
+        format!("{}={}", field.name, value.as_ref().map_or("null".into(), |v| field.readable(v)))
+    });
+    FileOutline {
+        partition: steps.collect::<Vec<_>>().join("/"),
+        records: file.record_count,
+        size: file.content_size(),
+        is_equality_delete: file.content == Content::EqualityDeletes,
+        path: file.path,
+        fate,
+    }
+}
