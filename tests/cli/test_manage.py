@@ -108,3 +108,22 @@ def test_drop(floeberg, sales, catalog):
     ]
     assert not catalog.table_exists("shop.sales")
     assert catalog.register_table("shop.back", location).scan().count() == 3
+
+
+def test_tree_marks_what_each_level_skips(floeberg, catalog):
+    table = catalog.write("db.t", {"도시": ["부산"], "n": [1]}, partition_by="도시")
+    table.append({"도시": ["대구", "서울", "인천"], "n": [2, 3, 9]})
+    where = ("--where", "도시 >= '서울' AND n < 5")
+    sent = floeberg.on_terminal("tree", "db.t", *where)
+    assert max(map(cell_len, sent.splitlines())) <= 80
+    for line in (
+        "✓ file 도시=서울/…  1 row",
+        "✗ file 도시=인천/…  skipped by statistics",
+        "✗ file 도시=대구/…  skipped by partition",
+        "1 file, not opened",
+        "Opens 1 of 2 data manifests, and reads 1 of 4 data files.",
+    ):
+        assert line in sent
+    rows = csv.DictReader(floeberg("tree", "db.t", *where, "-f", "csv").splitlines())
+    read = [row["path"] for row in rows if row["fate"] == "read"]
+    assert read == [task.file.file_path for task in table.scan(where[1]).plan_files()]
