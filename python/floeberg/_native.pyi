@@ -29,6 +29,18 @@ def transform(name: str, source_type: str, values: pa.Array) -> pa.Array:
 def avro_extent(data: bytes) -> tuple[int, int] | None:
     """In the start of an Avro file: where its header ends, and where its last whole block does."""
 
+def inspect_history(name: Literal["snapshots", "history", "refs"], history: bytes) -> pa.Table:
+    """`history` is the `snapshots`, `snapshot-log`, `refs` and `current-snapshot-id` of a table."""
+
+def inspect_snapshot(
+    name: Literal["manifests", "entries", "files", "data_files", "delete_files", "partitions"],
+    table: TableFiles,
+    snapshot: bytes | None,
+    row_filter: Filter | None,
+    history: bytes | None,
+) -> tuple[pa.Table, str | None]:
+    """The table, and any warning. Only `partitions` uses the last two arguments."""
+
 def read_avro(data: bytes) -> Reader:
     """The rows of a plain Avro container file."""
 
@@ -121,7 +133,7 @@ class Plan:
         case_sensitive: bool = False,
     ) -> Reader:
         """Live rows that pass the filter. `lineage` appends the two row-lineage columns."""
-    def count(self) -> int: ...
+    def count(self, limit: int | None = None) -> int: ...
     def data_files(self) -> Files: ...
     def delete_files(self) -> Files: ...
     def changed_in(self, later: Plan, *, ignore_equality_deletes: bool = False) -> str | None:

@@ -82,8 +82,7 @@ class Scan:
 
     def count(self) -> int:
         """How many rows it gives. Files that match whole are counted without being opened."""
-        rows = self._plan.count()
-        return rows if self._limit is None else min(rows, self._limit)
+        return self._plan.count(self._limit)
 
     def to_arrow(self) -> pa.Table:
         """All the rows."""

@@ -4,6 +4,7 @@ mod adopt;
 mod call;
 mod files;
 mod functions;
+mod inspect;
 mod matches;
 mod plan;
 mod snapshot;
@@ -27,6 +28,8 @@ mod _native {
         arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro,
         set_cache_size, transform,
     };
+    #[pymodule_export]
+    use crate::inspect::{inspect_history, inspect_snapshot};
     #[pymodule_export]
     use crate::matches::{Matches, Source};
     #[pymodule_export]

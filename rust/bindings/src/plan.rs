@@ -77,8 +77,9 @@ impl Plan {
         })
     }
 
-    fn count(&self, py: Python<'_>) -> PyResult<u64> {
-        call(py, || self.0.count())
+    #[pyo3(signature = (limit=None))]
+    fn count(&self, py: Python<'_>, limit: Option<u64>) -> PyResult<u64> {
+        call(py, || self.0.count_up_to(limit.unwrap_or(u64::MAX)))
     }
 
     fn data_files(&self, py: Python<'_>) -> Files {

@@ -27,9 +27,8 @@ fn fields() -> [Field; 2] {
 /// The deleted positions, by data file.
 pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>> {
     let (fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
-    DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?.read_all(
-        &fields,
-        |columns, rows| {
+    DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?
+        .read_all(&fields, |columns, rows| {
             let (paths, positions) =
                 (columns[0].as_string::<i32>(), columns[1].as_primitive::<Int64Type>().values());
             if columns.iter().any(|column| column.null_count() > 0)
@@ -48,8 +47,10 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
                 start = end;
             }
             Ok(())
-        },
-    )?;
+        })
+        .map_err(
+            |error| if let Error::Schema(why) = error { Error::Corrupt(why) } else { error },
+        )?;
     Ok(deleted)
 }
 

@@ -140,11 +140,18 @@ fn flatten(record: &AvroType, steps: &mut Vec<Step>, seen: &mut Vec<i32>) -> Res
     Ok(())
 }
 
+/// Whether an array's records start with the key, which has the lower id of the two.
+fn has_key_first(ty: &AvroType) -> bool {
+    let AvroType::Array(element) = ty else { return false };
+    matches!(&element.ty, AvroType::Record(pair) if pair.is_sorted_by_key(|field| field.id))
+}
+
 fn action(id: Option<i32>, ty: &AvroType) -> Option<Action> {
     let shape = Skip::of(ty);
     let number = |number| matches!(shape, Skip::Varints(1)).then_some(Action::Number(number));
     let bytes = |action| matches!(shape, Skip::Bytes).then_some(action);
-    let counts = |count| matches!(shape, Skip::VarintItems(2)).then_some(Action::Counts(count));
+    let counted = matches!(shape, Skip::VarintItems(2)) && has_key_first(ty);
+    let counts = |count| counted.then_some(Action::Counts(count));
     let bounds = |upper| matches!(shape, Skip::KeyedItems).then_some(Action::Bounds { upper });
     let list = |action| matches!(shape, Skip::VarintItems(1)).then_some(action);
     match (id, ty) {

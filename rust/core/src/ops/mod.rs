@@ -1,6 +1,7 @@
 //! Operations that work file by file: finding and deleting rows, and producing snapshots.
 
 pub mod adopt;
+pub mod inspect;
 pub mod join;
 pub mod matches;
 pub mod snapshot;

@@ -1,7 +1,10 @@
 //! Counts rows, from metadata wherever that is exact.
 
+use std::sync::Mutex;
+
 use super::{Rows, Scan};
 use crate::plan::{Plan, Task};
+use crate::runtime::lock;
 use crate::{Result, runtime};
 
 impl Scan {
@@ -24,7 +27,8 @@ impl Scan {
 }
 
 impl Plan {
-    pub fn count(&self) -> Result<u64> {
+    /// How many live rows pass the filter. No more files are opened once `limit` rows are found.
+    pub fn count_up_to(&self, limit: u64) -> Result<u64> {
         let (mut known, mut unknown) = (0u64, Vec::new());
         for task in self.tasks() {
             runtime::poll()?;
@@ -36,7 +40,15 @@ impl Plan {
             }
         }
         let scan = Scan::new(self, unknown.iter())?;
-        let counts = runtime::map_io(self.is_remote(), &unknown, |task| scan.count(task))?;
-        Ok(counts.into_iter().fold(known, u64::saturating_add))
+        let total = Mutex::new(known);
+        runtime::map_io(self.is_remote(), &unknown, |task| {
+            if *lock(&total) < limit {
+                let rows = scan.count(task)?;
+                let mut total = lock(&total);
+                *total = total.saturating_add(rows);
+            }
+            Ok(())
+        })?;
+        Ok(limit.min(*lock(&total)))
     }
 }

@@ -25,6 +25,10 @@ pub struct Stream<T> {
 impl<T> Drop for Stream<T> {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
+        // After a fork, the queues may be locked by threads that do not exist here.
+        if matches!(self.state, State::Running { pid, .. } if pid != std::process::id()) {
+            std::mem::forget(std::mem::replace(&mut self.state, State::Failed(forked())));
+        }
     }
 }
 
