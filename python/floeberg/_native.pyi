@@ -134,6 +134,9 @@ class Plan:
     ) -> Reader:
         """Live rows that pass the filter. `lineage` appends the two row-lineage columns."""
     def count(self, limit: int | None = None) -> int: ...
+    def split(self, count: int) -> list[tuple[bytes, int, int | None]]:
+        """At most `count` parts of about equal work, cutting large files between row groups: for
+        each, what `TableFiles.restore` takes, its bytes, and its rows if metadata proves them."""
     def data_files(self) -> Files: ...
     def delete_files(self) -> Files: ...
     def changed_in(self, later: Plan, *, ignore_equality_deletes: bool = False) -> str | None:
@@ -232,6 +235,10 @@ class TableFiles:
         files to which a delete file that it added applies."""
     def outline(self, snapshot: bytes, row_filter: Filter, most_files: int) -> bytes:
         """JSON: each manifest with some of its files, and at which stage planning skips them."""
+    def restore(
+        self, state: bytes, row_filter: Filter | None = None, schema_id: int | None = None
+    ) -> Plan:
+        """One part of `Plan.split`, given the filter and schema that it was planned with."""
     def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
         """A row outside `within` raises `InvalidArgumentError`."""
     def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:

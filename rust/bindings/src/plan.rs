@@ -77,6 +77,11 @@ impl Plan {
         })
     }
 
+    fn split(&self, py: Python<'_>, count: usize) -> PyResult<Vec<(Vec<u8>, u64, Option<u64>)>> {
+        let splits = call(py, || self.0.split(count))?;
+        Ok(splits.into_iter().map(|split| (split.state, split.size, split.rows)).collect())
+    }
+
     #[pyo3(signature = (limit=None))]
     fn count(&self, py: Python<'_>, limit: Option<u64>) -> PyResult<u64> {
         call(py, || self.0.count_up_to(limit.unwrap_or(u64::MAX)))

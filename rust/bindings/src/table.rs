@@ -98,6 +98,21 @@ impl TableFiles {
         })
     }
 
+    #[pyo3(signature = (state, row_filter=None, schema_id=None))]
+    fn restore(
+        &self,
+        py: Python<'_>,
+        state: &[u8],
+        row_filter: Option<&Filter>,
+        schema_id: Option<i32>,
+    ) -> PyResult<Plan> {
+        call(py, || {
+            let (all, schema) = (Tree::Const(true), self.0.schema(schema_id)?);
+            let filter = row_filter.map_or(&all, |f| &f.0);
+            plan::Plan::restore(self.0.clone(), schema, filter, state).map(Plan)
+        })
+    }
+
     #[pyo3(signature = (*, lineage=false, within=None))]
     fn writer(&self, py: Python<'_>, lineage: bool, within: Option<&Filter>) -> PyResult<Writer> {
         call(py, || {

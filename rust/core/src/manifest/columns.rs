@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow_array::{Array, StringArray};
 
 use super::{Content, DataFile, Details, Entry, Format, ManifestFile, Status};
-use crate::filter::Stats;
+use crate::filter::{Facts, Stats};
+use crate::transform::PartitionSpec;
 use crate::types::{Datum, Type};
 
 /// Stands for null in the columns of ids and sequence numbers.
@@ -167,6 +168,43 @@ pub struct Tracked {
 }
 
 impl Tracked {
+    /// A segment of one live file that comes from no manifest. It has no statistics.
+    pub fn single(spec: &PartitionSpec, file: DataFile, sequence_number: i64) -> Self {
+        let one = |value: Option<i64>| Repeated {
+            first: value.unwrap_or(ABSENT),
+            length: 1,
+            all: Vec::new(),
+        };
+        let partition = spec.fields.iter().zip(&file.partition).map(|(field, value)| {
+            let facts = Facts::exactly(value.as_ref().map(|value| value.datum()));
+            Summarized::new(Stats::of(field.ty.kind(), [facts]))
+        });
+        let entries = Arc::new(Entries {
+            status: vec![Status::Existing],
+            content: vec![file.content],
+            format: vec![file.format],
+            path: StringArray::from(vec![file.path]),
+            record_count: vec![file.record_count],
+            size: vec![file.size],
+            partition: partition.collect(),
+            live: 1,
+            snapshot_id: one(None),
+            sequence_number: one(Some(sequence_number)),
+            file_sequence_number: one(None),
+            first_row_id: one(file.first_row_id),
+            rows_before: vec![0, 0],
+            details: vec![Some(Box::new(file.details))],
+        });
+        let manifest = Arc::new(Manifest {
+            segments: vec![Segment { entries, stats: Vec::new() }],
+            columns: Vec::new(),
+            partition_types: Vec::new(),
+            stored_size: 0,
+        });
+        let listed = Arc::new(ManifestFile { spec_id: spec.id, ..ManifestFile::default() });
+        Self { manifest, segment: 0, listed, first_row_id: None }
+    }
+
     #[inline]
     pub fn entries(&self) -> &Entries {
         &self.manifest.segments[self.segment].entries

@@ -5,6 +5,7 @@ mod outline;
 mod planner;
 mod prune;
 mod report;
+mod split;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use outline::outline;
 pub use planner::{Scope, live_deletes};
 use prune::Pruner;
 pub use report::{Report, TermReport};
+pub use split::{Share, Split};
 
 use crate::deletes::DeleteFile;
 use crate::filter::{Facts, Filter};
@@ -43,6 +45,8 @@ struct Part {
     /// Places in [`Plan::deletes`]; each row's end at `delete_ends`. Both are empty if none apply.
     deletes: Vec<u32>,
     delete_ends: Vec<usize>,
+    /// The row groups to read of each file; `None` for all.
+    share: Option<Share>,
 }
 
 impl Part {
@@ -73,9 +77,14 @@ impl Task {
         self.part.segment.file(self.row())
     }
 
-    /// `None` if the manifest does not say.
+    /// `None` if the manifest does not say, as for a share of a file.
     pub fn record_count(&self) -> Option<u64> {
-        self.part.segment.entries().record_count[self.row()].try_into().ok()
+        let whole = self.part.segment.entries().record_count[self.row()];
+        whole.try_into().ok().filter(|_| self.share().is_none())
+    }
+
+    pub fn share(&self) -> Option<&Share> {
+        self.part.share.as_ref()
     }
 
     pub fn size(&self) -> i64 {
@@ -138,14 +147,15 @@ impl Plan {
     pub fn subset<'a>(&self, tasks: impl IntoIterator<Item = &'a Task>) -> Self {
         let tasks: Vec<&Task> = tasks.into_iter().collect();
         self.with_parts(tasks.chunk_by(|a, b| Arc::ptr_eq(&a.part, &b.part)).map(|tasks| {
-            let Part { segment, pruner, .. } = &*tasks[0].part;
+            let Part { segment, pruner, share, .. } = &*tasks[0].part;
             let (mut deletes, mut delete_ends) = (Vec::new(), Vec::new());
             for task in tasks {
                 deletes.extend_from_slice(task.deletes());
                 delete_ends.push(deletes.len());
             }
             let rows = tasks.iter().map(|task| task.row() as u32).collect();
-            Part { segment: segment.clone(), pruner: pruner.clone(), rows, deletes, delete_ends }
+            let (segment, pruner, share) = (segment.clone(), pruner.clone(), share.clone());
+            Part { segment, pruner, rows, deletes, delete_ends, share }
         }))
     }
 

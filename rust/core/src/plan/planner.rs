@@ -179,7 +179,14 @@ impl<'a> Planner<'a> {
                 }
                 if !rows.is_empty() {
                     let pruner = self.pruners[&segment.listed.spec_id].clone();
-                    parts.push(Part { segment, pruner, rows, deletes: found, delete_ends });
+                    parts.push(Part {
+                        segment,
+                        pruner,
+                        rows,
+                        deletes: found,
+                        delete_ends,
+                        share: None,
+                    });
                 }
             }
             Ok((parts, live, by_partition))

@@ -12,7 +12,7 @@ use crate::datafile::{DataReader, Group, Projection, Pruned};
 use crate::deletes::{DeletedKeys, Positions};
 use crate::filter::{Filter, Tree, matching_rows};
 use crate::manifest::DataFile;
-use crate::plan::Task;
+use crate::plan::{Share, Task};
 use crate::transform::{PartitionSpec, Transform};
 use crate::types::{FILE, Field, LAST_UPDATED, POSITION, RESERVED_IDS, ROW_ID, SPEC_ID, Type};
 use crate::{Error, Result, runtime};
@@ -36,6 +36,7 @@ pub struct OpenTask {
     sequence_number: i64,
     reader: DataReader,
     rows: Rows,
+    share: Option<Share>,
     residual: Filter,
     deleted: Positions,
     deleted_keys: Vec<Arc<DeletedKeys>>,
@@ -59,6 +60,7 @@ impl Scan {
                 .map_err(|e| e.in_file(&file.path))?,
             residual: if filtered { task.residual() } else { Tree::Const(true) },
             deleted_keys: self.deletes.keys(table, places, mapping)?,
+            share: task.share().cloned(),
             deleted,
             rows,
             file,
@@ -73,6 +75,9 @@ impl OpenTask {
 
     /// Hands `each` these fields of the chosen rows of a group, and their number, batch by batch.
     pub fn read(&self, group: usize, fields: &[Field], each: Each) -> Result<()> {
+        if self.share.as_ref().is_some_and(|share| !share.holds(group, self.groups())) {
+            return Ok(());
+        }
         let read = || {
             let mut group = self.reader.group(group);
             let rows = self.select(&mut group)?;
