@@ -26,7 +26,11 @@ impl Storage {
                 call_back(|py| callback.call1(py, (scheme, refused))?.extract(py))
             })
         });
-        Self(Arc::new(storage::Storage::new(properties, relocate.map(Relocation::new), credentials)))
+        Self(Arc::new(storage::Storage::new(
+            properties,
+            relocate.map(Relocation::new),
+            credentials,
+        )))
     }
 
     fn read<'py>(&self, py: Python<'py>, location: &str) -> PyResult<Bound<'py, PyBytes>> {

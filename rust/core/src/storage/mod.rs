@@ -75,8 +75,13 @@ pub struct File {
 }
 
 impl Storage {
-    pub fn new(properties: HashMap<String, String>, relocation: Option<Relocation>, credentials: Option<Credentials>) -> Self {
-        let (local, remote) = (Arc::new(local::Disk::default()), remote::Stores::new(properties, credentials));
+    pub fn new(
+        properties: HashMap<String, String>,
+        relocation: Option<Relocation>,
+        credentials: Option<Credentials>,
+    ) -> Self {
+        let (local, remote) =
+            (Arc::new(local::Disk::default()), remote::Stores::new(properties, credentials));
         Self { local, remote, relocation }
     }
 
@@ -172,6 +177,6 @@ impl File {
 /// With no properties: enough for the local disk.
 impl Default for Storage {
     fn default() -> Self {
-        Self::new(HashMap::new(), None)
+        Self::new(HashMap::new(), None, None)
     }
 }

@@ -30,7 +30,8 @@ struct Address<'a> {
 
 impl<'a> Address<'a> {
     fn new(settings: &Settings, location: &'a Location) -> Result<Self> {
-        let (container, host) = location.authority.split_once('@').unwrap_or((&location.authority, ""));
+        let (container, host) =
+            location.authority.split_once('@').unwrap_or((&location.authority, ""));
         let configured = settings.get("adls.account-name").or(connection(settings, "AccountName"));
         let ambient = std::env::var("AZURE_STORAGE_ACCOUNT_NAME").ok();
         let named = host.split('.').next().filter(|name| !name.is_empty());
@@ -117,7 +118,8 @@ fn credential(settings: &Settings, location: &Location) -> Result<Option<AzureCr
 
 /// One part of the connection string.
 fn connection<'a>(settings: &'a Settings, name: &str) -> Option<&'a str> {
-    let mut parts = settings.get("adls.connection-string")?.split(';').filter_map(|p| p.split_once('='));
+    let mut parts =
+        settings.get("adls.connection-string")?.split(';').filter_map(|p| p.split_once('='));
     parts.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }
 

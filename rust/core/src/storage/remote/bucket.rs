@@ -127,7 +127,10 @@ impl Bucket {
         };
         parsed.map_err(|_| {
             let fault = "an empty step, a step that is . or .., or a control character";
-            Error::Unsupported(format!("cannot reach {:?}: its path has {fault}", location.to_string()))
+            Error::Unsupported(format!(
+                "cannot reach {:?}: its path has {fault}",
+                location.to_string()
+            ))
         })
     }
 
@@ -165,7 +168,9 @@ impl Bucket {
     }
 
     pub fn size(&self, file: &Location) -> Result<u64> {
-        self.run("read", file, async |store, key| Ok(self.deadline.bound(store.head(key)).await?.size))
+        self.run("read", file, async |store, key| {
+            Ok(self.deadline.bound(store.head(key)).await?.size)
+        })
     }
 
     /// What the file has of a range, and the file's size unless the range starts past its end.
@@ -228,7 +233,8 @@ impl Store for Bucket {
 
     fn read_ranges(&self, file: &Location, wanted: &[Range<u64>]) -> Result<Vec<Bytes>> {
         self.run("read", file, async |store, key| {
-            let fetch = |range: Range<u64>| async { Ok(self.get(store, key, range.into()).await?.0) };
+            let fetch =
+                |range: Range<u64>| async { Ok(self.get(store, key, range.into()).await?.0) };
             ranges::read(wanted, fetch).await
         })
     }
@@ -239,7 +245,9 @@ impl Store for Bucket {
     }
 
     fn delete(&self, file: &Location) -> Result<()> {
-        match self.run("delete", file, async |store, key| self.deadline.bound(store.delete(key)).await) {
+        match self
+            .run("delete", file, async |store, key| self.deadline.bound(store.delete(key)).await)
+        {
             Err(Error::NotFound(_)) => Ok(()),
             outcome => outcome,
         }
@@ -248,7 +256,11 @@ impl Store for Bucket {
     fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>> {
         let objects = self.run("list", folder, async |store, key| {
             if !recursive {
-                return Ok(self.deadline.bound(store.list_with_delimiter(Some(key))).await?.objects);
+                return Ok(self
+                    .deadline
+                    .bound(store.list_with_delimiter(Some(key)))
+                    .await?
+                    .objects);
             }
             let (mut listing, mut objects) = (store.list(Some(key)), Vec::new());
             while let Some(object) = self.deadline.bound(listing.try_next()).await? {
@@ -268,7 +280,8 @@ fn files_among(objects: &[ObjectMeta], folder: &Path) -> Vec<Listed> {
         keys.flat_map(|key| key.match_indices('/').map(|(end, _)| &key[..end])).collect();
     let file = |object: &ObjectMeta| {
         let key = object.location.as_ref();
-        let location = key.strip_prefix(&prefix).filter(|_| object.size > 0 || !folders.contains(key))?;
+        let location =
+            key.strip_prefix(&prefix).filter(|_| object.size > 0 || !folders.contains(key))?;
         let modified_ms = object.last_modified.timestamp_millis();
         Some(Listed { location: location.into(), size: object.size, modified_ms })
     };

@@ -47,7 +47,9 @@ impl Stores {
         self.bucket(location).map_err(|error| match error {
             Error::Storage(why) => Error::Storage(format!("cannot reach {location}: {why}")),
             Error::Invalid(why) => Error::Invalid(format!("cannot reach {location}: {why}")),
-            Error::Unsupported(why) => Error::Unsupported(format!("cannot reach {location}: {why}")),
+            Error::Unsupported(why) => {
+                Error::Unsupported(format!("cannot reach {location}: {why}"))
+            }
             other => other,
         })
     }

@@ -65,7 +65,11 @@ pub fn client_options(settings: &Settings, service: Service) -> Result<ClientOpt
 pub fn retries(settings: &Settings, service: Service) -> Result<RetryConfig> {
     Ok(RetryConfig {
         max_retries: settings.count(&format!("{}retry.num-retries", service.key()), 8)?,
-        backoff: BackoffConfig { max_backoff: Duration::from_secs(5), base: 3.0, ..Default::default() },
+        backoff: BackoffConfig {
+            max_backoff: Duration::from_secs(5),
+            base: 3.0,
+            ..Default::default()
+        },
         retry_timeout: Duration::from_secs(180),
     })
 }
@@ -74,7 +78,9 @@ pub fn retries(settings: &Settings, service: Service) -> Result<RetryConfig> {
 pub fn endpoint(key: &str, text: &str) -> Result<Url> {
     let spelled = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     let usable = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.username().is_empty()
+        matches!(url.scheme(), "http" | "https")
+            && url.query().is_none()
+            && url.username().is_empty()
     };
     let url = Url::parse(&spelled).ok().filter(usable);
     url.ok_or_else(|| Error::Invalid(format!("{key} must be like https://host:port")))
@@ -112,7 +118,8 @@ impl HttpService for Watched {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let response = self.pool.execute(request).await?;
         if !response.status().is_success()
-            && let Some(Ok(region)) = response.headers().get("x-amz-bucket-region").map(|v| v.to_str())
+            && let Some(Ok(region)) =
+                response.headers().get("x-amz-bucket-region").map(|v| v.to_str())
             && !region.is_empty()
             && region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
         {

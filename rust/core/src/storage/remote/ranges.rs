@@ -26,7 +26,8 @@ pub async fn read<E, F: Future<Output = Result<Bytes, E>>>(
         }
         let index = spans.partition_point(|span| span.start <= range.start) - 1;
         let data = &fetched[index];
-        let offset = |position: u64| (position - spans[index].start).min(data.len() as u64) as usize;
+        let offset =
+            |position: u64| (position - spans[index].start).min(data.len() as u64) as usize;
         data.slice(offset(range.start)..offset(range.end))
     };
     Ok(ranges.iter().map(cut).collect())

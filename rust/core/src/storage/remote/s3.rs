@@ -31,7 +31,8 @@ pub fn open(access: &Access, hint: &RegionHint) -> Result<Arc<dyn ObjectStore>> 
         .with_retry(network::retries(&settings, Service::S3)?)
         .with_http_connector(Pooled(hint.clone()))
         .with_disable_bulk_delete(true);
-    if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"])) {
+    if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"]))
+    {
         builder = builder.with_region(plain_name("region in s3.region", region)?);
     }
     if settings.flag("s3.requester-pays")? {
@@ -42,7 +43,11 @@ pub fn open(access: &Access, hint: &RegionHint) -> Result<Arc<dyn ObjectStore>> 
     Ok(Arc::new(store.map_err(|error| unusable(&error, &settings))?))
 }
 
-fn addressed(builder: AmazonS3Builder, settings: &Settings, bucket: &str) -> Result<AmazonS3Builder> {
+fn addressed(
+    builder: AmazonS3Builder,
+    settings: &Settings,
+    bucket: &str,
+) -> Result<AmazonS3Builder> {
     let ambient = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|k| builder.get_config_value(k));
     let Some(text) = settings.get("s3.endpoint").or(ambient.as_deref()) else {
         // Amazon's certificate covers one level of host names, in lower case.
@@ -83,7 +88,11 @@ fn encrypted(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Bu
     })
 }
 
-fn signed(builder: AmazonS3Builder, access: &Access, settings: &Settings) -> Result<AmazonS3Builder> {
+fn signed(
+    builder: AmazonS3Builder,
+    access: &Access,
+    settings: &Settings,
+) -> Result<AmazonS3Builder> {
     if settings.flag("s3.anonymous")? {
         return Ok(builder.with_skip_signature(true));
     }
@@ -116,14 +125,20 @@ fn signed(builder: AmazonS3Builder, access: &Access, settings: &Settings) -> Res
 
 fn keys(settings: &Settings, _: &Location) -> Result<Option<AwsCredential>> {
     for scope in ["s3", "client"] {
-        let part = |name| Ok::<_, Error>(settings.token(&format!("{scope}.{name}"))?.map(String::from));
+        let part =
+            |name| Ok::<_, Error>(settings.token(&format!("{scope}.{name}"))?.map(String::from));
         match (part("access-key-id")?, part("secret-access-key")?) {
             (Some(key_id), Some(secret_key)) => {
-                return Ok(Some(AwsCredential { key_id, secret_key, token: part("session-token")? }));
+                return Ok(Some(AwsCredential {
+                    key_id,
+                    secret_key,
+                    token: part("session-token")?,
+                }));
             }
             (None, None) => {}
             _ => {
-                let why = format!("{scope}.access-key-id and {scope}.secret-access-key go together");
+                let why =
+                    format!("{scope}.access-key-id and {scope}.secret-access-key go together");
                 return Err(Error::Invalid(why));
             }
         }

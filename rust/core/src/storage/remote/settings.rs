@@ -65,7 +65,9 @@ impl Settings {
         match self.get(key).map(str::to_ascii_lowercase).as_deref() {
             Some("true" | "yes" | "on" | "1" | "t" | "y") => Ok(true),
             Some("false" | "no" | "off" | "0" | "f" | "n") | None => Ok(false),
-            Some(other) => Err(Error::Invalid(format!("{key} must be true or false, not {other:?}"))),
+            Some(other) => {
+                Err(Error::Invalid(format!("{key} must be true or false, not {other:?}")))
+            }
         }
     }
 
@@ -84,7 +86,8 @@ impl Settings {
 
     /// `text` with every secret among the settings blanked.
     pub fn redact(&self, text: &str) -> String {
-        let secret = |key: &str| ["key", "secret", "token", "connection"].iter().any(|w| key.contains(w));
+        let secret =
+            |key: &str| ["key", "secret", "token", "connection"].iter().any(|w| key.contains(w));
         let secrets = self.0.iter().filter(|(key, value)| secret(key) && value.len() > 7);
         secrets.fold(text.to_owned(), |text, (_, value)| text.replace(value, "***"))
     }
