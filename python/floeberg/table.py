@@ -134,18 +134,23 @@ class Table(Changeable):
         return self._shown
 
     def _show(self, state: TableState) -> None:
-        self._shown = state
+        """Threads and transactions end in any order, but the table never goes back."""
+        earlier = (entry.metadata_file for entry in self.metadata.metadata_log)
+        if state.metadata_location not in earlier:
+            self._shown = state
 
     def _change(self, stage: Callable[[Draft], _Result]) -> _Result:
-        result, self._shown = commit_once(self._store, self._shown, stage)
+        result, state = commit_once(self._store, self._shown, stage)
+        self._show(state)
         return result
 
     def _change_rows(self, stage: Callable[[Draft], _Result]) -> _Result | None:
-        result, self._shown = commit_with_redo(self._store, self._shown, stage)
+        result, state = commit_with_redo(self._store, self._shown, stage)
+        self._show(state)
         return result
 
     def _append(self, rows: Input, settings: WriteSettings) -> None:
-        self._shown = commit_append(self._store, self._shown, rows, settings)
+        self._show(commit_append(self._store, self._shown, rows, settings))
 
     def __repr__(self) -> str:
         schema = self.schema()

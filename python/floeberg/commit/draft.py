@@ -10,8 +10,6 @@ from floeberg.commit.retry import Backoff
 from floeberg.commit.store import TableStore
 from floeberg.errors import (
     CommitConflictError,
-    CommitStateUnknownError,
-    FloebergError,
     InvalidArgumentError,
     NoSuchSnapshotError,
     NoSuchTableError,
@@ -69,8 +67,16 @@ class Draft:
         return files
 
     def has_key(self, idempotency_key: str | None) -> bool:
-        """Whether a write with this key was made before."""
-        return idempotency_key is not None and idempotency_key in _keys(self.state.metadata)
+        """Whether a write with this key was committed before."""
+        if idempotency_key is None:
+            return False
+        # Taking the second step for a repeat of the first would lose its rows without a word.
+        if any(change.idempotency_key == idempotency_key for change in self._changes):
+            raise InvalidArgumentError(
+                f"an earlier write of this transaction has the idempotency key "
+                f"{idempotency_key!r}; give each write a key of its own"
+            )
+        return idempotency_key in _keys(self.base.metadata)
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
@@ -118,11 +124,6 @@ class Draft:
             try:
                 return self._send()
             except CommitConflictError as conflict:
-                # A request that was sent twice conflicts with itself.
-                if snapshot_ids := self._snapshot_ids():
-                    now = reload(self._store, self.base)
-                    if any(map(now.metadata.snapshot_by_id, snapshot_ids)):
-                        return self._succeed(now)
                 backoff.wait(conflict)
 
     def _create(self) -> TableState:
@@ -138,21 +139,11 @@ class Draft:
         try:
             result = self._store._commit(base, requirements, updates)
         except Exception as error:
-            if isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError):
+            found = look_for_commit(self._store, base, expected, self._snapshot_ids(), error)
+            if found is None:
                 self._in_doubt = False
                 raise
-            ids = self._snapshot_ids()
-            found = look_for_commit(self._store, base, expected, ids)
-            if found is None:
-                advice = f"look for snapshot {ids[-1]}" if ids else "reload the table"
-                raise CommitStateUnknownError(
-                    f"the commit to table {base.name!r} may or may not have happened ({error}). "
-                    f"No file was deleted. Before repeating it, {advice}"
-                ) from error
             result = found
-        return self._succeed(result)
-
-    def _succeed(self, result: TableState) -> TableState:
         self.closed = True
         for change in self._changes:
             with suppress(Exception):

@@ -1,5 +1,6 @@
 """Repeats one snapshot's change on another branch, with the same data files."""
 
+from floeberg._native import Files
 from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
@@ -33,7 +34,10 @@ def cherry_pick(draft: Draft, picked: Snapshot, branch: str) -> None:
         read.own, read.start_id = [], picked.parent_snapshot_id
 
     def validate(now: TableState) -> None:
+        # Expiry deletes the files of a snapshot along with it.
+        now.metadata.require_snapshot(picked.snapshot_id)
         check_not_picked(now, picked, branch)
+        _check_files_are_new(now, picked, added, branch)
         if replaces:
             partitions = now.files.partitions_filter(added)
             parent = picked.parent_snapshot_id
@@ -65,6 +69,17 @@ def check_not_picked(state: TableState, picked: Snapshot, branch: str) -> None:
             raise InvalidArgumentError(
                 f"branch {branch!r} already holds the change of snapshot {picked.snapshot_id}, "
                 f"as snapshot {ancestor.snapshot_id}"
+            )
+
+
+def _check_files_are_new(state: TableState, picked: Snapshot, added: Files, branch: str) -> None:
+    """Where the branch's history has expired, only its files can show an earlier pick."""
+    history = [*state.metadata.ancestors(branch_head(state, branch))]
+    if history and history[-1].parent_snapshot_id is not None:
+        live = state.plan(history[0], state.files.partitions_filter(added)).data_files()
+        if not {*added.paths()}.isdisjoint(live.paths()):
+            raise InvalidArgumentError(
+                f"branch {branch!r} already holds the files of snapshot {picked.snapshot_id}"
             )
 
 

@@ -39,9 +39,16 @@ def to_field(name: str, given: TypeLike, format_version: int) -> Field:
         raise SchemaError(f"a column's name is a string, not {name!r}")
     if isinstance(given, pa.DataType):
         return _from_arrow(pa.field(name, given), format_version)
+    if hasattr(given, "model_dump_json"):
+        return Field(0, name, _from_pyiceberg(given), False)
     parsed: tuple[IcebergType, bool]
     parsed = parse_column_type(given) if isinstance(given, str) else (to_type(given), False)
     return Field(0, name, *parsed)
+
+
+def _from_pyiceberg(given: Any) -> IcebergType:
+    field = f'{{"id": 0, "name": "", "required": false, "type": {given.model_dump_json()}}}'
+    return Schema.from_json(f'{{"type": "struct", "fields": [{field}]}}').fields[0].field_type
 
 
 def _from_arrow(field: pa.Field, format_version: int) -> Field:

@@ -230,6 +230,19 @@ def _check_layout_survives(metadata: TableMetadata, new: Schema) -> None:
                     f"{describe(field, old)}; change that with {undo} first"
                 )
     check_spec(metadata.spec(), new)
+    # Iceberg Java binds every spec to the current schema, and cannot load a table with a clash.
+    for spec in metadata.partition_specs:
+        for field in spec.fields:
+            if _clashes(field, new) and not _clashes(field, old):
+                raise SchemaError(
+                    f"a column cannot be named {field.name!r}: that was the name of the partition "
+                    f"field {describe(field, new)}, which the table's older files still have"
+                )
+
+
+def _clashes(field: PartitionField, schema: Schema) -> bool:
+    others = (path for field_id, path in schema.paths.items() if field_id != field.source_id)
+    return field.source_id in schema.paths and any(dotted(path) == field.name for path in others)
 
 
 def _text(value: object, what: str) -> str:
