@@ -2,6 +2,7 @@
 
 mod parallel;
 mod stream;
+mod vector;
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,6 +15,7 @@ use arc_swap::ArcSwapOption;
 
 pub use parallel::{compute, cores, map, map_blocking, map_io};
 pub use stream::{Emit, Job, Stream};
+pub use vector::vectorised;
 
 use crate::{Error, Result};
 

@@ -4,8 +4,9 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Int32Type};
 
+use super::each;
 use crate::types::{Datum, Type, arrow};
-use crate::with_datums;
+use crate::{Result, with_datums};
 
 #[inline(always)]
 fn scramble(word: u32) -> u32 {
@@ -70,8 +71,12 @@ impl Buckets {
         positive.wrapping_sub(quotient.wrapping_mul(self.count)) as i32
     }
 
-    fn of_integers<T: Copy + Into<i64>>(self, values: &[T]) -> Vec<i32> {
-        values.iter().map(|value| self.of(hash_long((*value).into()))).collect()
+    fn of_integers<T: Copy + Into<i64> + Sync>(self, values: &[T]) -> Result<Vec<i32>> {
+        each::values(
+            values,
+            #[inline(always)]
+            move |value| self.of(hash_long(value.into())),
+        )
     }
 }
 
@@ -80,7 +85,7 @@ pub fn of_one(value: Datum, ty: &Type, count: u32) -> i32 {
 }
 
 /// The bucket of each slot, null or not.
-pub fn of_array(array: &ArrayRef, ty: &Type, count: u32) -> Vec<i32> {
+pub fn of_array(array: &ArrayRef, ty: &Type, count: u32) -> Result<Vec<i32>> {
     let buckets = Buckets::new(count);
     match ty {
         Type::Int => buckets.of_integers(array.as_primitive::<Int32Type>().values()),
@@ -90,8 +95,12 @@ pub fn of_array(array: &ArrayRef, ty: &Type, count: u32) -> Vec<i32> {
         }
         _ => with_datums!(
             array,
-            get => (0..array.len()).map(|row| buckets.of(hash(get(row), ty))).collect(),
-            _ => vec![0; array.len()]
+            get => each::rows(array.len(), |first, results| {
+                for (row, result) in (first..).zip(results) {
+                    *result = buckets.of(hash(get(row), ty));
+                }
+            }),
+            _ => Ok(vec![0; array.len()])
         ),
     }
 }

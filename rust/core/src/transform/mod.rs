@@ -1,6 +1,7 @@
 //! Partition transforms, over Arrow arrays and over single values.
 
 mod bucket;
+mod each;
 mod spec;
 
 use std::fmt;
@@ -122,11 +123,11 @@ impl Transform {
             Self::Identity => return Ok(array.clone()),
             Self::Void => return Ok(new_null_array(array.data_type(), array.len())),
             Self::Truncate(width) => return truncate(array, *width, source),
-            Self::Bucket(count) => bucket::of_array(array, source, *count),
+            Self::Bucket(count) => bucket::of_array(array, source, *count)?,
             Self::Hour => hours(array, source)?,
-            Self::Day => days(array, source),
-            Self::Month => map_days(days(array, source), months),
-            Self::Year => map_days(days(array, source), |day| months(day).div_euclid(12)),
+            Self::Day => of_days(array, source, |day| day)?,
+            Self::Month => of_days(array, source, months)?,
+            Self::Year => of_days(array, source, |day| months(day).div_euclid(12))?,
             Self::Unknown(_) => return Err(refused()),
         };
         let ints: ArrayRef = Arc::new(Int32Array::new(values.into(), array.nulls().cloned()));
@@ -169,15 +170,22 @@ fn truncate(array: &ArrayRef, width: u32, source: &Type) -> Result<ArrayRef> {
 }
 
 /// A constant divisor compiles to a multiplication.
-fn floor_all<const UNIT: i64>(values: &[i64]) -> Vec<i32> {
-    values.iter().map(|value| value.div_euclid(UNIT) as i32).collect()
+fn floor_all<const UNIT: i64>(values: &[i64], then: impl Unit) -> Result<Vec<i32>> {
+    each::values(values, move |value| then(value.div_euclid(UNIT)) as i32)
 }
 
-fn days(array: &ArrayRef, source: &Type) -> Vec<i32> {
+trait Unit: Fn(i64) -> i64 + Copy + Sync {}
+impl<F: Fn(i64) -> i64 + Copy + Sync> Unit for F {}
+
+/// Applies `unit` to each value's number of days from 1970.
+fn of_days(array: &ArrayRef, source: &Type, unit: impl Unit) -> Result<Vec<i32>> {
+    let longs = arrow::longs(array);
     match source {
-        Type::Date => array.as_primitive::<Date32Type>().values().to_vec(),
-        Type::Timestamp { nanos: true, .. } => floor_all::<86_400_000_000_000>(arrow::longs(array)),
-        _ => floor_all::<86_400_000_000>(arrow::longs(array)),
+        Type::Date => each::values(array.as_primitive::<Date32Type>().values(), move |day| {
+            unit(day.into()) as i32
+        }),
+        Type::Timestamp { nanos: true, .. } => floor_all::<86_400_000_000_000>(longs, unit),
+        _ => floor_all::<86_400_000_000>(longs, unit),
     }
 }
 
@@ -185,7 +193,7 @@ fn hours(array: &ArrayRef, source: &Type) -> Result<Vec<i32>> {
     const MICROS: i64 = 3_600_000_000;
     let values = arrow::longs(array);
     if matches!(source, Type::Timestamp { nanos: true, .. }) {
-        return Ok(floor_all::<{ MICROS * 1000 }>(values));
+        return floor_all::<{ MICROS * 1000 }>(values, |hour| hour);
     }
     let fits = i64::from(i32::MIN) * MICROS..(i64::from(i32::MAX) + 1) * MICROS;
     match (0..values.len()).find(|row| !fits.contains(&values[*row]) && array.is_valid(*row)) {
@@ -193,16 +201,12 @@ fn hours(array: &ArrayRef, source: &Type) -> Result<Vec<i32>> {
             "the timestamp {} microseconds from 1970 is too far off to partition by hour",
             values[row]
         ))),
-        None => Ok(floor_all::<MICROS>(values)),
+        None => floor_all::<MICROS>(values, |hour| hour),
     }
 }
 
-fn map_days(mut days: Vec<i32>, unit: impl Fn(i64) -> i64) -> Vec<i32> {
-    days.iter_mut().for_each(|day| *day = unit((*day).into()) as i32);
-    days
-}
-
 /// Months from January 1970 to the month of a day, in the proleptic Gregorian calendar.
+#[inline]
 fn months(day: i64) -> i64 {
     // Years are counted from March, which puts the leap day last, in cycles of 400 years.
     const DAYS_PER_CYCLE: i64 = 146_097;
