@@ -6,10 +6,11 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # maturin sets this for its own build. Setting it for all keeps cargo from building PyO3 twice.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
+SIZE ?= quick
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= container manifest puffin vector filter
 
-.PHONY: build demo test test-all bench fuzz lint format wheel clean
+.PHONY: build demo test test-all bench fuzz lint format wheel test-wheel clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -34,7 +35,7 @@ test-all: test $(VENV)/group-servers
 	$(BIN)/pytest -m servers
 
 bench: build $(VENV)/group-bench
-	$(BIN)/pytest benches $(BENCH_ARGS)
+	$(BIN)/pytest benches --write-docs $(if $(filter full,$(SIZE)),--full)
 
 fuzz:
 	RUSTC_WORKSPACE_WRAPPER=$(abspath rust/fuzz/instrument) \
@@ -60,8 +61,12 @@ format: $(VENV)/group-lint
 	$(BIN)/ruff format
 
 wheel: $(VENV)/group-build
-	$(BIN)/maturin build --profile dist --out dist
+	rm -rf dist
+	$(BIN)/maturin build --release --strip --out dist
 	$(BIN)/maturin sdist --out dist
+
+test-wheel: wheel
+	$(BIN)/python .ci/try_install.py dist/*.whl
 
 clean:
 	rm -rf $(VENV) .cache dist target python/floeberg/*.so

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from benches import report
 from benches.harness import CACHE, Scoreboard, peak_memory
 from floeberg import _native
 from tests.servers.spark import spark  # noqa: F401
@@ -20,6 +21,7 @@ _UNSET = object()
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the benchmarks marked `full`")
     parser.addoption("--strict-targets", action="store_true", help="fail if a target is missed")
+    parser.addoption("--write-docs", action="store_true", help="rewrite docs/benchmarks.md")
 
 
 def pytest_configure(config):
@@ -49,7 +51,7 @@ def measure(benchmark):
 
     `setup` runs untimed before each round, and may return a tuple of arguments for `run`. After
     each round, untimed too, the result must equal `expect`, or pass `check`: a function that
-    asserts, or returns False.
+    asserts, or returns False. Returns the contender's `Result`.
     """
 
     def timed(job, contender, run, *, expect=_UNSET, check=None, setup=None, rounds=5, warmup=0):
@@ -73,8 +75,10 @@ def measure(benchmark):
             warmup_rounds=warmup,
         )
         verify()
+        result = _SCOREBOARD.result(job, contender)
         if benchmark.stats:
-            _SCOREBOARD.result(job, contender).seconds = benchmark.stats.stats.median
+            result.seconds = benchmark.stats.stats.median
+        return result
 
     return timed
 
@@ -96,34 +100,18 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
-def _duration(seconds):
-    if seconds is None:
-        return ""
-    return f"{seconds:.2f} s " if seconds >= 1 else f"{seconds * 1000:.2f} ms"
-
-
 @pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter):
-    rows = list(_SCOREBOARD.rows())
-    if not rows:
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
+    if not (tables := _SCOREBOARD.tables()):
         return
-    write = terminalreporter.write_line
     terminalreporter.section("median times, peak memory and targets")
-    width, job = max(len(row["contender"]) for row in rows), None
-    for row in rows:
-        if row["job"] != job:
-            job = row["job"]
-            write(job, bold=True)
-        memory = "" if row["megabytes"] is None else f"{row['megabytes']:,.0f} MB"
-        words = {True: "met", False: "MISSED", None: "not judged"}
-        targets = "; ".join(f"{words[t['met']]}: {t['text']}" for t in row["targets"])
-        line = (
-            f"  {row['contender']:{width}} {_duration(row['seconds']):>10} {memory:>9}  {targets}"
-        )
-        write(line.rstrip(), red=any(t["met"] is False for t in row["targets"]))
+    for text, markup in report.terminal_lines(tables):
+        terminalreporter.write_line(text, **markup)
     if _native.DEBUG_BUILD:
-        write(
-            "This is a debug build, so floeberg's times mean nothing: run `make bench`.", red=True
-        )
+        message = "This is a debug build, so floeberg's times mean nothing: run `make bench`."
+        terminalreporter.write_line(message, red=True)
+        return
     CACHE.mkdir(parents=True, exist_ok=True)
-    (CACHE / "results.json").write_text(json.dumps(rows, indent=1))
+    (CACHE / "results.json").write_text(json.dumps(tables, indent=1))
+    if config.getoption("--write-docs") and exitstatus == pytest.ExitCode.OK:
+        report.write_docs(tables, full=config.getoption("--full"))

@@ -18,23 +18,86 @@ from pathlib import Path
 CACHE = Path(__file__).resolve().parents[1] / ".cache" / "benches"
 
 
+def is_ours(contender):
+    return contender.startswith("floeberg")
+
+
 @dataclass(frozen=True)
 class Faster:
-    """`contender` is at least `times` as fast as `than`: a name, or the fastest of several."""
+    """`contender` is at least `times` as fast as `than`: a name, or the fastest of several.
+
+    Without `than`, that is the fastest contender that is not floeberg. Without `times`, the ratio
+    is reported but not judged.
+    """
 
     contender: str
-    than: str | tuple[str, ...]
-    times: float
+    than: str | tuple[str, ...] | None = None
+    times: float | None = None
 
-    def judge(self, results):
-        names = [self.than] if isinstance(self.than, str) else self.than
+    def compare(self, results):
+        """The peer, and how many times as long it took. None if the run lacks either time."""
+        names = (self.than,) if isinstance(self.than, str) else self.than
+        names = names or [name for name in results if not is_ours(name)]
         peers = {n: results[n].seconds for n in names if n in results and results[n].seconds}
         ours = results[self.contender].seconds
         if not peers or ours is None:
-            return f"needs {' or '.join(names)} in the same run", None
+            return None
         peer = min(peers, key=peers.get)
-        ratio = peers[peer] / ours
-        return f"{ratio:,.2f}x {peer}, target {self.times:g}x", ratio >= self.times
+        return peer, peers[peer] / ours
+
+    def judge(self, results):
+        if (compared := self.compare(results)) is None:
+            return "its peer did not run", None
+        peer, ratio = compared
+        text = f"{times_text(ratio)} the speed of {peer}"
+        if self.times is None:
+            return text, None
+        return f"{text} (target {self.times:g})", ratio >= self.times
+
+
+class AtMost(Faster):
+    """`contender` takes at most `times` as long as `than`."""
+
+    def judge(self, results):
+        if (compared := self.compare(results)) is None:
+            return "its peer did not run", None
+        peer, ratio = compared
+        text = f"{times_text(1 / ratio)} the time of {peer}"
+        if self.times is None:
+            return text, None
+        return f"{text} (at most {self.times:g})", 1 / ratio <= self.times
+
+
+@dataclass(frozen=True)
+class NoLarger:
+    """The files that `contender` wrote take at most `times` the room of those of `than`."""
+
+    contender: str
+    than: str
+    times: float
+
+    def judge(self, results):
+        if self.than not in results:
+            return "its peer did not run", None
+        ratio = results[self.contender].file_bytes / results[self.than].file_bytes
+        text = f"files {times_text(ratio)} the size of {self.than}' (at most {self.times:g})"
+        return text, ratio <= self.times
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Reports how many of `unit` the contender does in a second, if one round does `count`."""
+
+    contender: str
+    count: int
+    unit: str
+
+    def judge(self, results):
+        return f"{self.count / results[self.contender].seconds:,.0f} {self.unit} a second", None
+
+
+def times_text(ratio):
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
 
 @dataclass(frozen=True)
@@ -48,7 +111,7 @@ class Within:
         peak = results[self.contender].megabytes
         if peak is None:
             return "memory not measured", None
-        return f"{peak:,.0f} MB, target {self.megabytes:,g} MB", peak <= self.megabytes
+        return f"memory (at most {self.megabytes:,g} MB)", peak <= self.megabytes
 
 
 class Job:
@@ -62,6 +125,7 @@ class Result:
     seconds: float | None = None
     """The median of the rounds."""
     megabytes: float | None = None
+    file_bytes: int | None = None
 
 
 @dataclass
@@ -71,18 +135,25 @@ class Scoreboard:
     def result(self, job, contender):
         return self.jobs.setdefault(job, {}).setdefault(contender, Result())
 
-    def rows(self):
-        """One dict for each contender of each job. `met` is None if a target cannot be judged."""
-        for job, results in self.jobs.items():
-            for contender, result in results.items():
-                verdicts = [t.judge(results) for t in job.targets if t.contender == contender]
-                targets = [{"text": text, "met": met} for text, met in verdicts]
-                yield {"job": job.title, "contender": contender, "targets": targets} | asdict(
-                    result
-                )
+    def tables(self):
+        """For each job's title, its contenders' rows. `met` is None where nothing is judged."""
+        return {job.title: [*_rows(job, results)] for job, results in self.jobs.items()}
 
     def missed(self):
-        return sum(target["met"] is False for row in self.rows() for target in row["targets"])
+        rows = [row for table in self.tables().values() for row in table]
+        return sum(target["met"] is False for row in rows for target in row["targets"])
+
+
+def _rows(job, results):
+    for contender in sorted(results, key=lambda name: not is_ours(name)):
+        own = [target for target in job.targets if target.contender == contender]
+        verdicts = [target.judge(results) for target in own]
+        races = [t for t in own if type(t) is Faster and not is_ours(str(t.than))]
+        yield asdict(results[contender]) | {
+            "contender": contender,
+            "targets": [{"text": text, "met": met} for text, met in verdicts],
+            "against_fastest": Faster(contender).compare(results) if races else None,
+        }
 
 
 def peak_memory(function, *args):
@@ -96,6 +167,8 @@ def peak_memory(function, *args):
 
 
 def _watched(function, args):
+    if sys.platform == "linux":
+        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak that importing reached
     before = _resident_bytes("VmRSS")
     result = function(*args)
     return result, (_resident_bytes("VmHWM") - before) / 1e6

@@ -1,81 +1,116 @@
 """Scan planning, from opening the table to knowing its files."""
 
+import io
 import itertools
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
+from pathlib import Path
 
-import polars as pl
+import deflate
+import fastavro
 import pytest
-from pyiceberg import manifest as pyiceberg_manifests
-from pyiceberg.table import StaticTable
 
 import floeberg as fb
-from benches.harness import Faster, Job, Within
-from benches.planning_table import FILES_PER_DAY, PlanningTable, order_after, order_in
+from benches import planners
+from benches.harness import AtMost, Faster, Job, Rate, Within
+from benches.planners import NO_FILE, ONE_DAY, count_files, plan
+from benches.planning_table import FILES_PER_DAY, PlanningTable, order_in
+from benches.spark_table import SparkTable
 
 TABLE = PlanningTable()
 WITH_DELETES = PlanningTable(delete_files=20_000)
 SMALL_MANIFESTS = PlanningTable(files=20_000, per_manifest=10)
 HUGE = PlanningTable(files=2_000_000)
+FROM_SPARK = SparkTable()
 
-# Polars cannot plan without reading, so it is given a filter that leaves nothing to read.
-ABSENT_ORDER = order_after(7777)
-NO_FILE = f"order_id = {ABSENT_ORDER}"
-ONE_DAY = "ts >= '2024-03-05T00:00:00+00:00' AND ts < '2024-03-06T00:00:00+00:00'"
+COLD, NEW_LITERAL = "floeberg, cold", "floeberg, new literal"
+AS_ARROW, DELETES = "floeberg, cold, as Arrow", "floeberg, cold, 20,000 delete files"
+POLARS, FLOOR = "Polars, repeated", "floeberg's floor: inflating alone"
+A_TENTH = "floeberg, cold, 200,000 files"
+CACHE_BUDGET_MB = (512 << 20) // 10**6
+REPEATS = 2000
 
 BY_STATISTICS = Job(
     "Plan 200,000 files by column statistics",
-    Faster("floeberg, cold", than="Polars, repeated", times=3),
-    Faster("floeberg, new literal", than="Polars, repeated", times=200),
-    Within("floeberg, cold", megabytes=100),
-    Faster("floeberg, cold, 20,000 delete files", than="floeberg, cold", times=0.5),
+    Faster(COLD, times=3.5),
+    AtMost(COLD, than=FLOOR),
+    Within(COLD, megabytes=100),
+    Faster(NEW_LITERAL, times=500),
+    AtMost(DELETES, than=COLD, times=2),
 )
 ALL_FILES = Job(
     "Plan all 200,000 files",
-    Faster("floeberg, cold, as Arrow", than="PyIceberg", times=50),
-    Within("floeberg, cold", megabytes=100),
-    Faster("floeberg, cold, 20,000 delete files", than="floeberg, cold", times=0.5),
+    Faster(COLD, times=3),
+    Within(COLD, megabytes=100),
+    Faster(AS_ARROW, than="PyIceberg", times=50),
+    AtMost(DELETES, than=COLD, times=2),
 )
-BY_PARTITION = Job("Plan one day of 200,000 files")
-MANY_MANIFESTS = Job("Plan 2,000 manifests of 10 files by column statistics")
-MANY_FILES = Job("Plan 2,000,000 files by column statistics")
+BY_PARTITION = Job("Plan one day of 200,000 files", Faster(COLD, times=5))
+MANY_MANIFESTS = Job(
+    "Plan 2,000 manifests of 10 files by column statistics", Faster(COLD), Faster(NEW_LITERAL)
+)
+SPARK_WROTE = Job(f"Plan {FROM_SPARK.files:,} files that Spark wrote", Faster(COLD))
+MANY_FILES = Job(
+    "Plan 2,000,000 files by column statistics",
+    AtMost(COLD, than=A_TENTH, times=11),
+    Within(COLD, megabytes=CACHE_BUDGET_MB + 200),
+)
+THREADS = Job(
+    f"Plan {REPEATS:,} times on one table of 200,000 files, each with a new literal",
+    Rate("floeberg, 1 thread", REPEATS, "plans"),
+    Rate("floeberg, 2 threads", REPEATS, "plans"),
+)
 
-SHAPES = [
-    pytest.param(BY_STATISTICS, TABLE, id="200,000 files"),
-    pytest.param(MANY_MANIFESTS, SMALL_MANIFESTS, id="2,000 manifests"),
-    pytest.param(MANY_FILES, HUGE, id="2,000,000 files", marks=pytest.mark.full),
-]
-PEER_CASES = [
+BY_ORDER = [
     pytest.param(BY_STATISTICS, TABLE, NO_FILE, 0, id="statistics"),
+    pytest.param(MANY_MANIFESTS, SMALL_MANIFESTS, NO_FILE, 0, id="2,000 manifests"),
+    pytest.param(SPARK_WROTE, FROM_SPARK, NO_FILE, 0, id="Spark's"),
+]
+CASES = [
+    *BY_ORDER,
     pytest.param(ALL_FILES, TABLE, None, TABLE.files, id="all files"),
     pytest.param(BY_PARTITION, TABLE, ONE_DAY, FILES_PER_DAY, id="one day"),
-    pytest.param(MANY_MANIFESTS, SMALL_MANIFESTS, NO_FILE, 0, id="2,000 manifests"),
 ]
+HUGE_CASE = pytest.param(MANY_FILES, HUGE, NO_FILE, 0, id="huge", marks=pytest.mark.full)
+each_case = ("job", "table", "where", "files")
 
 
-def plan(path, where=None):
-    table = fb.open_table(path)
-    return (table.scan(where) if where else table.scan()).plan_files()
+@pytest.fixture
+def path(request, table):
+    if table is FROM_SPARK and not table.is_written():
+        table.write(request.getfixturevalue("spark"))
+    return table.metadata_file()
 
 
-def count_files(path, where=None):
-    return len(plan(path, where))
+def time_cold(measure, job, name, path, where, files, rounds=15):
+    def run():
+        return count_files(path, where)
+
+    measure(job, name, run, expect=files, setup=fb.clear_cache, rounds=rounds, warmup=1)
+
+
+@pytest.mark.parametrize(each_case, [*CASES, HUGE_CASE])
+def test_floeberg_cold(measure, measure_memory, job, path, where, files):
+    time_cold(measure, job, COLD, path, where, files, rounds=5 if job is MANY_FILES else 15)
+    measure_memory(job, COLD, count_files, path, where, expect=files)
+
+
+@pytest.mark.full
+def test_floeberg_cold_on_a_tenth_of_huge(measure):
+    time_cold(measure, MANY_FILES, A_TENTH, TABLE.metadata_file(), NO_FILE, 0)
 
 
 @pytest.mark.parametrize(
-    ("job", "table", "where", "files"),
-    [*PEER_CASES, pytest.param(MANY_FILES, HUGE, NO_FILE, 0, id="huge", marks=pytest.mark.full)],
+    ("job", "table"),
+    [
+        pytest.param(BY_STATISTICS, TABLE, id="statistics"),
+        pytest.param(MANY_MANIFESTS, SMALL_MANIFESTS, id="2,000 manifests"),
+        pytest.param(MANY_FILES, HUGE, id="huge", marks=pytest.mark.full),
+    ],
 )
-def test_floeberg_cold(measure, measure_memory, job, table, where, files):
-    path, name = table.metadata_file(), "floeberg, cold"
-    measure(
-        job, name, lambda: count_files(path, where), expect=files, setup=fb.clear_cache, rounds=9
-    )
-    measure_memory(job, name, count_files, path, where, expect=files)
-
-
-@pytest.mark.parametrize(("job", "table"), SHAPES)
-def test_floeberg_with_a_new_literal(measure, job, table):
-    path, numbers = table.metadata_file(), itertools.count(start=1, step=7919)
+def test_floeberg_with_a_new_literal(measure, job, table, path):
+    numbers = itertools.count(start=1, step=7919)
 
     def find(number):
         planned = plan(path, f"order_id = {order_in(number)}")
@@ -88,7 +123,26 @@ def test_floeberg_with_a_new_literal(measure, job, table):
     def next_file():
         return (next(numbers) % table.files,)
 
-    measure(job, "floeberg, new literal", find, check=check, setup=next_file, rounds=101, warmup=1)
+    measure(job, NEW_LITERAL, find, check=check, setup=next_file, rounds=101, warmup=1)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_floeberg_from_threads(measure, threads):
+    table = fb.open_table(TABLE.metadata_file())
+    filters = [f"order_id = {order_in(7919 * n % TABLE.files)}" for n in range(REPEATS)]
+
+    def plan_share(first):
+        return sum(len(table.scan(where).plan_files()) for where in filters[first::threads])
+
+    name = f"floeberg, {threads} thread{'s' * (threads > 1)}"
+    with ThreadPoolExecutor(threads) as pool:
+        measure(
+            THREADS,
+            name,
+            lambda: sum(pool.map(plan_share, range(threads))),
+            expect=REPEATS,
+            warmup=1,
+        )
 
 
 def test_floeberg_all_files_as_arrow(measure):
@@ -98,8 +152,7 @@ def test_floeberg_all_files_as_arrow(measure):
     def check(tasks):
         assert (tasks.num_rows, set(tasks["file_path"].to_pylist())) == (TABLE.files, paths)
 
-    name = "floeberg, cold, as Arrow"
-    measure(ALL_FILES, name, lambda: plan(path).to_arrow(), check=check, setup=fb.clear_cache)
+    measure(ALL_FILES, AS_ARROW, lambda: plan(path).to_arrow(), check=check, setup=fb.clear_cache)
 
 
 @pytest.mark.parametrize(
@@ -108,10 +161,7 @@ def test_floeberg_all_files_as_arrow(measure):
     ids=["statistics", "all files"],
 )
 def test_floeberg_with_delete_files(measure, job, where, files):
-    path, name = WITH_DELETES.metadata_file(), "floeberg, cold, 20,000 delete files"
-    measure(
-        job, name, lambda: count_files(path, where), expect=files, setup=fb.clear_cache, rounds=9
-    )
+    time_cold(measure, job, DELETES, WITH_DELETES.metadata_file(), where, files)
 
 
 def test_planned_files_carry_their_deletes():
@@ -126,46 +176,52 @@ def test_planned_files_carry_their_deletes():
         assert {path.rpartition("/")[0] for path in attached} <= {partition}
 
 
-@pytest.mark.parametrize(("job", "table"), SHAPES)
-def test_polars(measure, job, table):
-    path = table.metadata_file()
+def test_inflating_alone(measure):
+    """libdeflate on every core, over blocks that are already in memory."""
+    blocks = []
+    for manifest in Path(TABLE.metadata_file()).parent.glob("*-m0.avro"):
+        data = manifest.read_bytes()
+        for block in fastavro.block_reader(io.BytesIO(data)):
+            framed = io.BytesIO(data[block.offset : block.offset + block.size])
+            fastavro.schemaless_reader(framed, "long")
+            blocks.append(
+                (fastavro.schemaless_reader(framed, "bytes"), len(block.bytes_.getvalue()))
+            )
+    cores = cpu_count()
 
-    def run():
-        return pl.scan_iceberg(path).filter(pl.col("order_id") == ABSENT_ORDER).collect().height
+    def inflate_share(first):
+        return sum(len(deflate.deflate_decompress(*block)) for block in blocks[first::cores])
 
-    measure(job, "Polars, repeated", run, expect=0, warmup=1)
-
-
-@pytest.mark.parametrize(("job", "table", "where", "files"), PEER_CASES)
-def test_pyiceberg(measure, job, table, where, files):
-    path = table.metadata_file()
-
-    def run():
-        return len(list(StaticTable.from_metadata(path).scan(where or "true").plan_files()))
-
-    setup = pyiceberg_manifests.clear_manifest_cache
-    measure(job, "PyIceberg", run, expect=files, setup=setup, rounds=1)
+    with ThreadPoolExecutor(cores) as pool:
+        measure(
+            BY_STATISTICS,
+            FLOOR,
+            lambda: sum(pool.map(inflate_share, range(cores))),
+            expect=sum(size for _, size in blocks),
+            rounds=15,
+        )
 
 
-@pytest.mark.servers
-@pytest.mark.parametrize(("job", "table", "where", "files"), PEER_CASES)
-def test_iceberg_java(request, measure, job, table, where, files):
-    pytest.importorskip("pyspark")
-    spark, path = request.getfixturevalue("spark"), table.metadata_file()
-    iceberg = spark.jvm.org.apache.iceberg
-    terms = iceberg.expressions.Expressions
-    expression = {
-        None: terms.alwaysTrue(),
-        NO_FILE: terms.equal("order_id", ABSENT_ORDER),
-        ONE_DAY: getattr(terms, "and")(
-            terms.greaterThanOrEqual("ts", "2024-03-05T00:00:00+00:00"),
-            terms.lessThan("ts", "2024-03-06T00:00:00+00:00"),
-        ),
-    }[where]
-    tables = iceberg.hadoop.HadoopTables()
-    size = iceberg.relocated.com.google.common.collect.Iterables.size
+@pytest.mark.parametrize(each_case, BY_ORDER)
+def test_polars(measure, measure_memory, job, path, where, files):
+    measure(job, POLARS, lambda: planners.with_polars(path), expect=files, rounds=9, warmup=1)
+    measure_memory(job, POLARS, planners.with_polars, path, expect=files)
 
-    def run():
-        return size(tables.load(path).newScan().filter(expression).planFiles())
 
-    measure(job, "Iceberg Java, warmed", run, expect=files, warmup=5)
+@pytest.mark.parametrize(each_case, BY_ORDER)
+def test_duckdb(measure, job, path, where, files):
+    connection = planners.duckdb_connection()
+    measure(job, "DuckDB", lambda: planners.with_duckdb(connection, path), expect=files, rounds=1)
+
+
+@pytest.mark.parametrize(each_case, CASES)
+def test_pyiceberg(measure, measure_memory, full, job, path, where, files):
+    measure(job, "PyIceberg", lambda: planners.with_pyiceberg(path, where), expect=files, rounds=1)
+    if full and job is BY_STATISTICS:
+        measure_memory(job, "PyIceberg", planners.with_pyiceberg, path, where, expect=files)
+
+
+@pytest.mark.parametrize(each_case, CASES)
+def test_iceberg_java(measure, spark, job, path, where, files):
+    run = planners.with_java(spark.jvm, path, where)
+    measure(job, "Iceberg Java, warmed", run, expect=files, warmup=30 if job is BY_PARTITION else 5)

@@ -1,0 +1,98 @@
+"""Describes all that programs can rely on, a line for each name and each command-line flag.
+
+`python -m tests.compatibility.surface` pins it again, after an addition.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import typer
+
+import floeberg as fb
+from floeberg.cli.app import app
+
+PINNED = Path(__file__).with_name("surface.txt")
+_PROTOCOLS = {"__enter__", "__iter__", "__len__", "__getitem__", "__arrow_c_stream__"}
+_PROTOCOLS |= {"__and__", "__or__", "__invert__", "__lt__", "__le__", "__gt__", "__ge__"}
+
+
+def describe():
+    return sorted({*_library(), *_command_line()})
+
+
+def _library():
+    """The exported names, and every class that they hand out, however indirectly."""
+    classes, seen = _classes_by_name(), set()
+    pending = [(name, getattr(fb, name)) for name in fb.__all__]
+    yield from (f"floeberg.{name}" for name in fb.__all__)
+    while pending:
+        name, thing = pending.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        members = _members(thing) if inspect.isclass(thing) else {}
+        if inspect.isclass(thing) and issubclass(thing, BaseException):
+            yield from (f"{name} is a {base.__name__}" for base in thing.__mro__[1:-1])
+        described = {name: thing} | {f"{name}.{key}": value for key, value in members.items()}
+        for label, member in described.items():
+            if inspect.isfunction(member):
+                yield label + _signature(member)
+            elif label != name:
+                yield label
+            for word in re.findall(r"\w+", _result_type(member)):
+                pending.extend((word, found) for found in classes.get(word, []))
+
+
+def _classes_by_name():
+    found = {}
+    for module in pkgutil.walk_packages(fb.__path__, "floeberg."):
+        if not module.name.startswith(("floeberg._", "floeberg.cli", "floeberg.engines.")):
+            for name, value in vars(importlib.import_module(module.name)).items():
+                if inspect.isclass(value) and value.__module__ == module.name and name[0] != "_":
+                    found.setdefault(name, []).append(value)
+    return found
+
+
+def _members(cls):
+    """Methods, properties, and the annotations of fields."""
+    members = {}
+    for base in reversed(cls.__mro__):
+        if base.__module__.startswith("floeberg"):
+            members |= vars(base) | {k: str(v) for k, v in inspect.get_annotations(base).items()}
+    unwrapped = {name: getattr(value, "__func__", value) for name, value in members.items()}
+    return {k: v for k, v in unwrapped.items() if not k.startswith("_") or k in _PROTOCOLS}
+
+
+def _signature(function):
+    def plain(parameter):
+        default = parameter.default
+        if default is not parameter.empty and " at 0x" in repr(default):
+            default = ...
+        return parameter.replace(annotation=parameter.empty, default=default)
+
+    parameters = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([plain(p) for p in parameters if p.name not in ("self", "cls")]))
+
+
+def _result_type(member):
+    if isinstance(member, str):
+        return member
+    function = getattr(member, "fget", member)
+    return str(getattr(function, "__annotations__", {}).get("return", ""))
+
+
+def _command_line():
+    root = typer.main.get_command(app)
+    commands = {"floeberg": root} | {f"floeberg {n}": c for n, c in root.commands.items()}
+    for name, command in commands.items():
+        arguments = [p.name.upper() for p in command.params if p.param_type_name == "argument"]
+        yield " ".join(["$", name, *arguments])
+        options = [p for p in command.params if p.param_type_name == "option"]
+        yield from (f"$ {name} {flag}" for p in options for flag in p.opts + p.secondary_opts)
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(describe()) + "\n")
