@@ -131,7 +131,7 @@ impl Plan {
             Error::Invalid("this split was made by another version of floeberg".into())
         })?;
         let track = |(file, sequence_number): (DataFile, i64)| {
-            Ok(Tracked::single(table.spec(file.spec_id)?, file, sequence_number))
+            Ok::<_, Error>(Tracked::single(table.spec(file.spec_id)?, file, sequence_number))
         };
         let deletes = (state.deletes.into_iter())
             .map(|delete| Ok(DeleteFile { segment: Arc::new(track(delete)?), row: 0 }))
