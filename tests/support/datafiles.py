@@ -12,6 +12,7 @@ from tests.support.manifests import extremes, is_nan, write_avro
 from tests.support.values import arrow_field, arrow_type, avro_value, bound, values_of
 
 STATISTICS = (
+    "column_sizes",
     "value_counts",
     "null_value_counts",
     "nan_value_counts",
@@ -65,6 +66,7 @@ def statistics(fields, columns, *, cut=None):
             for child in kind.get("fields", []):
                 add(child, [value and value[child["name"]] for value in values])
             return
+        maps["column_sizes"][key] = 8 * len(values) + key % 7
         maps["value_counts"][key] = len(values)
         maps["null_value_counts"][key] = sum(value is None for value in values)
         if kind in ("float", "double"):
