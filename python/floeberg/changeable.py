@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from floeberg.commit import Draft, WriteSettings
@@ -11,8 +11,9 @@ from floeberg.filters import RowFilter
 from floeberg.metadata import MAIN, TableState
 from floeberg.operations import properties as table_properties
 from floeberg.operations.add_files import FilePaths, add_files, locations_of, read_lake
-from floeberg.operations.append import append
+from floeberg.operations.append import append, append_written
 from floeberg.operations.delete import delete
+from floeberg.operations.file_writer import WrittenFiles, gather
 from floeberg.operations.manage_snapshots import ManageSnapshots
 from floeberg.operations.overwrite import dynamic_partition_overwrite, overwrite
 from floeberg.operations.update import update
@@ -95,6 +96,22 @@ class Changeable(ABC):
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         self._append(Input(df, options, evolve), settings)
+
+    def append_files(
+        self,
+        files: WrittenFiles | Iterable[WrittenFiles],
+        snapshot_properties: Mapping[str, object] | None = None,
+        branch: str = MAIN,
+        *,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Commit what a `file_writer` has written, in any process, as one snapshot.
+
+        To repeat the call does nothing. A failure leaves the files, so that it can be repeated.
+        """
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        gathered = gather(self._state, files)
+        self._change(lambda draft: append_written(draft, gathered, settings))
 
     def add_files(
         self,

@@ -9,6 +9,10 @@ class FilterError(FloebergError):
     """A filter cannot be parsed, or does not fit the table's columns."""
 
 
+class QueryError(FloebergError):
+    """An SQL query cannot be parsed or run."""
+
+
 class SchemaError(FloebergError):
     """A schema, a change to one, or data that does not fit one."""
 

@@ -139,7 +139,10 @@ def col(name: str, *fields: str) -> Column:
 
     Given several names, each is taken as it is, dots and all.
     """
-    path = (name, *fields) if fields else name.split(".")
+    return column_at((name, *fields) if fields else name.split("."))
+
+
+def column_at(path: Iterable[str]) -> Column:
     return Column(".".join(map(_name, path)), None)
 
 

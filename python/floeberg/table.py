@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
+from floeberg import notebook
 from floeberg.changeable import Changeable
 from floeberg.commit import Draft, TableStore, WriteSettings
 from floeberg.commit.draft import reload
 from floeberg.commit.redo import commit_once, commit_with_redo
+from floeberg.extras import require
 from floeberg.metadata import (
     PartitionSpec,
     Snapshot,
@@ -21,12 +23,16 @@ from floeberg.metadata import (
 )
 from floeberg.metadata.transforms import describe
 from floeberg.operations.append import commit_append
+from floeberg.operations.file_writer import FileWriter
 from floeberg.operations.writing import Input
 from floeberg.scan import Inspect
+from floeberg.scan.source import ScanSource
 from floeberg.schema import Schema
 from floeberg.transaction import Transaction
 
 if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
     from typing_extensions import Self
 
 _Result = TypeVar("_Result")
@@ -47,6 +53,24 @@ class Table(Changeable):
     def transaction(self) -> Transaction:
         """Begin several changes that are committed as one."""
         return Transaction(Draft(self._store, self._shown), self._show)
+
+    def to_duckdb(
+        self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
+    ) -> duckdb.DuckDBPyConnection:
+        """Make this version a view in a connection, or in a new one. Filters are pushed down."""
+        return self.scan().to_duckdb(table_name, connection)
+
+    def to_polars(self) -> pl.LazyFrame:
+        """This version as a lazy frame. Filters, columns and limits are pushed down."""
+        require("polars", "polars", "to_polars()")
+        from floeberg.engines.polars import lazy_frame
+
+        return lazy_frame(ScanSource(self.scan()))
+
+    def file_writer(self) -> FileWriter:
+        """A picklable writer of data files, for other processes. `append_files` commits them."""
+        self._store._check_writable(self._shown)
+        return FileWriter(self._shown)
 
     @property
     def inspect(self) -> Inspect:
@@ -151,6 +175,25 @@ class Table(Changeable):
 
     def _append(self, rows: Input, settings: WriteSettings) -> None:
         self._show(commit_append(self._store, self._shown, rows, settings))
+
+    def _repr_html_(self) -> str:
+        schema, snapshot = self.schema(), self.current_snapshot()
+        totals = snapshot.summary if snapshot else {}
+        facts = {
+            "Records": totals.get("total-records"),
+            "Data files": totals.get("total-data-files"),
+            "Partitioned by": ", ".join(describe(f, schema) for f in self.spec().fields),
+            "Sorted by": ", ".join(describe(f, schema) for f in self.sort_order().fields),
+            "Snapshot": str(snapshot.snapshot_id) if snapshot else "none yet",
+            "Format version": self.format_version,
+            "Location": self.location(),
+        }
+        columns = [
+            (f.name, f"{f.field_type}{' not null' * f.required}", f.doc) for f in schema.fields
+        ]
+        return notebook.card(
+            self._shown.name, facts, notebook.grid(("column", "type", ""), columns)
+        )
 
     def __repr__(self) -> str:
         schema = self.schema()

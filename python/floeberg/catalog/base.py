@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from floeberg.catalog.first_import import Import
 from floeberg.catalog.first_write import Write
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
+from floeberg.catalog.sql_names import TableFinder
 from floeberg.commit import Draft, WriteSettings
 from floeberg.errors import (
     InvalidArgumentError,
@@ -20,6 +21,7 @@ from floeberg.errors import (
     NoSuchTableError,
     TableAlreadyExistsError,
 )
+from floeberg.extras import require
 from floeberg.metadata.create import TableDefinition, define_table, requested_format_version
 from floeberg.metadata.model import MAIN
 from floeberg.metadata.properties import as_strings
@@ -32,9 +34,11 @@ from floeberg.operations.writing import Input
 from floeberg.table import Table
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from typing_extensions import Self, Unpack
 
     from floeberg.ingest import ReadOptions
+    from floeberg.scan import Scan
 
 
 @dataclass(frozen=True)
@@ -235,6 +239,24 @@ class Catalog(ABC):
         """Rename a table, or move it to another namespace. Its files stay where they are."""
         self._rename_table(table_of(from_identifier), table_of(to_identifier))
         return self.load_table(to_identifier)
+
+    def sql(
+        self,
+        query: str,
+        parameters: Sequence[object] | Mapping[str, object] | None = None,
+        *,
+        namespace: Name | None = None,
+        tables: Mapping[str, Table | Scan] | None = None,
+    ) -> pa.Table:
+        """Run a query in DuckDB. It sees each table that it names at one snapshot.
+
+        `parameters` fill in `?` or `$name`. A name without a namespace is one of `tables`, else in
+        `namespace` if that is given, else the only table of that name in the catalog.
+        """
+        require("duckdb", "duckdb", "sql()")
+        from floeberg.engines.duckdb.query import collect
+
+        return collect(query, parameters, TableFinder(self, namespace, tables))
 
     # Namespaces
 

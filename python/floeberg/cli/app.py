@@ -11,13 +11,13 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from floeberg.cli import messages
-from floeberg.cli.commands import alter, browse, drop, load, refs, scan, tree
+from floeberg.cli.commands import alter, browse, drop, load, refs, scan, sql, tree
 from floeberg.cli.options import CatalogName, Warehouse
 from floeberg.errors import FloebergError, FloebergWarning
 
 _COMMANDS: dict[str, dict[str, Any]] = {
     "Write": {"load": load.load, "import": load.import_},
-    "Read": {"scan": scan.scan},
+    "Read": {"scan": scan.scan, "sql": sql.sql},
     "Look around": {
         "ls": browse.ls,
         "describe": browse.describe,

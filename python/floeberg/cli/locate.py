@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -72,6 +71,8 @@ def check_is_name(table: str, warehouse: str | None, catalog: str | None) -> Non
 
 
 def load_table(catalog: Catalog, name: str) -> Table:
+    from floeberg.catalog.sql_names import namespaces
+
     try:
         return catalog.load_table(name)
     except (NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError) as error:
@@ -84,11 +85,3 @@ def load_table(catalog: Catalog, name: str) -> Table:
         if not hint:
             raise
         raise NoSuchTableError(f"catalog {catalog.name!r} has no table {name!r}{hint}") from error
-
-
-def namespaces(catalog: Catalog, parent: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """Those below `parent`, at any depth."""
-    for namespace in catalog.list_namespaces(parent):
-        if len(namespace) > len(parent):
-            yield namespace
-            yield from namespaces(catalog, namespace)

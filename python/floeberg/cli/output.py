@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rich.console import Console
 
 from floeberg.cli import grid
-from floeberg.cli.messages import PipeClosed
+from floeberg.cli.messages import PipeClosed, counted, note, progress
 from floeberg.cli.options import Format
 from floeberg.cli.values import encode_json, json_values, text_values
 from floeberg.errors import InvalidArgumentError, StorageError
@@ -61,6 +61,21 @@ class Output:
             return
         with self._open() as file:
             _WRITERS[self._chosen or Format.csv](file, reader.schema, batches)
+
+    def preview(self, rows: pa.RecordBatchReader, most: int, flags: str) -> None:
+        """The first rows, and below them how many there are or which `flags` give the rest."""
+        batches: list[pa.RecordBatch] = []
+        with progress():
+            while sum(map(len, batches)) <= most and (batch := next(rows, None)) is not None:
+                batches.append(batch)
+        head = pa.Table.from_batches(batches, rows.schema)
+        self.rows(head.slice(0, most))
+        more = f"The first {most} rows. For more, pass {flags}."
+        note(more if len(head) > most else counted(len(head), "row"))
+
+    def text(self, text: str) -> None:
+        with self._console() as console:
+            console.print(*map(grid.plain, text.splitlines()), sep="\n", soft_wrap=True)
 
     def report(
         self,

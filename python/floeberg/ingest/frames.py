@@ -1,7 +1,7 @@
 """Frames and streams of other libraries as Arrow. None of them is imported for the asking."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +39,22 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
     except pa.ArrowInvalid as error:
         raise InvalidArgumentError(f"cannot write a {type(data).__name__}: {error}") from error
     return None
+
+
+def is_ray_dataset(data: object) -> bool:
+    return _is(data, "ray.data", "Dataset")
+
+
+def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
+    """Its schema, if it has one, and its rows. Only reading those runs the whole dataset."""
+
+    def blocks(of: Any) -> Iterator[pa.Table]:
+        yield from of.iter_batches(batch_size=None, batch_format="pyarrow")
+
+    schema = getattr(dataset.schema(), "base_schema", None)
+    if schema is not None and not isinstance(schema, pa.Schema):  # blocks of pandas
+        schema = next((block.schema for block in blocks(dataset.limit(1000))), None)
+    return schema, blocks(dataset)
 
 
 def _is(data: object, module: str, name: str) -> bool:

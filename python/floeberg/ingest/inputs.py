@@ -15,7 +15,7 @@ import pyarrow as pa
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.ingest.cast import Caster
 from floeberg.ingest.conforming import pieces
-from floeberg.ingest.frames import frame_reader
+from floeberg.ingest.frames import frame_reader, is_ray_dataset, ray_blocks
 from floeberg.ingest.merged import open_parts, part_of
 from floeberg.ingest.options import ReadOptions, checked_options
 from floeberg.ingest.part import Part
@@ -61,6 +61,10 @@ def _open(
     if isinstance(data, io.IOBase):
         return _open_file(data, known, options)
     wanted = [target.field for target in known]
+    if is_ray_dataset(data):
+        schema, data = ray_blocks(data)
+        if schema is not None:
+            return _frames(pa.RecordBatchReader.from_batches(schema, []), data, known, options)
     if (reader := frame_reader(data, wanted)) is not None:
         return _frames(reader, (), known, options) if retype else reader
     if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):

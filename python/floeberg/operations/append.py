@@ -1,5 +1,8 @@
 """Append: new files, whatever else has happened to the table."""
 
+from dataclasses import replace
+from hashlib import sha256
+
 import pyarrow as pa
 
 from floeberg._native import Files
@@ -21,6 +24,16 @@ def append(draft: Draft, rows: Input, settings: WriteSettings) -> None:
 def append_files(draft: Draft, files: Files, settings: WriteSettings) -> None:
     """Stage files that are already written. They are deleted on failure if the draft owns them."""
     draft.add(NewSnapshot(draft.state, settings, "append", files))
+
+
+def append_written(draft: Draft, files: Files, settings: WriteSettings) -> None:
+    """The files stay the caller's. Unless there is a key, their names are one."""
+    if len(files) and settings.idempotency_key is None:
+        names = "\n".join(sorted(files.paths())).encode()
+        settings = replace(settings, idempotency_key=f"files-{sha256(names).hexdigest()[:32]}")
+    if not draft.has_key(settings.idempotency_key):
+        branch_head(draft.state, settings.branch)
+        append_files(draft, files, settings)
 
 
 def commit_append(

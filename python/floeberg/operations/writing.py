@@ -5,16 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
 from floeberg import _native, ingest
 from floeberg.commit import Draft
+from floeberg.ingest.frames import is_ray_dataset
+from floeberg.metadata.properties import TARGET_FILE_SIZE
+from floeberg.metadata.state import TableState
+from floeberg.operations.file_writer import FileWriter, gather
 from floeberg.operations.update_schema import evolve_to_fit
 
 if TYPE_CHECKING:
     from floeberg.ingest import ReadOptions
+
+_RAY_TASK_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -47,10 +54,19 @@ class Input:
     ) -> _native.Files:
         """Write all the rows that `open` gave. One outside `within` is refused."""
         rows = self.conform(draft, reader)
+        if is_ray_dataset(self.df) and (within is None or within.always_true):
+            return draft.own(self._write_on_ray(draft.state))
         with new_files(draft, within=within) as writer:
             for batch in rows:
                 writer.write(batch)
             return draft.own(writer.finish())
+
+    def _write_on_ray(self, state: TableState) -> _native.Files:
+        from floeberg.engines import ray
+
+        write_blocks = partial(FileWriter(state)._write, options=self.options)
+        task_bytes = min(TARGET_FILE_SIZE.of(state.metadata), _RAY_TASK_BYTES)
+        return gather(state, ray.write(cast(Any, self.df), write_blocks, task_bytes))
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from floeberg import notebook
+
 
 class Term(msgspec.Struct, frozen=True):
     """One comparison of a filter, and what it did for planning."""
@@ -67,6 +69,10 @@ class Explanation(msgspec.Struct, frozen=True):
         return "\n".join(lines)
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        title, _, rest = str(self).partition("\n")
+        return notebook.card(title, {}, notebook.lines(rest))
 
 
 def _count(number: int, noun: str) -> str:

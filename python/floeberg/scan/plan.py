@@ -6,11 +6,13 @@ from typing import Any, Literal, overload
 
 import pyarrow as pa
 
-from floeberg import _native
+from floeberg import _native, notebook
 from floeberg.filters import Expression
 from floeberg.metadata.model import TableMetadata
+from floeberg.scan.explain import size_text
 
 _TASKS_PER_CALL = 1024
+_TASKS_SHOWN = 10
 _CONTENTS = ("data", "position-deletes", "equality-deletes")
 
 
@@ -85,6 +87,20 @@ class ScanPlan:
             row["content"], row["equality_ids"] = _CONTENTS[row["content"]], (*row["equality_ids"],)
             groups[-1][1].append(DataFile(**row))
         return [FileScanTask(data, (*rest,), Expression(text)) for text, (data, *rest) in groups]
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (
+                task.file.file_path.removeprefix(f"{self._metadata.location}/"),
+                ", ".join(f"{name}={value}" for name, value in task.file.partition.items()),
+                task.file.record_count,
+                size_text(task.file.file_size_in_bytes),
+                len(task.delete_files),
+            )
+            for task in self[:_TASKS_SHOWN]
+        ]
+        header = ("file", "partition", "records", "size", "delete files")
+        return notebook.card(repr(self), {}, notebook.grid(header, rows, len(self) - len(rows)))
 
     def __repr__(self) -> str:
         return f"ScanPlan({len(self):,} files)"

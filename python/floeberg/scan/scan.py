@@ -16,14 +16,19 @@ from floeberg.extras import require
 from floeberg.filters import Expression, RowFilter, filter_text
 from floeberg.lazy import cached_property
 from floeberg.metadata.model import Snapshot
+from floeberg.metadata.portable import PortableFiles
 from floeberg.metadata.state import TableState
 from floeberg.scan.explain import Explanation
 from floeberg.scan.plan import ScanPlan
+from floeberg.scan.source import ScanSource
+from floeberg.scan.split import Query, ScanSplit
 from floeberg.scan.time_travel import Instant, choose
 
 if TYPE_CHECKING:
+    import duckdb
     import pandas as pd
     import polars as pl
+    import ray.data
 
 _MAX_LIMIT = 2**63 - 1
 
@@ -105,6 +110,32 @@ class Scan:
         frame: pl.DataFrame = polars.from_arrow(self.to_arrow(), rechunk=False)
         return frame
 
+    def to_duckdb(
+        self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
+    ) -> duckdb.DuckDBPyConnection:
+        """Make it a view in a connection, or in a new one. Each query reads what it needs."""
+        require("duckdb", "duckdb", "to_duckdb()")
+        from floeberg.engines.duckdb.query import register
+
+        return register(ScanSource(self), table_name, connection)
+
+    def to_ray(self, *, tasks: int | None = None) -> ray.data.Dataset:
+        """A lazy Ray dataset, read by at most this many tasks of about equal size."""
+        require("ray.data", "ray", "to_ray()")
+        from floeberg.engines import ray as engine
+
+        if tasks is None:
+            tasks = engine.task_count(self.explain().planned_bytes)
+        dataset = engine.read(self._splits(tasks), self._schema())
+        return dataset if self._limit is None else dataset.limit(self._limit)
+
+    def split(self, count: int) -> list[ScanSplit]:
+        """At most `count` picklable parts of about equal size, which together give its rows."""
+        if self._limit is not None:
+            raise InvalidArgumentError("a scan with a limit cannot be split")
+        self._schema()  # so that a wrong column fails here, and not in each worker
+        return self._splits(count)
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.to_arrow_batch_reader().__arrow_c_stream__(requested_schema)
 
@@ -115,10 +146,26 @@ class Scan:
     @cached_property
     def _plan(self) -> _native.Plan:
         snapshot, schema_id = choose(self._state, *self._version)
-        bound = self._state.files.filter(
-            self._filter, schema_id, case_sensitive=self._case_sensitive
-        )
-        return self._state.plan(snapshot, bound, schema_id)
+        return self._state.plan(snapshot, self._bind(self._filter), schema_id)
+
+    def _bind(self, row_filter: str) -> _native.Filter:
+        schema_id = choose(self._state, *self._version)[1]
+        return self._state.files.filter(row_filter, schema_id, case_sensitive=self._case_sensitive)
+
+    def _schema(self) -> pa.Schema:
+        """That of its rows, from metadata alone."""
+        schema_id = choose(self._state, *self._version)[1]
+        nothing = self._state.plan(None, self._bind(self._filter), schema_id)
+        return nothing.read(self._columns, case_sensitive=self._case_sensitive).schema
+
+    def _splits(self, count: int) -> list[ScanSplit]:
+        if not hasattr(count, "__index__") or count < 1:
+            raise InvalidArgumentError(f"a scan is split into 1 or more parts, not {count!r}")
+        schema_id = choose(self._state, *self._version)[1]
+        table = PortableFiles(self._state)
+        query = Query(table, schema_id, self._filter, (*self._columns,), self._case_sensitive)
+        parts = self._plan.split(min(operator.index(count), _MAX_LIMIT))
+        return [ScanSplit(size, rows, query, files) for files, size, rows in parts]
 
     def _read(self) -> _native.Reader:
         return self._plan.read(

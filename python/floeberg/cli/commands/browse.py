@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from floeberg.cli import messages
-from floeberg.cli.locate import namespaces, open_catalog, readable_table
+from floeberg.cli.locate import open_catalog, readable_table
 from floeberg.cli.options import (
     AsOf,
     CatalogName,
@@ -43,6 +43,7 @@ def ls(
     """List the tables of a catalog."""
     import pyarrow as pa
 
+    from floeberg.catalog.sql_names import namespaces
     from floeberg.cli.output import Output
 
     store = open_catalog(warehouse, catalog)

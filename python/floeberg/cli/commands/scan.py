@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from floeberg.cli import messages
 from floeberg.cli.locate import readable_table
 from floeberg.cli.options import (
     AsOf,
@@ -71,9 +70,6 @@ def scan(
         rows = found.count()
         out.done({"count": rows}, str(rows))
     elif is_preview:
-        head = found.to_arrow()
-        out.rows(head.slice(0, _SCREEN_ROWS))
-        more = f"The first {_SCREEN_ROWS} rows. For more, pass --limit, --format or --output."
-        messages.note(more if len(head) > _SCREEN_ROWS else messages.counted(len(head), "row"))
+        out.preview(found.to_arrow_batch_reader(), _SCREEN_ROWS, "--limit, --format or --output")
     else:
         out.rows(found.to_arrow_batch_reader())

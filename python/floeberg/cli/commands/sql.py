@@ -1,0 +1,63 @@
+"""`sql`."""
+
+import re
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from floeberg.cli.locate import open_catalog, readable_table
+from floeberg.cli.options import (
+    CatalogName,
+    OutputFile,
+    OutputFormat,
+    Relocate,
+    Warehouse,
+    pairs,
+)
+from floeberg.errors import QueryError
+
+_SCREEN_ROWS = 200
+
+
+def sql(
+    query: Annotated[
+        str, Argument(metavar="QUERY", help="In DuckDB's dialect; - reads standard input.")
+    ],
+    namespace: Annotated[
+        str | None, Option(metavar="NAME", help="Where names without a namespace are.")
+    ] = None,
+    table: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PATH", help="Give a name to a folder or metadata file."),
+    ] = None,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """Run an SQL query on tables, by their names."""
+    from floeberg.extras import require
+
+    require("duckdb", "duckdb", "floeberg sql")
+    from floeberg.catalog.sql_names import TableFinder
+    from floeberg.cli.output import Output
+    from floeberg.engines.duckdb.query import stream
+
+    out = Output(output_format, output)
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
+    paths = pairs(table, "--table").items()
+    tables = {name: readable_table(path, warehouse, catalog, relocate) for name, path in paths}
+    store = open_catalog(warehouse, catalog) if warehouse or catalog or not tables else None
+    try:
+        with stream(text, None, TableFinder(store, namespace, tables)) as rows:
+            if rows.schema.names == ["explain_key", "explain_value"] and out.is_drawn:
+                out.text("".join(rows.read_all()["explain_value"].to_pylist()))
+            elif out.is_screen:
+                out.preview(rows, _SCREEN_ROWS, "--format or --output")
+            else:
+                out.rows(rows)
+    except QueryError as error:
+        # DuckDB repeats the query below its message, with a caret that one line cannot keep.
+        raise QueryError(re.sub(r"\s*\nLINE \d+:.*", "", str(error), flags=re.DOTALL)) from None

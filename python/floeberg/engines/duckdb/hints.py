@@ -1,0 +1,131 @@
+"""Conditions that DuckDB never pushes down, read from the query so that they prune all the same.
+
+They are `ts::date = '2024-03-05'` and its kin, and comparisons of uuids and decimals. A hint only
+has to hold for every row that the query keeps, since DuckDB still applies the condition.
+"""
+
+import datetime as dt
+import re
+import uuid
+from decimal import Decimal
+
+import pyarrow as pa
+from pyarrow import types
+
+from floeberg.engines.duckdb.references import Node, Reference
+from floeberg.engines.predicate import (
+    MIRRORED,
+    All,
+    Not,
+    Opaque,
+    Predicate,
+    Some,
+    Term,
+    compare_day,
+)
+
+_SIGNS = {
+    "COMPARE_EQUAL": "=",
+    "COMPARE_LESSTHAN": "<",
+    "COMPARE_LESSTHANOREQUALTO": "<=",
+    "COMPARE_GREATERTHAN": ">",
+    "COMPARE_GREATERTHANOREQUALTO": ">=",
+}
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
+
+
+def hint(reference: Reference, schema: pa.Schema) -> Predicate:
+    """The session's time zone must be UTC."""
+    if reference.where is None:
+        return Opaque()
+    return _Hints(reference.alias, schema).condition(reference.where)
+
+
+class _Hints:
+    def __init__(self, alias: str, schema: pa.Schema) -> None:
+        self._alias = alias
+        self._schema = schema
+
+    def condition(self, node: Node) -> Predicate:
+        match node:
+            case {"type": "CONJUNCTION_AND", "children": children}:
+                return All([*map(self.condition, children)])
+            case {"type": "CONJUNCTION_OR", "children": children}:
+                return Some([*map(self.condition, children)])
+            case {"type": "COMPARE_IN", "children": [subject, *values]}:
+                return Some([self._compare(subject, "=", value) for value in values])
+            case {"type": "COMPARE_BETWEEN", "input": subject, "lower": low, "upper": high}:
+                return All([self._compare(subject, ">=", low), self._compare(subject, "<=", high)])
+            case {"type": "OPERATOR_IS_NULL" | "OPERATOR_IS_NOT_NULL", "children": [subject]}:
+                if (field := self._field(subject)) is not None:
+                    term = Term((field.name,), "null")
+                    return term if node["type"] == "OPERATOR_IS_NULL" else Not(term)
+            case {"type": kind, "left": left, "right": right} if kind in _SIGNS:
+                found = self._compare(left, _SIGNS[kind], right)
+                if isinstance(found, Opaque):
+                    return self._compare(right, MIRRORED[_SIGNS[kind]], left)
+                return found
+        return Opaque()
+
+    def _compare(self, subject: Node, sign: str, value: Node) -> Predicate:
+        if (inner := _uncast(subject, "DATE")) is not subject:
+            field, day = self._field(inner), _day(_text(_uncast(value, "DATE")))
+            if field is None or day is None or not types.is_timestamp(field.type):
+                return Opaque()
+            # Nanoseconds are rounded on their way to a date.
+            is_exact = field.type.unit == "us"
+            return compare_day((field.name,), field.type, sign, day) if is_exact else Opaque()
+        if (field := self._field(subject)) is None:
+            return Opaque()
+        if field.type == pa.uuid() and _UUID.fullmatch(text := _text(_uncast(value, "UUID"))):
+            return Term((field.name,), sign, pa.scalar(uuid.UUID(text).bytes, pa.uuid()))
+        if types.is_decimal(field.type) and sign == "=" and (number := _number(value)) is not None:
+            return Term((field.name,), sign, pa.scalar(number))
+        return Opaque()
+
+    def _field(self, node: Node) -> pa.Field | None:
+        match node:
+            case {"type": "COLUMN_REF", "column_names": [*table, name]} if len(table) < 2:
+                if all(_fold(part) == _fold(self._alias) for part in table):
+                    found = [field for field in self._schema if _fold(field.name) == _fold(name)]
+                    return found[0] if len(found) == 1 else None
+        return None
+
+
+def _fold(name: str) -> bytes:
+    """DuckDB ignores the case of ASCII letters only."""
+    return name.encode().lower()
+
+
+def _uncast(node: Node, kind: str) -> Node:
+    if node["type"] != "OPERATOR_CAST":
+        return node
+    target = node["cast_type"]
+    name = target.get("type_info", {}).get("name", target["id"])
+    return node["child"] if name.upper() == kind else node
+
+
+def _text(node: Node) -> str:
+    match node:
+        case {"type": "VALUE_CONSTANT", "value": {"type": {"id": "VARCHAR"}, "value": str(text)}}:
+            return text
+    return ""
+
+
+def _day(text: str) -> int | None:
+    try:
+        date = dt.date.fromisoformat(text) if _DATE.fullmatch(text) else None
+    except ValueError:
+        return None
+    return None if date is None else (date - dt.date(1970, 1, 1)).days
+
+
+def _number(node: Node) -> Decimal | None:
+    match node:
+        case {"type": "VALUE_CONSTANT", "value": {"type": kind, "value": int(digits)}}:
+            if kind["id"] in ("INTEGER", "BIGINT"):
+                return Decimal(digits)
+            if kind["id"] == "DECIMAL":
+                return Decimal(f"{digits}e-{kind['type_info']['scale']}")
+    return None

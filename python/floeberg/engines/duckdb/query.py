@@ -1,0 +1,156 @@
+"""Runs one query in a DuckDB database of its own, in which each table is a view."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+import duckdb
+import pyarrow as pa
+
+from floeberg.engines.duckdb.dataset import NO_PUSHDOWN, PushdownError, SourceDataset
+from floeberg.engines.duckdb.hints import hint
+from floeberg.engines.duckdb.references import Reference, references
+from floeberg.engines.predicate import Some
+from floeberg.engines.source import Source
+from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
+from floeberg.metadata.properties import check_text
+
+Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
+Finder: TypeAlias = Callable[[tuple[str, ...], bool], Source | None]
+"""Gives the same source whenever it is asked for the same table. It is told whether the name is
+certainly a table's, and then raises `NoSuchTableError` rather than return None."""
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "python_enable_replacements": False,
+}
+_READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"}
+_OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
+_FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
+_BATCH_ROWS = 122_880
+
+
+def register(
+    source: Source, name: str, connection: duckdb.DuckDBPyConnection | None
+) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect() if connection is None else connection
+    connection.register(name, SourceDataset(source))
+    return connection
+
+
+def collect(query: str, parameters: Parameters, find: Finder) -> pa.Table:
+    try:
+        with stream(query, parameters, find) as reader:
+            return reader.read_all()
+    except PushdownError:
+        with stream(query, parameters, find, pushdown=False) as reader:
+            return reader.read_all()
+
+
+@contextmanager
+def stream(
+    query: str, parameters: Parameters, find: Finder, *, pushdown: bool = True
+) -> Iterator[pa.RecordBatchReader]:
+    """The result, which must be read inside the block."""
+    if not isinstance(query, str):
+        raise InvalidArgumentError(f"a query is SQL text, not a {type(query).__name__}")
+    check_text(query, "the query")
+    datasets: list[SourceDataset] = []
+    with duckdb.connect(config=_SETTINGS) as connection:
+        with _explained(datasets):
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            if not pushdown:
+                connection.execute(NO_PUSHDOWN)
+            _check_only_reads(connection, query)
+            datasets += _make_views(connection, references(connection, query), find)
+            result = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _explained(datasets, OSError, pa.ArrowException):
+                yield from result
+
+        yield pa.RecordBatchReader.from_batches(result.schema, batches())
+
+
+@contextmanager
+def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Iterator[None]:
+    kinds: tuple[type[Exception], ...] = (duckdb.Error, *others)
+    try:
+        yield
+    except kinds as error:
+        for dataset in datasets:
+            if dataset.failure is not None:
+                raise dataset.failure from None
+        if "pyarrow/error.pxi" in str(error):  # as for `IN` with a date that Python does not have
+            raise PushdownError(str(error).partition("\n")[0]) from None
+        raise QueryError(str(error)) from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None:
+    """Anything else would change the views and seem to have changed the tables."""
+    statements = connection.extract_statements(query)
+    if not statements:
+        raise QueryError("the query is empty")
+    for statement in statements:
+        # PIVOT becomes statements without text, of which one creates a type.
+        is_pivot = statement.type.name == "CREATE" and not statement.query
+        if statement.type.name not in _READING and not is_pivot:
+            raise QueryError(
+                f"SQL here only reads, so {statement.type.name.replace('_', ' ')} is refused; "
+                "tables are changed through their own methods and commands"
+            )
+
+
+def _make_views(
+    connection: duckdb.DuckDBPyConnection, mentions: list[Reference], find: Finder
+) -> Iterator[SourceDataset]:
+    by_name: dict[bytes, list[tuple[Reference, Source]]] = defaultdict(list)
+    for mention in mentions:
+        try:
+            source = find(mention.name, mention.is_certain)
+        except NoSuchTableError:
+            if not _is_duckdbs(mention.name):
+                raise
+            continue
+        if source is not None:
+            by_name[_quoted(_view_name(mention.name)).encode().lower()].append((mention, source))
+    for number, uses in enumerate(by_name.values()):
+        name, source = _view_name(uses[0][0].name), uses[0][1]
+        if other := next((other for _, other in uses if other is not source), None):
+            raise QueryError(f"SQL cannot tell {source.name!r} from {other.name!r} in one query")
+        hints = [hint(mention, source.schema) for mention, _ in uses]
+        dataset = SourceDataset(source, hints[0] if len(hints) == 1 else Some(hints))
+        yield dataset
+        if len(name) == 1:
+            connection.register(name[0], dataset)
+            continue
+        if len(name) == 3:
+            connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {_quoted(name[:1])}")
+        view = name if len(name) == 3 else ("memory", *name)
+        connection.register(f"floeberg source {number}", dataset)
+        connection.execute(
+            f"CREATE SCHEMA IF NOT EXISTS {_quoted(view[:-1])}; "
+            f'CREATE VIEW {_quoted(view)} AS FROM "floeberg source {number}"'
+        )
+
+
+def _view_name(name: tuple[str, ...]) -> tuple[str, ...]:
+    """DuckDB finds a temporary view by its bare name, and in the schemas `temp` and `main`."""
+    return name[1:] if len(name) == 2 and name[0].lower() in ("temp", "main") else name
+
+
+def _is_duckdbs(name: tuple[str, ...]) -> bool:
+    """Whether DuckDB may know the name: as one of its own views, or as a file."""
+    if len(name) > 1:
+        return name[0].lower() in _OWN_SCHEMAS
+    is_file = "/" in name[0] or name[0].lower().endswith(_FILE_ENDINGS)
+    return is_file or name[0].lower().startswith(("duckdb_", "sqlite_", "pg_"))
+
+
+def _quoted(name: tuple[str, ...]) -> str:
+    return ".".join('"' + part.replace('"', '""') + '"' for part in name)

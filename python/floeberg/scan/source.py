@@ -1,0 +1,41 @@
+"""A scan as the source of an engine, which narrows it further."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from floeberg.errors import FilterError, UnsupportedError
+from floeberg.filters import Expression
+
+if TYPE_CHECKING:
+    from floeberg.scan.scan import Scan
+
+
+class ScanSource:
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        self.name = scan._state.name
+        self.schema = scan._schema()
+
+    def accepts(self, row_filter: Expression) -> bool:
+        if self._scan._limit is not None:  # the engine's filter comes after the limit
+            return False
+        try:
+            self._scan._bind(str(row_filter))
+        except (FilterError, UnsupportedError):
+            return False
+        return True
+
+    def read(
+        self, row_filter: Expression | None, columns: Sequence[str], limit: int | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        scan = self._scan if row_filter is None else self._scan.filter(row_filter)
+        limit = min((n for n in (limit, scan._limit) if n is not None), default=None)
+        # A struct of which the scan selects only some fields cannot be asked for by its name.
+        is_whole = {*scan._columns} <= {"*", *self.schema.names}
+        names = columns if is_whole else scan._columns
+        reader = scan._plan.read(names, limit=limit, case_sensitive=scan._case_sensitive)
+        return reader if is_whole else (batch.select(columns) for batch in reader)

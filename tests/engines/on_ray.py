@@ -1,0 +1,118 @@
+"""Tests that need a Ray cluster. test_ray.py runs them, in a network namespace of their own."""
+
+import os
+import pickle
+import signal
+import tempfile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import floeberg as fb
+from tests.engines.test_pieces import SMALL_GROUPS, noise
+from tests.servers.isolated import is_isolated
+from tests.support.oracles import assert_same_rows, duckdb_rows
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    """A head node that does no work, and two worker nodes of one core each."""
+    assert is_isolated(), "run these tests through test_ray.py"
+    import ray.data
+    from ray.cluster_utils import Cluster
+
+    # The path of a socket must be short.
+    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as folder:
+        node = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
+        cluster = Cluster()
+        try:
+            cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=folder, **node)
+            for _ in range(2):
+                cluster.add_node(num_cpus=1, **node)
+            ray.init(cluster.address, _node_ip_address="127.0.0.1")
+            ray.data.DataContext.get_current().enable_progress_bars = False
+            yield ray
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+def dying_once(work, marker):
+    """`work`, but the first worker to finish it is killed before it can say so."""
+
+    def run(*arguments):
+        result = work(*arguments)
+        try:
+            os.close(os.open(marker, os.O_CREAT | os.O_EXCL))
+        except FileExistsError:
+            return result
+        return os.kill(os.getpid(), signal.SIGKILL)
+
+    return run
+
+
+def rows_of(dataset):
+    return pa.concat_tables(dataset.iter_batches(batch_size=None, batch_format="pyarrow"))
+
+
+def test_reading_splits_a_large_file_and_survives_a_killed_worker(ray, catalog, tmp_path):
+    table = catalog.write("db.t", noise(range(100_000)), properties=SMALL_GROUPS)
+    table.delete("text LIKE 'a%'")
+
+    def with_node(batch):
+        node = ray.get_runtime_context().get_node_id()
+        return batch.append_column("node", pa.repeat(node, len(batch)))
+
+    dataset = table.scan("id >= 10").to_ray(tasks=8)
+    work = dying_once(with_node, tmp_path / "killed")
+    rows = rows_of(dataset.map_batches(work, batch_format="pyarrow", batch_size=None))
+    assert (tmp_path / "killed").exists()
+    assert pc.count_distinct(rows["node"]).as_py() == 2
+    assert_same_rows(rows.drop_columns("node"), duckdb_rows(table, "id >= 10"))
+
+
+def test_limits_empty_scans_and_every_kind_of_column(ray, sales):
+    dataset = sales.scan().to_ray()
+    assert (dataset.count(), dataset.columns()) == (20, sales.schema().column_names)
+    assert_same_rows(rows_of(pickle.loads(ray.cloudpickle.dumps(dataset))), sales.scan().to_arrow())
+    assert len(rows_of(sales.scan("id > 2", limit=6).to_ray())) == 6
+    nothing = sales.scan("id < 0", ["city"]).to_ray()
+    assert (nothing.columns(), nothing.take_all()) == (["city"], [])
+
+
+def test_a_retried_write_doubles_nothing(ray, catalog, warehouse, tmp_path, monkeypatch):
+    from floeberg.engines import ray as engine
+
+    write, killed = engine.write, tmp_path / "killed"
+    monkeypatch.setattr(
+        engine, "write", lambda data, work, size: write(data, dying_once(work, killed), size)
+    )
+    properties = {"write.target-file-size-bytes": 50_000}
+    table = catalog.write("db.t", {"id": [-1]}, partition_by="bucket(2, id)", properties=properties)
+    table.append(ray.data.range(40_000, override_num_blocks=4))
+    assert killed.exists()
+    assert len(table.snapshots()) == 2
+    assert_same_rows(duckdb_rows(table), {"id": range(-1, 40_000)})
+    # The files of the attempt that was killed are there, and no snapshot has them.
+    assert len([*warehouse.rglob("*.parquet")]) == len(table.scan().plan_files()) + 2
+
+
+def test_every_write_takes_a_dataset(ray, catalog, sales):
+    import pandas as pd
+
+    copy = catalog.write("shop.copy", sales.scan().to_ray(), partition_by="city")
+    assert_same_rows(duckdb_rows(copy), sales.scan().to_arrow())
+    frame = ray.data.from_pandas(pd.DataFrame({"id": [1, 50], "note": ["a", "b"]}))
+    copy.upsert(frame, join_cols="id", evolve=True)
+    assert (copy.scan().count(), copy.scan("note IS NOT NULL").count()) == (21, 2)
+    copy.overwrite(frame)
+    copy.append(ray.data.from_items([]))
+    assert copy.scan().count() == 2
+
+
+def test_a_bad_value_in_a_worker_commits_nothing(ray, sales):
+    blocks = [pa.table({"id": [1.0]}), pa.table({"id": [2.5]})]
+    with pytest.raises(fb.SchemaError, match=r"2\.5"):
+        sales.append(ray.data.from_arrow(blocks))
+    assert len(sales.refresh().snapshots()) == 1
