@@ -219,9 +219,9 @@ class TableFiles:
     ) -> Filter: ...
     def partitions_filter(self, files: Files) -> Filter:
         """Selects the rows, in files of any spec, that lie in the partitions of `files`."""
-    def source(self, rows: pa.Table, keys: Sequence[str]) -> Source:
+    def source(self, rows: pa.Table, keys: Sequence[int]) -> Source:
         """`rows` holds some top-level columns of the current schema, by exact name and type.
-        Duplicate keys raise `InvalidArgumentError`. A null key matches a null key."""
+        `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null."""
     def plan(
         self,
         snapshot: bytes | None,

@@ -38,6 +38,10 @@ def head(table):
     return table.current_snapshot().snapshot_id
 
 
+def data_files(table, row_filter=None):
+    return {task.file.file_path for task in table.scan(row_filter).plan_files()}
+
+
 def files_under(folder):
     found = Path(folder).rglob("*")
     return {str(path) for path in found if path.is_file() and "catalog.db" not in path.name}

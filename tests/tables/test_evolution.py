@@ -5,10 +5,20 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg import types
 
 import floeberg as fb
 from tests.support.oracles import assert_same_rows
-from tests.tables.helpers import assert_tidy, digests, files_under, head, ids_of, pairs
+from tests.tables.helpers import (
+    assert_tidy,
+    digests,
+    files_under,
+    head,
+    ids_of,
+    pairs,
+    settings_of,
+    values_of,
+)
 
 NESTED = {
     "id": "long not null",
@@ -326,3 +336,29 @@ def test_the_format_version_only_rises(catalog):
     with pytest.raises(fb.InvalidArgumentError, match="downgraded"):
         stale.upgrade_table_version(2)
     assert_tidy(stale)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_column_cannot_take_the_name_of_an_old_partition_field(create, version):
+    table = create({"ts": "timestamp"}, partition_by="day(ts)", properties=settings_of(version))
+    table.update_spec().remove_field("ts_day").commit()
+    with pytest.raises(fb.SchemaError, match="'ts_day'"):
+        table.update_schema().add_column("ts_day", "date").commit()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_dropped_partition_column_can_come_back(catalog, version):
+    table = catalog.write("db.t", pairs(1), partition_by="v", properties=settings_of(version))
+    table.update_spec().remove_field("v").commit()
+    table.update_schema().delete_column("v").add_column("v", "string").commit()
+    table.update_spec().add_identity("v").commit()
+    table.append(pairs(2, v="new"))
+    assert values_of(table) == {1: None, 2: "new"}
+
+
+def test_pyicebergs_types_are_understood(table):
+    with table.update_schema() as schema:
+        schema.add_column("price", types.DecimalType(9, 2))
+        schema.add_column("tags", types.ListType(99, types.StringType(), element_required=False))
+    added = [str(field) for field in table.schema().fields[2:]]
+    assert added == ["price: decimal(9, 2)", "tags: list<string>"]

@@ -216,6 +216,36 @@ def test_a_first_write_whose_reply_is_lost_succeeds(catalog, monkeypatch):
     assert ids_of(catalog.write("db.t", pairs(1))) == [1]
 
 
+@pytest.mark.parametrize("rows", [None, pairs(1)], ids=["create_table", "write"])
+def test_a_creation_that_is_refused_because_of_itself_succeeds(catalog, monkeypatch, rows):
+    def send_twice(send):
+        send()
+        raise fb.TableAlreadyExistsError("409")
+
+    catalog.create_namespace("db")
+    intercept(monkeypatch, catalog, send_twice)
+    made = catalog.write("db.t", rows) if rows else catalog.create_table("db.t", pairs().schema)
+    assert ids_of(made) == ([1] if rows else [])
+    assert_tidy(made)
+
+
+def test_a_refusal_that_cannot_be_checked_deletes_nothing(catalog, table, monkeypatch):
+    def unreachable(*_):
+        raise fb.CatalogError("unreachable")
+
+    def send_twice_and_go_down(send):
+        send()
+        monkeypatch.setattr(catalog, "_read_pointer", unreachable)
+        raise fb.CommitConflictError("409")
+
+    table.set_properties(QUICK)
+    intercept(monkeypatch, catalog, send_twice_and_go_down)
+    with pytest.raises(fb.CommitStateUnknownError):
+        table.append(pairs(4))
+    monkeypatch.undo()
+    assert ids_of(table.refresh()) == [1, 2, 3, 4]
+
+
 def always_second(monkeypatch, catalog, warehouse, times):
     """Another writer commits just before each of the next commits."""
     rival, keys = fb.load_catalog(warehouse=warehouse), iter(range(100, 100 + times))

@@ -1,12 +1,13 @@
 """Random sequences of every operation, against lists of dicts."""
 
+import contextlib
 import copy
 import itertools
 import os
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -84,33 +85,39 @@ class Machine(RuleBasedStateMachine):
         return text, lambda row: TESTS[test](self.cell(row, key), number)
 
     def apply(self, target, old, write, **how):
-        """Make a write on `target`, and return what the rows `old` become."""
+        """Make a write on `target`, if there is one, and return what the rows `old` become."""
         kind, tuples, choice, pick = write
         rows, (text, passes) = self.given(tuples), self.condition(choice)
         column = choose([key for key in self.names if key != KEY], pick)
+
+        def call(method, *arguments, returns=None):
+            if target is not None:
+                result = getattr(target, method)(*arguments, **how)
+                assert returns is None or result == returns
+
         if kind == "delete":
-            assert target.delete(text, **how) == sum(map(passes, old))
+            call("delete", text, returns=sum(map(passes, old)))
             return [row for row in old if not passes(row)]
         if kind == "update":
             value = pc.field(self.names[KEY]) - 1 if pick % 2 else None
-            assert target.update({self.names[column]: value}, text, **how) == sum(map(passes, old))
+            call("update", {self.names[column]: value}, text, returns=sum(map(passes, old)))
             return [r | {column: r[KEY] - 1 if pick % 2 else None} if passes(r) else r for r in old]
         if kind == "overwrite":
             rows = [*filter(passes, rows)]
-            target.overwrite(self.arrow(rows), text, **how)
+            call("overwrite", self.arrow(rows), text)
             return [row for row in old if not passes(row)] + rows
         if kind == "dynamic" and self.terms:
-            target.dynamic_partition_overwrite(self.arrow(rows), **how)
+            call("dynamic_partition_overwrite", self.arrow(rows))
             replaced = {self.partition(row) for row in rows}
             return [row for row in old if self.partition(row) not in replaced] + rows
         if kind == "upsert":
             new = {row[KEY]: {KEY: row[KEY], column: row[column]} for row in rows}
             names = {key: self.names[key] for key in (column, KEY)}
-            target.upsert(self.arrow(new.values(), names), self.names[KEY], **how)
+            call("upsert", self.arrow(new.values(), names), self.names[KEY])
             known = {row[KEY] for row in old}
             inserted = [row for key, row in new.items() if key not in known]
             return [row | new.get(row[KEY], {}) for row in old] + inserted
-        target.append(self.arrow(rows), **how)
+        call("append", self.arrow(rows))
         return old + rows
 
     def partition(self, row):
@@ -153,6 +160,20 @@ class Machine(RuleBasedStateMachine):
             self.record("main", rows)
         else:
             tx.abort()
+
+    @rule(ours=st.lists(WRITE, min_size=1, max_size=2), theirs=WRITE)
+    def transaction_beside_another_writer(self, ours, theirs):
+        """It conflicts, or else ends as if it had begun after the other's commit."""
+        rows, tx = self.branches["main"], self.table.transaction()
+        for write in ours:
+            rows = self.apply(tx, rows, write)
+        rows = self.apply(self.catalog.load_table(self.table.name()), self.branches["main"], theirs)
+        with contextlib.suppress(fb.CommitConflictError):
+            tx.commit_transaction()
+            for write in ours:
+                rows = self.apply(None, rows, write)
+        self.table.refresh()
+        self.record("main", rows)
 
     @rule(tuples=ROWS, key=st.sampled_from("ab"))
     def append_once(self, tuples, key):
@@ -238,6 +259,15 @@ class Machine(RuleBasedStateMachine):
             at = {} if branch == "main" else {"ref": branch}
             assert_same_rows(self.table.scan(**at).to_arrow(), self.arrow(rows))
 
+    @invariant()
+    def no_two_rows_share_a_row_id(self):
+        snapshot = self.table.current_snapshot()
+        if snapshot and snapshot.first_row_id is not None:
+            reader = self.table._state.plan(snapshot).read([self.names[KEY]], lineage=True)
+            ids = [row_id for batch in reader for row_id in batch["_row_id"].to_pylist()]
+            assert len({*ids}) == len(ids)
+            assert all(row_id < self.table.metadata.next_row_id for row_id in ids)
+
     def teardown(self):
         for snapshot_id, (rows, _) in self.snapshots.items():
             schema = self.table.schemas()[self.table.snapshot_by_id(snapshot_id).schema_id]
@@ -255,12 +285,14 @@ def choose(options, pick):
 
 @every_kind
 def test_any_sequence_of_operations_matches_the_model(catalog, version, mode):
-    """FLOEBERG_MODEL_RUNS asks for a longer search."""
+    """FLOEBERG_MODEL_RUNS asks for a longer search, which also shrinks what it finds."""
     catalog.create_namespace("db")
     numbers = itertools.count()
     properties = settings_of(version, mode) | {"commit.manifest.min-count-to-merge": 4}
     runs = int(os.environ.get("FLOEBERG_MODEL_RUNS", "8"))
+    # Shrinking a failure takes minutes, and would look like a hang.
+    phases = [*Phase] if "FLOEBERG_MODEL_RUNS" in os.environ else [Phase.generate]
     run_state_machine_as_test(
         lambda: Machine(catalog, f"db.t{next(numbers)}", properties),
-        settings=settings(max_examples=runs, stateful_step_count=25),
+        settings=settings(max_examples=runs, stateful_step_count=25, phases=phases),
     )

@@ -124,18 +124,19 @@ def test_a_hundred_kills_lose_no_acknowledged_commit(catalog, warehouse):
         started.value, acknowledged.value = 0, last
         child = FORK.Process(target=write_for_ever, args=(last + 1,))
         child.start()
-        while not started.value and child.is_alive():
+        deadline = time.monotonic() + 30
+        while not started.value and child.is_alive() and time.monotonic() < deadline:
             time.sleep(0.001)
         time.sleep(chance.uniform(0, pace))
         child.kill()
         child.join()
-        assert child.exitcode == -9
+        assert (child.exitcode, started.value) == (-9, 1)
 
         found = values_of(catalog.load_table("db.t"))
         assert found[0] - acknowledged.value in (0, 1)
         assert sorted(found) == [*range(found[0] + 1)]
         # About half of the writers die in their first commit, on a machine of any speed.
-        pace *= 0.85 if found[0] > last else 1.15
+        pace = min(1, pace * (0.85 if found[0] > last else 1.15))
         last = found[0]
 
     assert last > 20

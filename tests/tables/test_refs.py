@@ -4,6 +4,8 @@ import time
 import pytest
 
 import floeberg as fb
+from floeberg.commit import MetadataChange
+from floeberg.metadata.updates import RemoveSnapshots
 from tests.tables.helpers import assert_tidy, head, ids_of, pairs, values_of
 
 
@@ -164,3 +166,31 @@ def test_a_partition_overwrite_is_picked_if_its_partitions_are_as_they_were(
     else:
         pick.commit()
         assert ids_of(table) == expected
+
+
+def forget(table, *snapshot_ids):
+    table._change(lambda d: d.add(MetadataChange(lambda _: [RemoveSnapshots(snapshot_ids)])))
+
+
+def test_a_pick_is_not_repeated_once_the_first_has_expired(branched):
+    branched.append(pairs(4), branch="audit")
+    branched.append(pairs(5))
+    branched.manage_snapshots().cherrypick(tip(branched)).commit()
+    first_pick = head(branched)
+    branched.append(pairs(6))
+    forget(branched, first_pick)
+    with pytest.raises(fb.InvalidArgumentError, match="already holds the files"):
+        branched.manage_snapshots().cherrypick(tip(branched)).commit()
+    branched.append(pairs(7), branch="audit")
+    branched.manage_snapshots().cherrypick(tip(branched)).commit()
+    assert ids_of(branched) == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_snapshot_that_expires_meanwhile_is_not_picked(branched, catalog):
+    branched.append(pairs(4), branch="audit")
+    branched.append(pairs(5))
+    tx = branched.transaction()
+    tx.manage_snapshots().cherrypick(tip(branched)).commit()
+    forget(catalog.load_table("db.t"), tip(branched))
+    with pytest.raises(fb.CommitConflictError, match="may have expired"):
+        tx.commit_transaction()

@@ -3,9 +3,11 @@ import math
 import os
 import uuid
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
@@ -13,6 +15,7 @@ from tests.support.oracles import assert_same_rows
 from tests.tables.helpers import (
     MODES,
     assert_tidy,
+    data_files,
     digests,
     every_kind,
     files_under,
@@ -26,10 +29,6 @@ from tests.tables.helpers import (
 
 both_modes = pytest.mark.parametrize("mode", MODES)
 NAN = math.nan
-
-
-def data_files(table, row_filter=None):
-    return {task.file.file_path for task in table.scan(row_filter).plan_files()}
 
 
 @both_modes
@@ -233,94 +232,6 @@ def test_dynamic_overwrite_needs_partitions(table):
         table.dynamic_partition_overwrite(pairs(1))
 
 
-@every_kind
-def test_upsert_matches_columns_by_name(create, version, mode):
-    columns = {"id": "long", "a": "string", "b": "int"}
-    table = create(columns, identifier_fields="id", properties=settings_of(version, mode))
-    table.append({"id": [1, 2, 3], "a": [None, "x", "same"], "b": [1, 2, 3]})
-    table.update_schema().add_column("c", "int").commit()
-    result = table.upsert({"a": ["was null", None, "same", "new"], "ID": [1, 2, 3, 4]})
-    assert (result.rows_updated, result.rows_inserted) == (2, 1)
-    table.upsert({"c": [7], "id": [3]})
-    expected = {
-        "id": [1, 2, 3, 4],
-        "a": ["was null", None, "same", "new"],
-        "b": [1, 2, 3, None],
-        "c": [None, None, 7, None],
-    }
-    assert_same_rows(table.scan().to_arrow(), expected)
-    assert_tidy(table)
-
-
-def test_upsert_can_only_update_or_only_insert(table):
-    table.upsert(pairs(3, 4, v="a"), "id", when_not_matched_insert_all=False)
-    table.upsert(pairs(2, 5, v="b"), "id", when_matched_update_all=False)
-    assert values_of(table) == {1: "old", 2: "old", 3: "a", 5: "b"}
-    assert table.current_snapshot().operation == "append"
-
-
-def test_upsert_can_evolve(table):
-    table.upsert({"id": [1, 4], "note": ["a", "b"]}, "id", evolve=True)
-    assert ids_of(table, "note IS NOT NULL") == [1, 4]
-    assert values_of(table)[1] == "old"
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        pa.array(["a", "b"]).dictionary_encode(),
-        pa.array(["a", None], pa.string_view()),
-        pa.array([1, 2**32 - 1], pa.uint32()),
-        pa.array([0, 86_400_000], pa.date64()),
-        pa.array([NAN, 1.0]),
-        pa.array([uuid.UUID(int=1).bytes, b"\xff" * 16], pa.uuid()),
-    ],
-    ids=lambda keys: str(keys.type),
-)
-def test_any_column_can_be_a_key(catalog, keys):
-    table = catalog.write("db.t", pa.table({"k": keys, "id": [1, 2]}), partition_by="k")
-    assert table.upsert(pa.table({"k": keys, "id": [3, 4]}), "k").rows_updated == 2
-    assert ids_of(table) == [3, 4]
-
-
-@pytest.mark.parametrize(
-    ("rows", "keys", "reason"),
-    [
-        ({"id": [7, 7], "n": [1, 2]}, "id", "7"),
-        ({"id": [1], "n": [1]}, None, "join_cols"),
-        ({"n": [1]}, "id", "lacks the key column 'id'"),
-        ({"id": [1], "m": [1]}, "id", "'m'"),
-        ({"id": [1, 9], "v": ["a", "b"]}, "id", "'n'"),
-    ],
-)
-def test_a_refused_upsert_changes_nothing(create, rows, keys, reason):
-    table = create({"id": "long", "n": "int not null", "v": "string"})
-    table.append({"id": [1, 2], "n": [0, 0]})
-    with pytest.raises(fb.FloebergError, match=reason):
-        table.upsert(rows, keys)
-    assert len(table.refresh().snapshots()) == 1
-    assert_tidy(table)
-
-
-def test_upsert_opens_only_files_that_can_hold_a_key(table):
-    table.append(pairs(11, 12))
-    table.append(pairs(21, 22))
-    os.remove(*data_files(table, "id = 11"))
-    assert table.upsert(pairs(1, 22, 30, v="new"), "id").rows_updated == 2
-
-
-def test_upsert_of_many_two_column_keys(catalog):
-    def rows(start, stop, value):
-        numbers = pa.array(range(start, stop))
-        low = pc.bit_wise_and(numbers, 1023).cast(pa.string())
-        return {"a": pc.shift_right(numbers, 10), "b": low, "n": pa.repeat(value, len(numbers))}
-
-    table = catalog.write("db.t", rows(0, 200_000, 0))
-    result = table.upsert(rows(150_000, 250_000, 1), ["a", "b"])
-    assert (result.rows_updated, result.rows_inserted) == (50_000, 50_000)
-    assert (table.scan("n = 0").count(), table.scan("n = 1").count()) == (150_000, 100_000)
-
-
 @both_modes
 def test_rows_keep_their_lineage_through_rewrites(catalog, mode):
     table = catalog.write("db.t", pairs(1, 2, 3, 4, 5), properties=settings_of(3, mode))
@@ -342,3 +253,22 @@ def test_manifests_merge_as_they_pile_up(table):
     assert ids_of(table) == [*range(1, 20)]
     assert len(files_under(f"{table.location()}/data")) == 17
     assert_tidy(table)
+
+
+def test_a_file_that_is_listed_twice_gets_one_deletion_vector(catalog, tmp_path):
+    pq.write_table(pairs(1, 2), tmp_path / "a.parquet")
+    table = catalog.add_files("db.t", tmp_path / "a.parquet", properties=settings_of(3, MODES[1]))
+    table.add_files(tmp_path / "a.parquet", check_duplicate_files=False)
+    assert table.delete("id = 1") == 2
+    assert ids_of(table) == [2, 2]
+
+
+def test_an_old_spec_that_cannot_be_written_does_not_stop_appends(catalog, tmp_path):
+    table = catalog.write("db.t", pairs(1), partition_by="bucket(2, id)")
+    table.append(pairs(2))
+    table.update_spec().remove_field("bucket(2, id)").commit()
+    text = Path(table.metadata_location).read_text().replace("bucket[2]", "zorder")
+    (tmp_path / "v1.metadata.json").write_text(text)
+    foreign = catalog.register_table("db.foreign", tmp_path / "v1.metadata.json")
+    foreign.set_properties({"commit.manifest.min-count-to-merge": 2}).append(pairs(3))
+    assert ids_of(foreign) == [1, 2, 3]

@@ -129,6 +129,19 @@ def test_spark_applies_our_defaults(spark, catalog):
     assert_same_rows(spark.rows(table, columns=[*defaults]), expected)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_spark_reads_on_after_a_partition_column_is_dropped_and_added_again(spark, version):
+    name = spark.new_name()
+    table = spark.catalog.write(
+        name, pairs(1, 2), partition_by="v", properties=settings_of(version)
+    )
+    table.update_spec().remove_field("v").commit()
+    table.update_schema().delete_column("v").add_column("v", "string").commit()
+    table.delete("id = 1")
+    table.append(pairs(3, v="new"))
+    assert_same_rows(spark.query(f"SELECT * FROM {name}"), {"id": [2, 3], "v": [None, "new"]})
+
+
 def test_spark_follows_our_branches_and_tags(spark):
     name = spark.new_name()
     table = spark.catalog.write(name, pairs(1))

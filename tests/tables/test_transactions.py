@@ -296,3 +296,16 @@ def test_a_half_read_stream_is_not_upserted_on_a_second_try(table, rival):
     with pytest.raises(fb.StorageError, match="part 2"):
         table.upsert(pa.RecordBatchReader.from_batches(pairs().schema, batches()), "id")
     assert ids_of(table.refresh()) == [1, 2, 3, 4]
+
+
+def test_one_key_cannot_serve_two_writes_of_a_transaction(table):
+    with pytest.raises(fb.InvalidArgumentError, match="key of its own"), table.transaction() as tx:  # noqa: PT012
+        tx.delete("id = 1", idempotency_key="job-7")
+        tx.append(pairs(1, v="new"), idempotency_key="job-7")
+    assert values_of(table.refresh()) == dict.fromkeys([1, 2, 3], "old")
+
+
+def test_a_table_never_goes_back_to_before_its_own_commit(table):
+    with table.transaction():
+        table.append(pairs(4))
+    assert ids_of(table) == [1, 2, 3, 4]

@@ -128,10 +128,11 @@ def check_spec(spec: PartitionSpec, schema: Schema) -> None:
         if not field.name or field.name in names:
             raise SchemaError(f"a partition field needs a name of its own, not {field.name!r}")
         names.add(field.name)
-        is_itself = field.transform in ("identity", "void") and field.source_id == columns.get(
-            field.name
+        is_itself = field.source_id == columns.get(field.name)
+        is_free = field.transform in ("identity", "void") and (
+            is_itself or field.source_id not in schema.paths
         )
-        if field.name in columns and not is_itself:
+        if field.name in columns and not is_free:
             raise SchemaError(
                 f"{field.name!r} cannot name both a column and the partition field "
                 f"{describe(field, schema)}; rename one of them"

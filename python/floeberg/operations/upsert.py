@@ -13,13 +13,12 @@ from floeberg.errors import (
     NoSuchFileError,
     SchemaError,
     StorageError,
-    UnsupportedError,
 )
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import terms_of
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
 from floeberg.operations.writing import Input
-from floeberg.schema import Schema
+from floeberg.schema import Schema, StructType
 from floeberg.schema.types import dotted
 
 _LINEAGE = ("_row_id", "_last_updated_sequence_number")
@@ -94,17 +93,17 @@ class Upsert:
         self._rows = Input(given, {}, rows.evolve)
         return given
 
-    def _keys(self, schema: Schema, given: pa.Table) -> list[str]:
+    def _keys(self, schema: Schema, given: pa.Table) -> list[int]:
         wanted: Sequence[str | int] = self._join_cols or schema.identifier_field_ids
         if not wanted:
             raise InvalidArgumentError("upsert needs join_cols: the table has no identifier fields")
         paths = [schema.find_path(key, self._case_sensitive) for key in wanted]
         for path in paths:
-            if len(path) > 1:
-                raise UnsupportedError(f"the key {dotted(path)!r} must be a top-level column")
+            if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+                raise SchemaError(f"the key {dotted(path)!r} is inside a list or a map")
             if path[0].name not in given.column_names:
                 raise SchemaError(f"the data lacks the key column {path[0].name!r}")
-        return [*dict.fromkeys(path[0].name for path in paths)]
+        return [*dict.fromkeys(path[-1].field_id for path in paths)]
 
     def _completed(self, draft: Draft, new: pa.Table, lineage: bool) -> Iterator[pa.RecordBatch]:
         """New rows with every column: those not given take their default, or null."""

@@ -47,7 +47,7 @@ impl TableFiles {
         &self,
         py: Python<'_>,
         rows: PyArrowType<arrow_pyarrow::Table>,
-        keys: Vec<String>,
+        keys: Vec<i32>,
     ) -> PyResult<Source> {
         let (batches, schema) = rows.0.into_inner();
         call(py, || {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ord::ord::make_comparator;
 use arrow_row::Rows as Keys;
@@ -17,6 +19,9 @@ use crate::table::Table;
 use crate::types::{Column, Datum, Field, arrow, text};
 use crate::{Error, Result, runtime};
 
+/// For more files than this, sorting the keys costs less than going through them for each file.
+const FEW_FILES: usize = 16;
+
 pub struct Source {
     /// The source's columns, each with the table's field.
     columns: Vec<(Field, ArrayRef)>,
@@ -29,7 +34,7 @@ pub struct Source {
 
 impl Source {
     /// `rows` has some of the table's top-level columns, in their exact Arrow form.
-    pub fn new(table: &Table, rows: &RecordBatch, key_names: &[String]) -> Result<Self> {
+    pub fn new(table: &Table, rows: &RecordBatch, key_ids: &[i32]) -> Result<Self> {
         let mut columns = Vec::new();
         for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             let fits = |f: &&Field| {
@@ -41,11 +46,10 @@ impl Source {
             columns.push((field.clone(), values.clone()));
         }
         let mut key_columns = Vec::new();
-        for name in key_names {
-            let whole = table.schema.find(&[name], true);
-            let column =
-                whole.or_else(|_| table.schema.find(&name.split('.').collect::<Vec<_>>(), true));
-            let column = column.map_err(Error::Schema)?;
+        for id in key_ids {
+            let column = table.schema.column(*id);
+            let column = column.ok_or_else(|| Error::Schema(format!("no key has the id {id}")))?;
+            let name = column.name();
             let root = columns.iter().find(|(field, _)| field.id == column.root.id);
             let (_, root) = root
                 .ok_or_else(|| Error::Schema(format!("the rows lack the key column {name:?}")))?;
@@ -57,8 +61,8 @@ impl Source {
             ));
         }
         let encoder = KeyEncoder::new(key_columns.iter().map(|(column, _)| &column.ty))?;
-        let keys = encoder
-            .encode(&key_columns.iter().map(|(_, values)| values.clone()).collect::<Vec<_>>())?;
+        let values: Vec<_> = key_columns.iter().map(|(_, values)| one_zero(values)).collect();
+        let keys = encoder.encode(&values)?;
         let (hasher, rows_by_key) =
             (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
         let mut source = Self { columns, key_columns, encoder, keys, hasher, rows_by_key };
@@ -109,24 +113,32 @@ impl Source {
         Ok(Tree::join(true, terms))
     }
 
-    /// Whether one key fits the file's statistics in all its columns at once. The filter only
-    /// asks that of each column alone.
-    fn may_be_in(&self, task: &Task) -> bool {
-        let columns: Vec<_> =
-            self.ordered_keys().map(|(column, values)| (task.facts(column), values)).collect();
-        let fits = |facts: &Facts, value: Option<Datum>| match value {
-            None => facts.nulls,
-            Some(value) if value.is_nan() => facts.nans,
-            Some(value) => {
-                facts.ordinary
-                    && facts.lower.is_none_or(|low| low <= value)
-                    && facts.upper.is_none_or(|high| value <= high)
-            }
+    /// The tasks whose statistics fit one key in all its columns at once. The filter only asks
+    /// that of each column alone.
+    fn candidates(&self, tasks: Vec<Task>) -> Result<Vec<Task>> {
+        let keys: Vec<_> = self.ordered_keys().collect();
+        if keys.len() < 2 {
+            return Ok(tasks);
+        }
+        let sorted = match tasks.len() > FEW_FILES {
+            true => runtime::map(keys.clone(), |(_, values)| Ok(SortedRows::new(values)))?,
+            false => Vec::new(),
         };
-        columns.len() < 2
-            || (0..self.keys.num_rows()).any(|row| {
-                columns.iter().all(|(facts, values)| fits(facts, arrow::datum(values, row)))
-            })
+        let kept = runtime::map(tasks, |task| {
+            let facts: Vec<_> = keys.iter().map(|(column, _)| task.facts(column)).collect();
+            let fits_all = |row: usize| {
+                let mut columns = facts.iter().zip(&keys);
+                columns.all(|(facts, (_, values))| fits(facts, arrow::datum(values, row)))
+            };
+            let ranges = sorted.iter().zip(&facts).map(|(rows, facts)| rows.within(facts));
+            let found =
+                match ranges.min_by_key(|[special, ordinary]| special.len() + ordinary.len()) {
+                    Some(rows) => rows.into_iter().flatten().any(|row| fits_all(*row as usize)),
+                    None => (0..self.keys.num_rows()).any(fits_all),
+                };
+            Ok(found.then(|| task.clone()))
+        })?;
+        Ok(kept.into_iter().flatten().collect())
     }
 
     /// The positions of a file's live rows that have a source key, and the source row of each.
@@ -139,7 +151,7 @@ impl Source {
                 .key_columns
                 .iter()
                 .zip(&columns[1..])
-                .map(|((column, _), root)| column.in_root(root));
+                .map(|((column, _), root)| column.in_root(root).map(|key| one_zero(&key)));
             let keys = self.encoder.encode(&values.collect::<Result<Vec<_>>>()?)?;
             for (key, position) in keys.iter().map(|key| key.data()).zip(positions_in(&columns[0]))
             {
@@ -201,13 +213,65 @@ impl Source {
     }
 }
 
+/// Keys are equal as in filters, where -0.0 is 0.0.
+fn one_zero(values: &ArrayRef) -> ArrayRef {
+    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
+        return Arc::new(floats.unary::<_, Float32Type>(|x| x + 0.0));
+    }
+    match values.as_primitive_opt::<Float64Type>() {
+        Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|x| x + 0.0)),
+        None => values.clone(),
+    }
+}
+
+fn fits(facts: &Facts, value: Option<Datum>) -> bool {
+    match value {
+        None => facts.nulls,
+        Some(value) if value.is_nan() => facts.nans,
+        Some(value) => {
+            facts.ordinary
+                && facts.lower.is_none_or(|low| low <= value)
+                && facts.upper.is_none_or(|high| value <= high)
+        }
+    }
+}
+
+/// The source's rows in the order of one key column.
+struct SortedRows<'a> {
+    values: &'a ArrayRef,
+    /// Those with null or NaN.
+    special: Vec<u32>,
+    ordinary: Vec<u32>,
+}
+
+impl<'a> SortedRows<'a> {
+    fn new(values: &'a ArrayRef) -> Self {
+        let (mut special, mut ordinary) = (Vec::new(), Vec::new());
+        for row in 0..values.len() as u32 {
+            match arrow::datum(values, row as usize).filter(|value| !value.is_nan()) {
+                Some(value) => ordinary.push((value, row)),
+                None => special.push(row),
+            }
+        }
+        ordinary.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
+        Self { values, special, ordinary: ordinary.into_iter().map(|(_, row)| row).collect() }
+    }
+
+    /// At least the rows whose value fits.
+    fn within(&self, facts: &Facts) -> [&[u32]; 2] {
+        let value = |row: &u32| arrow::datum(self.values, *row as usize);
+        let below = |row: &u32| facts.lower.is_some() && value(row) < facts.lower;
+        let above = |row: &u32| facts.upper.is_some() && value(row) > facts.upper;
+        let rest = &self.ordinary[self.ordinary.partition_point(below)..];
+        let special = if facts.nulls || facts.nans { &self.special[..] } else { &[] };
+        [special, &rest[..rest.partition_point(|row| !above(row))]]
+    }
+}
+
 impl Matches {
     /// Finds the live rows of the plan whose key is in the source.
     pub fn of_keys(plan: &Plan, source: Arc<Source>) -> Result<Self> {
-        let tasks = runtime::map(plan.tasks().collect(), |task| {
-            Ok(source.may_be_in(&task).then_some(task))
-        })?;
-        let tasks: Vec<Task> = tasks.into_iter().flatten().collect();
+        let tasks = source.candidates(plan.tasks().collect())?;
         let scan = Scan::new(plan, tasks.iter())?;
         let found = runtime::map_io(plan.is_remote(), &tasks, |task| {
             let (positions, rows) = source.probe(&scan, task)?;

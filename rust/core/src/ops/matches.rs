@@ -1,5 +1,6 @@
 //! The rows that a delete, update or upsert changes, and the two ways to take them out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ahash::HashSet;
@@ -176,8 +177,12 @@ impl Matches {
             earlier.filter(|delete| delete.target().is_some()).map(|d| d.file()).collect();
         removed
             .extend(merged.iter().filter(|(_, all)| all.is_none()).map(|(file, _)| file.clone()));
-        let targets: Vec<_> =
-            merged.iter().filter_map(|(file, all)| Some((file, all.clone()?))).collect();
+        // A table can list one path twice, but two vectors for it would make the table unreadable.
+        let mut by_path: BTreeMap<&str, (&DataFile, Positions)> = BTreeMap::new();
+        for (file, all) in merged.iter().filter_map(|(file, all)| Some((file, all.as_ref()?))) {
+            by_path.entry(&file.path).or_insert_with(|| (file, Positions::new())).1 |= all;
+        }
+        let targets: Vec<_> = by_path.into_values().collect();
         let new_files = NewFiles::new(table.clone());
         let added = if targets.is_empty() {
             Vec::new()

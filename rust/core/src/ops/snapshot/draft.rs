@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::manifest::{Content, Entry, ManifestFile, Status, cache};
 use crate::table::Table;
+use crate::transform::{PartitionField, Transform};
+use crate::types::Type;
 use crate::{Result, runtime};
 
 /// What an entry takes in a manifest, for sizing one that is not written yet.
@@ -96,9 +98,12 @@ pub fn merge(table: &Table, drafts: Vec<Draft>) -> Result<Vec<Draft>> {
     let mut kinds: BTreeMap<Kind, Vec<Draft>> = BTreeMap::new();
     drafts.into_iter().for_each(|draft| kinds.entry(draft.kind()).or_default().push(draft));
     let mut merged = Vec::new();
-    for drafts in kinds.into_values().rev() {
+    for ((_, spec_id), drafts) in kinds.into_iter().rev() {
         let is_small = |draft: &Draft| draft.size() < target / 2;
-        if drafts.iter().filter(|draft| is_small(draft)).count() < min_count {
+        let is_due = drafts.iter().filter(|draft| is_small(draft)).count() >= min_count;
+        // An old spec that cannot be written any more must not stop every commit.
+        let is_known = |f: &PartitionField| f.ty != Type::Unknown || f.transform == Transform::Void;
+        if !is_due || !table.spec(spec_id)?.fields.iter().all(is_known) {
             merged.extend(drafts);
             continue;
         }
