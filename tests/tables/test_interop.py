@@ -19,6 +19,14 @@ def theirs(warehouse):
         yield catalog
 
 
+def without_null_nests(rows):
+    """PyIceberg takes a null list or map of structs for an empty one."""
+    for name in ("list", "map"):
+        values = pa.array([value or [] for value in rows[name].to_pylist()], rows[name].type)
+        rows = rows.set_column(rows.column_names.index(name), name, values)
+    return rows
+
+
 @pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("partition_by", PARTITIONINGS, ids=" ".join)
 def test_they_read_every_type_under_every_transform(create, version, partition_by):
@@ -26,7 +34,9 @@ def test_they_read_every_type_under_every_transform(create, version, partition_b
     rows = filled(table)
     assert_same_rows(table.scan().to_arrow(), rows)
     assert_same_rows(duckdb_rows(table), rows)
-    assert_same_rows(pyiceberg_table(table).scan().to_arrow(), rows)
+    assert_same_rows(
+        without_null_nests(pyiceberg_table(table).scan().to_arrow()), without_null_nests(rows)
+    )
     for condition in ("long = 34", "string = 'iceberg'", "date < '1970-01-01'"):
         expected = table.scan(condition).to_arrow()
         assert expected.num_rows == 1
@@ -86,7 +96,8 @@ def test_we_read_and_append_to_every_type_that_pyiceberg_writes(catalog, theirs,
     rows = filled(model)
     other = theirs.create_table("db.theirs", theirs.load_table(model.name()).schema())
     other.append(theirs.load_table(model.name()).scan().to_arrow())
-    ours = catalog.load_table("db.theirs")
-    assert_same_rows(ours.scan().to_arrow(), rows)
+    ours, rows = catalog.load_table("db.theirs"), without_null_nests(rows)
+    assert_same_rows(without_null_nests(ours.scan().to_arrow()), rows)
     ours.append(rows)
-    assert_same_rows(other.refresh().scan().to_arrow(), pa.concat_tables([rows, rows]))
+    found = without_null_nests(other.refresh().scan().to_arrow())
+    assert_same_rows(found, pa.concat_tables([rows, rows]))

@@ -225,7 +225,13 @@ class Catalog(ABC):
 
     def register_table(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> Table:
         """Give a name to the table that a metadata file describes. No file is copied."""
-        return Table(self, self._register(table_of(identifier), absolute(metadata_location)))
+        location = absolute(metadata_location)
+        if not location.endswith((".json", ".json.gz")):
+            raise InvalidArgumentError(
+                f"{location} is not a metadata file; for a table's folder, give "
+                "floeberg.open_table(folder).metadata_location"
+            )
+        return Table(self, self._register(table_of(identifier), location))
 
     def list_tables(self, namespace: Name) -> list[Identifier]:
         """The full names of the tables in a namespace, sorted."""

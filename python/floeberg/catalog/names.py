@@ -47,6 +47,8 @@ def folder_name(name: str) -> str:
 
 def absolute(location: str | os.PathLike[str]) -> str:
     """A URL as it is, or a local path made absolute; without a final slash."""
+    if not isinstance(location, str | os.PathLike):
+        raise InvalidArgumentError(f"a location is a path or a URL, not {location!r:.80}")
     text = os.fspath(location)
     if not text:
         raise InvalidArgumentError("a location cannot be empty")

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any, Literal
 
 import msgspec
 
-from floeberg.errors import CorruptFileError, NoSuchSnapshotError
+from floeberg.errors import CorruptFileError, InvalidArgumentError, NoSuchSnapshotError
 from floeberg.lazy import cached_property
 from floeberg.metadata.layout import PartitionSpec, SortOrder
 from floeberg.schema.model import Schema
@@ -132,6 +133,10 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
 
     def require_snapshot(self, snapshot_id: int) -> Snapshot:
         """Like `snapshot_by_id`, but raises `NoSuchSnapshotError`."""
+        if not isinstance(snapshot_id, Integral):
+            raise InvalidArgumentError(
+                f"a snapshot is given by its snapshot_id, not by a {type(snapshot_id).__name__}"
+            )
         snapshot = self.snapshot_by_id(snapshot_id)
         if snapshot is None:
             raise NoSuchSnapshotError(

@@ -1,9 +1,12 @@
 """The table properties that commits obey, and the checks on what users set."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+import msgspec
 
 from floeberg.errors import InvalidArgumentError, UnsupportedError
 from floeberg.metadata.model import TableMetadata
@@ -46,6 +49,7 @@ class Property(Generic[_T]):
             ) from None
 
 
+_FLAGS = {"true": True, "false": False}
 _KNOWN: dict[str, Callable[[str], object]] = {}
 
 
@@ -65,12 +69,32 @@ def _number(key: str, default: int, least: int = 0) -> Property[int]:
 
 
 def _flag(key: str, default: bool) -> Property[bool]:
-    return _known(key, default, {"true": True, "false": False}.__getitem__, "true or false")
+    return _known(key, default, _FLAGS.__getitem__, "true or false")
 
 
 def _choice(key: str, *choices: str) -> Property[str]:
     parse = {choice: choice for choice in choices}.__getitem__
     return _known(key, choices[0], parse, " or ".join(choices))
+
+
+def _absolute(text: str) -> str:
+    """A relative path in metadata would lead elsewhere from another working directory."""
+    if not (os.path.isabs(text) or re.match(r"[a-z][\w+.-]+:/", text)):
+        raise ValueError
+    return text
+
+
+class _MappedField(msgspec.Struct, rename="kebab"):
+    names: list[str] = msgspec.field(default_factory=list)
+    field_id: int | None = None
+    fields: "list[_MappedField] | None" = None
+
+
+def _name_mapping(text: str) -> list[_MappedField]:
+    try:
+        return msgspec.json.decode(text, type=list[_MappedField])
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError from None
 
 
 RETRIES = _number("commit.retry.num-retries", 2**63)
@@ -101,7 +125,18 @@ _flag("commit.manifest-merge.enabled", True)
 _number("commit.manifest.min-count-to-merge", 100)
 _number("commit.manifest.target-size-bytes", 8 << 20, least=1)
 _number("write.parquet.row-group-size-bytes", 128 << 20, least=1)
+_number("write.parquet.row-group-limit", 1 << 20, least=1)
 _number("write.parquet.page-size-bytes", 1 << 20, least=1)
+_number("write.parquet.page-row-limit", 20_000, least=1)
+_number("write.parquet.dict-size-bytes", 2 << 20, least=1)
+_number("write.metadata.metrics.max-inferred-column-defaults", 100)
+_number("floeberg.write.buffer-bytes", 512 << 20, least=1)
+_known("write.parquet.compression-level", 1, int, "a whole number")
+for _key in ("write.avro.compression-codec", "write.manifest.compression-codec"):
+    _choice(_key, "gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null")
+for _key in ("write.data.path", "write.metadata.path"):
+    _known(_key, "", _absolute, "an absolute path or a URL")
+_known(NAME_MAPPING, [], _name_mapping, "a JSON list of mapped fields")
 _choice(
     "write.parquet.compression-codec",
     *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
@@ -142,6 +177,8 @@ def checked_properties(given: Mapping[str, object] | None) -> dict[str, str]:
             raise UnsupportedError("floeberg does not support table encryption")
         if key in _KNOWN:
             _KNOWN[key](value)
+        if key.startswith(PER_COLUMN_PREFIXES[1]):
+            Property(key, False, _FLAGS.__getitem__, "true or false").read(value)
         is_metrics = key == "write.metadata.metrics.default" or key.startswith(
             PER_COLUMN_PREFIXES[0]
         )

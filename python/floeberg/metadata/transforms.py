@@ -78,7 +78,8 @@ def terms_of(given: str | Sequence[str] | None, argument: str) -> list[str]:
     """The terms of `partition_by` or `sort_by`, which may be a single one."""
     terms = [] if given is None else [given] if isinstance(given, str) else given
     if not isinstance(terms, Sequence) or not all(isinstance(term, str) for term in terms):
-        raise InvalidArgumentError(f"{argument} takes a list such as ['day(ts)', 'id']")
+        example = ["day(ts)", "id"] if argument.endswith("_by") else ["id"]
+        raise InvalidArgumentError(f"{argument} takes a list such as {example}")
     return [*terms]
 
 

@@ -204,7 +204,7 @@ def _ref(state: TableState, name: str, kind: _Kind | None = None) -> SnapshotRef
 def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
     if not isinstance(name, str) or not name or type(ref.snapshot_id) is not int:
         raise InvalidArgumentError(
-            f"expected a snapshot's id and a name, not {ref.snapshot_id!r} and {name!r}"
+            f"expected a snapshot's id and a name, not {ref.snapshot_id!r:.40} and {name!r:.40}"
         )
     check_text(name, f"the name {name!r}")
     state.metadata.require_snapshot(ref.snapshot_id)

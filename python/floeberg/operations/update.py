@@ -1,5 +1,6 @@
 """Set columns of the rows that pass a filter."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
@@ -19,6 +20,7 @@ from floeberg.operations.rewrite import (
     stage_rewrite,
 )
 from floeberg.schema import Field, Schema, StructType
+from floeberg.schema.model import column_name
 from floeberg.schema.types import dotted
 
 _Path = tuple[Field, ...]
@@ -55,7 +57,7 @@ class _Assignments:
             raise InvalidArgumentError("update takes a mapping such as {'price': 0}")
         self._targets: list[tuple[_Path, pc.Expression | pa.Array]] = []
         for name, value in values.items():
-            path = schema.find_path(name, case_sensitive)
+            path = schema.find_path(column_name(name), case_sensitive)
             if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
                 raise SchemaError(f"cannot set {dotted(path)!r}, inside a list or a map")
             is_expression = isinstance(value, pc.Expression)
@@ -107,6 +109,8 @@ def _evaluate(expression: pc.Expression, batch: pa.RecordBatch, path: _Path) -> 
         result = acero.Declaration.from_sequence(steps).to_table(use_threads=False)
     except pa.ArrowException as error:
         reason = str(error).partition("\n")[0]
+        if missing := re.match(r"No match for FieldRef\.Name\((.*)\) in ", reason):
+            reason = f"no column is named exactly {missing[1]!r}"
         raise SchemaError(f"cannot compute {expression} for {dotted(path)!r}: {reason}") from None
     return result.column(0).combine_chunks()
 

@@ -23,7 +23,7 @@ from floeberg.operations.new_columns import SchemaLike, to_field, to_schema
 from floeberg.operations.schema_edit import Path, SchemaEdit
 from floeberg.schema import ColumnName, ListType, MapType, Schema, TypeLike
 from floeberg.schema.defaults import default_to_json
-from floeberg.schema.model import check_schema
+from floeberg.schema.model import check_schema, column_name
 from floeberg.schema.types import children, dotted
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class UpdateSchema(Builder):
 
         In format version 3, older rows and writes that leave it out get `default_value`.
         """
-        *above, name = [path] if isinstance(path, str) else path or [""]
+        *above, name = [path] if isinstance(path, str) else column_name(path) or [""]
         if isinstance(path, str) and "." in path:
             raise SchemaError(
                 f"{path!r} could be a name or a path: write {(path,)} or {tuple(path.split('.'))}"
@@ -160,7 +160,7 @@ class UpdateSchema(Builder):
         return self
 
     def _find(self, name: ColumnName) -> Path:
-        now = self._edit.schema
+        now, name = self._edit.schema, column_name(name)
         try:
             return now.find_path(name, self._case_sensitive)
         except SchemaError as error:
@@ -172,6 +172,8 @@ class UpdateSchema(Builder):
                 raise error from None
 
     def _stage(self, draft: Draft) -> None:
+        if not self._case_sensitive:
+            _check_cases(self._metadata.schema(), self._edit.schema)
         _stage_schema(draft, self._metadata, self._edit.schema)
 
 
@@ -214,6 +216,22 @@ def _stage_schema(draft: Draft, read: TableMetadata, new: Schema) -> None:
         ]
 
     draft.add(MetadataChange(updates))
+
+
+def _check_cases(old: Schema, new: Schema) -> None:
+    """Engines that ignore case, such as Spark, cannot tell `id` from `ID`."""
+    seen: dict[tuple[str, ...], Path] = {}
+    for path in new.paths.values():
+        first = seen.setdefault(tuple(field.name.lower() for field in path), path)
+        pair = first[-1], path[-1]
+        is_old = all(
+            f.field_id in old.paths and old.find_field(f.field_id).name == f.name for f in pair
+        )
+        if pair[0].name != pair[1].name and not is_old:
+            raise SchemaError(
+                f"{dotted(first)!r} and {dotted(path)!r} would differ only in case; to allow that, "
+                "use update_schema(case_sensitive=True)"
+            )
 
 
 def _check_layout_survives(metadata: TableMetadata, new: Schema) -> None:

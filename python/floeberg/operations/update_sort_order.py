@@ -13,6 +13,7 @@ from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import bind, parse_transform, sort_field
 from floeberg.operations.builder import Builder, Submit
+from floeberg.schema.model import column_name
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -49,7 +50,7 @@ class UpdateSortOrder(Builder):
         nulls = str(null_order).lower().replace(" ", "-")
         if nulls not in ("nulls-first", "nulls-last"):
             raise InvalidArgumentError(f"null_order is nulls-first or nulls-last, not {nulls!r}")
-        column = self._schema.find_field(name, self._case_sensitive)
+        column = self._schema.find_field(column_name(name), self._case_sensitive)
         term = bind(self._schema, column.field_id, parse_transform(transform))
         self._fields.append(sort_field(*term, descending, nulls == "nulls-last"))
         return self

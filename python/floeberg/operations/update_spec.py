@@ -23,6 +23,7 @@ from floeberg.metadata.transforms import (
     parse_transform,
 )
 from floeberg.operations.builder import Builder, Submit
+from floeberg.schema.model import column_name
 from floeberg.schema.types import dotted
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class UpdateSpec(Builder):
 
         Without `transform`, the first argument is a term as in `partition_by`: `"hour(ts)"`.
         """
+        column_name(source_column_name)
         if transform is None:
             source_id, transform = parse_term(source_column_name, self._schema)
         else:

@@ -127,6 +127,13 @@ class Schema(Model, frozen=True, tag="struct", tag_field="type", dict=True, omit
         return _native.arrow_schema(self.to_json())
 
 
+def column_name(given: object) -> ColumnName:
+    """A name as a user gave it. A number is refused: `find_path` would take it for a field id."""
+    if isinstance(given, Sequence) and all(isinstance(part, str) for part in given):
+        return given
+    raise SchemaError(f"a column is named by a string or a tuple of strings, not {given!r:.80}")
+
+
 def _spellings(path: tuple[Field, ...]) -> Iterator[list[str]]:
     """The full path; and the short one, which leaves out `element` and `value` before a struct."""
     yield [field.name for field in path]
