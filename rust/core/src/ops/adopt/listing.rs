@@ -10,27 +10,7 @@ use crate::{Error, Result, runtime};
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const PARQUET_ENDINGS: [&str; 3] = ["parquet", "parq", "pq"];
-/// Hive gives data files no ending, and others odd ones, so only known endings rule a file out.
-const OTHER_ENDINGS: [&str; 18] = [
-    "avro",
-    "csv",
-    "gz",
-    "html",
-    "inprogress",
-    "json",
-    "jsonl",
-    "log",
-    "md",
-    "orc",
-    "py",
-    "sql",
-    "tmp",
-    "tsv",
-    "txt",
-    "xlsx",
-    "xml",
-    "yaml",
-];
+const CODEC_ENDINGS: [&str; 7] = ["br", "gz", "gzip", "lz4", "snappy", "zst", "zstd"];
 
 /// One `name=value` step of a path.
 pub struct Folder {
@@ -93,11 +73,11 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
             let why = "whose folder may hold deleted rows";
             return Err(Error::Invalid(format!("{root} holds {format} table, {why}")));
         }
-        let is_named = has_ending(below, &PARQUET_ENDINGS) || below.contains(".parquet.");
-        if below.split('/').any(is_litter) || (entry.size == 0 && !is_named) {
+        let name = below.rsplit('/').next().unwrap_or(below);
+        if below.split('/').any(is_litter) || (entry.size == 0 && !is_named_parquet(name)) {
             continue;
         }
-        match has_ending(below, &OTHER_ENDINGS) {
+        match is_named_otherwise(name) {
             true => listing.skipped.push(entry.location),
             false => listing.files.push(found(entry.location, start)),
         }
@@ -111,6 +91,23 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
 fn has_ending(path: &str, endings: &[&str]) -> bool {
     let ending = path.rsplit_once('.').map(|(_, ending)| ending);
     ending.is_some_and(|ending| endings.iter().any(|known| known.eq_ignore_ascii_case(ending)))
+}
+
+/// pandas' manual names a file after its inner codec: `df.parquet.gzip`.
+fn is_named_parquet(name: &str) -> bool {
+    let stem = name.rsplit_once('.').filter(|_| has_ending(name, &CODEC_ENDINGS));
+    has_ending(stem.map_or(name, |(stem, _)| stem), &PARQUET_ENDINGS)
+}
+
+/// Hive gives data files no ending, or one such as `.c000`.
+fn is_named_otherwise(name: &str) -> bool {
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == '~');
+    match name.rsplit_once('.') {
+        _ if is_named_parquet(name) => false,
+        Some((stem, _)) if has_ending(name, &CODEC_ENDINGS) => is_named_otherwise(stem),
+        Some((_, ending)) => is_word(ending) || name.contains(".inprogress"),
+        None => ["readme", "license", "manifest"].iter().any(|n| n.eq_ignore_ascii_case(name)),
+    }
 }
 
 fn is_litter(step: &str) -> bool {
@@ -154,6 +151,16 @@ fn unescaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn names_tell_data_from_the_rest() {
+        for name in ["a.PARQUET", "a.parquet.gz", "000000_0", "part-0.c000", "000000_0.snappy"] {
+            assert!(!is_named_otherwise(name), "{name}");
+        }
+        for name in ["a.csv.gz", "a.parquet.bak", "a.parquet~", "Thumbs.db", "README", "a.ipynb"] {
+            assert!(is_named_otherwise(name), "{name}");
+        }
+    }
 
     #[test]
     fn the_innermost_folder_of_a_name_counts() {
