@@ -301,10 +301,41 @@ def test_what_is_left_out_is_said(catalog, put, hive):
     assert ["more.csv" in str(said[0].message), "zone=" in str(said[1].message)] == [True, True]
 
 
+def test_only_what_is_named_like_data_is_adopted(catalog, put, hive):
+    for number, name in enumerate(["a.parquet.gz", "000000_0", "b.parquet/part-0.c000"]):
+        put(name, {"id": [number]})
+    put("a.parquet.bak", {"id": [0]})
+    (hive / "notes.ipynb").write_text("{}")
+    with pytest.warns(fb.FloebergWarning, match="and 1 more"):
+        assert ids(catalog.add_files("db.t", hive), "true") == ([0, 1, 2], 3)
+
+
+def test_a_glob_takes_files_and_folders_but_no_litter(catalog, put, hive):
+    for number, name in enumerate(["a.parquet", "b.parquet/part-0.parquet", "_tmp/c.parquet"]):
+        put(name, {"id": [number]})
+    (hive / "_committed_1").write_text("{}")
+    for number, pattern in enumerate(["*", "*.parquet", "**/*.parquet"]):
+        assert ids(catalog.add_files(f"db.t{number}", f"{hive}/{pattern}"), "true") == ([0, 1], 2)
+
+
+def test_folder_names_may_drift_in_case(catalog, put, hive):
+    put("Year=2023/a.parquet", {"id": [1]})
+    put("year=2024/a.parquet", {"id": [2]})
+    table = catalog.add_files("db.t", hive)
+    assert_same_rows(rows(table), {"id": [1, 2], "Year": [2023, 2024]})
+
+
+def test_the_row_numbers_of_pandas_are_no_column(catalog, put):
+    table = catalog.add_files("db.t", put("a.parquet", {"id": [1], "__index_level_0__": [7]}))
+    assert rows(table).to_pylist() == [{"id": 1}]
+
+
 def test_the_folder_of_a_table_is_refused(catalog):
     table = catalog.write("db.t", {"id": [1]})
-    with pytest.raises(fb.InvalidArgumentError, match="Iceberg table"):
-        catalog.add_files("db.copy", table.location())
+    folder = table.location().removeprefix("file://")
+    for source in (table.location(), f"{folder}/**/*.parquet"):
+        with pytest.raises(fb.InvalidArgumentError, match="Iceberg table"):
+            catalog.add_files("db.copy", source)
 
 
 def test_an_abandoned_transaction_deletes_no_adopted_file(catalog, put):

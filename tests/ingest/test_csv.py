@@ -4,12 +4,14 @@ import datetime as dt
 import gzip
 import io
 from decimal import Decimal
+from itertools import count
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from floeberg import CorruptFileError, FloebergError, FloebergWarning, SchemaError
+from floeberg.ingest import merged
 from tests.ingest.reading import read, schema_of, types_of
 from tests.ingest.samples import CSV, CSV_FORMS, CSV_REFUSALS, ROWS, TYPES
 
@@ -46,6 +48,8 @@ def column(save, *values, to=None, delimiter=";", **options):
     "values",
     [
         ("01234", "90210"),
+        ("-01", "2"),
+        ("01.5", "2.5"),
         ("+821012345678", "+821087654321"),
         ("12E3", "45E6"),
         ("192.168.100.200", "10.100.200.100"),
@@ -122,6 +126,8 @@ def test_the_types_of_an_existing_table_rule(save):
     assert column(save, "12", "1.50", "NA", to="string")[1] == ["12", "1.50", "NA"]
     assert column(save, "007", "12.0", "1e3", "NaN", to="int")[1] == [7, 12, 1000, None]
     assert column(save, "Y", "no", "1", to="boolean")[1] == [True, False, True]
+    assert column(save, "WAHR", "FALSCH", to="boolean")[1] == [True, False]
+    assert column(save, "20240305130500", to="timestamp")[1] == [dt.datetime(2024, 3, 5, 13, 5)]
     assert column(save, "20240305", to="date")[1] == [dt.date(2024, 3, 5)]
     assert column(save, "1.234,50", to="decimal(6, 2)")[1] == [Decimal("1234.50")]
     with pytest.raises(SchemaError, match=r"data.csv: column 'x', row 2: cannot store '#DIV/0!'"):
@@ -280,11 +286,58 @@ def test_an_encoding_that_cannot(save, text, encoding):
         ('a\tb\n1\t"Weird Al" sang\n', {"a": [1], "b": ['"Weird Al" sang']}),
         ('a, b\n1, "x ""y"""\n', {"a": [1], "b": ['x "y"']}),
         ("a,b\n1," + "x" * 200_000 + "\n", {"a": [1], "b": ["x" * 200_000]}),
+        ('a,b,c\n1,"5\\" pipe",C:\\dir\\\n', {"a": [1], "b": ['5" pipe'], "c": ["C:\\dir\\"]}),
+        ('a,b\n1,"x\\\\y \\"z\\""\n2,\\N\n', {"a": [1, 2], "b": ['x\\y "z"', None]}),
+        ('a,b\n1,"{""k"": ""x\\""y""}"\n', {"a": [1], "b": ['{"k": "x\\"y"}']}),
+        ("a\x01b\n1\x01\\N\n2\x01x,y\n", {"a": [1, 2], "b": [None, "x,y"]}),
+        ('a\n1\n""\n2\n', {"a": [1, None, 2]}),
+        ("tags\na|b\nc|d\n", {"tags": ["a|b", "c|d"]}),
+        ("# name,town\nAnn,Rome\n", {"# name": ["Ann"], "town": ["Rome"]}),
+        (
+            "Name, Vorname;EUR, netto\nLee, Ann;1,5\n",
+            {"Name, Vorname": ["Lee, Ann"], "EUR, netto": [1.5]},
+        ),
+        ('a,"b;c"\n1,"x;y"\n', {"a": [1], "b;c": ["x;y"]}),
     ],
-    ids=range(14),
+    ids=count(),
 )
 def test_odd_shapes(save, content, expected):
     assert read(save(content)).to_pydict() == expected
+
+
+def test_an_escape_without_quotes(save):
+    table = read(save("a,b\nx\\,y,\\N\nC:\\dir,z\n"), quote="", escape="\\")
+    assert table.to_pydict() == {"a": ["x,y", "C:\\dir"], "b": [None, "z"]}
+
+
+@pytest.mark.parametrize("value", ["true", "ann@example.com", "13:05:00", "file:///a"])
+def test_a_first_row_of_values_is_no_header(save, value):
+    with pytest.raises(FloebergError, match="looks like data"):
+        read(save(f"a,{value}\nb,{value}\n"))
+
+
+def test_nor_is_one_as_wide_as_the_table_with_none_of_its_names(save):
+    with pytest.raises(FloebergError, match="column_names"):
+        read(save("Ann,Rome\nBob,Oslo\n"), schema_of(name="string", town="string"))
+
+
+def test_a_point_that_may_separate_thousands_is_mentioned(save):
+    with pytest.warns(FloebergWarning, match='pass decimal=","'):
+        assert column(save, "1.200", delimiter="\t") == ("double", [1.2])
+
+
+def test_the_last_moment_of_sql_server(save):
+    text = "9999-12-31 23:59:59.9999999"
+    with pytest.raises(SchemaError, match="truncate_nanoseconds=True"):
+        column(save, text)
+    assert column(save, text, truncate_nanoseconds=True) == ("timestamp", [dt.datetime.max])
+
+
+@pytest.mark.parametrize("room", [0, 5000, 10**9])
+def test_rows_are_the_same_whether_kept_or_parsed_again(save, small_blocks, monkeypatch, room):
+    monkeypatch.setattr(merged, "_KEPT_BYTES", room)
+    paths = [save("n\n" + "".join(f"{n}\n" for n in range(400)), f"{name}.csv") for name in "ab"]
+    assert read(paths)["n"].to_pylist() == [*range(400)] * 2
 
 
 def test_compressed_files(save):

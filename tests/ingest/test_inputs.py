@@ -16,7 +16,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 
-from floeberg import FloebergError, InvalidArgumentError, SchemaError
+from floeberg import FloebergError, FloebergWarning, InvalidArgumentError, SchemaError
 from floeberg.ingest import inputs, open_input
 from tests.ingest.reading import read, schema_of, types_of
 from tests.ingest.samples import CSV, JSONL, ROWS, TYPES
@@ -86,6 +86,35 @@ def test_python_values_of_mixed_kinds(values, kind, expected):
     for data in ([{"x": v} for v in values], pd.DataFrame({"x": pd.Series(values, dtype=object)})):
         table = read(data)
         assert (types_of(table)["x"], table["x"].to_pylist()) == (kind, expected)
+
+
+def test_an_index_is_kept_unless_it_is_a_row_number(save):
+    days = [dt.datetime(2024, 1, 1), dt.datetime(2024, 1, 2)]
+    assert read(pd.DataFrame({"a": [1, 2]}, days)).to_pydict() == {"index": days, "a": [1, 2]}
+    filtered = pd.DataFrame({"a": [1, 2, 3]}, [7, 3, 9])
+    for data in (save(filtered.to_parquet(), "a.parquet"), pa.Table.from_pandas(filtered)):
+        assert read(data).to_pydict() == {"a": [1, 2, 3]}
+    with pytest.warns(FloebergWarning, match="row numbers"):
+        assert read(save(filtered.to_csv()), schema_of(a="int"))["a"].to_pylist() == [1, 2, 3]
+
+
+def test_the_marks_of_pandas_for_a_missing_value():
+    rows = [{"day": dt.date(2024, 1, 1), "ok": True}, {"day": np.nan, "ok": pd.NA}]
+    assert read(rows).to_pylist() == [rows[0], {"day": None, "ok": None}]
+    phones = pd.DataFrame({"x": [821012345678, None]})
+    assert read(phones, schema_of(x="string"))["x"].to_pylist() == ["821012345678", None]
+
+
+def test_a_matrix_is_a_column_of_lists():
+    assert read({"x": np.eye(2)})["x"].to_pylist() == [[1, 0], [0, 1]]
+
+
+def test_the_first_frame_sets_the_types():
+    assert read([pa.table({"x": [None]}), pa.table({"x": ["a"]})])["x"].to_pylist() == [None, "a"]
+    frames = [pa.table({"x": [1]}), pa.table({"x": [1.5]})]
+    with pytest.raises(SchemaError, match=r"row 2: .*column_types"):
+        read(frames)
+    assert read(frames, column_types={"x": "double"})["x"].to_pylist() == [1, 1.5]
 
 
 def test_dicts_fill_maps():
@@ -175,8 +204,8 @@ def test_avro_is_read_piece_by_piece(save, small_blocks):
     assert read(save(avro(rows), "a.avro")).to_pylist() == rows
 
 
-def test_int96_beyond_the_range_of_nanoseconds(save):
-    table = pa.table({"t": [dt.datetime(9999, 12, 31)]})
+def test_int96_is_an_instant_even_beyond_the_range_of_nanoseconds(save):
+    table = pa.table({"t": [dt.datetime(9999, 12, 31, tzinfo=dt.timezone.utc)]})
     content = parquet(table, use_deprecated_int96_timestamps=True, store_schema=False)
     assert read(save(content, "a.parquet")) == table
 
@@ -202,8 +231,31 @@ def test_a_folder_of_files_that_drifted(save, tmp_path):
 def test_hive_folders_give_columns(save, tmp_path):
     save("n\n1\n", "in/month=03/to=a%2Fb/part-0.csv")
     save("n\n2\n", "in/month=11/to=__HIVE_DEFAULT_PARTITION__/part-0.csv")
-    for source in (tmp_path / "in", f"{tmp_path}/in/*/*/*.csv"):
+    files = sorted(tmp_path.glob("in/*/*/*.csv"))  # as a shell expands the glob
+    for source in (tmp_path / "in", f"{tmp_path}/in/*/*/*.csv", f"{tmp_path}/in/**", files):
         assert read(source).to_pydict() == {"n": [1, 2], "month": [3, 11], "to": ["a/b", None]}
+
+
+def test_a_table_may_lack_the_columns_of_folders(save, tmp_path):
+    save("n\n1\n", "in/year=2024/month=03/a.csv")
+    with pytest.warns(FloebergWarning, match=r"folders year=\.\.\. match no column"):
+        table = read(tmp_path / "in", schema_of(n="int", month="int"))
+    assert table.to_pylist() == [{"n": 1, "month": 3}]
+
+
+def test_a_glob_takes_files_and_folders_alike(save, tmp_path):
+    save("n\n1\n", "in/a.csv")
+    save("n\n2\n", "in/b.csv/part-0.csv")
+    save("about", "in/README.md")
+    for pattern in ("*", "*.csv", "**/*.csv"):
+        assert read(f"{tmp_path}/in/{pattern}")["n"].to_pylist() == [1, 2]
+
+
+def test_files_that_are_passed_over_are_named(save, tmp_path):
+    save("n\n1\n", "in/a.csv")
+    save("n\n2\n", "in/b.txt")
+    with pytest.warns(FloebergWarning, match=r"left out .*b\.txt"):
+        assert read(tmp_path / "in")["n"].to_pylist() == [1]
 
 
 def test_paths_that_lead_nowhere(save, tmp_path):
@@ -214,6 +266,8 @@ def test_paths_that_lead_nowhere(save, tmp_path):
         (tmp_path / "sales 1.csv", r"did you mean .*sales \[1\].csv"),
         (tmp_path / "*.json", "no file matches"),
         (tmp_path / "t", "is an Iceberg table"),
+        (tmp_path / "t/**/*.json", "is an Iceberg table"),
+        (tmp_path, "is an Iceberg table"),
         ([path, path], "given twice"),
     ]:
         with pytest.raises(FloebergError, match=message):

@@ -93,3 +93,17 @@ def test_a_late_key_is_offered_to_a_table_that_lacks_it(save, small_blocks):
     path = save("\n".join(map(json.dumps, rows)), "a.jsonl")
     reader = open_input(path, schema=schema_of(s="struct<a: int>"))
     assert types_of(reader.read_all()) == {"s": "struct<a: int, b: double>", "late": "boolean"}
+
+
+def test_an_empty_array_has_no_rows_for_an_existing_table(save):
+    assert read(save("[]", "a.json"), schema_of(a="long not null")).num_rows == 0
+    with pytest.raises(FloebergError, match="no columns and no rows"):
+        read(save("", "a.json"), schema_of(a="long"))
+
+
+def test_keys_that_are_data_need_a_map(save):
+    rows = [{"m": {f"k{number}": number}} for number in range(1500)]
+    path = save("\n".join(map(json.dumps, rows)), "a.jsonl")
+    with pytest.raises(SchemaError, match=r"'m' has more than 1,000 different keys.*column_types"):
+        read(path)
+    assert read(path, column_types={"m": "map<string, int>"})["m"][-1].as_py() == [("k1499", 1499)]

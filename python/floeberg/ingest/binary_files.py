@@ -12,6 +12,7 @@ from floeberg import _native
 from floeberg.errors import CorruptFileError, FloebergError
 from floeberg.ingest import encoding
 from floeberg.ingest.part import Part
+from floeberg.ingest.storable import is_row_number
 
 _BATCH_BYTES = 32 << 20
 
@@ -19,18 +20,19 @@ _BATCH_BYTES = 32 << 20
 class ParquetPart(Part):
     def declared(self) -> pa.Schema:
         with self._open() as parquet:
-            return parquet.schema_arrow
+            return pa.schema(_meant(parquet))
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
         with self._open() as parquet:
             done, total = 0, parquet.metadata.num_rows
+            kept = [at for at, field in enumerate(parquet.schema_arrow) if not is_row_number(field)]
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
                 rows = group.num_rows * _BATCH_BYTES // max(group.total_byte_size, 1)
                 for batch in parquet.iter_batches(min(max(rows, 1), 131_072), [index]):
                     done += len(batch)
                     self.file.on_read(self.file.size * done // max(total, 1))
-                    yield batch
+                    yield batch.select(kept)
 
     @contextmanager
     def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
@@ -57,6 +59,17 @@ class ParquetPart(Part):
             with tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(content, copy, 1 << 20)
                 yield copy
+
+
+def _meant(parquet: pyarrow.parquet.ParquetFile) -> Iterator[pa.Field]:
+    """Spark and Hive store instants as INT96, which Arrow reads as times without a zone."""
+    is_arrows = b"ARROW:schema" in (parquet.metadata.metadata or {})
+    instants = {leaf.path for leaf in parquet.schema if leaf.physical_type == "INT96"}
+    for field in parquet.schema_arrow:
+        if field.name in instants and not is_arrows:
+            yield field.with_type(pa.timestamp("us", "UTC"))
+        elif not is_row_number(field):
+            yield field
 
 
 class AvroPart(Part):

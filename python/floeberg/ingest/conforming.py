@@ -1,10 +1,14 @@
 """Streams of batches into a table's schema."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
+from floeberg.errors import FloebergWarning
 from floeberg.ingest.cast import Caster, sources
+from floeberg.ingest.folders import is_folder_column
 from floeberg.ingest.target import Target, pair_up, target_of, targets_of
 from floeberg.schema import Field, Schema
 
@@ -24,6 +28,7 @@ def conform(
     Names that do not fit raise `SchemaError` at once; values, as the stream reaches them.
     """
     targets: Sequence[Target] = targets_of(schema)
+    reader = _without_spare_columns(reader, schema)
     names = reader.schema.names
     if partial:
         indices = pair_up(names, [target.field.name for target in targets])
@@ -55,6 +60,22 @@ def conform(
     return pa.RecordBatchReader.from_batches(result, batches())
 
 
+def _without_spare_columns(reader: pa.RecordBatchReader, schema: Schema) -> pa.RecordBatchReader:
+    """Folders such as `year=2024` often only repeat a column, so a table need not have theirs."""
+    fields = list(reader.schema)
+    matched = pair_up(schema.column_names, reader.schema.names)
+    spare = [
+        f.name for f, at in zip(fields, matched, strict=True) if at is None and is_folder_column(f)
+    ]
+    if not spare:
+        return reader
+    listed = ", ".join(f"{name}=..." for name in spare)
+    message = f"the folders {listed} match no column; pass evolve=True to keep their values"
+    warnings.warn(message, FloebergWarning, stacklevel=2)
+    kept = pa.schema(field for field in fields if field.name not in spare)
+    return pa.RecordBatchReader.from_batches(kept, (batch.select(kept.names) for batch in reader))
+
+
 def cast_column(
     array: pa.Array | pa.ChunkedArray, field: Field, *, truncate_nanoseconds: bool = False
 ) -> pa.Array:
@@ -66,6 +87,10 @@ def cast_column(
 
 def pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     """Slices small enough to convert in bounded memory, and for 32-bit offsets."""
-    count = batch.get_total_buffer_size() // _BATCH_BYTES + 1
+    size = batch.get_total_buffer_size()
+    if size > _BATCH_BYTES:  # it may be a small slice of large buffers
+        with suppress(pa.ArrowException):  # Arrow cannot measure a slice of every type
+            size = batch.nbytes
+    count = size // _BATCH_BYTES + 1
     step = max(-(-len(batch) // count), 1)
     return (batch.slice(start, step) for start in range(0, len(batch), step))

@@ -37,8 +37,10 @@ class _Question:
 
 
 class Conventions:
-    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
-        self._parts, self.options = parts, options
+    def __init__(
+        self, parts: Sequence[Part], options: ReadOptions, known: Sequence[pa.Field]
+    ) -> None:
+        self._parts, self.options, self._known = parts, options, known
         self.marks = _Question(numbers.ANY_NUMBER, numbers.mark_evidence)
         self.orders = _Question(times.ANY_DATE, times.order_evidence)
 
@@ -48,6 +50,8 @@ class Conventions:
     def cleaned(self, text: pa.Array, *, keep_nan: bool) -> pa.Array:
         spellings = self.options.get("null_values")
         if spellings is None:
+            if every(pc.ascii_is_decimal(text)):
+                return text
             spellings = NULL_SPELLINGS if keep_nan else NULL_SPELLINGS + NAN_SPELLINGS
         return nulled(pc.utf8_trim_whitespace(text), ["", *spellings])
 
@@ -78,7 +82,7 @@ class Conventions:
             proved: dict[_Place, str] = {}
             other_text: set[_Place] = set()
             for part in self._parts:
-                for batch in part.batches([]) if part.typed_by_hand else ():
+                for batch in part.batches(self._known) if part.typed_by_hand else ():
                     for path, text in string_leaves(batch.to_struct_array()):
                         place = part, folded(path)
                         if place in other_text or place in proved:
@@ -121,6 +125,11 @@ class ColumnSpelling:
         if doubt:
             delimiter = self._part.delimiter
             usual = "." if delimiter == "," or ("." in doubt and delimiter != ";") else None
+            if usual and not mark and delimiter in ("\t", "|"):
+                self._part.warn(
+                    f"{self._part.file.name}: column {self._path!r}: took the point in {doubt!r} "
+                    'for the decimal mark; pass decimal="," if it separates thousands'
+                )
             if (mark == "," and delimiter in (",", "")) or not (mark := mark or usual):
                 raise Ambiguous(
                     f"{self._part.file.name}: column {self._path!r}: {doubt!r} may have decimals "

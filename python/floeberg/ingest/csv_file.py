@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from functools import reduce
+from itertools import cycle
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ from floeberg.ingest.paths import InputFile
 from floeberg.ingest.storable import refuse_duplicates
 from floeberg.lazy import cached_property
 
+_NULLS = ("", "\\N")  # the second is that of Hive, MySQL and PostgreSQL
 _TOTAL = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|summe|gesamt(?:summe)?|totale|totaal|"
     r"합 ?계|총 ?계|총합|合計|合计)"
@@ -43,7 +45,7 @@ class CsvPart(Part):
     def _layout(self) -> Layout | None:
         with closing(self._lines()) as blocks:
             head = next(blocks, b"")
-        layout = sniff(head, self.file.name, self.file.suffix, self.options, self._known)
+        layout = sniff(head, self.file.name, self.options, self._known)
         if layout is None:
             return None
         self.delimiter = layout.delimiter
@@ -54,6 +56,8 @@ class CsvPart(Part):
                 f"{self.file.name}: skipped the line {shown(layout.titles[0])}{more} "
                 "above the header"
             )
+        if layout.row_labels:
+            self.warn(f"{self.file.name}: left out the unnamed first column, of row numbers")
         return layout
 
     def declared(self) -> pa.Schema | None:
@@ -82,10 +86,10 @@ class CsvPart(Part):
             batch = self._without_headers(batch, layout.names)
             if len(batch):
                 yield from held
-                held, rows = [_named(batch, layout.names)], rows + len(batch)
+                held, rows = [_named(batch, layout)], rows + len(batch)
         if held and footer is None and rows > 1:
             self._refuse_totals(held[0], rows)
-        yield from held or [_named(self._parse(b"", 0, layout), layout.names)]
+        yield from held or [_named(self._parse(b"", 0, layout), layout)]
 
     def _lines(self) -> Any:
         return line_blocks(self.file, self.options.get("encoding"), self.warn)
@@ -144,12 +148,13 @@ class CsvPart(Part):
             ragged.append(row)
             return "error"
 
-        null_values = self.options.get("null_values", [""])
+        null_values = self.options.get("null_values", _NULLS)
+        data = _with_plain_escapes_doubled(block, layout)
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(block),
+                pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=len(block) + 1, use_threads=False
+                    column_names=names, block_size=len(data) + 1, use_threads=False
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,
@@ -169,7 +174,7 @@ class CsvPart(Part):
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise InvalidArgumentError(f"{self.file.name}: {error}") from error
-            raise self._ragged(ragged[0], block, line, layout) from None
+            raise self._ragged(ragged[0], data, line, layout) from None
         columns = [column.combine_chunks() for column in table.columns]
         if layout.padded:
             columns = [_unpadded(column, layout.quote, null_values) for column in columns]
@@ -200,7 +205,7 @@ class CsvPart(Part):
 
     def _refuse_totals(self, batch: pa.RecordBatch, row: int) -> None:
         cells = [(column[-1].as_py() or "").strip() for column in batch.columns]
-        label, *rest = filter(None, cells)
+        label, *rest = [cell for cell in cells if cell] or [""]
         if rest and _TOTAL.fullmatch(label) and every(matches(pa.array(rest), ANY_NUMBER)):
             raise InvalidArgumentError(
                 f"{self.file.name}: row {row}, the last, starts with {label!r} and looks like a "
@@ -216,9 +221,33 @@ def _quoting(layout: Layout) -> tuple[str, str]:
     )
     escaped = f"|{e}." if e else ""
     inside = f"{q}(?:[^{q}{e}]|{q}{q}{escaped})*"
-    bare = rf"(?:[^{q}{d}{e}\r\n]{escaped})(?:[^{d}{e}\r\n]{escaped})*"
+    bare = rf"[^{q}{d}\r\n][^{d}\r\n]*"
     fields = rf"(?s)(?:(?:{inside}{q} *|{bare})?[{d}\r\n])*"
     return fields, fields + inside
+
+
+def _with_plain_escapes_doubled(block: bytes, layout: Layout) -> bytes:
+    """Arrow drops an escape wherever it stands, and so would make `C:dir` of a path.
+
+    One counts only inside quotes, or anywhere if the file has no quoting; and only before
+    a character that needs it.
+    """
+    escape = layout.escape.encode()
+    if not escape or escape not in block or layout.escape == layout.quote:
+        return block
+    e, q, d = (re.escape(sign.encode()) for sign in (layout.escape, layout.quote, layout.delimiter))
+    meant = re.compile(rb"(%b[%b%b%b\r\n])|%b" % (e, e, q, d, e))
+
+    def doubled(text: bytes) -> bytes:
+        return meant.sub(lambda found: found[1] or escape * 2, text) if escape in text else text
+
+    if not q:
+        return doubled(block)
+    quoted = rb"(?s)((?<![^%b\r\n])%b(?:[^%b%b]|%b.|%b%b)*%b)" % (d, q, q, e, e, q, q, q)
+    return b"".join(
+        doubled(piece) if is_quoted else piece.replace(escape, escape * 2)
+        for piece, is_quoted in zip(re.split(quoted, block), cycle((False, True)))
+    )
 
 
 def _is(block: bytes, pattern: str) -> bool:
@@ -233,6 +262,8 @@ def _without_last(block: bytes, count: int, delimiter: str) -> bytes:
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if batch.num_columns == 1:  # Arrow has skipped the empty lines; `""` is a value
+        return batch.filter(pc.fill_null(pc.invert(pc.ascii_is_space(batch.column(0))), True))
     masks = []
     for column in batch.columns:
         masks.append(pc.fill_null(pc.equal(pc.ascii_trim_whitespace(column), ""), True))
@@ -252,11 +283,12 @@ def _unpadded(column: pa.Array, quote: str, null_values: Sequence[str]) -> pa.Ar
     return pc.if_else(quoted, inner, text)
 
 
-def _named(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+def _named(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
     """A column without a name is numbered, or left out while it has no values."""
     kept = [
         (name or f"column_{number}", column)
-        for number, (name, column) in enumerate(zip(names, batch.columns, strict=True), start=1)
+        for number, (name, column) in enumerate(zip(layout.names, batch.columns, strict=True), 1)
+        if number > layout.row_labels
         if name or some(pc.not_equal(pc.ascii_trim_whitespace(column), ""))
     ]
     return pa.RecordBatch.from_arrays([column for _, column in kept], [name for name, _ in kept])

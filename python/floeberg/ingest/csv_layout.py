@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import dropwhile, pairwise
+from itertools import compress, dropwhile, pairwise
 
 import pyarrow as pa
 
@@ -20,8 +20,17 @@ from floeberg.ingest.times import ANY_DATE
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
-_DELIMITERS = "\t;|,"
+_DELIMITERS = "\t;|,\x01"  # the last is Hive's
 ONE_COLUMN = "\x1f"
+# What values look like, and names do not.
+_KINDS = {
+    "number": ANY_NUMBER,
+    "date": ANY_DATE,
+    "boolean": "(?i:true|false)",
+    "time": "[0-9]{1,2}:[0-9]{2}:[0-9]{2}",
+    "address": r"[^@ ]+@[^@ ]+\.[a-z]+|[a-z]+://.+",
+    "uuid": "(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,8 @@ class Layout:
     """Lines above the header that were guessed not to be data."""
     padded: bool
     """A space follows each delimiter."""
+    row_labels: bool
+    """The first column is the unnamed row number of pandas or R, which the table lacks."""
     all_quoted: bool
     """Every field has quotes, so they do not tell the empty string from null."""
 
@@ -54,9 +65,7 @@ class _Row:
         return [cell.strip() for cell in self.cells if cell.strip()]
 
 
-def sniff(
-    head: bytes, name: str, suffix: str, options: ReadOptions, known: Collection[str]
-) -> Layout | None:
+def sniff(head: bytes, name: str, options: ReadOptions, known: Collection[str]) -> Layout | None:
     """None if the file has no rows at all. `known` are the folded names of the table's columns."""
     cut = max(head.find(b"\n", _SAMPLE_BYTES) + 1, 0) or len(head)
     text = head[:cut].decode()
@@ -70,7 +79,7 @@ def sniff(
     before, lines = sum(map(len, lines[:skipped])), lines[skipped:]
     quote = options.get("quote", '"')
     escape = options.get("escape", _escape(text, quote))
-    delimiter = delimiter or _delimiter(lines, quote, escape, suffix)
+    delimiter = delimiter or _delimiter(lines, quote, escape, known)
     if "quote" not in options and delimiter == "\t" and _quotes_are_text(lines, escape):
         quote = escape = ""
     rows = list(_rows(lines, delimiter, quote, escape))
@@ -99,6 +108,7 @@ def sniff(
         len(text[: before + end].encode()),
         titles,
         padded,
+        _has_row_labels(names, body, known),
         bool(quote) and all(_is_all_quoted(row, delimiter, quote) for row in body),
     )
 
@@ -125,9 +135,17 @@ def _rows(lines: list[str], delimiter: str, quote: str, escape: str) -> Iterator
 
 
 def _escape(text: str, quote: str) -> str:
-    """A backslash, if quotes inside fields follow one, as Spark writes them."""
-    inside = quote and re.search(rf"\\{re.escape(quote)}[^\W_]", text)
-    return "\\" if inside else ""
+    """A backslash, if quotes inside fields follow one, as Spark and MySQL write them."""
+    if not quote or f"\\{quote}" not in text:
+        return ""
+    q, ends = re.escape(quote), rf"[{re.escape(_DELIMITERS)}\r\n]"
+
+    def fields_with_one(inside: str) -> int:
+        whole = re.findall(rf"(?s)(?:^|(?<={ends})){q}(?:{inside})*{q}(?={ends})", text)
+        return sum(field.count(f"\\{quote}") for field in whole)
+
+    escaped, doubled = fields_with_one(rf"[^{q}\\]|\\."), fields_with_one(f"[^{q}]|{q}{q}")
+    return "\\" if escaped > doubled else ""
 
 
 def _quotes_are_text(lines: list[str], escape: str) -> bool:
@@ -142,27 +160,29 @@ def _quotes_are_text(lines: list[str], escape: str) -> bool:
     return False
 
 
-def _delimiter(lines: list[str], quote: str, escape: str, suffix: str) -> str:
+def _delimiter(lines: list[str], quote: str, escape: str, known: Collection[str]) -> str:
     lines = list(dropwhile(lambda line: line.startswith("# "), lines)) or lines
 
-    def score(delimiter: str) -> tuple[float, bool, int]:
+    def score(delimiter: str) -> tuple[float, ...]:
         rows = [row for row in _rows(lines, delimiter, quote, escape) if row.filled]
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         if not widths:
-            return 0, False, 0
+            return (0,)
         width = max(widths, key=lambda width: (widths[width], width))
         # Where the first line has no such delimiter, it must be a title above a real table.
-        if len(rows[0].cells) == 1 and not _is_table(rows, width):
-            return 0, False, 0
+        if len(rows[0].cells) == 1 and not _is_table(rows, width, known):
+            return (0,)
         share = (widths[width] + widths.total()) / (2 * len(rows))
-        return share, delimiter == "\t" and suffix in (".tsv", ".tab"), width
+        splits_quotes = any(cell.count('"') % 2 for row in rows for cell in row.cells)
+        # Names and numbers in a file of semicolons often have commas; the reverse is rare.
+        return share, delimiter == "\t", not splits_quotes, delimiter != ",", width
 
     scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=lambda delimiter: scores[delimiter])
     return best if scores[best][0] else ONE_COLUMN
 
 
-def _is_table(rows: list[_Row], width: int) -> bool:
+def _is_table(rows: list[_Row], width: int, known: Collection[str]) -> bool:
     """Not one column whose values have commas, as `1,5` and `Lee, Ann` do."""
     at = next(index for index, row in enumerate(rows) if len(row.cells) == width)
     header, body = rows[at], rows[at + 1 :]
@@ -170,15 +190,16 @@ def _is_table(rows: list[_Row], width: int) -> bool:
         return False
     if at > 1 or header.line > rows[0].line + 1 or _tops_values(header, body):
         return True
-    spaced = re.search(r"[,;|] ", header.text)
-    return not spaced and not any(_kinds(header.filled))
+    first = rows[0].filled[0]
+    is_name = folded(first) in known or re.fullmatch("[a-z][a-z0-9_]*", first)
+    return not is_name and not re.search(r"[,;|] ", header.text) and not any(_kinds(header.filled))
 
 
 def _kinds(cells: list[str]) -> list[str]:
-    """For each: `number`, `date` or the empty string."""
+    """For each, a key of `_KINDS` or the empty string."""
     text = pa.array([cell.strip() for cell in cells], pa.string())
-    numbers, dates = matches(text, ANY_NUMBER).to_pylist(), matches(text, ANY_DATE).to_pylist()
-    return ["number" if n else "date" if d else "" for n, d in zip(numbers, dates, strict=True)]
+    masks = [matches(text, pattern).to_pylist() for pattern in _KINDS.values()]
+    return [next(compress(_KINDS, fits), "") for fits in zip(*masks, strict=True)]
 
 
 def _column_kinds(body: list[_Row], width: int) -> list[str]:
@@ -223,6 +244,8 @@ def _header(rows: list[_Row], known: Collection[str], *, guess: bool) -> int:
             continue
         if not above:
             return at
+        if len(above) == 1 and len(above[0].filled) == full > 1 and not _tops_values(row, body):
+            break  # a header behind a comment sign, as NumPy writes it
         sparse = all(2 * len(r.filled) <= max(full, 2) or r.text[0] == "#" for r in above)
         apart = not rows[at - 1].filled
         names = not any(_kinds(row.filled))
@@ -247,6 +270,8 @@ def _filled_columns(row: _Row) -> Iterator[int]:
 def _is_data(header: _Row, body: list[_Row], known: Collection[str]) -> bool:
     if any(folded(cell) in known for cell in header.filled) or _tops_values(header, body):
         return False
+    if len(header.cells) == len(known) > 1:
+        return True
     own = _kinds(header.cells)
     whole = [int(cell) for cell in header.filled if re.fullmatch("[0-9]{1,9}", cell)]
     steps = {later - earlier for earlier, later in pairwise(whole)}
@@ -256,6 +281,12 @@ def _is_data(header: _Row, body: list[_Row], known: Collection[str]) -> bool:
             return False  # numbered columns, or one for each year
     below = _column_kinds(body, len(own))
     return any(kind and kind == other for kind, other in zip(own, below, strict=True))
+
+
+def _has_row_labels(names: list[str], body: list[_Row], known: Collection[str]) -> bool:
+    others = len(names) > 1 and all(folded(name) in known for name in names[1:])
+    is_unnamed = others and not names[0] and "column_1" not in known
+    return is_unnamed and all(row.cells[0].isdecimal() for row in body)
 
 
 def _to_width(names: list[str], body: list[_Row]) -> list[str]:

@@ -1,23 +1,36 @@
 """The types of the columns that Hive-style folders stand for."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import pyarrow as pa
 
 from floeberg.ingest.checks import every, matches
+from floeberg.ingest.storable import folded
 from floeberg.ingest.times import iso_moments
 
+_MARK = b"floeberg.folder"
 
-def folder_types(folders: Iterable[Mapping[str, str | None]]) -> list[pa.Field]:
+
+def folder_types(folders: Iterable[tuple[str, str | None]]) -> list[pa.Field]:
+    """From pairs of name and value. Names that differ only in letter case are one column."""
+    names: dict[str, str] = {}
     values: dict[str, set[str | None]] = defaultdict(set)
-    for folder in folders:
-        for name, value in folder.items():
-            values[name].add(value)
-    return [pa.field(name, folder_type(found)) for name, found in values.items()]
+    for name, value in folders:
+        values[names.setdefault(folded(name), name)].add(value)
+    return [pa.field(name, _folder_type(found)) for name, found in values.items()]
 
 
-def folder_type(values: Iterable[str | None]) -> pa.DataType:
+def as_folder_column(field: pa.Field) -> pa.Field:
+    return field.with_metadata({**(field.metadata or {}), _MARK: b""})
+
+
+def is_folder_column(field: pa.Field) -> bool:
+    """Whether only the names of folders gave it, so that a table may do without it."""
+    return _MARK in (field.metadata or {})
+
+
+def _folder_type(values: Iterable[str | None]) -> pa.DataType:
     """`month=03` is a number, but `zip=01234` is a code."""
     text = pa.array([value for value in values if value], pa.string())
     if not len(text):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.ingest.records import array_of
-from floeberg.ingest.storable import folded
+from floeberg.ingest.storable import folded, is_row_number
 
 
 def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader | None:
@@ -16,7 +16,8 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
     if isinstance(data, pa.RecordBatchReader):
         return data
     if isinstance(data, pa.Table):
-        return data.to_reader()
+        spare = [field.name for field in data.schema if is_row_number(field)]
+        return (data.drop_columns(spare) if spare else data).to_reader()
     if isinstance(data, pa.RecordBatch):
         return pa.RecordBatchReader.from_batches(data.schema, [data])
     if _is(data, "pandas", "DataFrame"):
@@ -77,8 +78,10 @@ def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table
             arrays[name] = _series(values, name, wanted)
         elif hasattr(values, "__arrow_c_stream__"):
             arrays[name] = pa.chunked_array(values)
-        elif isinstance(values, pa.Array) or getattr(values, "dtype", object) != object:  # noqa: E721
-            arrays[name] = pa.array(values)
+        elif isinstance(values, pa.Array):
+            arrays[name] = values
+        elif getattr(values, "ndim", 0) == 1 and str(values.dtype) != "object":
+            arrays[name] = _typed(values, name, from_pandas=False)
         else:
             arrays[name] = array_of(list(values), _wanted_type(name, wanted), name)
     if len(lengths := {len(array): name for name, array in arrays.items()}) > 1:
@@ -88,12 +91,15 @@ def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table
 
 
 def _pandas(frame: Any, wanted: Sequence[pa.Field]) -> pa.Table:
-    """An index with a name is data; one without is only a row number."""
+    """An index is data, named as `reset_index` would, unless it is an unnamed row number."""
     names, columns = [], []
     for level, name in enumerate(frame.index.names):
+        labels = frame.index.get_level_values(level)
+        if name is None and len(labels) and labels.inferred_type != "integer":
+            name = f"level_{level}" if frame.index.nlevels > 1 or "index" in frame else "index"
         if name is not None and name not in frame.columns:
             names.append(str(name))
-            columns.append(frame.index.get_level_values(level).to_series())
+            columns.append(labels.to_series())
     for label, series in frame.items():
         parts = label if isinstance(label, tuple) else (label,)
         names.append("_".join(filter(None, map(str, parts))))
@@ -111,10 +117,16 @@ def _series(series: Any, name: str, wanted: Sequence[pa.Field]) -> pa.Array | pa
     if dtype == "object":
         values = series.where(series.notna(), None).tolist()
         return array_of(values, _wanted_type(name, wanted), name)
+    return _typed(series, name, from_pandas=True)
+
+
+def _typed(values: Any, name: str, *, from_pandas: bool) -> pa.Array | pa.ChunkedArray:
     try:
-        return pa.array(series, from_pandas=True)
+        return pa.array(values, from_pandas=from_pandas)
     except pa.ArrowException as error:
-        raise SchemaError(f"column {name!r}, of type {dtype}, cannot be stored: {error}") from error
+        raise SchemaError(
+            f"column {name!r}, of type {values.dtype}, cannot be stored: {error}"
+        ) from error
 
 
 def _polars(frame: Any) -> pa.Table:

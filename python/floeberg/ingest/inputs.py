@@ -21,7 +21,7 @@ from floeberg.ingest.options import ReadOptions, checked_options
 from floeberg.ingest.part import Part
 from floeberg.ingest.paths import InputFile, input_files
 from floeberg.ingest.records import batch_of
-from floeberg.ingest.storable import storable_type
+from floeberg.ingest.storable import infer_schema
 from floeberg.ingest.target import Target, overlay, pair_up, targets_of
 from floeberg.schema import Field, Schema, to_type
 from floeberg.schema.types import renumber
@@ -126,7 +126,7 @@ def _frames(
     first: pa.RecordBatchReader, rest: Iterable[Any], known: list[Target], options: ReadOptions
 ) -> pa.RecordBatchReader:
     """The first frame says which columns there are: the rest can be seen only once."""
-    fields = [pa.field(field.name, storable_type(field.type, field.name)) for field in first.schema]
+    fields = [pa.field(field.name, field.type) for field in infer_schema(first.schema, 3)]
     targets = overlay(fields, known)
     schema = pa.schema([target.field for target in targets])
     caster = Caster(options.get("truncate_nanoseconds", False))
@@ -142,7 +142,14 @@ def _frames(
                 if index is None:
                     raise SchemaError(f"frame {number} has a column {name!r} that the first lacks")
             for piece in chain.from_iterable(map(pieces, reader)):
-                yield pa.RecordBatch.from_arrays(caster.batch(piece, targets, rows), schema=schema)
+                try:
+                    columns = caster.batch(piece, targets, rows)
+                except SchemaError as error:
+                    if known or number == 1:
+                        raise
+                    hint = "the first frame set the types; name others in column_types={...}"
+                    raise SchemaError(f"{error}; {hint}") from None
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)
                 rows += len(piece)
 
     return pa.RecordBatchReader.from_batches(schema, batches())

@@ -16,12 +16,14 @@ from floeberg.ingest.checks import shown
 from floeberg.ingest.encoding import RECORD_LIMIT, count_lines, line_blocks
 from floeberg.ingest.part import Part
 from floeberg.ingest.records import Digits, batch_of
-from floeberg.ingest.storable import folded
+from floeberg.ingest.storable import KEY_LIMIT, folded
 from floeberg.ingest.text import NULL_SPELLINGS
 from floeberg.lazy import cached_property
 
 _ROWS = 20_000
 _BETWEEN = re.compile(r"(?:[\s,\x1e\ufeff]+|(?://|```)[^\r\n]*[\r\n])*")
+_KEY = re.compile(rb'"([^"]*)"[ \t]*:')
+_ENVELOPES = ("data", "records", "results", "rows", "value")
 _MANY_DIGITS = re.compile(rb"[0-9.]{17}")
 
 
@@ -82,29 +84,21 @@ class JsonPart(Part):
             yield batch_of(rows, wanted, nulls)
 
     def _unwrapped(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
-        """The rows of a file that is one object: `{"data": [{...}, ...]}`, unless a column has
-        that name, or `{"column": {"0": ..., "1": ...}}`, which pandas writes by default."""
-        values = list(document.values())
-        labels = list(values[0]) if values and type(values[0]) is dict else []
-        is_frame = all(type(value) is dict and list(value) == labels for value in values)
-        if is_frame and labels and all(map(str.isdecimal, labels)):
-            self.warn(f"{self.file.name}: read the object as columns, keyed by row number")
-            return [{name: cells[label] for name, cells in document.items()} for label in labels]
-        if len(document) == 1:
-            [(key, rows)] = document.items()
-            is_column = any(folded(field.name) == folded(key) for field in wanted)
-            are_rows = isinstance(rows, list) and rows and all(type(row) is dict for row in rows)
-            if are_rows and (not is_column or any(key in row for row in rows)):
-                self.warn(f"{self.file.name}: took the rows from the array under {key!r}")
-                return list(rows)
-        if not wanted and any(type(value) is list and len(value) > 1 for value in values):
+        """The rows of a file that is one object."""
+        if (rows := _frame_rows(document)) is not None:
+            self.warn(f"{self.file.name}: read the object as a frame that pandas saved")
+            return rows
+        if key := _key_of_rows(document, {folded(field.name) for field in wanted}):
+            self.warn(f"{self.file.name}: took the rows from the array under {key!r}")
+            return list(document[key])
+        if not wanted and any(type(value) in (list, dict) for value in document.values()):
             self.warn(f"{self.file.name} holds a single object, which was read as one row")
         return [document]
 
     def _objects(self, blocks: Iterator[bytes], line: int) -> Iterator[dict[str, Any]]:
         """Objects one after another, or in an array, decoded one at a time."""
         decode = json.JSONDecoder(parse_float=Digits, object_pairs_hook=_object).raw_decode
-        text, at, in_array = "", 0, False
+        text, at, in_array, found_any = "", 0, False, False
 
         def refuse(position: int, problem: str) -> Exception:
             number = line + count_lines(text[:position].encode())
@@ -126,6 +120,7 @@ class JsonPart(Part):
             at = gap.end() if (gap := _BETWEEN.match(text, at)) else at
             if text[at : at + 1] == ("]" if in_array else "["):
                 at, in_array = at + 1, not in_array
+                self.has_no_rows = not found_any
             elif text[at : at + 1] == "{":
                 try:
                     row, at = decode(text, at)
@@ -140,6 +135,7 @@ class JsonPart(Part):
                 except (RecursionError, ValueError):
                     raise refuse(at, "nests too deeply, or has too long a number") from None
                 else:
+                    self.has_no_rows, found_any = False, True
                     yield row
             elif len(text) - at < 4096 and refill():
                 continue
@@ -152,9 +148,50 @@ class JsonPart(Part):
                 return
 
 
+def _frame_rows(document: dict[str, Any]) -> list[dict[str, Any]] | None:
+    """For pandas' orientations `columns`, which is its default, `index` and `split`."""
+    values = list(document.values())
+    if values and all(type(value) is dict for value in values):
+        labels = list(values[0])
+        if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, labels)):
+            return values if _are_row_numbers(list(document)) else None
+        if labels and all(map(str.isdecimal, labels)) and all(list(v) == labels for v in values):
+            return [{name: cells[label] for name, cells in document.items()} for label in labels]
+    if document.keys() - {"index"} == {"columns", "data"} and all(type(v) is list for v in values):
+        names, rows = list(map(str, document["columns"])), document["data"]
+        fits = all(type(row) is list and len(row) == len(set(names)) == len(names) for row in rows)
+        if fits and _are_row_numbers(document.get("index", [])):
+            return [dict(zip(names, row, strict=True)) for row in rows]
+    return None
+
+
+def _are_row_numbers(labels: list[Any]) -> bool:
+    """Other labels are data, which must not be dropped."""
+    return all(str(label) == str(number) for number, label in enumerate(labels))
+
+
+def _key_of_rows(document: dict[str, Any], columns: set[str]) -> str | None:
+    """Where an envelope such as `{"count": 2, "results": [{...}, {...}]}` has its rows."""
+    keys = [
+        key
+        for key, rows in document.items()
+        if type(rows) is list and rows and all(type(row) is dict for row in rows)
+    ]
+    if len(keys) != 1:
+        return None
+    [key] = keys
+    if folded(key) in columns:
+        return key if len(document) == 1 and any(key in row for row in document[key]) else None
+    fits = columns.isdisjoint(map(folded, document)) and columns & set(
+        map(folded, document[key][0])
+    )
+    return key if fits or len(document) == 1 or folded(key) in _ENVELOPES else None
+
+
 def _quickly(block: bytes, seen: pa.Schema | None, wanted: pa.DataType) -> pa.RecordBatch | None:
     table = _read(block, seen) if seen else None
-    if table is None:
+    # Arrow would make a field as long as the block for each key, and keys may be data.
+    if table is None and len(set(_KEY.findall(block))) <= KEY_LIMIT:
         table = _read(block, None)
     if table is None or not table.num_rows or not table.num_columns:
         return None
@@ -165,7 +202,7 @@ def _quickly(block: bytes, seen: pa.Schema | None, wanted: pa.DataType) -> pa.Re
         if table is None:
             return None
     batch = table.combine_chunks().to_batches()[0]
-    if len(batch) != block.count(b"}\n") + block.count(b"}\r"):
+    if len(batch) != block.count(b"}\n") + (block.count(b"}\r") if b"\r" in block else 0):
         return None  # Arrow takes a line of `null` for a row
     return None if _loses(batch.to_struct_array(), wanted, block) else batch
 
@@ -175,7 +212,9 @@ def _read(block: bytes, schema: pa.Schema | None) -> pa.Table | None:
         return pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(block_size=len(block) + 1, use_threads=False),
-            pyarrow.json.ParseOptions(explicit_schema=schema),
+            pyarrow.json.ParseOptions(
+                explicit_schema=schema, unexpected_field_behavior="error" if schema else "infer"
+            ),
         )
     except pa.ArrowException:
         return None

@@ -12,7 +12,7 @@ from floeberg.ingest.cast import Caster
 from floeberg.ingest.conforming import pieces
 from floeberg.ingest.conventions import Ambiguous, Conventions
 from floeberg.ingest.csv_file import CsvPart
-from floeberg.ingest.folders import folder_types
+from floeberg.ingest.folders import as_folder_column, folder_types
 from floeberg.ingest.json_file import JsonPart
 from floeberg.ingest.options import ReadOptions
 from floeberg.ingest.part import Part
@@ -21,6 +21,8 @@ from floeberg.ingest.progress import report
 from floeberg.ingest.storable import folded, refuse_duplicates
 from floeberg.ingest.survey import Survey
 from floeberg.ingest.target import Target, overlay, pair_up
+
+_KEPT_BYTES = 256 << 20
 
 
 def part_of(file: InputFile, options: ReadOptions, known: Sequence[Target]) -> Part:
@@ -38,12 +40,21 @@ def open_parts(
     parts: Sequence[Part], known: Sequence[Target], options: ReadOptions
 ) -> pa.RecordBatchReader:
     """Columns among `known` come in its types. The others take a first pass over the rows."""
-    conventions = Conventions(parts, options)
-    targets = overlay(_columns(parts, known, conventions), known)
+    conventions = Conventions(parts, options, [target.field for target in known])
+    kept: dict[Part, list[pa.RecordBatch]] = {}
+    fields = _columns(parts, known, conventions, kept)
+    in_files = {folded(field.name) for field in fields}
+    folders = folder_types(pair for part in parts for pair in part.file.folders.items())
+    targets = overlay(fields + [f for f in folders if folded(f.name) not in in_files], known)
+    if not fields and known and all(part.has_no_rows for part in parts):
+        return pa.RecordBatchReader.from_batches(pa.schema(t.field for t in known), [])
     if not targets:
         others = " and the other files hold" if len(parts) > 1 else " holds"
         raise InvalidArgumentError(f"{parts[0].file.name}{others} no columns and no rows")
-    schema = pa.schema([target.field for target in targets])
+    schema = pa.schema(
+        target.field if place < len(fields) else as_folder_column(target.field)
+        for place, target in enumerate(targets)
+    )
     truncate = options.get("truncate_nanoseconds", False)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -51,7 +62,7 @@ def open_parts(
             spelling = partial(conventions.spelling, part)
             caster = Caster(truncate, spelling) if part.typed_by_hand else Caster(truncate)
             constants, rows = None, 0
-            for batch in part.batches(list(schema)):
+            for batch in _again(part, kept.pop(part, None), schema):
                 for piece in pieces(batch):
                     try:
                         if constants is None:
@@ -68,10 +79,14 @@ def open_parts(
 
 
 def _columns(
-    parts: Sequence[Part], known: Sequence[Target], conventions: Conventions
+    parts: Sequence[Part],
+    known: Sequence[Target],
+    conventions: Conventions,
+    kept: dict[Part, list[pa.RecordBatch]],
 ) -> list[pa.Field]:
+    """Fills `kept` with the rows of CSV files, while they are few, to spare parsing them again."""
     survey = Survey(conventions, known)
-    names = [target.field.name for target in known]
+    names, room = [target.field.name for target in known], _KEPT_BYTES
     for part in _reporting(parts, "Finding types"):
         declared = part.declared()
         if declared is not None:
@@ -83,13 +98,28 @@ def _columns(
                 survey.declare(pa.schema((name, pa.null()) for name in declared.names))
                 continue
         rows = 0
+        if part.only_strings:
+            kept[part] = []
         for batch in part.batches([target.field for target in known]):
             survey.observe(part, batch, rows)
             rows += len(batch)
-    fields = survey.fields()
-    in_files = {folded(field.name) for field in fields}
-    folders = folder_types(part.file.folders for part in parts)
-    return fields + [field for field in folders if folded(field.name) not in in_files]
+            if part in kept:
+                room -= batch.get_total_buffer_size()
+                kept[part].append(batch)
+                if room < 0:
+                    del kept[part]
+    return survey.fields()
+
+
+def _again(
+    part: Part, kept: list[pa.RecordBatch] | None, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    if kept is None:
+        yield from part.batches(list(schema))
+        return
+    for done, batch in enumerate(kept, start=1):
+        part.file.on_read(part.file.size * done // len(kept))
+        yield batch
 
 
 def _reporting(parts: Sequence[Part], stage: str) -> Iterable[Part]:

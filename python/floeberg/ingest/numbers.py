@@ -32,7 +32,10 @@ ANY_NUMBER = f"{GRAMMAR['.']}|{GRAMMAR[',']}"
 
 def are_integers(text: pa.Array) -> bool:
     """Whether all are bare digits after any minus sign. Far cheaper than a pattern."""
-    return every(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")))
+    return all(
+        every(pc.ascii_is_decimal(part)) or every(pc.ascii_is_decimal(pc.ascii_ltrim(part, "-")))
+        for part in (text.slice(0, 16), text)
+    )
 
 
 def mark_evidence(text: pa.Array) -> tuple[str | None, str | None]:
@@ -40,6 +43,8 @@ def mark_evidence(text: pa.Array) -> tuple[str | None, str | None]:
     with different results."""
     if are_integers(text):
         return None, None
+    if len(text) > 64 and (early := mark_evidence(text.slice(0, 64))[0]):
+        return early, None
     point, comma = matches(text, GRAMMAR["."]), matches(text, GRAMMAR[","])
     index = pc.index(pc.xor(point, comma), True).as_py()
     if index >= 0:

@@ -20,7 +20,7 @@ class ReadOptions(TypedDict, total=False):
     quote: str
     """The character around CSV fields; the empty string if quotes are ordinary text."""
     escape: str
-    """The character that escapes a quote in CSV, where quotes are not doubled."""
+    """In CSV, the character before an inner quote; or, with `quote=""`, before a delimiter."""
     skip_rows: int
     """How many lines stand above the CSV header."""
     skip_footer: int

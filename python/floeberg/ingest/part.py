@@ -19,6 +19,8 @@ class Part(ABC):
     only_strings = False
     """Whether a number, too, can only arrive as a string."""
     delimiter = ""
+    has_no_rows = False
+    """Whether it was found to say so, as `[]` does and a file of no bytes does not."""
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file, self.options = file, options

@@ -3,10 +3,12 @@
 import glob
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -14,6 +16,7 @@ import pyarrow as pa
 
 from floeberg.errors import (
     CorruptFileError,
+    FloebergWarning,
     InvalidArgumentError,
     NoSuchFileError,
     StorageError,
@@ -30,6 +33,7 @@ _FORMATS = {
 }
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _CODEC_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".lz4")
+_NOTES = re.compile(r"(?i)(?:readme|licen[cs]e)(?:\.txt)?|thumbs\.db|desktop\.ini|.*\.md")
 _MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
@@ -67,10 +71,6 @@ class InputFile:
             except OSError as error:
                 raise CorruptFileError(f"cannot read {self.name}: {error}") from error
 
-    @property
-    def suffix(self) -> str:
-        return _suffix(self.name)
-
     def format(self) -> str:
         """By the first bytes where they tell, else by the name."""
         with self.open() as (content, _):
@@ -82,7 +82,7 @@ class InputFile:
                 raise UnsupportedError(f"{self.name} is {what}")
         text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
         is_json = re.match(rb'\{\s*["}]|\[\s*[{\]]', text)
-        return _FORMATS.get(self.suffix) or ("json" if is_json else "csv")
+        return _FORMATS.get(_suffix(self.name)) or ("json" if is_json else "csv")
 
 
 def input_files(paths: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
@@ -112,7 +112,7 @@ def _expand(path: str) -> list[InputFile]:
     if os.path.isdir(path):
         return _folder(path, path)
     if os.path.isfile(path):
-        return [InputFile(path, os.path.getsize(path))]
+        return [_below(os.path.dirname(path), path)]
     if os.path.exists(path):
         raise InvalidArgumentError(f"{path} is not a regular file")
     if not glob.has_magic(path):
@@ -121,41 +121,87 @@ def _expand(path: str) -> list[InputFile]:
         close = get_close_matches(name, siblings, n=1)
         hint = f"; did you mean {os.path.join(folder, close[0])}?" if close else ""
         raise NoSuchFileError(f"{path} does not exist{hint}")
-    root = os.path.dirname(re.split(r"[*?[]", path, maxsplit=1)[0])
+    root = _fixed_part(path)
+    return [
+        file
+        for hit in glob_hits(path)
+        for file in (_folder(hit, root) if os.path.isdir(hit) else [_below(root, hit)])
+    ]
+
+
+def glob_hits(pattern: str) -> list[str]:
+    """The files and folders that match, without litter, and none of them inside another."""
+    root = Path(_fixed_part(pattern))
     hits = [
         hit
-        for hit in sorted(glob.glob(path, recursive=True))
-        if not any(map(_is_litter, Path(os.path.relpath(hit, root or ".")).parts))
+        for hit in map(Path, sorted(set(glob.glob(pattern, recursive=True))))
+        if not any(map(_is_litter, hit.relative_to(root).parts))
     ]
-    files = [_below(root, hit) for hit in hits if os.path.isfile(hit)]
-    files = files or [file for hit in hits for file in _folder(hit, root)]
-    if not files:
-        raise NoSuchFileError(f"no file matches {path}")
-    return files
+    above = {
+        folder for parent in {hit.parent for hit in hits} for folder in (parent, *parent.parents)
+    }
+    for folder in above:
+        if folder.is_relative_to(root):
+            _refuse_table(str(folder))
+    kept = [
+        str(hit)
+        for hit in hits
+        if not _NOTES.fullmatch(hit.name)
+        if hit.is_file() or (hit not in above and hit.is_dir() and _names(str(hit)))
+    ]
+    if not kept:
+        raise NoSuchFileError(f"no file matches {pattern}")
+    return kept
+
+
+def _fixed_part(pattern: str) -> str:
+    return os.path.dirname(re.split(r"[*?[]", pattern, maxsplit=1)[0])
+
+
+def _refuse_table(folder: str) -> None:
+    signs = {
+        "an Iceberg": "metadata/*.metadata.json*",
+        "a Delta": "_delta_log",
+        "a Hudi": ".hoodie",
+    }
+    for kind, sign in signs.items():
+        if glob.glob(sign, root_dir=folder):
+            raise InvalidArgumentError(
+                f"{folder} is {kind} table, whose folder may hold deleted rows: read it as a table"
+            )
+
+
+def _names(folder: str) -> list[str]:
+    names = []
+    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+        if not {"metadata", "_delta_log", ".hoodie"}.isdisjoint(folders):
+            _refuse_table(parent)
+        folders[:] = [name for name in folders if not _is_litter(name)]
+        visible = (name for name in files if not (_is_litter(name) or _NOTES.fullmatch(name)))
+        names += [os.path.join(parent, name) for name in visible]
+    return sorted(names)
 
 
 def _folder(folder: str, root: str) -> list[InputFile]:
-    if glob.glob(os.path.join(glob.escape(folder), "metadata", "*.metadata.json")):
-        raise InvalidArgumentError(
-            f"{folder} is an Iceberg table, whose folder may hold deleted rows: open it as a table"
-        )
-    if os.path.isdir(os.path.join(folder, "_delta_log")):
-        raise InvalidArgumentError(f"{folder} is a Delta table, whose folder may hold deleted rows")
-    names = []
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-        folders[:] = [name for name in folders if not _is_litter(name)]
-        names += [os.path.join(parent, name) for name in files if not _is_litter(name)]
+    names = _names(folder)
     # Hive and Spark leave data files without an extension; notes and scripts have one.
     data = [name for name in names if _suffix(name) in _FORMATS or _is_numbered(name)]
     data = data or [name for name in names if _suffix(name) in ("", ".txt", ".dat")]
     if not data:
         raise NoSuchFileError(f"{folder} holds no Parquet, CSV, JSON or Avro files")
-    return [_below(root, name) for name in sorted(data)]
+    if skipped := sorted(set(names) - set(data)):
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        message = f"left out what is not named like Parquet, CSV, JSON or Avro: {skipped[0]}{more}"
+        warnings.warn(message, FloebergWarning, stacklevel=2)
+    return [_below(root, name) for name in data]
 
 
 def _below(root: str, name: str) -> InputFile:
+    """`root` is the folder that the caller named, which may be a partition's own."""
+    named = takewhile(lambda part: "=" in part, reversed(Path(os.path.abspath(root)).parts))
+    parts = [*reversed(list(named)), *Path(os.path.relpath(name, root or ".")).parts[:-1]]
     folders: dict[str, str | None] = {}
-    for part in Path(os.path.relpath(name, root or ".")).parts[:-1]:
+    for part in parts:
         key, equals, value = part.partition("=")
         if key and equals:
             folders[unquote(key)] = None if value == HIVE_NULL else unquote(value)
@@ -164,7 +210,7 @@ def _below(root: str, name: str) -> InputFile:
 
 def _is_litter(name: str) -> bool:
     hidden = name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
-    return hidden or name.endswith((".crc", "_$folder$"))
+    return hidden or name.endswith((".crc", "_$folder$", ":Zone.Identifier"))
 
 
 def _is_numbered(name: str) -> bool:

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.ingest.checks import Misfit, every, require
-from floeberg.ingest.numbers import number_from
+from floeberg.ingest.checks import Misfit, every, matches, require
+from floeberg.ingest.numbers import number_from, without_exponents
 from floeberg.ingest.text import Spelling, from_text, uuid_text
 from floeberg.ingest.times import TRUNCATION_HINT
 
@@ -57,6 +57,11 @@ def cast_primitive(
         return pa.ExtensionArray.from_storage(target, values.cast(pa.binary()).cast(pa.binary(16)))
     if types.is_float16(source):
         values, source = values.cast(pa.float32()), pa.float32()
+    if types.is_string(target) and types.is_floating(source):
+        # pandas turns a column of long codes into floats as soon as one is missing.
+        text = values.cast(target)
+        codes = pc.if_else(matches(text, r".*e\+1[0-5]"), text, None)
+        return pc.coalesce(without_exponents(codes), text)
     if types.is_string(target) and not (types.is_duration(source) or types.is_interval(source)):
         return values.cast(target)
     if is_number(source) and is_number(target):

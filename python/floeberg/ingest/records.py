@@ -17,7 +17,7 @@ from pyarrow import types
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.checks import shown
-from floeberg.ingest.storable import folded, joined
+from floeberg.ingest.storable import folded, joined, refuse_too_many
 
 
 class Digits(str):
@@ -44,6 +44,8 @@ def array_of(
     values: Sequence[Any], wanted: pa.DataType, path: str, nulls: Collection[str] = ()
 ) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
+    if missing := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'
+        return array_of([None if type(v) in missing else v for v in values], wanted, path, nulls)
     if not kinds:
         return pa.nulls(len(values))
     if kinds == {str}:
@@ -54,6 +56,9 @@ def array_of(
         return _text(values, path)
     if str in kinds and all(value in nulls for value in values if type(value) is str):
         return array_of([None if type(v) is str else v for v in values], wanted, path, nulls)
+    if float in kinds and not kinds <= _NUMBERS and all(v != v for v in values if type(v) is float):
+        # Among values that are not numbers, NaN is how pandas marks a missing one.
+        return array_of([None if type(v) is float else v for v in values], wanted, path, nulls)
     if all(issubclass(kind, Mapping) for kind in kinds):
         if types.is_map(wanted):
             return _map([None if v is None else list(v.items()) for v in values], wanted, path)
@@ -99,6 +104,7 @@ def _struct(
     if not keys:
         return pa.array([None if row is None else {} for row in rows], pa.struct([]))
     known = list(wanted) if types.is_struct(wanted) else []
+    refuse_too_many(len(keys) - len(known), path)
     exact = {field.name: field.type for field in known}
     loose = {folded(field.name): field.type for field in known}
     children = [
@@ -145,7 +151,6 @@ def _moments(values: Sequence[Any], path: str) -> pa.Array:
         value if value is None or isinstance(value, datetime) else datetime.combine(value, time())
         for value in values
     ]
-    stamps = [stamp if stamp == stamp else None for stamp in stamps]  # pandas' NaT
     present = [stamp for stamp in stamps if stamp is not None]
     unit = "ns" if any(getattr(stamp, "nanosecond", 0) for stamp in present) else "us"
     zones = [stamp.tzinfo for stamp in present if stamp.tzinfo is not None]

@@ -1,5 +1,6 @@
 """The Arrow types that Iceberg can store, for columns that no table describes yet."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from unicodedata import normalize
@@ -9,6 +10,9 @@ from pyarrow import types
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.primitives import is_bytes, is_moment, is_number, is_text
+
+COLUMN_LIMIT = 10_000
+KEY_LIMIT = 1_000
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -30,6 +34,13 @@ def joined(parent: str, name: str) -> str:
     return f"{parent}.{name}" if parent else name
 
 
+def is_row_number(field: pa.Field) -> bool:
+    """Whether it is the unnamed index that pandas saves along with a filtered frame."""
+    return bool(
+        re.fullmatch(r"__index_level_[0-9]+__", field.name) and types.is_integer(field.type)
+    )
+
+
 def infer_schema(arrow_schema: pa.Schema, format_version: int) -> pa.Schema:
     """The storable form of each column. One that has no values to tell its type is text."""
     return pa.schema(_fields(arrow_schema, "", format_version, pa.string()))
@@ -38,6 +49,17 @@ def infer_schema(arrow_schema: pa.Schema, format_version: int) -> pa.Schema:
 def storable_type(kind: pa.DataType, path: str) -> pa.DataType:
     """Like `infer_schema`, but leaving open what more data or a table may settle."""
     return _type(kind, path, 3, pa.null())
+
+
+def refuse_too_many(keys: int, path: str) -> None:
+    """Objects whose keys are data would become a struct with a field for every row."""
+    if not path and keys > COLUMN_LIMIT:
+        raise SchemaError(f"the rows have more than {COLUMN_LIMIT:,} different keys")
+    if path and keys > KEY_LIMIT:
+        raise SchemaError(
+            f"column {path!r} has more than {KEY_LIMIT:,} different keys; make it a "
+            "map<string, ...> or a string with column_types={...}"
+        )
 
 
 def refuse_duplicates(names: Iterable[str], where: str) -> None:

@@ -13,7 +13,14 @@ from floeberg.ingest.checks import FAILURES, every, first, first_failure, matche
 from floeberg.ingest.conventions import Ambiguous, ColumnSpelling, Conventions
 from floeberg.ingest.part import Part
 from floeberg.ingest.primitives import is_moment, is_number, is_text
-from floeberg.ingest.storable import folded, joined, storable_type, widen, widen_fields
+from floeberg.ingest.storable import (
+    folded,
+    joined,
+    refuse_too_many,
+    storable_type,
+    widen,
+    widen_fields,
+)
 from floeberg.ingest.target import Target, pair_up
 
 _LEADING_ZERO = "[-+]?0[0-9].*"
@@ -53,6 +60,8 @@ class Survey:
     def observe(self, part: Part, batch: pa.RecordBatch, rows_before: int) -> None:
         kind = self._struct(part, batch.schema.names, batch.columns, "", self._known, rows_before)
         self._fields = widen_fields(self._fields, list(kind))
+        if not part.only_strings:
+            _refuse_wide(pa.struct(self._fields), "")
 
     def fields(self) -> list[pa.Field]:
         return [field.with_type(self._final(field.type, field.name)) for field in self._fields]
@@ -78,6 +87,8 @@ class Survey:
     ) -> pa.DataType:
         kind = values.type
         inner = known.children if known else ()
+        if known and types.is_map(known.field.type) and types.is_list(kind):
+            inner = (known,)  # it comes as a list of entries, whose fields are the map's children
         if types.is_struct(kind):
             return self._struct(part, kind.names, values.flatten(), path, inner, rows_before)
         if types.is_list(kind):
@@ -105,7 +116,9 @@ class Survey:
         spelling = self._conventions.spelling(part, path)
         cleaned = spelling.cleaned(text, keep_nan=False)
         values = cleaned.drop_null()
-        has_nan = spelling.cleaned(text, keep_nan=True).null_count < cleaned.null_count
+        has_nan = cleaned.null_count > text.null_count and (
+            spelling.cleaned(text, keep_nan=True).null_count < cleaned.null_count
+        )
         if not len(values):
             column.floating |= has_nan
             return pa.float64() if has_nan and is_number(column.kind) else pa.null()
@@ -128,8 +141,8 @@ class Survey:
     def _number(self, text: pa.Array, spelling: ColumnSpelling, column: _Column) -> pa.DataType:
         _require_start(text, numbers.ANY_NUMBER)
         if numbers.are_integers(text):
-            digits = pc.ascii_ltrim(text, "-")
-            if some(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0"))):
+            zeros = text.filter(pc.less(text, "1"))  # and negative numbers
+            if some(matches(zeros, _LEADING_ZERO)):
                 return pa.string()
             return _integer(text, column)
         try:
@@ -138,16 +151,17 @@ class Survey:
             _require(every(matches(text, numbers.ANY_NUMBER)))
             column.doubt = column.doubt or str(doubt)
             return pa.float64()
-        if some(matches(text, _LEADING_ZERO)) or every(matches(text, numbers.NOT_FINITE)):
+        if _any_is(text.filter(pc.less(text, "1")), _LEADING_ZERO):
             return pa.string()
-        fractions = types.is_floating(column.kind) or some(matches(plain, r".*\.[0-9].*"))
+        if not _any_is(text, ".*[0-9].*"):  # names such as Nan and Inf
+            return pa.string()
+        fractions = types.is_floating(column.kind) or _any_is(plain, r".*\.[0-9].*")
         if not fractions and some(matches(text, _CODE)):
             return pa.string()
         if numbers.are_integers(plain):
             return _integer(plain, column)
-        _require(
-            every(pc.or_(pc.is_finite(plain.cast(pa.float64())), matches(plain, "[-a-zA-Z]+")))
-        )
+        not_finite = plain.filter(pc.invert(pc.is_finite(plain.cast(pa.float64()))))
+        _require(every(matches(not_finite, numbers.NOT_FINITE)))
         _count_digits(plain, column)
         return pa.float64()
 
@@ -167,7 +181,8 @@ class Survey:
         read = times.moments(text, order)
         if not some(pc.equal(read.timed, 1)):
             return pa.date32()
-        unit = "ns" if some(pc.not_equal(read.nanos, 0)) else "us"
+        truncate = self._conventions.options.get("truncate_nanoseconds")
+        unit = "ns" if not truncate and some(pc.not_equal(read.nanos, 0)) else "us"
         return pa.timestamp(unit, "UTC" if read.offset.null_count < len(text) else None)
 
     def _comma_in_commas(self, part: Part, text: pa.Array, path: str) -> str | None:
@@ -232,6 +247,15 @@ class Survey:
         return kind
 
 
+def _refuse_wide(kind: pa.DataType, path: str) -> None:
+    if types.is_struct(kind):
+        refuse_too_many(kind.num_fields, path)
+        for field in kind:
+            _refuse_wide(field.type, joined(path, field.name))
+    elif types.is_list(kind):
+        _refuse_wide(kind.value_type, joined(path, "element"))
+
+
 def _require(condition: bool) -> None:
     if not condition:
         raise pa.ArrowInvalid
@@ -240,6 +264,10 @@ def _require(condition: bool) -> None:
 def _require_start(text: pa.Array, grammar: str) -> None:
     """Rules out most readings at the cost of a few values."""
     _require(every(matches(text.slice(0, 16), grammar)))
+
+
+def _any_is(text: pa.Array, grammar: str) -> bool:
+    return some(matches(text.slice(0, 64), grammar)) or some(matches(text, grammar))
 
 
 def _mostly(text: pa.Array, grammar: str) -> bool:

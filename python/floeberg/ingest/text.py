@@ -14,8 +14,10 @@ NULL_SPELLINGS = (
     *("NULL", "null", "Null", "None", "\\N"),
 )
 NAN_SPELLINGS = ("NaN", "nan", "NAN")
-_TRUE = ("true", "t", "yes", "y", "1")
-_BOOLEANS = pa.array([*_TRUE, "false", "f", "no", "n", "0"])
+# Excel spells booleans in the language of its user.
+_TRUE = ("true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar")
+_FALSE = ("false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar")
+_BOOLEANS = pa.array(_TRUE + _FALSE)
 _UUID = "(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 
 
@@ -46,6 +48,9 @@ class Strict:
 
 
 def nulled(text: pa.Array, spellings: Sequence[str]) -> pa.Array:
+    longest = max(len(spelling.encode()) for spelling in spellings)
+    if every(pc.greater(pc.binary_length(text), longest)):
+        return text
     mask = pc.is_in(text, pa.array(spellings, pa.string()))
     return pc.if_else(mask, None, text) if some(mask) else text
 

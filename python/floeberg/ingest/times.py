@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 
 from floeberg.ingest.checks import Misfit, every, first, matches, require, some
 
-TRUNCATION_HINT = "it has nanoseconds; pass truncate_nanoseconds=True to drop them"
+_TRUNCATE = "pass truncate_nanoseconds=True to drop them"
+TRUNCATION_HINT = f"it has nanoseconds; {_TRUNCATE}"
 DAY = 86_400_000_000
 
 _MONTHS = (
@@ -41,6 +42,7 @@ _NAME_DAY = (
     "(?P<year>[0-9]{4})"
 )
 _COMPACT = "(?P<year>[0-9]{4})(?P<month>[0-9]{2})(?P<day>[0-9]{2})"
+_COMPACT_TIME = "^([0-9]{8})[T ]?([0-9]{2})([0-9]{2})([0-9]{2})"
 _DAY, _MONTH = "(?P<day>[0-9]{1,2})", "(?P<month>[0-9]{1,2})"
 _YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
 _BY_ORDER = {
@@ -84,7 +86,7 @@ def order_evidence(text: pa.Array) -> tuple[str | None, str | None]:
 def moments(text: pa.Array, order: str | None) -> Moments:
     """Read dates, each with or without a time. Without `order`, 01/02/2024 is not a date."""
     encoded = pc.dictionary_encode(text)
-    distinct = encoded.dictionary
+    distinct = pc.replace_substring_regex(encoded.dictionary, _COMPACT_TIME, r"\1 \2:\3:\4")
     spellings = [_YEAR_FIRST, _DAY_NAME, _NAME_DAY, _COMPACT]
     if order:
         spellings.insert(0, _BY_ORDER[order])
@@ -119,7 +121,9 @@ def moment_from(
     if not zoned:
         require(pc.equal(read.offset, 0), "it has a UTC offset, which the column cannot hold")
     if pa.types.is_timestamp(target) and target.unit == "ns":
-        return pc.add_checked(pc.multiply_checked(read.micros, 1000), read.nanos).cast(target)
+        reach = pc.less(pc.abs(read.micros), 2**63 // 1000)
+        require(reach, f"nanoseconds reach only from 1677 to 2262; {_TRUNCATE}")
+        return pc.add(pc.multiply(read.micros, 1000), read.nanos).cast(target)
     if not truncate_nanoseconds:
         require(pc.equal(read.nanos, 0), TRUNCATION_HINT)
     if pa.types.is_timestamp(target):

@@ -22,9 +22,10 @@ from floeberg.errors import (
     NoSuchFileError,
     SchemaError,
 )
-from floeberg.ingest.folders import folder_type
+from floeberg.ingest.folders import folder_types
+from floeberg.ingest.paths import glob_hits
 from floeberg.ingest.progress import report
-from floeberg.ingest.storable import folded, storable_type, widen_fields
+from floeberg.ingest.storable import folded, is_row_number, storable_type, widen_fields
 from floeberg.metadata import updates as u
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import NAME_MAPPING, check_text
@@ -50,15 +51,10 @@ def locations_of(file_paths: FilePaths) -> list[str]:
             locations.append(text.rstrip("/"))
             continue
         text = os.path.expanduser(text)
-        hits = [text]
-        if glob.has_magic(text) and not os.path.exists(text):
-            hits = sorted(glob.glob(text, recursive=True))
-            files = [hit for hit in hits if os.path.isfile(hit)]
-            litter = re.compile(r"(?:^|/)(?:_SUCCESS|_temporary|_(?:common_)?metadata)(?:/|$)")
-            hits = [hit for hit in files if not litter.search(hit)] or hits
-        if not text or not hits:
-            raise NoSuchFileError(f"no file matches {text!r}")
-        locations += map(os.path.abspath, hits)
+        if not text:
+            raise NoSuchFileError("the path is empty")
+        is_glob = glob.has_magic(text) and not os.path.exists(text)
+        locations += map(os.path.abspath, glob_hits(text) if is_glob else [text])
     return locations
 
 
@@ -81,7 +77,7 @@ def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[
 
     A column that files lack can be read only from an identity partition.
     """
-    names = [name for name, _ in lake.folders()]
+    names = [field.name for field in _folder_fields(lake, set())]
     if given is None:
         return names, set()
     in_files = [{folded(name) for name in schema.names} for _, schema, _ in lake.layouts()]
@@ -137,18 +133,15 @@ def add_files(
 
 def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:
     storable = (
-        [pa.field(field.name, storable_type(field.type, field.name)) for field in schema]
+        [pa.field(f.name, storable_type(f.type, f.name)) for f in schema if not is_row_number(f)]
         for schema in schemas
     )
     return reduce(widen_fields, storable, [])
 
 
 def _folder_fields(lake: _native.Lake, taken: set[str]) -> list[pa.Field]:
-    return [
-        pa.field(name, folder_type(values))
-        for name, values in lake.folders()
-        if folded(name) not in taken
-    ]
+    pairs = ((name, value) for name, values in lake.folders() for value in values)
+    return [field for field in folder_types(pairs) if folded(field.name) not in taken]
 
 
 def _is_derived(folder: str, metadata: TableMetadata) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from floeberg.errors import CorruptFileError, SchemaError
-from floeberg.ingest.storable import folded, is_list, joined, storable_type
+from floeberg.ingest.storable import folded, is_list, is_row_number, joined, storable_type
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import NAME_MAPPING
 from floeberg.schema import Field, IcebergType, to_type
@@ -61,7 +61,8 @@ class NameMapping:
         """Learn a file's names, or refuse it. Returns the ids of the top-level columns it has."""
         has_ids = any(_id_of(field) is not None for field in given)
         supplied = {field.field_id for field in from_folders}
-        return self._admit(list(given), self._columns, self._entries, "", has_ids, supplied)
+        own = [field for field in given if self.column(field.name) or not is_row_number(field)]
+        return self._admit(own, self._columns, self._entries, "", has_ids, supplied)
 
     def _renamed(
         self, given: Iterable[pa.Field], fields: Sequence[Field], entries: list[_Entry]
