@@ -260,7 +260,7 @@ def with_id(number):
         ("a.parquet", {"id": ["1"]}, "'id' is string, not long"),
         ("a.parquet", {"id": pa.array([1], pa.uint64())}, "'id' is uint64"),
         ("a.parquet", {"id": [1], "t": pa.array([1], pa.timestamp("ns"))}, "format-version=3"),
-        ("a.parquet", {"id": [1, None]}, "'id' is required"),
+        ("a.parquet", {"id": [1, None]}, '"id" is required'),
         ("a.parquet", {"t": [NOON]}, "no column 'id', which is required"),
         ("a.parquet", with_id(7), "field id 7"),
         ("p=x/a.parquet", {"id": [1]}, 'the folder p="x" is no int'),
