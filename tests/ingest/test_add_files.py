@@ -2,6 +2,8 @@ import datetime as dt
 import uuid
 from decimal import Decimal
 
+import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -117,6 +119,28 @@ def test_a_lake_that_spark_wrote_reads_as_it_does_in_spark(spark, hive):
     assert_same_rows(table.scan().to_arrow(), expected)
     assert_same_rows(spark.rows(table), expected)
     assert ids(table, "ts >= '2024-03-09'") == ([4], 1)
+
+
+@pytest.mark.servers
+def test_spark_reads_adopted_files_that_drifted(spark, put, hive):
+    times = pa.array([NOON], pa.timestamp("ms", "UTC"))
+    small = {"id": pa.array([1], pa.int8()), "l": [[1]], "t": times, "note": pa.nulls(1)}
+    put("p=a%2Fb/a.parquet", small | {"__index_level_0__": [7]}, use_compliant_nested_type=False)
+    put("p=c/b.parquet", {"note": ["n"], "ID": [2**40], "u": pa.array([255], pa.uint8())})
+    table = spark.catalog.add_files(spark.new_name(), hive)
+    assert_same_rows(spark.rows(table), table.scan().to_arrow())
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet"])
+def test_what_spark_saves_loads_as_it_was(spark, hive, kind):
+    frame = spark.sql(
+        r"""SELECT id, timestamp'2024-03-05 12:00:00.5' AS ts, id / 4 AS x, id % 2 AS p,
+        array('5" pipe', r'C:\dir', r'a,"b"\', '', NULL, '서울')[id] AS s FROM range(6)"""
+    )
+    frame.write.partitionBy("p").option("header", True).format(kind).save(str(hive))
+    table, expected = spark.catalog.write(spark.new_name(), hive), frame.toArrow()
+    assert_same_rows(table.scan().to_arrow().select(expected.column_names), expected)
 
 
 def test_every_type(catalog, put):
@@ -323,6 +347,36 @@ def test_folder_names_may_drift_in_case(catalog, put, hive):
     put("year=2024/a.parquet", {"id": [2]})
     table = catalog.add_files("db.t", hive)
     assert_same_rows(rows(table), {"id": [1, 2], "Year": [2023, 2024]})
+
+
+@pytest.mark.parametrize("verb", ["add_files", "write"])
+def test_linked_folders_count_once(catalog, put, hive, verb):
+    put("lake/p=1/a.parquet", {"id": [1]})
+    put("other disk/a.parquet", {"id": [2]})
+    for link, target in [("p=2", "../other disk"), ("latest", "p=1"), ("p=1/up", "..")]:
+        (hive / "lake" / link).symlink_to(target, target_is_directory=True)
+    table = getattr(catalog, verb)("db.t", hive / "lake")
+    assert_same_rows(rows(table), {"id": [1, 2], "p": [1, 2]})
+
+
+def test_a_file_that_contradicts_its_folder(catalog, put, hive):
+    put("p=1/date=2024-03/a.parquet", {"p": [2], "date": [DAYS[1]]})
+    with pytest.raises(fb.SchemaError, match=r"a\.parquet: .* holds 2, but its folder says 1"):
+        catalog.add_files("db.t", hive)
+    with pytest.warns(fb.FloebergWarning, match="kept its column 'p'"):
+        assert rows(catalog.write("db.t", hive)).to_pylist() == [{"p": 2, "date": DAYS[1]}]
+
+
+@pytest.mark.parametrize("verb", ["add_files", "write"])
+@pytest.mark.parametrize("value", ["a/b +%é", -2, True, DAYS[0], NOON, NOON.replace(tzinfo=None)])
+def test_lakes_of_other_libraries(catalog, hive, verb, value):
+    data = pa.table({"id": [1, 2], "p": [value, None]})
+    hive.mkdir()
+    pq.write_to_dataset(data, hive / "arrow", partition_cols=["p"])
+    duckdb.from_arrow(data).write_parquet(str(hive / "duckdb"), partition_by=["p"])
+    pl.from_arrow(data).write_parquet(hive / "polars", partition_by="p")
+    for lake in hive.iterdir():
+        assert_same_rows(getattr(catalog, verb)(f"db.{lake.name}", lake).scan().to_arrow(), data)
 
 
 def test_the_row_numbers_of_pandas_are_no_column(catalog, put):

@@ -43,6 +43,8 @@ def _folder_type(values: Iterable[str | None]) -> pa.DataType:
         return pa.bool_()
     if iso_moments(text, pa.date32()) is not None:
         return pa.date32()
-    if every(matches(text, ".{10}[ T]..:.*")) and iso_moments(text, pa.timestamp("us")) is not None:
-        return pa.timestamp("us")
+    if every(matches(text, ".{10}[ T]..:.*")):
+        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            if iso_moments(text, kind) is not None:
+                return kind
     return pa.string()

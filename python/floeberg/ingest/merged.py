@@ -1,6 +1,7 @@
 """Several files, or one, as a single stream with one schema."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
@@ -61,13 +62,12 @@ def open_parts(
         for part in _reporting(parts, "Loading"):
             spelling = partial(conventions.spelling, part)
             caster = Caster(truncate, spelling) if part.typed_by_hand else Caster(truncate)
-            constants, rows = None, 0
+            rows = 0
             for batch in _again(part, kept.pop(part, None), schema):
                 for piece in pieces(batch):
                     try:
-                        if constants is None:
-                            constants = _folder_values(part, targets, Caster(truncate, spelling))
-                        columns = caster.batch(_with(piece, constants), targets, rows)
+                        whole = _with_folders(piece, part, targets, Caster(truncate, spelling))
+                        columns = caster.batch(whole, targets, rows)
                     except Ambiguous:
                         raise
                     except SchemaError as error:
@@ -133,21 +133,24 @@ def _report(stage: str, start: int, total: int, position: int) -> None:
     report(stage, start + position, total)
 
 
-def _folder_values(part: Part, targets: Sequence[Target], caster: Caster) -> dict[str, pa.Array]:
-    """One element for each column that the file's folders give."""
+def _with_folders(
+    batch: pa.RecordBatch, part: Part, targets: Sequence[Target], caster: Caster
+) -> pa.RecordBatch:
+    """With the columns that the file's folders give. One in the file itself outranks its folder."""
     folders = part.file.folders
+    if not folders:
+        return batch
     matched = pair_up([target.field.name for target in targets], list(folders))
-    return {
-        name: caster.column(pa.array([value], pa.string()), targets[index])
-        for (name, value), index in zip(folders.items(), matched, strict=True)
-        if index is not None
-    }
-
-
-def _with(batch: pa.RecordBatch, constants: dict[str, pa.Array]) -> pa.RecordBatch:
-    """A column in the file itself outranks its folder."""
-    present = {folded(name) for name in batch.schema.names} if constants else set()
-    for name, value in constants.items():
-        if folded(name) not in present:
-            batch = batch.append_column(name, pa.repeat(value[0], len(batch)))
+    own = pair_up(batch.schema.names, list(folders))
+    for (name, text), place, present in zip(folders.items(), matched, own, strict=True):
+        if place is None:
+            continue
+        value = partial(caster.column, target=targets[place])
+        named = pa.array([text], pa.string())
+        if present is None:
+            batch = batch.append_column(name, pa.repeat(value(named)[0], len(batch)))
+            continue
+        with suppress(SchemaError):  # such as `date=2024-03` above a column of dates
+            if text and value(named) != value(batch.column(present)[:1]):
+                part.warn(f"{part.file.name}: kept its column {name!r}, not its folder's value")
     return batch

@@ -172,13 +172,22 @@ def _refuse_table(folder: str) -> None:
 
 
 def _names(folder: str) -> list[str]:
-    names = []
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-        if not {"metadata", "_delta_log", ".hoodie"}.isdisjoint(folders):
-            _refuse_table(parent)
-        folders[:] = [name for name in folders if not _is_litter(name)]
-        visible = (name for name in files if not (_is_litter(name) or _NOTES.fullmatch(name)))
-        names += [os.path.join(parent, name) for name in visible]
+    names: list[str] = []
+    seen: set[str] = set()
+    pending = [folder]
+    # Links come last: one such as `latest`, to a folder that is reached anyway, adds nothing.
+    while pending:
+        for parent, folders, files in os.walk(pending.pop(), onerror=_raise):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            if not {"metadata", "_delta_log", ".hoodie"}.isdisjoint(folders):
+                _refuse_table(parent)
+            folders[:] = [name for name in folders if not _is_litter(name)]
+            pending += filter(os.path.islink, (os.path.join(parent, name) for name in folders))
+            visible = (name for name in files if not (_is_litter(name) or _NOTES.fullmatch(name)))
+            names += [os.path.join(parent, name) for name in visible]
     return sorted(names)
 
 

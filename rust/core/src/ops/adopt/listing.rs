@@ -1,7 +1,8 @@
 //! Finds the data files under folders, and the values that Hive-style folders stand for.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use percent_encoding::percent_decode_str;
 
@@ -62,7 +63,14 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
     if has_ending(root, &PARQUET_ENDINGS) && is_file()? {
         return alone();
     }
-    let listed = storage.list(root, true)?;
+    let mut listed = storage.list(root, true)?;
+    if !file.is_remote() {
+        let links = linked_folders(Path::new(&Location::parse(root).path))
+            .map_err(|why| Error::Storage(format!("cannot list {root}: {why}")))?;
+        for link in links {
+            listed.extend(storage.list(&format!("{}/{link}", root.trim_end_matches('/')), true)?);
+        }
+    }
     if listed.is_empty() && is_file()? {
         return alone();
     }
@@ -86,6 +94,35 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         true => Err(Error::NotFound(format!("there are no Parquet files at {root}"))),
         false => Ok(listing),
     }
+}
+
+/// The links below `root` that lead to more of the lake, which storage does not follow. One such
+/// as `latest`, to a folder that is reached anyway, would double its rows.
+fn linked_folders(root: &Path) -> io::Result<Vec<String>> {
+    let (mut links, mut seen) = (Vec::new(), HashSet::<PathBuf>::new());
+    // Links wait until all plain folders have been seen.
+    let (mut plain, mut linked) = (Vec::from_iter(root.is_dir().then(String::new)), Vec::new());
+    while let Some((folder, is_link)) =
+        plain.pop().map(|folder| (folder, false)).or_else(|| Some((linked.pop()?, true)))
+    {
+        let path = root.join(&folder);
+        if !seen.insert(path.canonicalize()?) {
+            continue;
+        }
+        if is_link {
+            links.push(folder.trim_end_matches('/').to_string());
+        }
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let name = name.to_string_lossy();
+            if !is_litter(&name) && !kind.is_file() && entry.path().is_dir() {
+                let queue = if kind.is_symlink() { &mut linked } else { &mut plain };
+                queue.push(format!("{folder}{name}/"));
+            }
+        }
+    }
+    Ok(links)
 }
 
 fn has_ending(path: &str, endings: &[&str]) -> bool {

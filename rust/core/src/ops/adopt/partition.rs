@@ -49,11 +49,14 @@ impl<'a> Partitioner<'a> {
     pub fn partition_of(&self, file: &Candidate) -> Result<Partition> {
         let value = |source: &Source| {
             let id = source.column.id;
-            if file.layout.leaf(id).is_some() {
-                return source.by_statistics(file).map_or_else(|| source.by_rows(file), Ok);
-            }
             let mut folders = file.found.folders.iter();
-            let constant = match folders.rfind(|f| self.folder_ids.get(&f.name) == Some(&id)) {
+            let folder = folders.rfind(|f| self.folder_ids.get(&f.name) == Some(&id));
+            if file.layout.leaf(id).is_some() {
+                let own = source.by_statistics(file).map_or_else(|| source.by_rows(file), Ok)?;
+                folder.map_or(Ok(()), |folder| source.check_agrees(file, folder, &own))?;
+                return Ok(own);
+            }
+            let constant = match folder {
                 Some(folder) => source.by_folder(folder)?,
                 None => initial_default(&source.column)?,
             };
@@ -101,14 +104,37 @@ impl Source<'_> {
         Ok(shared.flatten())
     }
 
+    /// Hive and Spark would read the folder's value, and Iceberg readers either of the two.
+    fn check_agrees(&self, file: &Candidate, folder: &Folder, own: &Option<Value>) -> Result<()> {
+        // Iceberg's own folder names, and those of times and floats, are not exact.
+        let columns = file.footer.file_metadata().schema().get_fields();
+        let is_exact = matches!(self.column.ty, Type::Int | Type::Long | Type::Date | Type::String)
+            && self.field.transform == Transform::Identity
+            && !columns.iter().any(|column| column.get_basic_info().has_id());
+        match self.by_folder(folder) {
+            Ok(named @ Some(_)) if is_exact && folder.inside && named != *own => {
+                Err(Error::Schema(format!(
+                    "its column {:?} holds {}, but its folder says {}; load the files instead, \
+                     which keeps the former",
+                    folder.name,
+                    self.shown(own),
+                    self.shown(&named)
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn shown(&self, value: &Option<Value>) -> String {
+        let text = value.as_ref().map_or("null".into(), |v| show(v.datum(), &self.field.ty));
+        text.chars().take(60).collect()
+    }
+
     fn spanning(&self, path: &str, values: [&Option<Value>; 2]) -> Error {
-        let [one, other] = values.map(|value| {
-            let text = value.as_ref().map_or("null".into(), |v| show(v.datum(), &self.field.ty));
-            text.chars().take(60).collect::<String>()
-        });
+        let [one, other] = values.map(|value| self.shown(value));
         Error::Invalid(format!(
-            "{path} spans several partitions: {} is both {one} and {other} in it; load the files \
-             instead, which rewrites them",
+            "{path} spans several partitions: {} is both {one} and {other} in it; partition \
+             the table otherwise, or load the files instead, which rewrites them",
             self.field.name
         ))
     }
