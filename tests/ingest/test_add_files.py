@@ -122,11 +122,15 @@ def test_a_lake_that_spark_wrote_reads_as_it_does_in_spark(spark, hive):
 
 
 @pytest.mark.servers
-def test_spark_reads_adopted_files_that_drifted(spark, put, hive):
-    times = pa.array([NOON], pa.timestamp("ms", "UTC"))
-    small = {"id": pa.array([1], pa.int8()), "l": [[1]], "t": times, "note": pa.nulls(1)}
+@pytest.mark.parametrize(
+    ("odd", "usual"),
+    [(pa.nulls(1), ["a"]), (pa.array([NOON], pa.timestamp("ms", "UTC")), [NOON]), ([[]], [[1]])],
+    ids=["untyped", "milliseconds", "list"],
+)
+def test_spark_reads_adopted_files_that_drifted(spark, put, hive, odd, usual):
+    small = {"id": pa.array([1], pa.int8()), "x": odd}
     put("p=a%2Fb/a.parquet", small | {"__index_level_0__": [7]}, use_compliant_nested_type=False)
-    put("p=c/b.parquet", {"note": ["n"], "ID": [2**40], "u": pa.array([255], pa.uint8())})
+    put("p=c/b.parquet", {"x": usual, "ID": [2**40]})
     table = spark.catalog.add_files(spark.new_name(), hive)
     assert_same_rows(spark.rows(table), table.scan().to_arrow())
 
@@ -282,6 +286,7 @@ def with_id(number):
     ("name", "columns", "message"),
     [
         ("a.parquet", {"id": ["1"]}, "'id' is string, not long"),
+        ("a.parquet", {"id": pa.array([1], pa.uint8())}, "'id' is uint8"),
         ("a.parquet", {"id": pa.array([1], pa.uint64())}, "'id' is uint64"),
         ("a.parquet", {"id": [1], "t": pa.array([1], pa.timestamp("ns"))}, "format-version=3"),
         ("a.parquet", {"id": [1, None]}, '"id" is required'),

@@ -37,6 +37,8 @@ from floeberg.operations.update_spec import UpdateSpec
 
 FilePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
+_VECTORIZED = "read.parquet.vectorization.enabled"
+
 
 def locations_of(file_paths: FilePaths) -> list[str]:
     """Absolute and in one spelling, so that a file is known when it comes a second time."""
@@ -116,19 +118,28 @@ def add_files(
     mapping = NameMapping(read)
     folder_ids = _admit(lake, mapping, read)
     text = mapping.to_json()
+    needs_row_reader = any(_trips_spark(f.type) for _, schema, _ in lake.layouts() for f in schema)
 
     def set_mapping(state: TableState) -> Sequence[u.Update]:
         now = state.metadata.properties.get(NAME_MAPPING)
         is_same = now in (read.properties.get(NAME_MAPPING), text)
         if not (is_same and state.metadata.schema().same_columns(read.schema())):
             raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
-        return [] if now == text else [u.SetProperties({NAME_MAPPING: text})]
+        changes = {} if now == text else {NAME_MAPPING: text}
+        if needs_row_reader and _VECTORIZED not in state.metadata.properties:
+            changes[_VECTORIZED] = "false"
+        return [u.SetProperties(changes)] if changes else []
 
     if lake.layouts():
         draft.add(MetadataChange(set_mapping))
     # Not the draft's own: whatever happens, these files are never deleted.
     files = lake.adopt(draft.state.files, folder_ids, report)
     draft.add(NewSnapshot(draft.state, settings, "append", files, validate=refuse_duplicates))
+
+
+def _trips_spark(kind: pa.DataType) -> bool:
+    """Its vectorized reader fails on a column without a type, and misreads milliseconds."""
+    return bool(pa.types.is_null(kind) or (pa.types.is_timestamp(kind) and kind.unit == "ms"))
 
 
 def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:

@@ -140,7 +140,7 @@ class NameMapping:
     def _check_type(self, own: pa.DataType, wanted: IcebergType, path: str) -> None:
         if types.is_null(own) and isinstance(wanted, str):
             return
-        if own in (pa.uint32(), pa.uint64(), pa.float16()) or types.is_duration(own):
+        if types.is_unsigned_integer(own) or own == pa.float16() or types.is_duration(own):
             raise SchemaError(f"its column {path!r} is {own}, which Iceberg lacks; {_REWRITE}")
         stored = str(to_type(storable_type(own, path)))
         kind, version = kind_of(wanted), self._metadata.format_version
