@@ -159,7 +159,7 @@ class Table(Changeable):
 
     def _show(self, state: TableState) -> None:
         """Threads and transactions end in any order, but the table never goes back."""
-        earlier = (entry.metadata_file for entry in self.metadata.metadata_log)
+        earlier = [entry.metadata_file for entry in self.metadata.metadata_log]
         if state.metadata_location not in earlier:
             self._shown = state
 

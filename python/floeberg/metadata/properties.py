@@ -136,7 +136,7 @@ for _key in ("write.avro.compression-codec", "write.manifest.compression-codec")
     _choice(_key, "gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null")
 for _key in ("write.data.path", "write.metadata.path"):
     _known(_key, "", _absolute, "an absolute path or a URL")
-_known(NAME_MAPPING, [], _name_mapping, "a JSON list of mapped fields")
+_known(NAME_MAPPING, None, _name_mapping, "a JSON list of mapped fields")
 _choice(
     "write.parquet.compression-codec",
     *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
