@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 MODES = ("copy-on-write", "merge-on-read")
+MERGING = {"commit.manifest.min-count-to-merge": 3}
 KINDS = [(1, MODES[0]), (2, MODES[0]), (2, MODES[1]), (3, MODES[0]), (3, MODES[1])]
 every_kind = pytest.mark.parametrize(("version", "mode"), KINDS)
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tests.tables.helpers import settings_of
+from tests.tables.helpers import MERGING, settings_of
 
 _AFTER, _BEFORE = dt.datetime(2017, 11, 16, 22, 31, 8, 1), dt.datetime(1969, 12, 31, 23, 30)
 _COLUMNS = {
@@ -59,7 +59,7 @@ def changed_in_every_way(catalog, name, version, mode):
         first,
         partition_by="day(ts)",
         sort_by="id desc",
-        properties=settings_of(version, mode),
+        properties=settings_of(version, mode, **MERGING),
     )
 
     def rows(*tuples):

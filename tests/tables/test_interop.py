@@ -44,6 +44,13 @@ def test_they_read_every_type_under_every_transform(create, version, partition_b
         assert_same_rows(pyiceberg_table(table).scan(condition).to_arrow(), expected)
 
 
+def test_they_read_fixed_partitions(create):
+    table = create({"fixed": TYPES["fixed"], "int": "int"}, partition_by="fixed")
+    rows = filled(table)
+    assert_same_rows(duckdb_rows(table), rows)
+    assert_same_rows(pyiceberg_table(table).scan().to_arrow(), rows)
+
+
 @every_kind
 def test_they_read_every_kind_of_change(catalog, version, mode):
     for table, expected in changed_in_every_way(catalog, "db.t", version, mode):

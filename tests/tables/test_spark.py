@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.oracles import assert_same_rows
 from tests.tables.helpers import (
+    MERGING,
     MODES,
     every_kind,
     head,
@@ -39,7 +40,8 @@ def test_spark_reads_and_prunes_every_type_under_every_transform(spark, version)
         assert_same_rows(spark.rows(table, where=first), rows.slice(0, 1))
 
 
-@pytest.mark.parametrize("partition_by", [[], ["time", "uuid", "fixed", "binary", "double"]])
+# Java reads a `fixed` partition value as if a length came before it, against Avro's rules.
+@pytest.mark.parametrize("partition_by", [[], ["time", "uuid", "binary", "double"]])
 def test_java_reads_the_types_that_spark_lacks(spark, create, partition_by):
     table = create(TYPES, partition_by=partition_by)
     rows = filled(table)
@@ -59,11 +61,23 @@ def test_java_reads_nanoseconds(spark, catalog):
     assert_same_rows(spark.java_rows(table), rows)
 
 
+def test_spark_reads_variants_that_we_rewrote(spark, create):
+    table = create({"id": "long", "v": "variant"}, properties=settings_of(3))
+    five = {"metadata": b"\x01\0\0", "value": b"\x0c\x05"}
+    table.append({"id": [1, 2, 3], "v": [five, None, five]})
+    table.delete("id = 3")
+    found = spark.rows(table, columns=["id", "to_json(v) AS v"])
+    assert_same_rows(found, {"id": [1, 2], "v": ["5", None]})
+
+
 @every_kind
 def test_spark_reads_every_kind_of_change(spark, version, mode):
     name = spark.new_name()
     for _, expected in changed_in_every_way(spark.catalog, name, version, mode):
         assert_same_rows(spark.query(f"SELECT * FROM {name}"), expected)
+    totals = spark.catalog.load_table(name).current_snapshot().summary
+    files = spark.query(f"SELECT * FROM {name}.files").num_rows
+    assert files == int(totals["total-data-files"]) + int(totals["total-delete-files"])
 
 
 @every_kind
@@ -101,7 +115,7 @@ def test_we_change_a_table_that_spark_created(spark):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_spark_sees_the_same_row_lineage(spark, catalog, mode):
-    table = catalog.write("db.t", pairs(1, 2, 3, 4), properties=settings_of(2, mode))
+    table = catalog.write("db.t", pairs(1, 2, 3, 4), properties=settings_of(2, mode, **MERGING))
     table.upgrade_table_version(3).append(pairs(5))
     table.delete("id = 1")
     table.upsert(pairs(2, 6, v="new"), "id")
