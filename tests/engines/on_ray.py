@@ -3,7 +3,6 @@
 import os
 import pickle
 import signal
-import tempfile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,20 +21,18 @@ def ray():
     import ray.data
     from ray.cluster_utils import Cluster
 
-    # The path of a socket must be short.
-    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as folder:
-        node = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
-        cluster = Cluster()
-        try:
-            cluster.add_node(num_cpus=0, include_dashboard=False, temp_dir=folder, **node)
-            for _ in range(2):
-                cluster.add_node(num_cpus=1, **node)
-            ray.init(cluster.address, _node_ip_address="127.0.0.1")
-            ray.data.DataContext.get_current().enable_progress_bars = False
-            yield ray
-        finally:
-            ray.shutdown()
-            cluster.shutdown()
+    node = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
+    cluster = Cluster()
+    try:
+        cluster.add_node(num_cpus=0, include_dashboard=False, **node)
+        for _ in range(2):
+            cluster.add_node(num_cpus=1, **node)
+        ray.init(cluster.address, _node_ip_address="127.0.0.1")
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        yield ray
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
 
 
 def dying_once(work, marker):

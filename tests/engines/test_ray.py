@@ -8,6 +8,7 @@ the namespace makes sure of it for every process that Ray starts.
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -30,5 +31,7 @@ def test_on_a_cluster_of_two_workers(tmp_path):
     }
     inner = [sys.executable, "-m", "pytest", "-v", "--tb=short", "--durations=0"]
     inner += [f"--basetemp={tmp_path / 'tests'}", "tests/engines/on_ray.py"]
-    done = subprocess.run(isolated(inner), cwd=ROOT, env=environment, timeout=900)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # as the path of a socket must be
+        environment["RAY_TMPDIR"] = short
+        done = subprocess.run(isolated(inner), cwd=ROOT, env=environment, timeout=900)
     assert done.returncode == 0

@@ -1,0 +1,46 @@
+import json
+
+from rich.cells import cell_len
+
+
+def test_formats_and_standard_input(floeberg, sales):
+    query = "SELECT count(*) AS n, max(day) AS last FROM shop.sales"
+    assert floeberg("sql", query) == "n,last\n3,2024-12-31\n"
+    out = floeberg("sql", "-", "--namespace", "shop", "-f", "json", stdin="SELECT '한' k FROM sales")
+    assert json.loads(out) == [{"k": "한"}] * 3
+
+
+def test_a_table_by_its_path_needs_no_catalog(floeberg, sales):
+    named = f"s={sales.metadata_location}"
+    assert floeberg.run("sql", "SELECT sum(id) n FROM s", "--table", named) == (0, "n\n6\n", "")
+
+
+def test_duckdbs_own_types(floeberg, sales):
+    query = (
+        "SELECT INTERVAL 90 MINUTE + INTERVAL 1 MONTH AS i, 'a'::ENUM('a') AS e, [1, 2]::INT[2] AS a, "
+        "union_value(n := 1) AS u, NULL AS nothing, 'infinity'::date AS d, 1 AS x, 2 AS x"
+    )
+    assert floeberg("sql", query).splitlines() == [
+        "i,e,a,u,nothing,d,x,x_1",
+        'P1MT5400S,a,"[1,2]",1,,infinity,1,2',
+    ]
+
+
+def test_a_terminal_gets_the_first_rows(floeberg, sales):
+    lines = floeberg.on_terminal("sql", "SELECT repeat('서울 ', 40) 도시, * FROM range(9999999999)")
+    lines = lines.splitlines()
+    assert max(map(cell_len, lines)) <= 80
+    assert lines[-1] == "The first 200 rows. For more, pass --format or --output."
+
+
+def test_explain_is_drawn(floeberg, sales):
+    assert floeberg("sql", "EXPLAIN FROM sales WHERE id = 2").startswith("┌")
+
+
+def test_errors_are_one_line(floeberg, sales, tmp_path):
+    assert "did you mean 'shop.sales'?" in floeberg.fails("sql", "FROM shop.sale")
+    message = floeberg.fails("sql", "SELECT prize FROM sales")
+    assert ('"price"' in message, "LINE" in message) == (True, False)
+    late = "SELECT if(range < 3000000, range, error('late')) FROM range(4000000)"
+    assert "late" in floeberg.fails("sql", late, "-o", "out.parquet")
+    assert not [*tmp_path.glob("out*")]
