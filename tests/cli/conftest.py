@@ -15,6 +15,7 @@ import floeberg as fb
 from tests.ingest.samples import ROWS
 
 COMMAND = [sys.executable, "-m", "floeberg"]
+PROGRESS = r"\x1b\[\?25l.*?\x1b\[\?25h\r(?:\x1b\[1A\x1b\[2K)*"
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Shell:
                     sent += chunk
         os.close(ours)
         text = sent.decode().replace("\r\n", "\n")
-        return text if styles else re.sub(r"\x1b\[[0-9;]*m", "", text)
+        return text if styles else re.sub(rf"{PROGRESS}|\x1b\[[0-9;]*m", "", text, flags=re.DOTALL)
 
 
 @pytest.fixture

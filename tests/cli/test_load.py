@@ -98,6 +98,6 @@ def test_import(floeberg, catalog, tmp_path):
 @pytest.mark.parametrize(("command", "stage"), [("load", "Loading"), ("import", "Reading footers")])
 def test_progress_shows_on_a_terminal(floeberg, tmp_path, command, stage):
     pq.write_table(CLEAN, tmp_path / "a.parquet")
-    sent = floeberg.on_terminal(command, "shop.sales", "a.parquet")
+    sent = floeberg.on_terminal(command, "shop.sales", "a.parquet", styles=True)
     assert stage in sent
     assert sent.endswith("into the new table shop.sales.\n")

@@ -6,7 +6,9 @@ from rich.cells import cell_len
 def test_formats_and_standard_input(floeberg, sales):
     query = "SELECT count(*) AS n, max(day) AS last FROM shop.sales"
     assert floeberg("sql", query) == "n,last\n3,2024-12-31\n"
-    out = floeberg("sql", "-", "--namespace", "shop", "-f", "json", stdin="SELECT '한' k FROM sales")
+    out = floeberg(
+        "sql", "-", "--namespace", "shop", "-f", "json", stdin="SELECT '한' k FROM sales"
+    )
     assert json.loads(out) == [{"k": "한"}] * 3
 
 
@@ -17,7 +19,8 @@ def test_a_table_by_its_path_needs_no_catalog(floeberg, sales):
 
 def test_duckdbs_own_types(floeberg, sales):
     query = (
-        "SELECT INTERVAL 90 MINUTE + INTERVAL 1 MONTH AS i, 'a'::ENUM('a') AS e, [1, 2]::INT[2] AS a, "
+        "SELECT INTERVAL 90 MINUTE + INTERVAL 1 MONTH AS i, 'a'::ENUM('a') AS e, "
+        "[1, 2]::INT[2] AS a, "
         "union_value(n := 1) AS u, NULL AS nothing, 'infinity'::date AS d, 1 AS x, 2 AS x"
     )
     assert floeberg("sql", query).splitlines() == [

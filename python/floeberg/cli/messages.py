@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from threading import Timer
 
 import typer
 
@@ -84,8 +85,9 @@ def confirm(action: str, yes: bool) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for whatever long work reports, on a terminal only. It is gone when the work is."""
+def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for whatever long work reports, on a terminal only. It appears after some seconds, and
+    is gone when the work is."""
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return
@@ -101,15 +103,25 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         bars.TimeElapsedColumn(),
     )
     console = Console(stderr=True)
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Working", total=None)
+    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("Working", total=None)
 
-        def show(stage: str, done: int, total: int) -> None:
-            is_new = stage != bar.tasks[0].description
-            # A bar at its total counts as finished, and its clock stops.
-            bar.update(
-                task, description=stage, completed=done, total=total * 1.001 or None, refresh=is_new
-            )
+    def show(stage: str, done: int, total: int) -> None:
+        is_new = stage != bar.tasks[0].description
+        # A bar at its total counts as finished, and its clock stops.
+        bar.update(
+            task, description=stage, completed=done, total=total * 1.001 or None, refresh=is_new
+        )
 
+    timer = Timer(after, bar.start)
+    timer.start()
+    try:
+        if not after:
+            timer.join()
         with listening(show):
             yield show
+    finally:
+        timer.cancel()
+        timer.join()
+        if bar.live.is_started:
+            bar.stop()

@@ -65,7 +65,7 @@ class Output:
     def preview(self, rows: pa.RecordBatchReader, most: int, flags: str) -> None:
         """The first rows, and below them how many there are or which `flags` give the rest."""
         batches: list[pa.RecordBatch] = []
-        with progress():
+        with progress(after=0.5):
             while sum(map(len, batches)) <= most and (batch := next(rows, None)) is not None:
                 batches.append(batch)
         head = pa.Table.from_batches(batches, rows.schema)

@@ -1,6 +1,8 @@
 """Arrow values as JSON and as text, with nothing lost."""
 
 import math
+from collections.abc import Callable
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 
@@ -41,6 +43,8 @@ def json_values(values: pa.Array) -> list[Any]:
         return [
             n if n is None or math.isfinite(n) else _NOT_FINITE[str(n)] for n in numbers.to_pylist()
         ]
+    if types.is_union(kind):
+        return [*_members(values, json_values)]
     if types.is_integer(kind) or types.is_decimal(kind) or types.is_boolean(kind):
         return list(values.to_pylist())
     text = text_values(values)
@@ -59,6 +63,12 @@ def text_values(values: pa.Array) -> pa.Array:
         return uuid_text(values.storage)
     if is_bytes(kind):
         return pa.array([None if v is None else v.hex() for v in values.to_pylist()], pa.string())
+    if types.is_union(kind):
+        return pa.array(
+            _members(values, lambda member: text_values(member).to_pylist()), pa.string()
+        )
+    if types.is_interval(kind):
+        return pa.array([v and _interval(*v) for v in values.to_pylist()], pa.string())
     if types.is_nested(kind):
         encoded = [None if v is None else encode_json(v) for v in json_values(values)]
         return pa.array(encoded, pa.string())
@@ -66,11 +76,36 @@ def text_values(values: pa.Array) -> pa.Array:
         zoned = types.is_timestamp(kind) and kind.tz
         text = (values.view(pa.timestamp(kind.unit)) if zoned else values).cast(pa.string())
         text = pc.replace_substring_regex(text, r"\.0+$|(\.(?:[0-9]{3})+?)(?:000)+$", r"\1")
-        return pc.binary_join_element_wise(text, "Z", "") if zoned else text
+        return _endless(values, pc.binary_join_element_wise(text, "Z", "") if zoned else text)
     text = values.cast(pa.string())
+    if types.is_date32(kind):
+        return _endless(values, text)
     if types.is_floating(kind):  # so that a reader takes the column for what it is
         return pc.replace_substring_regex(text, "^(-?[0-9]+)$", r"\1.0")
     return text
+
+
+def _endless(values: pa.Array, text: pa.Array) -> pa.Array:
+    """DuckDB's infinite dates and times are the largest that their integers hold."""
+    bits = values.type.bit_width
+    ticks, most = values.view(pa.type_for_alias(f"int{bits}")), 2 ** (bits - 1) - 1
+    for end, word in ((most, "infinity"), (-most, "-infinity")):
+        if (found := pc.equal(ticks, end)).true_count:
+            text = pc.if_else(found, word, text)
+    return text
+
+
+def _interval(months: int, days: int, nanos: int) -> str:
+    """As in ISO 8601."""
+    seconds = f"{Decimal(nanos).scaleb(-9).normalize():f}"
+    date = f"{months}M" * bool(months) + f"{days}D" * bool(days)
+    return f"P{date}" + f"T{seconds}S" * bool(nanos or not date)
+
+
+def _members(union: pa.Array, convert: Callable[[pa.Array], list[Any]]) -> list[Any]:
+    """Each row's value, from a union whose members are all as long as it is."""
+    members = {code: convert(union.field(at)) for at, code in enumerate(union.type.type_codes)}
+    return [members[row.type_code][number] for number, row in enumerate(union)]
 
 
 def _stored(values: pa.Array) -> pa.Array:

@@ -1,11 +1,16 @@
 """`sql`."""
 
+from __future__ import annotations
+
 import re
 import sys
-from typing import Annotated
+from contextlib import ExitStack
+from itertools import count
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from floeberg.cli import messages
 from floeberg.cli.locate import open_catalog, readable_table
 from floeberg.cli.options import (
     CatalogName,
@@ -16,6 +21,9 @@ from floeberg.cli.options import (
     pairs,
 )
 from floeberg.errors import QueryError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _SCREEN_ROWS = 200
 
@@ -51,7 +59,10 @@ def sql(
     tables = {name: readable_table(path, warehouse, catalog, relocate) for name, path in paths}
     store = open_catalog(warehouse, catalog) if warehouse or catalog or not tables else None
     try:
-        with stream(text, None, TableFinder(store, namespace, tables)) as rows:
+        with ExitStack() as query_open:
+            with messages.progress(after=0.5):
+                finder = TableFinder(store, namespace, tables)
+                rows = _distinctly_named(query_open.enter_context(stream(text, None, finder)))
             if rows.schema.names == ["explain_key", "explain_value"] and out.is_drawn:
                 out.text("".join(rows.read_all()["explain_value"].to_pylist()))
             elif out.is_screen:
@@ -61,3 +72,15 @@ def sql(
     except QueryError as error:
         # DuckDB repeats the query below its message, with a caret that one line cannot keep.
         raise QueryError(re.sub(r"\s*\nLINE \d+:.*", "", str(error), flags=re.DOTALL)) from None
+
+
+def _distinctly_named(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """A join may give a name twice, and JSON would keep only one of those columns."""
+    import pyarrow as pa
+
+    given, names = rows.schema.names, list[str]()
+    for name in given:
+        others = (f"{name}_{number}" for number in count(1))
+        names.append(next(n for n in others if n not in given + names) if name in names else name)
+    schema = pa.schema([field.with_name(n) for field, n in zip(rows.schema, names, strict=True)])
+    return pa.RecordBatchReader.from_batches(schema, (b.rename_columns(names) for b in rows))
