@@ -1,6 +1,7 @@
 """The metastore is inspected, and its locks are taken, with PyIceberg's generated client."""
 
 import threading
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import floeberg as fb
 from tests.servers.process import HOST, free_ports
 from tests.servers.proxy import TcpProxy
-from tests.support.racing import QUICK_RETRIES, ids, race, rows
+from tests.support.racing import QUICK_RETRIES, ids, race, rows, unique
 
 pytestmark = pytest.mark.servers
 
@@ -157,3 +158,11 @@ def test_the_next_metastore_is_tried_and_ugi_names_the_owner(
     assert metastore.get_table(namespace, "t").owner == "etl"
     with pytest.raises(fb.CatalogError, match=f"cannot connect to the Hive Metastore at {HOST}"):
         backend.open(uri=dead).list_namespaces()
+
+
+def test_the_loser_of_a_race_for_a_namespace_leaves_its_folder(catalog):
+    def create(name):
+        race(lambda _: catalog.create_namespace_if_not_exists(name), 3)
+        return Path(catalog.load_namespace_properties(name)["location"].removeprefix("file:"))
+
+    assert [create(unique("ns")).is_dir() for _ in range(3)] == [True] * 3

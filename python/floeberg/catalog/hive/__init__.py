@@ -24,6 +24,8 @@ from floeberg.metadata.state import Identifier, TableState
 from floeberg.storage.settings import flag, number
 
 _TABLES_PER_CALL = 100
+# Locking the database itself would wait for every query on its tables.
+_DATABASE_LOCK = "floeberg_create_database"
 _KEEP_FILES = wire.boolean(False)
 
 
@@ -151,7 +153,10 @@ class HiveCatalog(MetastoreCatalog):
             properties = properties | {"location": f"file://{properties['location']}"}
         entry = wire.Struct({1: wire.text(database_of(namespace))})
         taken = f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
-        with _refusals(AlreadyExists=NamespaceAlreadyExistsError(taken)):
+        # If two calls overlap, the metastore undoes the loser's by deleting the folder, with
+        # whatever the winner has put there since.
+        lock = self._lock((*namespace, _DATABASE_LOCK), {})
+        with lock, _refusals(AlreadyExists=NamespaceAlreadyExistsError(taken)):
             try:
                 entry = entries.with_properties(entry, properties)
                 self._client.call("create_database", wire.struct(entry))
