@@ -1,5 +1,6 @@
 """Commits to Iceberg Java's REST server, through a proxy that goes wrong."""
 
+import pickle
 import random
 import time
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import floeberg as fb
+from floeberg.metadata.portable import PortableFiles
 from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET, KEYS, REGION
 from tests.servers.proxy import (
@@ -78,6 +80,30 @@ def test_a_commit_in_doubt_is_not_repeated_and_keeps_its_files(catalog, proxy, t
     assert ids(catalog.load_table(name)) == [1]
     assert proxy._forward(commit).status == 200
     assert ids(catalog.load_table(name)) == [1, 2]
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_commit_to_another_branch_only_delays_ours(catalog, proxy, table, name, is_old):
+    with table.manage_snapshots() as refs:
+        refs.create_branch(table.current_snapshot().snapshot_id, "audit")
+    why = "Cannot add snapshot with sequence number 2 older than last sequence number 2"
+    old_server = answer(400, {"error": {"message": why, "type": "ValidationException"}})
+
+    def overtaken(request, forward):
+        catalog.load_table(name).append(rows(9), branch="audit")
+        return old_server(request, forward) if is_old else forward(request)
+
+    proxy.on(COMMIT, overtaken)
+    table.append(rows(2))
+    assert (ids(table), table.scan(ref="audit").count()) == ([1, 2], 2)
+
+
+def test_a_table_without_a_metadata_location_is_only_read(backend, proxy, table, name):
+    proxy.on(LOAD, edit_json(lambda reply: reply.pop("metadata-location")), ALWAYS)
+    table = backend.open(uri=proxy.url).load_table(name)
+    with pytest.raises(fb.UnsupportedError, match="no metadata-location"):
+        table.append(rows(2))
+    assert ids(table) == [1]
 
 
 def test_a_refused_commit_removes_its_files(proxy, table):
@@ -197,6 +223,16 @@ class TestVendedCredentials:
         assert ids(table) == [1, 2]
         assert set(self.signers("PUT") + self.signers("GET")) == {"first"}
         assert "catalog-token" not in str([request.headers for request in self.store.requests])
+
+    def test_another_process_gets_them_without_our_own(self, backend, proxy, s3, name):
+        proxy.on(LOAD, self.vend(self.keys("first")), ALWAYS)
+        own = s3.properties("reader") | {"s3.session-token": "ours"}
+        table = backend.open(uri=proxy.url, token="catalog-token", **own).load_table(name)
+        [task] = table.scan().plan_files()
+        sent = pickle.dumps(PortableFiles(table._state))
+        assert pickle.loads(sent).storage.exists(task.file.file_path)
+        assert self.signers("HEAD") == ["first"]
+        assert not any(secret in sent for secret in (b"catalog-token", KEYS["reader"].encode()))
 
     @pytest.mark.parametrize("has_endpoint", [True, False])
     def test_they_are_renewed_before_they_expire(self, backend, proxy, name, has_endpoint):

@@ -283,3 +283,8 @@ def test_a_table_that_only_the_server_may_plan_is_refused(server):
     server.on("GET", answer(200, {"metadata": {}, "config": {"scan-planning-mode": "server"}}))
     with pytest.raises(fb.UnsupportedError, match="planning"):
         catalog.load_table("a.b")
+
+
+def test_a_uri_that_ends_in_v1_is_explained(server):
+    with pytest.raises(fb.CatalogError, match="leave /v1 out"):
+        fb.load_catalog("tests", uri=f"{server.url}/api/v1/")

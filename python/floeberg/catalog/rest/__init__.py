@@ -1,6 +1,7 @@
 """The Iceberg REST catalog."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,10 @@ _HINTS = {
     419: "the token has expired; with the property credential it would be renewed",
 }
 
+# A commit to another branch breaks no requirement, yet uses up the numbers that ours chose. Older
+# servers call that a bad request.
+_OVERTAKEN = re.compile("older than last sequence number|first-row-id is behind")
+
 
 class RestCatalog(Catalog):
     """Tables behind the Iceberg REST protocol. The server applies each commit."""
@@ -42,6 +47,8 @@ class RestCatalog(Catalog):
         reply = self._session.send("GET", "config", query)
         if not reply.ok:
             hint = _HINTS.get(reply.status, "check the properties uri and warehouse")
+            if str(self._session).endswith("/v1"):
+                hint = "leave /v1 out of the uri"
             raise CatalogError(f"cannot open catalog {self._session}: {reply.problem}; {hint}")
         config = api.parse(reply.body, api.Config, self._session)
         merged = flatten(config.defaults or {}) | properties | flatten(config.overrides or {})
@@ -97,6 +104,11 @@ class RestCatalog(Catalog):
 
     def _check_writable(self, state: TableState) -> None:
         self._check_offered("POST", api.TABLE)
+        # A commit tells by the location whether the table has moved on.
+        if state.metadata_location == "":
+            raise UnsupportedError(
+                f"{self._session} gave no metadata-location of {state.name!r}, so no commit is safe"
+            )
 
     def _commit(
         self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
@@ -121,7 +133,7 @@ class RestCatalog(Catalog):
             raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
         if reply.status == 409 and creating:
             raise self._table_taken(identifier)
-        if reply.status == 409:
+        if reply.status == 409 or (not creating and _OVERTAKEN.search(reply.problem)):
             raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
         raise self._failure(reply, f"commit to table {base.name!r}")
 
@@ -209,8 +221,7 @@ class RestCatalog(Catalog):
         vendor = vended.Vended(grants, lambda: self._grants(identifier)) if grants else None
         storage = open_storage(settings, vendor=vendor)
         # Another process gets the credentials of this moment, and cannot renew them.
-        matching = [grant for grant in grants if f"{metadata.location}/".startswith(grant[0])]
-        portable = settings | max(matching, key=lambda grant: len(grant[0]), default=("", {}))[1]
+        portable = vended.frozen(settings, grants, metadata.location)
         return TableState(identifier, metadata, table.metadata_location or "", storage, portable)
 
     def _grants(self, identifier: Identifier) -> Grants:

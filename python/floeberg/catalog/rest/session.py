@@ -26,6 +26,7 @@ _TRANSIENT = (408, 500, 502, 503, 504)
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 _LONGEST_WAIT_SECONDS = 60
 _SECRET_KEY = re.compile(r"token$|secret|credential$|password|key$|^header\.(?!x-iceberg|content)")
+_BAD_HANDSHAKE = re.compile("CERTIFICATE|WRONG_VERSION_NUMBER")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
@@ -161,7 +162,7 @@ class Session:
                 why = self._harmless(f"{type(error).__name__}: {error}", request)
                 reply = Reply(0, problem=f"no answer ({why})", in_doubt=in_doubt)
                 safe = unsent or time.monotonic() + wait - started < safe_for
-                again = safe and "CERTIFICATE" not in why
+                again = safe and not _BAD_HANDSHAKE.search(why)
             else:
                 status = response.status_code
                 if status in _EXPIRED and auth and not renewed and auth.renew(login):

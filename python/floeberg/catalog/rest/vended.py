@@ -1,5 +1,6 @@
 """Storage credentials that a REST catalog hands out with a table."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 
@@ -13,6 +14,7 @@ _CREDENTIAL = (
     *("s3.access-key-id", "s3.secret-access-key", "s3.session-token"),
     *("gcs.oauth2.token", "adls.sas-token", "adls.token", "expiration-time"),
 )
+_AWS_IDENTITY = ("access-key-id", "secret-access-key", "session-token", "role-arn", "anonymous")
 _EXPIRY = (
     "s3.session-token-expires-at-ms",
     "gcs.oauth2.token-expires-at",
@@ -41,6 +43,18 @@ def grants_of(config: Mapping[str, str], credentials: Sequence[StorageCredential
     general = {key: value for key, value in config.items() if key.startswith(_CREDENTIAL)}
     grants = [(credential.prefix, credential.config) for credential in credentials]
     return [*grants, ("", general)] if general else grants
+
+
+def frozen(settings: Mapping[str, str], grants: Grants, folder: str) -> dict[str, str]:
+    """`settings` with the credentials that a folder has now, and none of the user's mixed in."""
+    matching = [grant for grant in grants if _spelled(f"{folder}/").startswith(_spelled(grant[0]))]
+    _, granted = max(matching, key=lambda grant: len(_spelled(grant[0])), default=("", {}))
+    replaced = _AWS_IDENTITY if "s3.access-key-id" in granted else ()
+    return {k: v for k, v in settings.items() if not k.endswith(replaced)} | granted
+
+
+def _spelled(location: str) -> str:
+    return re.sub("^s3[an]:", "s3:", location)
 
 
 class Vended:
