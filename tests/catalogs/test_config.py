@@ -90,6 +90,24 @@ def test_a_named_catalog_opens(home):
         assert catalog.write("a.b", {"id": [1]}).metadata.location.startswith(f"{home}/w")
 
 
+def test_pyicebergs_catalog_in_memory_opens(home):
+    with fb.load_catalog("scratch", type="in-memory", warehouse=home / "w") as catalog:
+        assert catalog.write("a.b", {"id": [1]}).scan().count() == 1
+    assert [path.name for path in (home / "w").iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize("key", ["botocore_session", "client", "adls.credential"])
+def test_an_identity_given_as_an_object_is_not_ignored(key):
+    with pytest.raises(fb.InvalidArgumentError, match=f"{key} is not supported"):
+        resolve("Data_Lake", {key: object()})
+
+
+def test_a_password_with_a_bare_at_sign_is_not_shown():
+    with pytest.raises(fb.InvalidArgumentError, match="%40") as caught:
+        fb.load_catalog("other", uri="postgresql://me:pass@hunter2@127.0.0.1:1/db")
+    assert "hunter2" not in str(caught.value)
+
+
 def test_a_warehouse_alone_reads_no_configuration(home):
     (home / ".floeberg.yaml").write_text("catalog: [")
     with fb.load_catalog(warehouse="lake") as catalog:

@@ -236,3 +236,18 @@ def test_we_read_and_append_to_a_table_of_pyiceberg(backend, catalog):
     assert_same_rows(ours.scan().to_arrow(), sales(1, 2))
     ours.append(sales(3))
     assert_same_rows(peer.load_table(f"{namespace}.theirs").scan().to_arrow(), sales(1, 2, 3))
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("kind", ["rest", "hive"])
+def test_spark_takes_turns_with_us(spark, backend, catalog, namespace, name):
+    peer = unique("peer")
+    spark.add_catalog(peer, type=backend.kind, uri=backend.properties["uri"])
+    spark.sql(f"CREATE TABLE {peer}.{namespace}.theirs USING iceberg AS SELECT 1L AS id")
+    catalog.write(name, rows(1))
+    for table in (name, f"{namespace}.theirs"):
+        catalog.load_table(table).append(rows(2))
+        spark.sql(f"INSERT INTO {peer}.{table} VALUES (3)")
+        catalog.load_table(table).append(rows(4))
+        assert ids(catalog.load_table(table)) == [1, 2, 3, 4]
+        assert spark.query(f"SELECT id FROM {peer}.{table} ORDER BY id") == rows(1, 2, 3, 4)

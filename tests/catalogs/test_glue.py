@@ -136,3 +136,29 @@ def test_listings_follow_pages_in_the_chosen_account(backend, proxy):
     catalog = backend.open(**{"glue.endpoint": proxy.url, "glue.id": "012345678901"})
     assert catalog.list_namespaces() == [("a",), ("b",)]
     assert proxy.requests[1].json() == {"CatalogId": "012345678901", "NextToken": "2"}
+
+
+def test_a_name_that_spark_would_refuse_is_made_only_on_request(backend, catalog, namespace):
+    name = f"{namespace}.daily-sales"
+    with pytest.raises(fb.InvalidArgumentError, match="skip-name-validation"):
+        catalog.write(name, rows(1))
+    backend.open(**{"glue.skip-name-validation": True}).write(name, rows(1))
+    assert ids(catalog.write(name, rows(2))) == [1, 2]
+
+
+def test_the_region_may_come_from_aws_region(backend, proxy, monkeypatch):
+    unplaced = {"glue.endpoint": proxy.url, "glue.region": ""}
+    with pytest.raises(fb.CatalogError, match=r"set glue\.region"):
+        backend.open(**unplaced).list_namespaces()
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+    backend.open(**unplaced).list_namespaces()
+    assert "/eu-west-3/glue/" in proxy.requests[0].headers["authorization"]
+
+
+def test_keys_are_trimmed_and_bad_ones_are_not_shown(backend, proxy):
+    backend.open(**{"glue.endpoint": proxy.url, "glue.session-token": "read\n"}).list_namespaces()
+    assert proxy.requests[0].headers["x-amz-security-token"] == "read"
+    for bad in ({"glue.session-token": "hunter2\nx"}, {"glue.secret-access-key": ""}):
+        with pytest.raises(fb.InvalidArgumentError, match=next(iter(bad))) as caught:
+            backend.open(**bad).list_namespaces()
+        assert "hunter2" not in str(caught.value)

@@ -83,3 +83,9 @@ def test_a_wrong_password_is_reported_and_not_shown(backend, postgres_uri):
     with pytest.raises(fb.CatalogError, match="password authentication failed") as caught:
         backend.open(uri=postgres_uri.replace(PASSWORD, "hunter2")).list_namespaces()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("scheme", ["postgres", "postgresql+psycopg2", "postgresql+psycopg"])
+def test_any_usual_scheme_takes_the_driver_that_is_installed(backend, namespace, scheme):
+    uri = backend.properties["uri"].replace("postgresql", scheme, 1)
+    assert backend.open(uri=uri).namespace_exists(namespace)

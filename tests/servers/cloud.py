@@ -100,7 +100,9 @@ def s3_server(folder):
         yield s3
     # No flag moves or turns off these sockets.
     for part in parts:
-        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(
+            missing_ok=True
+        )
 
 
 @contextmanager

@@ -1,21 +1,31 @@
 """Servers as fixtures. Each starts when a test first needs it, and serves the whole session."""
 
 import os
+import socket
 
 import pytest
 
 from tests.servers import cloud, jvm
 from tests.servers.postgres import postgres_server
+from tests.servers.process import HOST
+
+_METADATA_URLS = ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "IDENTITY_ENDPOINT")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def no_cloud_account():
-    """Hides this machine's cloud settings, and keeps AWS clients from the metadata address."""
-    with pytest.MonkeyPatch.context() as patch:
+    """Hides this machine's cloud settings, and keeps all clients from the metadata address."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as deaf:
+        deaf.bind((HOST, 0))
+        nowhere = f"{HOST}:{deaf.getsockname()[1]}"
         for name in list(os.environ):
             if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "HADOOP_")):
                 patch.delenv(name)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("GCE_METADATA_HOST", "GCE_METADATA_IP"):
+            patch.setenv(name, nowhere)
+        for name in _METADATA_URLS:
+            patch.setenv(name, f"http://{nowhere}")
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         yield

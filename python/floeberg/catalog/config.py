@@ -11,11 +11,17 @@ from floeberg.errors import InvalidArgumentError
 _PRODUCTS = ("pyiceberg", "floeberg")
 _TYPE_OF_URI = {"http": "rest", "thrift": "hive", "sqlite": "sql", "postgres": "sql"}
 _TYPES = ("sql", "rest", "glue", "hive")
+_OBJECTS = ("botocore_session", "client", "adls.credential")
 _MAX_DEPTH = 8
 
 
 def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[str, str]]:
     """The catalog's name, and its properties with flat, dotted keys and a valid `type`."""
+    # PyIceberg takes live objects under these keys. Without them we would act as someone else.
+    if objects := [key for key in _OBJECTS if not isinstance(given.get(key), Mapping | None)]:
+        raise InvalidArgumentError(
+            f"the property {objects[0]} is not supported: give keys, a profile, a role or a token"
+        )
     arguments = flatten(given)
     files = [_read_file(product) for product in _PRODUCTS]
     variables = [_read_environment(product) for product in _PRODUCTS]
@@ -31,6 +37,8 @@ def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[st
         chosen, configured = "default", {}
 
     properties = configured | arguments
+    if properties.get("type", "").lower() == "in-memory":
+        properties = {"uri": "sqlite:///:memory:"} | properties | {"type": "sql"}
     if not (properties.get("type") or properties.get("uri")):
         raise InvalidArgumentError(_not_found(chosen, sources))
     return chosen, properties | {"type": _type_of(chosen, properties)}
@@ -52,6 +60,8 @@ def flatten(properties: Mapping[str, object], path: tuple[str, ...] = ()) -> dic
 def _text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(item if isinstance(item, str) else "" for item in value)
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -74,8 +84,13 @@ def _stated_type(properties: Mapping[str, str]) -> str | None:
 def _type_of(name: str, properties: Mapping[str, str]) -> str:
     kind = _stated_type(properties)
     if kind not in _TYPES:
-        problem = f"has the unknown type {kind!r}" if kind else "has a uri that implies no type"
-        raise InvalidArgumentError(f"catalog {name!r} {problem}: use one of {', '.join(_TYPES)}")
+        problem = (
+            f"the unknown type {kind!r}: use one of {', '.join(_TYPES)}"
+            if kind
+            else "a uri that implies no type: start it with https://, http://, thrift://, "
+            "sqlite:/// or postgresql://"
+        )
+        raise InvalidArgumentError(f"catalog {name!r} has {problem}")
     if kind in ("rest", "hive") and not properties.get("uri"):
         raise InvalidArgumentError(f"catalog {name!r} is of type {kind}, and so needs a uri")
     return kind

@@ -1,6 +1,7 @@
 """The AWS Glue Data Catalog."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,10 +17,12 @@ from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
+    InvalidArgumentError,
     NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
+from floeberg.metadata.create import TableDefinition
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.storage.aws import aws_session
@@ -37,7 +40,7 @@ _DATABASE_INPUT = ("CreateTableDefaultPermissions", "TargetDatabase", "Federated
 _DATABASE_FIELDS = {"location": "LocationUri", "comment": "Description"}
 
 
-class _Failed(CatalogError):
+class GlueError(CatalogError):
     """A call failed. `in_doubt`: it, or an earlier attempt at it, may have taken effect."""
 
     def __init__(self, message: str, code: str = "", in_doubt: bool = False) -> None:
@@ -62,12 +65,24 @@ class GlueCatalog(MetastoreCatalog):
     def _read_pointer(self, identifier: Identifier) -> str:
         return str(self._table(identifier)["Parameters"]["metadata_location"])
 
+    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        self._check_new_name(identifier[-1])
+        return super()._stage(identifier, definition)
+
+    def _check_new_name(self, name: str) -> None:
+        checked = not flag(self.properties, "glue.skip-name-validation")
+        if checked and not re.fullmatch(r"\w{1,255}", name, re.ASCII):
+            raise InvalidArgumentError(
+                f"Spark would refuse the name {name!r} in Glue: use letters, digits and _, or set "
+                "glue.skip-name-validation"
+            )
+
     def _create_pointer(self, table: TableState) -> None:
         try:
             self._create_entry(table.identifier, _table_input({}, table))
         except CatalogError as error:
             cause = error.__cause__ or error
-            if not (isinstance(cause, _Failed) and cause.in_doubt):
+            if not (isinstance(cause, GlueError) and cause.in_doubt):
                 raise
             raise CommitStateUnknownError(f"{table.name} may have been created: {cause}") from None
 
@@ -86,7 +101,7 @@ class GlueCatalog(MetastoreCatalog):
                 VersionId=entry["VersionId"],
                 SkipArchive=self._skip_archive,
             )
-        except _Failed as error:
+        except GlueError as error:
             if error.code == _STALE and (not error.in_doubt or self._was_beaten(base, new)):
                 raise conflict from None
             if error.in_doubt:
@@ -125,15 +140,16 @@ class GlueCatalog(MetastoreCatalog):
             self._delete_entry(source)
         except FloebergError as error:
             # If the source may be gone, the copy may be all that is left.
-            if not (isinstance(error, _Failed) and error.in_doubt):
+            if not (isinstance(error, GlueError) and error.in_doubt):
                 with suppress(CatalogError):
                     self._delete_entry(target)
             raise
 
     def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        self._check_new_name(database_of(namespace))
         try:
             self._call("create_database", DatabaseInput=_database_input(namespace, properties))
-        except _Failed as error:
+        except GlueError as error:
             if error.code != _EXISTS:
                 raise
             raise NamespaceAlreadyExistsError(
@@ -167,7 +183,7 @@ class GlueCatalog(MetastoreCatalog):
     def _table(self, identifier: Identifier) -> dict[str, Any]:
         try:
             entry: dict[str, Any] = self._call("get_table", **_address(identifier))["Table"]
-        except _Failed as error:
+        except GlueError as error:
             if error.code != _NOT_FOUND:
                 raise
             raise self._no_table(identifier) from None
@@ -178,9 +194,10 @@ class GlueCatalog(MetastoreCatalog):
 
     def _create_entry(self, identifier: Identifier, entry: Mapping[str, Any]) -> None:
         database, name = database_of(identifier[:-1]), identifier[-1].lower()
+        self._check_new_name(name)
         try:
             self._call("create_table", DatabaseName=database, TableInput={"Name": name, **entry})
-        except _Failed as error:
+        except GlueError as error:
             if error.code == _EXISTS:
                 raise self._table_taken(identifier) from error
             if error.code == _NOT_FOUND:
@@ -190,7 +207,7 @@ class GlueCatalog(MetastoreCatalog):
     def _delete_entry(self, identifier: Identifier) -> None:
         try:
             self._call("delete_table", **_address(identifier))
-        except _Failed as error:
+        except GlueError as error:
             if error.code != _NOT_FOUND:
                 raise
             if not error.in_doubt:
@@ -199,7 +216,7 @@ class GlueCatalog(MetastoreCatalog):
     def _database(self, namespace: Identifier) -> dict[str, Any]:
         try:
             return dict(self._call("get_database", Name=database_of(namespace))["Database"])
-        except _Failed as error:
+        except GlueError as error:
             if error.code != _NOT_FOUND:
                 raise
             raise self._no_namespace(namespace) from None
@@ -229,12 +246,14 @@ class GlueCatalog(MetastoreCatalog):
             # The complaint about a signature quotes the request, session token included.
             message = "the secret key or the clock is wrong" if "Signature" in code else error
             in_doubt = bool(in_doubt) or "Timeout" in code
-            raise _Failed(f"{doing}: {message}", code, in_doubt) from None
+            raise GlueError(f"{doing}: {message}", code, in_doubt) from None
         except boto.NoRegionError:
-            raise _Failed(f"{doing}: no region is set; set glue.region") from None
+            raise GlueError(f"{doing}: no region is set; set glue.region") from None
+        except InvalidArgumentError:
+            raise
         except (boto.BotoCoreError, ValueError) as error:
             unsent = isinstance(error, boto.ParamValidationError | boto.NoCredentialsError)
-            raise _Failed(f"{doing}: {error}", in_doubt=not unsent) from None
+            raise GlueError(f"{doing}: {error}", in_doubt=not unsent) from None
 
     def _client(self) -> Any:
         if (client := self._clients.get(os.getpid())) is None:

@@ -22,9 +22,12 @@ from floeberg.errors import (
 )
 from floeberg.metadata.create import TableDefinition
 from floeberg.metadata.state import Identifier, TableState
+from floeberg.storage.settings import flag
 
 _Condition = sa.ColumnElement[bool]
 _EXISTS = "exists"
+# An environment variable can spell only the second.
+_INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
 
 
 class SqlCatalog(MetastoreCatalog):
@@ -37,7 +40,7 @@ class SqlCatalog(MetastoreCatalog):
         if properties.get("warehouse"):
             properties["warehouse"] = absolute(properties["warehouse"])
         super().__init__(name, **properties)
-        create = properties.get("init_catalog_tables", "true").lower() != "false"
+        create = all(flag(properties, key, True) for key in _INIT_KEYS)
         self._database = Database(properties.get("uri") or self._embedded_url(), create)
 
     def close(self) -> None:

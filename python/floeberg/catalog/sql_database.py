@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +20,15 @@ from floeberg.errors import (
 NAME_LENGTH = 255
 VALUE_LENGTH = 1000
 _BUSY_SECONDS = 60
+# Left alone, libpq waits for a server that has vanished for as long as the system does: hours.
+_LIBPQ_LIMITS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+}
+_POSTGRES_DRIVERS = ("psycopg", "psycopg2")
 
 _LAYOUT = sa.MetaData()
 TABLES = sa.Table(
@@ -52,12 +62,14 @@ class Database:
         if isinstance(url, str) and url.startswith("postgres://"):
             url = url.replace("postgres", "postgresql", 1)
         try:
-            self._url = sa.make_url(url)
+            self._url = _with_installed_driver(sa.make_url(url))
         except (exc.ArgumentError, ValueError):
             raise InvalidArgumentError(
                 "the uri of an SQL catalog looks like sqlite:///catalog.db or "
                 "postgresql://user:password@host/database"
             ) from None
+        if "@" in f"{self._url.host}":
+            raise InvalidArgumentError("in the uri of an SQL catalog, spell a password's @ as %40")
         self._is_sqlite = self._url.get_backend_name() == "sqlite"
         self._file: str | None = None
         path = self._url.database
@@ -107,6 +119,9 @@ class Database:
 
     def _new_engine(self) -> sa.Engine:
         options: dict[str, Any] = {"pool_pre_ping": True}
+        if self._url.get_backend_name() == "postgresql" and "psycopg" in self._url.drivername:
+            unset = _LIBPQ_LIMITS.keys() - self._url.query.keys()
+            options["connect_args"] = {key: _LIBPQ_LIMITS[key] for key in unset}
         if self._is_sqlite:
             options = {"connect_args": {"timeout": _BUSY_SECONDS, "check_same_thread": False}}
             if self._url.database in (None, "", ":memory:"):
@@ -165,3 +180,12 @@ class Database:
 
     def __str__(self) -> str:
         return f"the catalog database {self._file or self._url.set(query={}).render_as_string()}"
+
+
+def _with_installed_driver(url: sa.URL) -> sa.URL:
+    """PyIceberg's manual names psycopg2, and SQLAlchemy's default differs between its versions."""
+    backend, _, named = url.drivername.partition("+")
+    if backend != "postgresql" or named not in ("", *_POSTGRES_DRIVERS):
+        return url
+    driver = next((d for d in (named, *_POSTGRES_DRIVERS) if d and find_spec(d)), None)
+    return url.set(drivername=f"{backend}+{driver}") if driver else url

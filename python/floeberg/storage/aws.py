@@ -3,12 +3,15 @@
 import configparser
 import importlib.util
 import os
+import re
 from pathlib import Path
 from typing import Any
 
-from floeberg.errors import StorageError
+from floeberg.errors import InvalidArgumentError, StorageError
 from floeberg.extras import require
 from floeberg.storage.settings import Settings, first, flag
+
+_KEY_NAMES = ("access-key-id", "secret-access-key", "session-token")
 
 
 def aws_session(settings: Settings, scope: str) -> Any:
@@ -22,12 +25,16 @@ def aws_session(settings: Settings, scope: str) -> Any:
         return first(settings, f"{scope}.{name}", f"client.{name}")
 
     # A token belongs to one pair of keys, so the three never come from different scopes.
-    keys = scope if settings.get(f"{scope}.access-key-id") else "client"
+    keys = scope if first(settings, *(f"{scope}.{name}" for name in _KEY_NAMES[:2])) else "client"
+    key, secret, token = (_key(settings, f"{keys}.{name}") for name in _KEY_NAMES)
+    if bool(key) != bool(secret):
+        raise InvalidArgumentError(f"{keys}.access-key-id and {keys}.secret-access-key go together")
     session = boto3.Session(
-        aws_access_key_id=first(settings, f"{keys}.access-key-id"),
-        aws_secret_access_key=first(settings, f"{keys}.secret-access-key"),
-        aws_session_token=first(settings, f"{keys}.session-token"),
-        region_name=setting("region"),
+        aws_access_key_id=key,
+        aws_secret_access_key=secret,
+        aws_session_token=token,
+        # boto3 alone among AWS's clients reads only AWS_DEFAULT_REGION.
+        region_name=setting("region") or os.environ.get("AWS_REGION") or None,
         profile_name=setting("profile-name"),
     )
     role = setting("role-arn")
@@ -54,6 +61,14 @@ def aws_session(settings: Settings, scope: str) -> Any:
     return boto3.Session(botocore_session=assumed, region_name=session.region_name)
 
 
+def _key(settings: Settings, name: str) -> str | None:
+    """Checked here, since HTTP libraries quote the header value that they refuse."""
+    value = settings.get(name, "").strip()
+    if not re.fullmatch("[!-~]*", value):
+        raise InvalidArgumentError(f"{name} holds a space or a character that is not ASCII")
+    return value or None
+
+
 class S3Keys:
     """Finds S3 keys where the core does not look: in profiles, single sign-on and roles."""
 
@@ -71,8 +86,12 @@ class S3Keys:
         if flag(settings, "s3.anonymous") or (not role and (keys or in_environment)):
             return {}
         if role or importlib.util.find_spec("boto3"):
-            return self._from_boto3()
-        return _from_profile(profile or os.environ.get("AWS_PROFILE"))
+            found = self._from_boto3()
+        else:
+            found = _from_profile(profile or os.environ.get("AWS_PROFILE"))
+        if first(settings, "client.region") or os.environ.get("AWS_REGION"):
+            found.pop("client.region", None)
+        return found
 
     def _from_boto3(self) -> dict[str, str]:
         require("boto3", "aws", "Assuming an AWS role")
@@ -86,6 +105,8 @@ class S3Keys:
         except (BotoCoreError, ClientError) as error:
             raise StorageError(f"cannot get AWS credentials: {error}") from None
         if not keys:
+            if self._settings.get("s3.signer") or flag(self._settings, "s3.remote-signing-enabled"):
+                return {}  # The core says that it cannot sign remotely.
             raise StorageError(
                 "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, "
                 "or s3.profile-name, or s3.anonymous for a public bucket"
