@@ -176,7 +176,9 @@ pub fn visit<R: Send>(
         });
     }
     let remote = missing.iter().any(|(_, file, ..)| file.is_remote());
-    let loaded = runtime::map_io(remote, &missing, |(index, file, key, partial)| {
+    let largest = missing.iter().map(|(index, ..)| requests[*index].listed.length).max();
+    let size = largest.unwrap_or(0).unsigned_abs();
+    let loaded = runtime::map_files(remote, size, &missing, |(index, file, key, partial)| {
         let Request { listed, columns } = requests[*index];
         let is_loaded = |column| partial.as_ref().is_some_and(|m| m.columns.contains(column));
         let columns: Vec<_> = columns.iter().filter(|column| !is_loaded(column)).cloned().collect();

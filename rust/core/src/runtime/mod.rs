@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 
-pub use parallel::{compute, cores, map, map_blocking, map_io};
+pub use parallel::{compute, cores, map, map_blocking, map_files, map_io};
 pub use stream::{Emit, Job, Stream};
 pub use vector::vectorised;
 

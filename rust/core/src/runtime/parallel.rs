@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// Requests in flight to a remote store.
 const IO_THREADS: usize = 64;
+/// Files that are fetched whole wait in memory for a core: this many bytes of them, or so.
+const BYTES_IN_FLIGHT: u64 = 256 << 20;
 
 /// How many threads compute: `FLOEBERG_THREADS`, or the cores that the process may use.
 pub fn cores() -> usize {
@@ -69,13 +71,35 @@ pub fn map_blocking<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    map_on_threads(IO_THREADS, items, work)
+}
+
+/// Like [`map_io`], for whole files of about `size` bytes: the smaller, the more at once.
+pub fn map_files<T: Sync, R: Send>(
+    remote: bool,
+    size: u64,
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    if !remote {
+        return map(items.iter().collect(), work);
+    }
+    let threads = (BYTES_IN_FLIGHT / size.max(1)) as usize;
+    map_on_threads(threads.clamp(IO_THREADS / 4, IO_THREADS * 2), items, work)
+}
+
+fn map_on_threads<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     if items.len() <= 1 {
         return items.iter().map(work).collect();
     }
     let (stop, taken) = (Stop::default(), AtomicUsize::new(0));
     let (sender, receiver) = channel();
     std::thread::scope(|scope| {
-        for _ in 0..items.len().min(IO_THREADS) {
+        for _ in 0..items.len().min(threads) {
             let (sender, stop, taken, work) = (sender.clone(), &stop, &taken, &work);
             let started = worker().spawn_scoped(scope, move || {
                 while !stop.load(Relaxed) {
