@@ -11,6 +11,7 @@ import pytest
 
 import floeberg as fb
 from floeberg.storage import open_storage
+from tests.servers.process import HOST, free_ports
 from tests.support.oracles import assert_same_rows
 from tests.support.racing import QUICK_RETRIES, ids, race, rows
 
@@ -140,3 +141,8 @@ def test_azure_takes_a_signature_and_never_shows_it(place, azure_connection):
     with pytest.raises(fb.StorageError, match="access is denied") as caught:
         storage.write(f"{place.folder}/b", b"data")
     assert "sig=" not in str(caught.value)
+
+
+def test_a_name_node_that_is_not_there_is_named_as_the_cause():
+    with pytest.raises(fb.StorageError, match="check the name node's address"):
+        open_storage({"hdfs.request-timeout": "30"}).read(f"hdfs://{HOST}:{free_ports(1)[0]}/a")

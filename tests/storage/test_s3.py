@@ -80,12 +80,12 @@ def test_a_listing_goes_past_its_first_page(properties, proxy, key):
     assert storage.list(f"s3://{BUCKET}/{key}")["location"].to_pylist() == locations
 
 
-def test_pyiceberg_shares_a_table_on_s3(catalog, settings):
+def test_pyiceberg_shares_a_table_on_s3(s3, catalog, settings):
     from pyiceberg.catalog import load_catalog
 
     ours, theirs = (pa.table({"id": [n], "city": ["서울 50%/#?"]}) for n in (1, 2))
     table = catalog.write("shop.sales", ours, partition_by="city")
-    with load_catalog("tests", **settings) as peer:
+    with load_catalog("tests", **settings | s3.properties()) as peer:
         peer.load_table("shop.sales").append(theirs)
         assert ids(peer.load_table("shop.sales")) == [1, 2]
     assert_same_rows(table.refresh().scan().to_arrow(), pa.concat_tables([ours, theirs]))
@@ -146,6 +146,7 @@ def test_each_kind_of_request_survives_a_fault(settings, proxy, fault):
 
 
 def test_a_large_file_goes_up_in_parts_despite_faults(s3, properties, proxy, key):
+    proxy.on("POST .*uploads", cut_body)
     proxy.on("partNumber=2", answer(500))
     proxy.on("partNumber=3", lose_reply)
     proxy.on("POST .*uploadId", after_server(answer(502)))

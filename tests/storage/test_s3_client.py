@@ -3,12 +3,16 @@
 import os
 import re
 import signal
+import socket
+import ssl
+import subprocess
 import sys
 import threading
 import time
 from urllib.parse import parse_qs
 
 import pytest
+import trustme
 
 import floeberg as fb
 from floeberg.storage import open_storage
@@ -69,6 +73,8 @@ def test_keys_come_from_properties_then_the_environment_then_profiles(server, mo
     assert signer_of_a_read(server, {})[0] == "ambient"
     named = {"s3.profile-name": "work", "s3.region": "ap-northeast-2"}
     assert signer_of_a_read(server, named) == ("at-work", "ap-northeast-2")
+    named = {"s3.profile-name": "work", "client.region": "sa-east-1"}
+    assert signer_of_a_read(server, named) == ("at-work", "sa-east-1")
     shared = {"client.access-key-id": "shared", "client.secret-access-key": "secret"}
     assert signer_of_a_read(server, shared)[0] == "shared"
     assert signer_of_a_read(server, shared | KEYS)[0] == "key"
@@ -94,15 +100,58 @@ def test_a_role_is_assumed_once(server, monkeypatch):
     assert server.requests[1].headers["x-amz-security-token"] == "session"
 
 
-@pytest.mark.parametrize("has_boto3", [True, False])
-def test_no_credentials_is_said_at_once(server, monkeypatch, has_boto3):
-    for variable in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
-        monkeypatch.setenv(variable, server.url)
-    if not has_boto3:
+@pytest.fixture(params=["with boto3", "without boto3"])
+def instance(request, monkeypatch):
+    """A metadata service on loopback, in place of the cloud's, on a machine with no profiles."""
+    if request.param == "without boto3":
         monkeypatch.setitem(sys.modules, "boto3", None)
-    with pytest.raises(fb.StorageError, match=r"no AWS credentials.*s3\.anonymous"):
+    with HttpProxy() as service:
+        for variable in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT"):
+            monkeypatch.setenv(variable, service.url)
+        yield service
+
+
+@pytest.mark.parametrize("half_a_source", [None, "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"])
+def test_no_credentials_is_said_at_once(server, instance, monkeypatch, half_a_source):
+    if half_a_source:
+        monkeypatch.setenv(half_a_source, os.devnull)
+    with pytest.raises(fb.StorageError, match="AWS credentials"):
         storage(server, {}).read(FILE)
-    assert server.requests == []
+    assert server.requests == instance.requests == []
+
+
+def test_an_instance_has_keys_of_its_own(server, instance, monkeypatch):
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    with pytest.raises(fb.StorageError, match=r"no (AWS )?credentials"):
+        storage(server, {}).read(FILE)
+    keys = {"AccessKeyId": "machine", "SecretAccessKey": "secret", "Token": "session"}
+    instance.on("PUT /latest/api/token", answer(200, b"token"), ALWAYS)
+    instance.on("credentials/$", answer(200, b"role"), ALWAYS)
+    instance.on("/role$", answer(200, keys | {"Expiration": "2100-01-01T00:00:00Z"}), ALWAYS)
+    assert signer_of_a_read(server, {})[0] == "machine"
+
+
+@pytest.mark.usefixtures("instance")
+def test_remote_signing_is_refused_unless_there_are_other_keys(server, monkeypatch):
+    offered = {"s3.remote-signing-enabled": "true"}
+    with pytest.raises(fb.UnsupportedError, match="only remote signing"):
+        storage(server, offered).read(FILE)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ambient")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    assert signer_of_a_read(server, offered)[0] == "ambient"
+
+
+def test_threads_share_one_failure_to_get_credentials(server):
+    asked = []
+
+    def vendor(refused):
+        asked.append(refused)
+        raise fb.CatalogError("the catalog is down")
+
+    files = open_storage(KEYS | {"s3.endpoint": server.url}, vendor=vendor)
+    failures = files.delete([f"{FILE}{number}" for number in range(100)])
+    assert [why.endswith("the catalog is down") for _, why in failures] == [True] * 100
+    assert len(asked) < 10
 
 
 def test_the_buckets_region_is_learnt_from_one_refusal(server):
@@ -141,8 +190,54 @@ def test_retries_are_bounded(server, fault, cause):
 
 def test_a_dead_endpoint_is_named_as_the_cause():
     dead = {"s3.endpoint": f"http://{HOST}:{free_ports(1)[0]}", "s3.retry.num-retries": "0"}
-    with pytest.raises(fb.StorageError, match="cannot connect to the server"):
+    with pytest.raises(fb.StorageError, match=f"connect to the server at {dead['s3.endpoint']};"):
         open_storage(KEYS | dead).read(FILE)
+
+
+def test_an_endpoint_that_is_no_store_is_named_as_the_cause(server):
+    files = storage(server, KEYS)
+    for call in (lambda: files.write(FILE, b"data"), lambda: files.list(FILE)):
+        with pytest.raises(fb.StorageError, match=f"check the endpoint.*{server.url}"):
+            call()
+    server.on("PUT", answer(200, b"<html>Sign in</html>"))
+    with pytest.raises(fb.StorageError, match="not a store's"):
+        files.write(FILE, b"data")
+
+
+def test_a_private_authority_is_trusted_only_when_it_is_named(tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(HOST).configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with HttpProxy(tls=context) as server:
+        server.on("GET", FOUND)
+        with pytest.raises(fb.StorageError, match=r"certificate.*SSL_CERT_FILE"):
+            storage(server, KEYS).read(FILE)
+        # A process reads its authorities once.
+        read = f"open_storage({KEYS | {'s3.endpoint': server.url}}).read({FILE!r})"
+        program = [sys.executable, "-c", f"from floeberg.storage import open_storage; {read}"]
+        subprocess.run(program, env=os.environ | {"SSL_CERT_FILE": tmp_path / "ca.pem"}, check=True)
+    assert len(server.requests) == 1
+
+
+def test_an_endpoint_without_its_scheme_is_explained():
+    with socket.create_server((HOST, 0)) as listener:
+
+        def refuse_as_a_web_server_does():
+            with listener.accept()[0] as client:
+                client.recv(1 << 16)
+                client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+        threading.Thread(target=refuse_as_a_web_server_does, daemon=True).start()
+        endpoint = {"s3.endpoint": f"{HOST}:{listener.getsockname()[1]}"}
+        with pytest.raises(fb.StorageError, match="start the endpoint with http://"):
+            open_storage(KEYS | endpoint).read(FILE)
+
+
+def test_the_bucket_can_go_into_the_host_name(server):
+    port = server.url.rpartition(":")[2]
+    hosted = {"s3.endpoint": f"http://localhost:{port}", "s3.force-virtual-addressing": "true"}
+    signer_of_a_read(server, KEYS | hosted | {"s3.proxy-uri": server.url})
+    assert server.requests[0].path == f"http://lake.localhost:{port}/file"
 
 
 def test_an_echoed_token_is_not_shown(server):

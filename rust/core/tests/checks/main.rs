@@ -5,6 +5,7 @@
 mod avro;
 mod manifests;
 mod pruning;
+mod ranges;
 mod runtime;
 mod transforms;
 mod values;

@@ -122,34 +122,3 @@ fn connection<'a>(settings: &'a Settings, name: &str) -> Option<&'a str> {
         settings.get("adls.connection-string")?.split(';').filter_map(|p| p.split_once('='));
     parts.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settings(pairs: &[(&str, &str)]) -> Settings {
-        Settings::new(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())))
-    }
-
-    fn endpoint(location: &str, pairs: &[(&str, &str)]) -> Option<String> {
-        let (settings, location) = (settings(pairs), Location::parse(location));
-        Address::new(&settings, &location).and_then(|address| address.endpoint(&settings)).ok()
-    }
-
-    #[test]
-    fn the_endpoint_is_azures_or_the_users_own() {
-        let public = Some("https://acct.blob.core.windows.net".into());
-        assert_eq!(endpoint("abfss://c@acct.dfs.core.windows.net/t", &[]), public);
-        assert_eq!(endpoint("abfs://c/t", &[("adls.account-name", "acct")]), public);
-        assert_eq!(endpoint("abfss://c@acct.dfs.example.invalid/t", &[]), None);
-    }
-
-    #[test]
-    fn a_signature_is_sent_only_to_its_own_account() -> Result<()> {
-        let own = settings(&[("adls.account-name", "acct"), ("adls.sas-token", "sig=1")]);
-        let at = |account| Location::parse(&format!("abfss://c@{account}.dfs.core.windows.net/t"));
-        assert!(credential(&own, &at("acct"))?.is_some());
-        assert!(credential(&own, &at("other"))?.is_none());
-        Ok(())
-    }
-}

@@ -164,7 +164,7 @@ impl Bucket {
     }
 
     pub fn explain(&self, action: &str, location: &Location, failure: &Failure) -> Error {
-        failure.explain(&format!("{action} {location}"), self.service, &self.access.settings())
+        failure.explain(action, location, self.service, &self.access.settings())
     }
 
     pub fn size(&self, file: &Location) -> Result<u64> {

@@ -8,12 +8,18 @@ use std::error::Error as StdError;
 use hdfs_native::HdfsError;
 use object_store::client::{HttpError, HttpErrorKind};
 use tokio::time::error::Elapsed;
+use url::Url;
 
 use super::bucket::Service;
+use super::network::Handshake;
 use super::settings::Settings;
 use crate::Error;
+use crate::storage::Location;
 
 const STATUS_MESSAGE: &str = "Server returned non-2xx status code: ";
+/// Where an instance of each cloud asks for its credentials.
+const METADATA_PATHS: [&str; 4] =
+    ["/latest/api/token", "/latest/meta-data/", "/computeMetadata/", "/metadata/identity/"];
 
 pub struct Failure {
     error: object_store::Error,
@@ -44,8 +50,8 @@ impl Failure {
     }
 
     pub fn is_past_the_end(&self) -> bool {
-        let said = |error: &dyn StdError| error.to_string().starts_with("Wanted range starting at");
-        self.status == 416 || chain(&self.error).any(|error| said(error))
+        let mut texts = chain(&self.error).map(ToString::to_string);
+        self.status == 416 || texts.any(|text| text.starts_with("Wanted range starting at"))
     }
 
     /// Whether other credentials might succeed. S3 answers an expired token with 400.
@@ -62,17 +68,41 @@ impl Failure {
         chain(&self.error).find_map(|error| error.downcast_ref())
     }
 
-    /// `what` is the action and the location.
-    pub fn explain(&self, what: &str, service: Service, settings: &Settings) -> Error {
-        if self.is_missing_file() {
-            return Error::NotFound(format!("cannot {what}: it does not exist"));
+    /// The URL that was asked, without its query. It may be that of a source of credentials.
+    fn url(&self) -> Option<Url> {
+        let text = self.error.to_string();
+        let request = text.split_once("Error performing ")?.1;
+        Url::parse(request.split([' ', '?']).nth(1)?).ok()
+    }
+
+    fn server(&self) -> String {
+        let named = |url: Url| format!("the server at {}", url.origin().ascii_serialization());
+        self.url().map_or("the server".into(), named)
+    }
+
+    pub fn explain(
+        &self,
+        action: &str,
+        location: &Location,
+        service: Service,
+        settings: &Settings,
+    ) -> Error {
+        let (status, code, server) = (self.status, &self.code, self.server());
+        let needs_the_file = service == Service::Hdfs || matches!(action, "read" | "delete");
+        if self.is_missing_file() && needs_the_file {
+            return Error::NotFound(format!("cannot {action} {location}: it does not exist"));
         }
-        let (status, code) = (self.status, &self.code);
-        let cause = match status {
-            0 => self.without_reply(service, settings),
-            _ => format!("{} (HTTP {})", self.reason(), format!("{status} {code}").trim()),
+        let path = self.url().map(|url| url.path().to_owned()).unwrap_or_default();
+        let cause = if METADATA_PATHS.iter().any(|start| path.starts_with(start)) {
+            let key = service.key();
+            format!("no credentials are set in the {key}* properties, and {server} gave none")
+        } else if status == 0 {
+            self.without_reply(service, settings)
+        } else {
+            let answer = format!("{status} {code}");
+            format!("{} (HTTP {} from {server})", self.reason(), answer.trim())
         };
-        Error::Storage(format!("cannot {what}: {cause}"))
+        Error::Storage(format!("cannot {action} {location}: {cause}"))
     }
 
     fn reason(&self) -> &'static str {
@@ -86,10 +116,13 @@ impl Failure {
             (_, "RequestTimeTooSkewed") => "this machine's clock is wrong",
             (_, "AuthorizationHeaderMalformed") => "s3.region is probably wrong",
             (_, "InvalidObjectState" | "BlobArchived") => "it is archived, and must be restored",
+            (_, "NoSuchUpload") => "the store dropped the upload",
+            (404 | 405 | 501, _) => "check the endpoint and the bucket's name",
             (401, _) => "the credentials are missing, wrong or expired",
             (403, _) => "access is denied: check the credentials and what they permit",
             (429 | 503, _) => "the server is overloaded or unavailable, and retries did not help",
             (500.., _) => "the server failed, and retries did not help",
+            (400, "") => "the server refused the request; check the endpoint",
             _ => "the server refused the request",
         }
     }
@@ -97,19 +130,22 @@ impl Failure {
     fn without_reply(&self, service: Service, settings: &Settings) -> String {
         let (key, detail) = (service.key(), root_cause(&self.error, settings));
         let kind = self.find::<HttpError>().map(HttpError::kind);
-        let text = self.error.to_string();
-        if kind.is_some() && (text.contains("169.254.") || text.contains("metadata.google")) {
-            format!("no credentials are set, and the cloud's metadata service gave none: {detail}")
+        let (text, server) = (self.error.to_string(), self.server());
+        if let Some(handshake) = self.find::<Handshake>() {
+            format!("cannot connect to {server}: {handshake}")
         } else if kind == Some(HttpErrorKind::Timeout) || self.find::<Elapsed>().is_some() {
-            format!("the server did not answer in time; see {key}request-timeout")
+            format!("{server} did not answer in time; see {key}request-timeout")
         } else if kind == Some(HttpErrorKind::Connect) {
-            format!("cannot connect to the server; check the endpoint and the network: {detail}")
+            let route = settings.get(&format!("{key}proxy-uri")).map_or("network", |_| "proxy");
+            format!("cannot connect to {server}; check the endpoint and the {route}: {detail}")
         } else if kind.is_some() {
-            format!("the connection broke, and retries did not help: {detail}")
+            format!("the connection to {server} broke, and retries did not help: {detail}")
         } else if text.contains("Received redirect without LOCATION") {
             "the bucket is in another region: set s3.region".into()
         } else if let Some(HdfsError::IOError(_)) = self.find() {
             format!("cannot talk to the cluster; check the name node's address: {detail}")
+        } else if service != Service::Hdfs && self.find::<Error>().is_none() {
+            format!("the answer is not a store's; check the endpoint: {detail}")
         } else {
             detail
         }

@@ -14,8 +14,9 @@ use crate::runtime::lock;
 use crate::storage::Location;
 use crate::{Error, Result};
 
-/// Refusals that come closer together than this share one renewal.
-const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
+/// Refusals that come closer together than this share one renewal, and requests one failure to
+/// renew: else each of the threads that were waiting would try again in its turn.
+const PAUSE: Duration = Duration::from_secs(1);
 
 /// Settings for the locations under each prefix, and for how many seconds they hold.
 pub type Granted = (Vec<(String, HashMap<String, String>)>, Option<f64>);
@@ -36,6 +37,7 @@ pub struct Grants {
 struct Times {
     due: Option<SystemTime>,
     refused: SystemTime,
+    failed: Option<(SystemTime, Error)>,
 }
 
 impl Grants {
@@ -46,24 +48,38 @@ impl Grants {
             base: base.clone(),
             source: source.clone(),
             current: ArcSwap::default(),
-            times: Mutex::new(Times { due: Some(long_ago), refused: long_ago }),
+            times: Mutex::new(Times { due: Some(long_ago), refused: long_ago, failed: None }),
         })
     }
 
     pub fn renew_if_due(&self) -> Result<()> {
         let mut times = lock(&self.times);
         if times.due.is_some_and(|due| due <= SystemTime::now()) {
-            times.due = self.ask(false)?;
+            self.renew(&mut times, false)?;
         }
         Ok(())
     }
 
     pub fn renew_after_refusal(&self) -> Result<()> {
         let mut times = lock(&self.times);
-        if times.refused + REFUSAL_PAUSE <= SystemTime::now() {
-            times.due = self.ask(true)?;
+        if times.refused + PAUSE <= SystemTime::now() {
+            self.renew(&mut times, true)?;
             times.refused = SystemTime::now();
         }
+        Ok(())
+    }
+
+    fn renew(&self, times: &mut Times, refused: bool) -> Result<()> {
+        if let Some((when, error)) = &times.failed
+            && when.elapsed().is_ok_and(|since| since < PAUSE)
+        {
+            return Err(error.clone());
+        }
+        times.due = self.ask(refused).inspect_err(|error| {
+            if !matches!(error, Error::Interrupted) {
+                times.failed = Some((SystemTime::now(), error.clone()));
+            }
+        })?;
         Ok(())
     }
 

@@ -37,6 +37,10 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
     if !authority.is_empty() {
         builder = builder.with_url(&url);
     }
+    // One named host has no standby to wait for. The default takes minutes to give up.
+    if authority.contains(':') {
+        builder = builder.with_config([("dfs.client.failover.max.attempts", "3")]);
+    }
     if let Some(user) = settings.get("hdfs.user") {
         builder = builder.with_user(user);
     }

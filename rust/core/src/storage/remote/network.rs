@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
 };
 use object_store::{BackoffConfig, ClientOptions, HeaderValue, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
@@ -116,7 +117,10 @@ struct Watched {
 #[async_trait]
 impl HttpService for Watched {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let response = self.pool.execute(request).await?;
+        let query = request.uri().query().unwrap_or_default();
+        let is_listing = query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"));
+        let is_download = request.method() == "GET" && !is_listing;
+        let response = self.pool.execute(request).await.map_err(final_if_tls)?;
         if !response.status().is_success()
             && let Some(Ok(region)) =
                 response.headers().get("x-amz-bucket-region").map(|v| v.to_str())
@@ -125,6 +129,36 @@ impl HttpService for Watched {
         {
             *lock(&self.region) = Some(region.to_owned());
         }
-        Ok(response)
+        if is_download && response.status().is_success() {
+            return Ok(response);
+        }
+        // The library resumes a download that is cut, but retries other replies only up to here.
+        let (head, body) = response.into_parts();
+        let body = body.bytes().await.map_err(|error| match error.kind() {
+            HttpErrorKind::Timeout => error,
+            _ => HttpError::new(HttpErrorKind::Interrupted, error),
+        })?;
+        Ok(HttpResponse::from_parts(head, body.into()))
     }
+}
+
+/// A TLS handshake that no retry will mend.
+#[derive(Debug, thiserror::Error)]
+pub enum Handshake {
+    #[error("{0}; for a private authority, set SSL_CERT_FILE")]
+    Untrusted(String),
+    #[error("it does not speak TLS; if that is intended, start the endpoint with http://")]
+    Plain,
+}
+
+/// The library retries every failure to connect, and no failure of an unknown kind.
+fn final_if_tls(error: HttpError) -> HttpError {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |&e| e.source());
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let handshake = match error.kind() {
+        HttpErrorKind::Connect if cause.contains("peer certificate") => Handshake::Untrusted(cause),
+        HttpErrorKind::Connect if cause.contains("corrupt message") => Handshake::Plain,
+        _ => return error,
+    };
+    HttpError::new(HttpErrorKind::Unknown, handshake)
 }

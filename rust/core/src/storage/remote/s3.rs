@@ -99,28 +99,35 @@ fn signed(
     if let Some(provider) = access.provider(keys)? {
         return Ok(builder.with_credentials(provider));
     }
+    // The library asks the instance's metadata service unless one of these is whole.
+    let sources: [&[Key]; 4] = [
+        &[Key::AccessKeyId, Key::SecretAccessKey],
+        &[Key::WebIdentityTokenFile, Key::RoleArn],
+        &[Key::ContainerCredentialsRelativeUri],
+        &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
+    ];
+    let is_set = |key: &Key| builder.get_config_value(key).is_some_and(|text| !text.is_empty());
+    if sources.iter().any(|source| source.iter().all(is_set)) {
+        return Ok(builder);
+    }
     if settings.get("s3.signer").is_some() || settings.flag("s3.remote-signing-enabled")? {
-        let why = "the catalog offers only remote signing, which floeberg does not support";
+        let why = "the catalog offers only remote signing, which floeberg does not support: have \
+                   it vend credentials, or set s3.access-key-id and s3.secret-access-key";
         return Err(Error::Unsupported(why.into()));
     }
-    // With none of these the library asks the instance's metadata service, even if told not to.
-    let sources = [
-        Key::AccessKeyId,
-        Key::WebIdentityTokenFile,
-        Key::ContainerCredentialsRelativeUri,
-        Key::ContainerCredentialsFullUri,
-    ];
-    let disabled = std::env::var("AWS_EC2_METADATA_DISABLED").unwrap_or_default();
-    if disabled.eq_ignore_ascii_case("true")
-        && sources.iter().all(|key| builder.get_config_value(key).is_none())
-    {
+    // The library knows neither of these variables of AWS's own clients.
+    let variable = |name| std::env::var(name).ok().filter(|text| !text.is_empty());
+    if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
         return Err(Error::Storage(
             "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, or \
              s3.profile-name, or s3.anonymous for a public bucket"
                 .into(),
         ));
     }
-    Ok(builder)
+    Ok(match variable("AWS_EC2_METADATA_SERVICE_ENDPOINT") {
+        Some(endpoint) => builder.with_metadata_endpoint(endpoint.trim_end_matches('/')),
+        None => builder,
+    })
 }
 
 fn keys(settings: &Settings, _: &Location) -> Result<Option<AwsCredential>> {

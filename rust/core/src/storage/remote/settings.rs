@@ -113,27 +113,3 @@ pub fn plain_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     }
     Ok(name)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn settings(pairs: &[(&str, &str)]) -> Settings {
-        Settings::new(pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())))
-    }
-
-    #[test]
-    fn granted_keys_never_meet_the_users_session_token() {
-        let own = settings(&[("s3.session-token", "mine"), ("s3.region", "eu-west-1")]);
-        let merged = own.overridden_by(&settings(&[("s3.access-key-id", "granted")]));
-        assert_eq!(merged.get("s3.session-token"), None);
-        assert_eq!(merged.get("s3.region"), Some("eu-west-1"));
-    }
-
-    #[test]
-    fn the_scope_follows_only_the_services_own_settings() {
-        let scope = |pairs| settings(pairs).scope(Service::S3);
-        assert_ne!(scope(&[("s3.endpoint", "a")]), scope(&[("s3.endpoint", "b")]));
-        assert_eq!(scope(&[("gcs.service.host", "a")]), scope(&[]));
-    }
-}

@@ -74,12 +74,7 @@ impl Upload {
     }
 
     fn failed(&self, error: object_store::Error) -> Error {
-        match self.bucket.explain("write", &self.file, &Failure::new(error)) {
-            Error::NotFound(_) => {
-                Error::Storage(format!("cannot write {}: the store dropped the upload", self.file))
-            }
-            other => other,
-        }
+        self.bucket.explain("write", &self.file, &Failure::new(error))
     }
 }
 
