@@ -327,6 +327,8 @@ def test_what_is_left_out_is_said(catalog, put, hive):
     (hive / "more.csv").write_text("id\n3\n")
     with pytest.warns(fb.FloebergWarning) as said:
         table.add_files(hive)
+    with pytest.raises(fb.InvalidArgumentError, match=r"more\.csv is not Parquet"):
+        table.add_files(hive / "more.csv")
     assert ["more.csv" in str(said[0].message), "zone=" in str(said[1].message)] == [True, True]
 
 

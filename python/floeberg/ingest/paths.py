@@ -82,7 +82,11 @@ class InputFile:
                 raise UnsupportedError(f"{self.name} is {what}")
         text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
         is_json = re.match(rb'\{\s*["}]|\[\s*[{\]]', text)
-        return _FORMATS.get(_suffix(self.name)) or ("json" if is_json else "csv")
+        return named_format(self.name) or ("json" if is_json else "csv")
+
+
+def named_format(name: str) -> str | None:
+    return _FORMATS.get(_suffix(name))
 
 
 def input_files(paths: Iterable[str | os.PathLike[str]]) -> list[InputFile]:

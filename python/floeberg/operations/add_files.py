@@ -23,7 +23,7 @@ from floeberg.errors import (
     SchemaError,
 )
 from floeberg.ingest.folders import folder_types
-from floeberg.ingest.paths import glob_hits
+from floeberg.ingest.paths import glob_hits, named_format
 from floeberg.ingest.progress import report
 from floeberg.ingest.storable import folded, is_row_number, storable_type, widen_fields
 from floeberg.metadata import updates as u
@@ -55,6 +55,8 @@ def locations_of(file_paths: FilePaths) -> list[str]:
         text = os.path.expanduser(text)
         if not text:
             raise NoSuchFileError("the path is empty")
+        if named_format(text) not in ("parquet", None) and os.path.isfile(text):
+            raise InvalidArgumentError(f"{text} is not Parquet, so it cannot be adopted; load it")
         is_glob = glob.has_magic(text) and not os.path.exists(text)
         locations += map(os.path.abspath, glob_hits(text) if is_glob else [text])
     return locations
