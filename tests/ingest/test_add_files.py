@@ -1,6 +1,7 @@
 import datetime as dt
 import uuid
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -10,6 +11,7 @@ import pytest
 
 import floeberg as fb
 from tests.ingest.test_writing import EVERY_TYPE, NOON
+from tests.servers.cloud import BUCKET
 from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
 
 DAYS = [dt.date(2023, 12, 31), dt.date(2024, 3, 5), dt.date(2024, 3, 6), dt.date(2024, 4, 5)]
@@ -145,6 +147,19 @@ def test_what_spark_saves_loads_as_it_was(spark, hive, kind):
     frame.write.partitionBy("p").option("header", True).format(kind).save(str(hive))
     table, expected = spark.catalog.write(spark.new_name(), hive), frame.toArrow()
     assert_same_rows(table.scan().to_arrow().select(expected.column_names), expected)
+
+
+@pytest.mark.servers
+def test_a_lake_on_s3(s3, warehouse, orders):
+    client, prefix = s3.client(), uuid.uuid4().hex
+    for path in filter(Path.is_file, orders.rglob("*")):
+        key = f"{prefix}/to=a%2Fb c/{path.relative_to(orders).as_posix()}"
+        client.put_object(Bucket=BUCKET, Key=key, Body=path.read_bytes())
+    with fb.load_catalog(warehouse=warehouse, **s3.properties()) as catalog:
+        table = catalog.add_files("shop.orders", f"s3://{BUCKET}/{prefix}/")
+        assert ids(table, "month = 4 AND \"to\" = 'a/b c'") == ([6, 7], 1)
+        with pytest.raises(fb.InvalidArgumentError, match="already in table"):
+            table.add_files(f"s3://{BUCKET}/{prefix}/to=a%2Fb c/year=2023")
 
 
 def test_every_type(catalog, put):

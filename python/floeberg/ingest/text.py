@@ -17,7 +17,6 @@ NAN_SPELLINGS = ("NaN", "nan", "NAN")
 # Excel spells booleans in the language of its user.
 _TRUE = ("true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar")
 _FALSE = ("false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar")
-_BOOLEANS = pa.array(_TRUE + _FALSE)
 _UUID = "(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 
 
@@ -64,7 +63,7 @@ def from_text(
     if text.null_count == len(text):
         return pa.nulls(len(text), target)
     if pa.types.is_boolean(target):
-        index = pc.index_in(pc.ascii_lower(text), _BOOLEANS)
+        index = pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE))
         if index.null_count > text.null_count:
             raise Misfit
         return pc.less(index, len(_TRUE))

@@ -15,7 +15,7 @@ _MONTHS = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
     "sept?(?:ember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
-_MONTH_KEYS = pa.array([name[:3] for name in _MONTHS.split("|")])
+_MONTH_KEYS = [name[:3] for name in _MONTHS.split("|")]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _ORDINAL = "(?:st|nd|rd|th)?"
 _CLOCK = (
@@ -158,7 +158,7 @@ def _moments_of(parts: dict[str, pa.Array]) -> Moments:
     year = pc.if_else(pc.equal(pc.binary_length(parts["year"]), 2), pc.add(year, century), year)
     if "name" in parts:
         key = pc.utf8_slice_codeunits(pc.ascii_lower(parts["name"]), 0, 3)
-        month = pc.add(pc.index_in(key, _MONTH_KEYS), 1).cast(pa.string())
+        month = pc.add(pc.index_in(key, pa.array(_MONTH_KEYS)), 1).cast(pa.string())
     else:
         month = parts["month"]
     iso = pc.binary_join_element_wise(
