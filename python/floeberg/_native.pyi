@@ -278,3 +278,75 @@ class Lake:
     ) -> Files:
         """The files that hold rows, with their statistics and partitions in the default spec. The
         name mapping must know their columns; `folder_ids` gives the column of each folder name."""
+
+@final
+class Compaction:
+    """The groups of files to rewrite, in the unfiltered `plan` of a snapshot.
+
+    Only files that are in `selected` and not in `spared` are taken. `policy` is JSON.
+    """
+
+    def __new__(
+        cls, plan: Plan, sequence_number: int, selected: Plan, spared: Files, policy: bytes
+    ) -> Compaction: ...
+    def groups(self) -> list[Plan]: ...
+    def settle(self, now: Plan) -> tuple[list[int], Files, Files]:
+        """Given the unfiltered plan of the snapshot to commit on: the numbers of the groups that
+        still stand, their data files, and the delete files that would then apply to nothing."""
+
+def rewrite_files(plan: Plan) -> Files:
+    """Write the live rows anew, with their lineage, in the default spec and wholly sorted."""
+
+def table_health(plan: Plan, snapshot: bytes | None, target_bytes: int) -> bytes:
+    """JSON: the counts of files, small files, deletes and manifests in an unfiltered plan."""
+
+@final
+class Clustered:
+    """A snapshot's manifests, encoded anew in the order of their partitions where that helps."""
+
+    def __new__(cls, table: TableFiles, snapshot: bytes) -> Clustered: ...
+    def old_sizes(self) -> list[int]: ...
+    def new_sizes(self) -> list[int]: ...
+    def snapshot_writer(self, table: TableFiles, snapshot_id: int) -> SnapshotWriter:
+        """Stores the new manifests. Its `write` conflicts if the parent lacks an old one."""
+
+@final
+class Sweep:
+    """Gathers candidates in a table's own folders, spares what is reachable, deletes the rest.
+
+    All candidates must be gathered before anything is spared. Snapshots cross as a JSON list.
+    """
+
+    def __new__(cls, table: TableFiles) -> Sweep: ...
+    def consider(self, files: Sequence[tuple[str, int]], statistics: bool) -> None:
+        """Gather files by location and size."""
+    def list(self, folder: str | None, before_ms: int | None) -> None:
+        """Gather by listing. With a time, newer files and hidden ones are left out."""
+    def check_sole_owner(self, lineage: bytes) -> None:
+        """Raise if listing met others' metadata. `lineage` has `table-uuid` and `metadata-log`."""
+    def expire(self, going: bytes, staying: bytes, lenient: bool) -> None:
+        """Gather what only `going` reaches, and spare `staying`. `lenient` passes over damage to
+        the former."""
+    def spare(self, table: TableFiles, staying: bytes, files: Sequence[str]) -> None: ...
+    def unreachable(self) -> Sequence[tuple[str, int, str]]:
+        """The location, size and kind of each candidate that is not spared."""
+    def delete(self) -> Sequence[tuple[str, str]]:
+        """Delete those. Returns (location, why) for each failure."""
+    def remove_empty_folders(self) -> None: ...
+
+def verify_files(
+    table: TableFiles,
+    all: bytes,
+    heads: bytes,
+    others: Sequence[tuple[str, int | None]],
+    deep: bool,
+) -> bytes:
+    """JSON: the problems of the files that `all` snapshots reach, and of `others`, with sizes."""
+
+def changed_rows(
+    before: Plan, after: Plan, snapshot_id: int, columns: Sequence[str], case_sensitive: bool
+) -> tuple[Reader, Reader]:
+    """The rows that only `before` has, and those that only `after` has, labelled as changes."""
+
+def chain_plans(first: Plan, later: Sequence[Plan]) -> Plan:
+    """One plan of the files of several, which have one filter and no deletes."""

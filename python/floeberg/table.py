@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,6 +12,7 @@ from floeberg.commit import Draft, TableStore, WriteSettings
 from floeberg.commit.draft import reload
 from floeberg.commit.redo import commit_once, commit_with_redo
 from floeberg.extras import require
+from floeberg.filters import RowFilter
 from floeberg.metadata import (
     PartitionSpec,
     Snapshot,
@@ -24,8 +25,10 @@ from floeberg.metadata import (
 from floeberg.metadata.transforms import describe
 from floeberg.operations.append import commit_append
 from floeberg.operations.file_writer import FileWriter
+from floeberg.operations.maintenance import Maintenance
 from floeberg.operations.writing import Input
 from floeberg.scan import Inspect
+from floeberg.scan.changes import Changes, IncrementalAppendScan
 from floeberg.scan.source import ScanSource
 from floeberg.schema import Schema
 from floeberg.transaction import Transaction
@@ -76,6 +79,45 @@ class Table(Changeable):
     def inspect(self) -> Inspect:
         """The table's snapshots, files, manifests and partitions, as Arrow tables."""
         return Inspect(self._shown)
+
+    @property
+    def maintenance(self) -> Maintenance:
+        """Compaction, expiry, orphan removal and checks."""
+        return Maintenance(self._store, self._shown, self._show)
+
+    def changes(
+        self,
+        from_snapshot_id: int | None = None,
+        to_snapshot_id: int | None = None,
+        *,
+        row_filter: RowFilter | None = None,
+        selected_fields: Sequence[str] = ("*",),
+        case_sensitive: bool = False,
+    ) -> Changes:
+        """The rows inserted and deleted after one snapshot, up to and including another.
+
+        By default that is from the empty table to the current snapshot. An update is a delete and
+        an insert. Rows that a commit only moved to another file do not show.
+        """
+        ends = (from_snapshot_id, to_snapshot_id)
+        return Changes(self._shown, *ends, row_filter, selected_fields, case_sensitive)
+
+    def incremental_append_scan(
+        self,
+        *,
+        from_snapshot_id_exclusive: int | None = None,
+        to_snapshot_id_inclusive: int | None = None,
+        row_filter: RowFilter | None = None,
+        selected_fields: Sequence[str] = ("*",),
+        case_sensitive: bool = False,
+        limit: int | None = None,
+    ) -> IncrementalAppendScan:
+        """A scan of the rows that the appends in a range added. Other commits are passed over."""
+        scan = IncrementalAppendScan(
+            self._shown, row_filter, selected_fields, case_sensitive, limit=limit
+        )
+        scan = scan.from_snapshot_id_exclusive(from_snapshot_id_exclusive)
+        return scan.to_snapshot_id_inclusive(to_snapshot_id_inclusive)
 
     @property
     def metadata(self) -> TableMetadata:

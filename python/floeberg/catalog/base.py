@@ -29,6 +29,9 @@ from floeberg.metadata.requirements import Requirement
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.metadata.updates import Update
 from floeberg.operations.add_files import FilePaths, locations_of
+from floeberg.operations.maintenance import DeletionReport
+from floeberg.operations.maintenance.orphans import purge
+from floeberg.operations.maintenance.session import Session
 from floeberg.operations.new_columns import SchemaLike, to_schema
 from floeberg.operations.writing import Input
 from floeberg.table import Table
@@ -240,6 +243,16 @@ class Catalog(ABC):
     def drop_table(self, identifier: Name) -> None:
         """Forget a table. Its files stay, and `register_table` brings it back."""
         self._drop_table(table_of(identifier))
+
+    def purge_table(self, identifier: Name, *, dry_run: bool = False) -> DeletionReport:
+        """Drop a table, and delete the files in its data and metadata folders. There is no undo.
+
+        Files that were adopted from elsewhere stay. If its metadata cannot all be read, or another
+        table uses those folders, it raises and changes nothing.
+        """
+        name = table_of(identifier)
+        session = Session(self, self._load(name), lambda _: None, bool(dry_run))
+        return purge(session, lambda: self._drop_table(name))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         """Rename a table, or move it to another namespace. Its files stay where they are."""

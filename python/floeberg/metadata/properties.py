@@ -111,6 +111,7 @@ GC_ENABLED = _flag("gc.enabled", True)
 MAX_SNAPSHOT_AGE_MS = _number("history.expire.max-snapshot-age-ms", 5 * 86_400_000)
 MIN_SNAPSHOTS_TO_KEEP = _number("history.expire.min-snapshots-to-keep", 1, least=1)
 MAX_REF_AGE_MS = _number("history.expire.max-ref-age-ms", 2**63 - 1, least=1)
+MANIFEST_TARGET_SIZE = _number("commit.manifest.target-size-bytes", 8 << 20, least=1)
 WRITE_MODE = {
     command: _choice(f"write.{command}.mode", "copy-on-write", "merge-on-read")
     for command in ("delete", "update", "merge")
@@ -123,7 +124,6 @@ ISOLATION = {
 # The Rust core reads these. They are listed so that a bad value is refused when it is set.
 _flag("commit.manifest-merge.enabled", True)
 _number("commit.manifest.min-count-to-merge", 100)
-_number("commit.manifest.target-size-bytes", 8 << 20, least=1)
 _number("write.parquet.row-group-size-bytes", 128 << 20, least=1)
 _number("write.parquet.row-group-limit", 1 << 20, least=1)
 _number("write.parquet.page-size-bytes", 1 << 20, least=1)

@@ -5,6 +5,7 @@ mod call;
 mod files;
 mod functions;
 mod inspect;
+mod maintenance;
 mod matches;
 mod plan;
 mod snapshot;
@@ -30,6 +31,11 @@ mod _native {
     };
     #[pymodule_export]
     use crate::inspect::{inspect_history, inspect_snapshot};
+    #[pymodule_export]
+    use crate::maintenance::{
+        Clustered, Compaction, Sweep, chain_plans, changed_rows, rewrite_files, table_health,
+        verify_files,
+    };
     #[pymodule_export]
     use crate::matches::{Matches, Source};
     #[pymodule_export]

@@ -106,7 +106,8 @@ pub fn manifests_of(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList,
     Ok((list, warning.transpose()?))
 }
 
-fn shortfall(list: &ManifestList, snapshot: &Snapshot) -> Option<String> {
+/// How a manifest list falls short of its snapshot's summary, if it does.
+pub fn shortfall(list: &ManifestList, snapshot: &Snapshot) -> Option<String> {
     [("data", false), ("delete", true)].into_iter().find_map(|(kind, deletes)| {
         let total = snapshot.total(&format!("total-{kind}-files"))?;
         let mut counts = list.iter().filter(|m| m.holds_deletes == deletes).map(|m| m.live_files());

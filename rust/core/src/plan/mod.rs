@@ -1,5 +1,6 @@
 //! From a snapshot and a filter to the files to read.
 
+mod chain;
 mod export;
 mod outline;
 mod planner;
@@ -38,6 +39,7 @@ pub struct Plan {
 }
 
 /// The planned files of one manifest segment.
+#[derive(Clone)]
 struct Part {
     segment: Tracked,
     pruner: Arc<Pruner>,

@@ -6,6 +6,7 @@
 mod locations;
 mod partition_files;
 mod pending;
+mod sorted;
 mod split;
 
 use std::sync::{Arc, Weak};

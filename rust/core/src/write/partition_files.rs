@@ -18,6 +18,8 @@ use crate::table::Table;
 use crate::transform::Partition;
 use crate::types::arrow;
 
+const UNSORTED_FLUSH_BYTES: usize = 128 << 20;
+
 /// What all partitions of one write share.
 pub struct Settings {
     pub table: Arc<Table>,
@@ -44,13 +46,19 @@ impl Settings {
         Ok(Self {
             format: Arc::new(ParquetFormat::new(&table, &fields, MetricsPlan::of(&table)?)?),
             new_files: NewFiles::new(table.clone()),
-            flush_bytes: if sort_keys.is_empty() { 128 << 20 } else { 384 << 20 },
+            flush_bytes: if sort_keys.is_empty() { UNSORTED_FLUSH_BYTES } else { 384 << 20 },
             sort_keys,
             file_bytes: table.size_property("write.target-file-size-bytes", 512 << 20)?,
             group_bytes: table.size_property("write.parquet.row-group-size-bytes", 128 << 20)?,
             group_rows: table.size_property("write.parquet.row-group-limit", 1 << 20)?,
             table,
         })
+    }
+
+    /// For a caller that sorts: rows then keep their order, and files still claim the table's.
+    pub fn take_sort_keys(&mut self) -> Vec<(Derived, SortOptions)> {
+        self.flush_bytes = UNSORTED_FLUSH_BYTES;
+        std::mem::take(&mut self.sort_keys)
     }
 
     fn sorted(&self, batches: Vec<RecordBatch>) -> Result<RecordBatch> {

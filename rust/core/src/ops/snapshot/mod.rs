@@ -1,5 +1,6 @@
 //! Produces the manifests and the manifest list of a new snapshot.
 
+mod cluster;
 mod draft;
 mod removal;
 mod summary;
@@ -8,7 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ahash::HashSet;
+use bytes::Bytes;
 
+pub use cluster::Clustered;
 use draft::{Draft, by_kind, merge};
 use removal::Removal;
 
@@ -26,6 +29,8 @@ pub struct SnapshotWriter {
     /// The manifests of the added files, and the format version they are in. Every attempt can
     /// use them, since their entries inherit the sequence number.
     own: Option<(u8, Vec<Arc<ManifestFile>>)>,
+    /// If any, `own` holds the entries of these manifests of the parent, and no file changes.
+    replaced: Vec<Arc<ManifestFile>>,
     id: uuid::Uuid,
     written: Vec<String>,
     unsynced: usize,
@@ -61,6 +66,7 @@ impl SnapshotWriter {
             added: added.into_iter().map(entry).collect(),
             removed,
             own: None,
+            replaced: Vec::new(),
             id: uuid::Uuid::new_v4(),
             written: Vec::new(),
             unsynced: 0,
@@ -84,9 +90,14 @@ impl SnapshotWriter {
         let (kept, removed) = removal.apply(table, &inherited, self.snapshot_id)?;
         let mut drafts: Vec<Draft> =
             self.own_manifests(table)?.into_iter().map(Draft::Own).collect();
-        drafts.extend(kept);
+        if self.replaced.is_empty() {
+            drafts.extend(kept);
+            drafts = merge(table, drafts)?;
+        } else {
+            drafts.extend(cluster::without(&self.replaced, &inherited)?);
+        }
         let mut manifests = Vec::new();
-        for draft in merge(table, drafts)? {
+        for draft in drafts {
             match draft {
                 Draft::Own(listed) => manifests.push(stamped((*listed).clone(), sequence_number)),
                 Draft::Kept(listed) => manifests.push(counted(table, &listed)?),
@@ -143,8 +154,15 @@ impl SnapshotWriter {
 
     /// Writes entries of one spec and kind.
     fn store(&mut self, table: &Table, entries: &[Entry]) -> Result<Vec<ManifestFile>> {
+        self.store_encoded(table, encode_manifests(table, entries, draft::target_size(table)?)?)
+    }
+
+    fn store_encoded(
+        &mut self,
+        table: &Table,
+        mut manifests: Vec<(Bytes, ManifestFile)>,
+    ) -> Result<Vec<ManifestFile>> {
         self.storage = table.storage.clone();
-        let mut manifests = encode_manifests(table, entries, draft::target_size(table)?)?;
         for (_, listed) in &mut manifests {
             let location =
                 format!("{}/{}-m{}.avro", table.folder("metadata"), self.id, self.written.len());

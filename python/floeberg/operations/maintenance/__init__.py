@@ -1,0 +1,25 @@
+"""Keeps a table healthy: compaction, manifests, expiry, orphans, and checks."""
+
+from floeberg.operations.maintenance.facade import Maintenance
+from floeberg.operations.maintenance.reports import (
+    CompactionReport,
+    DeletionReport,
+    ExpiryReport,
+    Health,
+    ManifestReport,
+    Problem,
+    RunReport,
+    VerifyReport,
+)
+
+__all__ = [
+    "CompactionReport",
+    "DeletionReport",
+    "ExpiryReport",
+    "Health",
+    "Maintenance",
+    "ManifestReport",
+    "Problem",
+    "RunReport",
+    "VerifyReport",
+]
