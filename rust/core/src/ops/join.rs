@@ -16,7 +16,8 @@ use crate::filter::{Facts, Filter, Leaf, Tree};
 use crate::plan::{Plan, Task};
 use crate::read::{Rows, Scan};
 use crate::table::Table;
-use crate::types::{Column, Datum, Field, arrow, text};
+use crate::transform::Transform;
+use crate::types::{Column, Datum, Field, Value, arrow, text};
 use crate::{Error, Result, runtime};
 
 /// For more files than this, sorting the keys costs less than going through them for each file.
@@ -106,16 +107,34 @@ impl Source {
     /// Holds for every row that has one of the keys.
     pub fn filter(&self) -> Result<Filter> {
         let terms = runtime::map(self.ordered_keys().collect(), |(column, values)| {
-            let values =
-                (0..values.len()).map(|row| arrow::datum(values, row).map(Datum::to_value));
+            // One column of several repeats its values, and the filter sorts what it is given.
+            let values: Vec<_> = match self.key_columns.len() {
+                1 => (0..values.len()).map(|row| arrow::datum(values, row)).collect(),
+                _ => self.distinct(values),
+            };
+            let values = values.into_iter().map(|value| value.map(Datum::to_value));
             Ok(Leaf::among(column.clone(), values).into_filter())
         })?;
         Ok(Tree::join(true, terms))
     }
 
+    fn distinct<'a>(&self, values: &'a ArrayRef) -> Vec<Option<Datum<'a>>> {
+        let (mut seen, mut bytes) = (HashTable::<(u64, Option<Datum<'a>>)>::new(), Vec::new());
+        for value in (0..values.len()).map(|row| arrow::datum(values, row)) {
+            bytes.clear();
+            Datum::write_key(value, &mut bytes);
+            let hash = self.hasher.hash_one(&bytes);
+            let same = |(_, other): &(u64, Option<Datum<'a>>)| {
+                *other == value || [*other, value].iter().all(|v| v.is_some_and(Datum::is_nan))
+            };
+            seen.entry(hash, same, |(hash, _)| *hash).or_insert((hash, value));
+        }
+        seen.into_iter().map(|(_, value)| value).collect()
+    }
+
     /// The tasks whose statistics fit one key in all its columns at once. The filter only asks
     /// that of each column alone.
-    fn candidates(&self, tasks: Vec<Task>) -> Result<Vec<Task>> {
+    fn candidates(&self, table: &Table, tasks: Vec<Task>) -> Result<Vec<Task>> {
         let keys: Vec<_> = self.ordered_keys().collect();
         if keys.len() < 2 {
             return Ok(tasks);
@@ -125,7 +144,19 @@ impl Source {
             false => Vec::new(),
         };
         let kept = runtime::map(tasks, |task| {
-            let facts: Vec<_> = keys.iter().map(|(column, _)| task.facts(column)).collect();
+            let file = task.file();
+            let partition = table.spec(file.spec_id)?.fields.iter().zip(&file.partition);
+            // Planning loads no statistics for a column that the partition gives.
+            let facts_of = |column: &Column| {
+                let own = partition.clone().find(|(field, _)| {
+                    field.source_id == Some(column.id) && field.transform == Transform::Identity
+                });
+                match own {
+                    Some((_, value)) => Facts::exactly(value.as_ref().map(Value::datum)),
+                    None => task.facts(column),
+                }
+            };
+            let facts: Vec<_> = keys.iter().map(|(column, _)| facts_of(column)).collect();
             let fits_all = |row: usize| {
                 let mut columns = facts.iter().zip(&keys);
                 columns.all(|(facts, (_, values))| fits(facts, arrow::datum(values, row)))
@@ -271,7 +302,7 @@ impl<'a> SortedRows<'a> {
 impl Matches {
     /// Finds the live rows of the plan whose key is in the source.
     pub fn of_keys(plan: &Plan, source: Arc<Source>) -> Result<Self> {
-        let tasks = source.candidates(plan.tasks().collect())?;
+        let tasks = source.candidates(&plan.table, plan.tasks().collect())?;
         let scan = Scan::new(plan, tasks.iter())?;
         let found = runtime::map_io(plan.is_remote(), &tasks, |task| {
             let (positions, rows) = source.probe(&scan, task)?;
