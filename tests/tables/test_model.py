@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 )
 
 import floeberg as fb
-from tests.support.oracles import assert_same_rows, duckdb_rows
+from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
 from tests.tables.helpers import assert_tidy, every_kind, settings_of
 
 # The model knows columns by keys that are never reused, as the table does by field ids.
@@ -57,6 +57,7 @@ class Machine(RuleBasedStateMachine):
         self.table = catalog.create_table(
             name, dict.fromkeys(self.names.values(), "int"), properties=properties
         )
+        self.first_version = self.table.format_version
         self.defaults, self.terms = {}, set()
         self.branches = {"main": []}
         self.snapshots = {}
@@ -276,7 +277,12 @@ class Machine(RuleBasedStateMachine):
             found = self.table.scan(snapshot_id=snapshot_id).to_arrow()
             assert_same_rows(found, self.arrow(rows, names))
         assert_tidy(self.table)
-        assert_same_rows(duckdb_rows(self.table), self.arrow(self.branches["main"]))
+        # DuckDB refuses the entries of version 1 manifests, once the table has been upgraded.
+        if self.first_version == 1 and self.table.format_version > 1:
+            theirs = pyiceberg_table(self.table).scan().to_arrow()
+        else:
+            theirs = duckdb_rows(self.table)
+        assert_same_rows(theirs, self.arrow(self.branches["main"]))
 
 
 def choose(options, pick):
