@@ -147,6 +147,20 @@ def test_a_column_of_the_changelogs_own_name_is_refused(catalog):
     assert log(table, selected_fields=["id"]) == [("insert", 1)]
 
 
+def test_snapshot_ids_that_were_rounded_hide_no_append(tmp_path):
+    made = Handmade(tmp_path / "made", {"id": "long"})
+    made.append({"id": [1]})
+    start = made.snapshot_id()
+    made.append({"id": [2]})
+    last = made.metadata["snapshots"][-1]
+    last["summary"]["added-data-files"] = "1"
+    last["snapshot-id"] = made.metadata["refs"]["main"]["snapshot-id"] = 7
+    made.metadata["current-snapshot-id"] = 7
+    assert log(made.open(), start) == [("insert", 2)]
+    with pytest.raises(fb.CorruptFileError, match="snapshot 7"):
+        made.open().incremental_append_scan().count()
+
+
 def test_incremental_scans_agree_with_pyiceberg(catalog):
     table = grown(catalog, 3, properties={"commit.manifest.min-count-to-merge": 3})
     table.delete("id = 1")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import pyarrow as pa
 
 from floeberg import _native
-from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+from floeberg.errors import CorruptFileError, InvalidArgumentError, NoSuchSnapshotError
 from floeberg.extras import require
 from floeberg.filters import RowFilter, filter_text
 from floeberg.lazy import cached_property
@@ -81,12 +82,14 @@ class Changes:
     def _batches(self) -> Iterator[pa.RecordBatch]:
         state = self._state
         for commit in self._commits:
-            if commit.operation == "replace":
+            parent = state.metadata.snapshot_by_id(commit.parent_snapshot_id)
+            # BigQuery exports a whole table as a first snapshot that it calls a replacement.
+            if parent and commit.operation == "replace":
                 continue
-            only_adds = commit.operation == "append"
-            parent = None if only_adds else state.metadata.snapshot_by_id(commit.parent_snapshot_id)
-            before = state.plan(parent, self._filter)
-            after = state.plan(commit, self._filter, added="data" if only_adds else None)
+            if (appended := _appended(state, commit, self._filter)) is not None:
+                before, after = state.plan(None, self._filter), appended
+            else:
+                before, after = state.plan(parent, self._filter), state.plan(commit, self._filter)
             for reader in self._readers(before, after, commit.snapshot_id):
                 yield from reader
 
@@ -135,8 +138,25 @@ class IncrementalAppendScan(Scan):
         if self._includes_start and self._start is not None:
             commits.insert(0, state.metadata.require_snapshot(self._start))
         bound = state.files.filter(self._filter, case_sensitive=self._case_sensitive)
-        plans = [state.plan(c, bound, added="data") for c in commits if c.operation == "append"]
+        plans = []
+        for commit in (commit for commit in commits if commit.operation == "append"):
+            if (plan := _appended(state, commit, bound)) is not None:
+                plans.append(plan)
+            elif commit.summary.get("added-data-files", "0") != "0":
+                raise CorruptFileError(
+                    f"snapshot {commit.snapshot_id} of table {state.name!r} added files, but no "
+                    "manifest bears its id; table.changes() does without"
+                )
         return _native.chain_plans(state.plan(None, bound), plans)
+
+
+def _appended(state: TableState, commit: Snapshot, bound: _native.Filter) -> _native.Plan | None:
+    """The files of an append, if its manifests own up to it: tools that pass metadata through
+    floating point change its snapshot ids."""
+    if commit.operation != "append":
+        return None
+    plan = state.plan(commit, bound, added="data")
+    return plan if len(plan) or msgspec.json.decode(plan.report())["manifests"] else None
 
 
 def _commits_after(state: TableState, start: int | None, end: Snapshot | None) -> list[Snapshot]:

@@ -1,0 +1,46 @@
+"""Tables that other engines wrote: see tests/reading/test_public_tables.py."""
+
+import json
+import re
+import shutil
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import floeberg as fb
+from floeberg.storage import open_storage
+from tests.maintenance.helpers import replayed
+from tests.reading.test_public_tables import FOLDERS, pytestmark  # noqa: F401
+from tests.support.oracles import assert_same_rows, comparable_rows
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_rows_survive_and_replay(catalog, tmp_path, folder):
+    case = json.loads((folder / "case.json").read_text())
+    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
+    origins = [case["recorded_location"], *case.get("other_recorded_locations", [])]
+    origins.append(fb.open_table(copy / case["metadata"]).location())
+    catalog._storage = open_storage({}, dict.fromkeys([*origins, str(copy)], str(copy)))
+    catalog.create_namespace("db")
+    table = catalog.register_table("db.t", copy / case["metadata"])
+    expected = pq.read_table(folder / "expected.parquet")
+    if whole_history(table):
+        changes = table.changes().to_arrow()
+        assert replayed(pa.table({}), changes) == Counter(comparable_rows(expected))
+    # Several were edited by hand, and record sizes or counts that their files do not have.
+    for problem in table.maintenance.verify(deep=True).problems:
+        assert problem.kind == "inconsistent"
+        assert re.match(r"it (has \d+ bytes|holds \d+ rows), but", problem.detail)
+    table.maintenance.rewrite_manifests()
+    assert_same_rows(table.scan().to_arrow(), expected)
+    table.maintenance.compact(rewrite_all=True)
+    assert_same_rows(table.scan().to_arrow(), expected)
+    assert table.inspect.delete_files().num_rows == 0
+
+
+def whole_history(table):
+    """Those that were edited have replacements which change rows, so these are left out."""
+    *later, first = table.metadata.ancestors(table.current_snapshot())
+    return first.parent_snapshot_id is None and all(s.operation != "replace" for s in later)
