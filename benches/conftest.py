@@ -8,7 +8,7 @@ import pytest
 from benches import report
 from benches.harness import CACHE, Scoreboard, peak_memory
 from floeberg import _native
-from tests.servers.spark import spark  # noqa: F401
+from tests.servers.spark import Spark
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # Without this Polars falls back to PyIceberg's planner, and the ratio would flatter floeberg.
@@ -37,6 +37,14 @@ def pytest_runtest_setup(item):
 def full(request):
     """Whether this run is of the full size."""
     return request.config.getoption("--full")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """With the compilers on that the tests' session does without, so that its times are fair."""
+    started = Spark(tmp_path_factory.mktemp("spark"), timed=True)
+    yield started
+    started.stop()
 
 
 def _verify(result, expect, check):

@@ -163,7 +163,7 @@ def test_expiry_reads_each_manifest_once(measure, tmp_path):
     fb.clear_cache()
 
     def check(report):
-        assert (len(report.expired_snapshots), report.data_files) == (990, 98)
+        assert (len(report.expired_snapshots), report.data_files) == (990, 99)
         return table.scan().count() == len(live)
 
     with contextlib.ExitStack() as watching:

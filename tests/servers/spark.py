@@ -17,8 +17,13 @@ from tests.servers.jars import ICEBERG_VERSION, SQLITE_JDBC, classpath, compiled
 RUNTIME = f"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{ICEBERG_VERSION}"
 _EXTENSIONS = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
 
-# Tables are tiny and the JVM lives for a minute or two, so compiling costs more than it saves.
-_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms1g -Duser.timezone=UTC"
+_JVM_OPTIONS = "-Xms1g -Duser.timezone=UTC"
+# In tests, tables are tiny and the JVM lives for a minute, so compiling costs more than it saves.
+_UNCOMPILED = {
+    "spark.driver.extraJavaOptions": f"{_JVM_OPTIONS} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+}
 _SETTINGS = {
     "spark.master": "local[2]",
     "spark.driver.host": "127.0.0.1",
@@ -31,8 +36,6 @@ _SETTINGS = {
     "spark.sql.shuffle.partitions": "1",
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.artifact.isolation.enabled": "false",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.extensions": _EXTENSIONS,
     "spark.sql.defaultCatalog": "default",
@@ -50,11 +53,11 @@ class Spark:
     `metadata_location`, or the path of a metadata file.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, timed=False):
         self._folder = folder
         self.warehouse = folder / "warehouse"
         self.warehouse.mkdir()
-        self.session = _start(folder, self.warehouse)
+        self.session = _start(folder, self.warehouse, {} if timed else _UNCOMPILED)
         self.jvm = self.session._jvm
         self.sql("CREATE NAMESPACE db")
 
@@ -160,7 +163,7 @@ def _catalog_settings(name, properties):
     return settings | {f"{prefix}.{key}": str(value) for key, value in properties.items()}
 
 
-def _start(folder, warehouse):
+def _start(folder, warehouse, overrides):
     import pyspark
     from pyspark.sql import SparkSession
 
@@ -188,7 +191,7 @@ def _start(folder, warehouse):
         "AWS_EC2_METADATA_DISABLED": "true",
     }
     with mock.patch.dict(os.environ, environment):
-        return SparkSession.builder.config(map=settings).getOrCreate()
+        return SparkSession.builder.config(map=settings | overrides).getOrCreate()
 
 
 @pytest.fixture(scope="session")
