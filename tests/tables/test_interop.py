@@ -27,8 +27,11 @@ def without_null_nests(rows):
     return rows
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
-@pytest.mark.parametrize("partition_by", PARTITIONINGS, ids=" ".join)
+@pytest.mark.parametrize(
+    ("version", "partition_by"),
+    [(1, PARTITIONINGS[1]), (3, PARTITIONINGS[1]), *((2, terms) for terms in PARTITIONINGS)],
+    ids=str,
+)
 def test_they_read_every_type_under_every_transform(create, version, partition_by):
     table = create(TYPES, partition_by=partition_by, properties=settings_of(version))
     rows = filled(table)

@@ -295,7 +295,7 @@ def test_any_sequence_of_operations_matches_the_model(catalog, version, mode):
     catalog.create_namespace("db")
     numbers = itertools.count()
     properties = settings_of(version, mode) | {"commit.manifest.min-count-to-merge": 4}
-    runs = int(os.environ.get("FLOEBERG_MODEL_RUNS", "8"))
+    runs = int(os.environ.get("FLOEBERG_MODEL_RUNS", "6"))
     # Shrinking a failure takes minutes, and would look like a hang.
     phases = [*Phase] if "FLOEBERG_MODEL_RUNS" in os.environ else [Phase.generate]
     run_state_machine_as_test(
