@@ -91,8 +91,7 @@ class Scan:
 
     def to_arrow(self) -> pa.Table:
         """All the rows."""
-        reader = self._read()
-        return pa.Table.from_batches(reader, reader.schema)
+        return self._read().read_all()
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
         """The rows as a stream, read a bounded way ahead of the consumer."""

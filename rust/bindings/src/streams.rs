@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
-use arrow_array::RecordBatch;
-use arrow_pyarrow::PyArrowType;
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow_pyarrow::{IntoPyArrow, PyArrowType};
 use arrow_schema::{Schema, SchemaRef};
 use floeberg_core::runtime::lock;
 use floeberg_core::{Error, Result, read, write};
@@ -27,6 +27,14 @@ impl Reader {
     #[getter]
     fn schema(&self) -> PyArrowType<Schema> {
         PyArrowType(Arc::unwrap_or_clone(self.schema.clone()))
+    }
+
+    /// As one stream, the batches cross without a schema each.
+    fn read_all<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let batches: Vec<_> = call(py, || lock(&self.batches).by_ref().collect())?;
+        let stream = RecordBatchIterator::new(batches.into_iter().map(Ok), self.schema.clone());
+        let stream: Box<dyn RecordBatchReader + Send> = Box::new(stream);
+        stream.into_pyarrow(py)?.call_method0("read_all")
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -1,13 +1,16 @@
 //! One Parquet or Avro file: read by field id, or written with its statistics.
 
 mod convert;
+mod flat;
 mod layout;
 mod metrics;
+mod parquet_batches;
 mod parquet_read;
 mod parquet_schema;
 mod parquet_write;
 mod projection;
 mod reader;
+mod repeats;
 mod statistics;
 
 pub use layout::{Layout, NameMapping};

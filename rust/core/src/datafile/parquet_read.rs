@@ -3,19 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::{Buf, Bytes};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::parquet_batches::Batches;
 use super::statistics::{Chunk, has_known_order, page_facts};
 use super::{Layout, NameMapping, Pruned};
 use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
@@ -24,8 +22,6 @@ use crate::types::{Column, RESERVED_IDS};
 use crate::{Error, Result};
 
 const FOOTER_GUESS: u64 = 64 << 10;
-const BATCH_ROWS: u64 = 65_536;
-const BATCH_BYTES: u64 = 8 << 20;
 
 /// The parts of a file that are in memory, by offset.
 #[derive(Clone, Default)]
@@ -234,30 +230,13 @@ impl ParquetFile {
         leaves: &[usize],
         rows: Option<&BooleanBuffer>,
         fetched: &mut Fetched,
-    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let metadata = self.footer().row_group(group);
-        let mask = ProjectionMask::leaves(self.metadata.parquet_schema(), leaves.iter().copied());
-        let chunks =
-            || metadata.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-        let ranges = chunks()
-            .map(|(_, chunk)| chunk.byte_range())
-            .map(|(at, size)| at..at.saturating_add(size));
-        self.fetch(fetched, ranges.collect())?;
-        let bytes = chunks()
-            .map(|(_, chunk)| chunk.uncompressed_size().max(0) as u64)
-            .fold(0, u64::saturating_add);
-        let row_bytes = bytes.div_ceil(metadata.num_rows().max(1) as u64).max(1);
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            fetched.clone(),
-            self.metadata.clone(),
-        )
-        .with_row_groups(vec![group])
-        .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS) as usize)
-        .with_projection(mask);
-        if let Some(rows) = rows {
-            builder = builder.with_row_selection(RowSelection::from_boolean_buffer(rows.clone()));
-        }
-        Ok(builder.build()?.map(|batch| Ok(batch?)))
+    ) -> Result<Batches> {
+        let (chunks, mut leaves) = (self.footer().row_group(group), leaves.to_vec());
+        leaves.sort_unstable();
+        leaves.dedup();
+        let ranges = leaves.iter().map(|leaf| chunks.column(*leaf).byte_range());
+        self.fetch(fetched, ranges.map(|(at, size)| at..at.saturating_add(size)).collect())?;
+        Batches::new(&self.metadata, fetched, group, &leaves, rows)
     }
 }
 

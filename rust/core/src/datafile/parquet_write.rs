@@ -13,6 +13,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, TypePtr};
 
 use super::parquet_schema::{descriptor, leaf_ids, stored_fields};
+use super::repeats::repeats_often;
 use super::{Layout, MetricsPlan};
 use crate::manifest::{Content, DataFile, Format};
 use crate::storage::{Sink, Storage};
@@ -78,6 +79,27 @@ impl ParquetFormat {
             metrics,
         })
     }
+
+    /// Writers for one row group. A dictionary of values that seldom repeat only costs time and room.
+    fn column_writers(
+        &self,
+        batches: &[RecordBatch],
+        group: usize,
+    ) -> Result<Vec<ArrowColumnWriter>> {
+        let mut properties = WriterProperties::clone(&self.properties).into_builder();
+        for (place, field) in self.schema.fields().iter().enumerate() {
+            let parts: Vec<_> = batches.iter().map(|batch| batch.column(place)).collect();
+            if !field.data_type().is_nested() && !repeats_often(&parts) {
+                let path = ColumnPath::new(vec![field.name().clone()]);
+                properties = properties.set_column_dictionary_enabled(path, false);
+            }
+        }
+        // The factory takes its properties from a file's writer, so it is given one that leads nowhere.
+        let file =
+            SerializedFileWriter::new(io::sink(), self.root.clone(), properties.build().into())?;
+        Ok(ArrowRowGroupWriterFactory::try_new(&file, self.stored.clone())?
+            .create_column_writers(group)?)
+    }
 }
 
 fn compression(table: &Table) -> Result<Compression> {
@@ -136,7 +158,6 @@ pub struct FileWriter {
     format: Arc<ParquetFormat>,
     path: String,
     writer: SerializedFileWriter<Output>,
-    columns: ArrowRowGroupWriterFactory,
 }
 
 impl FileWriter {
@@ -144,8 +165,7 @@ impl FileWriter {
         let output = Output { sink: Some(storage.file(&path)?.create()?), buffer: Vec::new() };
         let writer =
             SerializedFileWriter::new(output, format.root.clone(), format.properties.clone())?;
-        let columns = ArrowRowGroupWriterFactory::try_new(&writer, format.stored.clone())?;
-        Ok(Self { format: format.clone(), path, writer, columns })
+        Ok(Self { format: format.clone(), path, writer })
     }
 
     pub fn bytes_written(&self) -> usize {
@@ -153,8 +173,10 @@ impl FileWriter {
     }
 
     pub fn write_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        let mut writers =
-            self.columns.create_column_writers(self.writer.flushed_row_groups().len())?.into_iter();
+        let mut writers = self
+            .format
+            .column_writers(batches, self.writer.flushed_row_groups().len())?
+            .into_iter();
         let ParquetFormat { schema, kept, .. } = &*self.format;
         let share = |(place, kept): (usize, &Vec<bool>)| {
             (place, writers.by_ref().take(kept.iter().filter(|kept| **kept).count()).collect())

@@ -179,21 +179,11 @@ impl Group<'_> {
                 })))
             }
         };
-        let mut found = 0;
         for batch in batches {
             runtime::poll()?;
             let batch = batch?;
-            found += batch.num_rows();
-            if found > wanted {
-                break;
-            }
             each(projection.apply(&batch)?, batch.num_rows())?;
         }
-        match found == wanted {
-            true => Ok(()),
-            false => Err(Error::corrupt(
-                "a row group's pages do not hold the rows that its footer counts",
-            )),
-        }
+        Ok(())
     }
 }

@@ -1,0 +1,149 @@
+//! The pages of one column chunk, each decompressed when its turn comes.
+
+use std::cell::RefCell;
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::Page;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, SerializedPageReader};
+use zstd::zstd_safe::{DCtx, ResetDirective, get_frame_content_size};
+
+use super::cut;
+use crate::{Error, Result};
+
+/// A page's size is a 32-bit number.
+const MAX_PAGE: u64 = i32::MAX as u64;
+/// The most that is allocated on the word of a zstd frame alone.
+const TRUSTED_SIZE: u64 = 16 << 20;
+
+thread_local! {
+    /// Making a context takes longer than decompressing a small page.
+    static ZSTD: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+pub struct Pages {
+    stored: std::vec::IntoIter<Page>,
+    codec: Compression,
+    optional: bool,
+}
+
+pub struct DataPage {
+    pub rows: usize,
+    pub levels: Option<Bytes>,
+    pub values: Bytes,
+    pub indexed: bool,
+}
+
+impl Pages {
+    /// `None` unless all pages are sound, and of the kinds that can be decoded here.
+    pub fn open(
+        file: &Arc<impl ChunkReader>,
+        chunk: &ColumnChunkMetaData,
+        rows: usize,
+    ) -> Option<Self> {
+        use Compression::{GZIP, SNAPPY, UNCOMPRESSED, ZSTD};
+        use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
+        let (codec, optional) = (chunk.compression(), chunk.column_descr().max_def_level() > 0);
+        if !matches!(codec, UNCOMPRESSED | SNAPPY | GZIP(_) | ZSTD(_)) {
+            return None;
+        }
+        // Told that they are not compressed, the crate hands the pages over as they are stored.
+        let raw = chunk.clone().into_builder().set_compression(UNCOMPRESSED).build().ok()?;
+        let stored = SerializedPageReader::new(file.clone(), &raw, rows, None).ok()?;
+        let stored: Vec<Page> = stored.collect::<Result<_, _>>().ok()?;
+        let mut found = 0;
+        for (place, page) in stored.iter().enumerate() {
+            match (page, page.encoding()) {
+                (Page::DictionaryPage { .. }, PLAIN | PLAIN_DICTIONARY) if place == 0 => {}
+                (Page::DictionaryPage { .. }, _) => return None,
+                (Page::DataPage { def_level_encoding: levels, .. }, _)
+                    if optional && *levels != RLE =>
+                {
+                    return None;
+                }
+                (_, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY) => {
+                    found += page.num_values() as usize
+                }
+                _ => return None,
+            }
+        }
+        (found == rows).then(|| Self { stored: stored.into_iter(), codec, optional })
+    }
+
+    /// The dictionary and its number of values. Ask before the first data page.
+    pub fn dictionary(&mut self) -> Result<Option<(Bytes, usize)>> {
+        if !self.stored.as_slice().first().is_some_and(Page::is_dictionary_page) {
+            return Ok(None);
+        }
+        let page = self.stored.next().ok_or_else(cut)?;
+        Ok(Some((self.decompress(page.buffer().clone())?, page.num_values() as usize)))
+    }
+
+    pub fn next(&mut self) -> Result<DataPage> {
+        let page = self.stored.next().ok_or_else(cut)?;
+        let (rows, indexed) = (page.num_values() as usize, page.encoding() != Encoding::PLAIN);
+        let split = |data: &mut Bytes, length: u32| match length as usize <= data.len() {
+            true => Ok(data.split_to(length as usize)),
+            false => Err(cut()),
+        };
+        let (levels, values) = match page {
+            Page::DataPageV2 {
+                mut buf,
+                rep_levels_byte_len,
+                def_levels_byte_len,
+                is_compressed,
+                ..
+            } => {
+                split(&mut buf, rep_levels_byte_len)?;
+                let levels = split(&mut buf, def_levels_byte_len)?;
+                (levels, if is_compressed { self.decompress(buf)? } else { buf })
+            }
+            _ => {
+                let mut data = self.decompress(page.buffer().clone())?;
+                let length = if self.optional { data.try_get_u32_le() } else { Ok(0) };
+                (split(&mut data, length.map_err(|_| cut())?)?, data)
+            }
+        };
+        Ok(DataPage { rows, levels: self.optional.then_some(levels), values, indexed })
+    }
+
+    fn decompress(&self, stored: Bytes) -> Result<Bytes> {
+        let page = match self.codec {
+            _ if stored.is_empty() => return Ok(stored),
+            Compression::ZSTD(_) => ZSTD.with_borrow_mut(|context| unzstd(context, &stored)),
+            Compression::SNAPPY => unsnap(&stored),
+            Compression::GZIP(_) => drain(flate2::bufread::MultiGzDecoder::new(&stored[..])),
+            _ => return Ok(stored),
+        };
+        page.map(Bytes::from)
+            .map_err(|why| Error::corrupt(format!("a page does not decompress: {why}")))
+    }
+}
+
+fn unzstd(context: &mut DCtx<'static>, stored: &[u8]) -> io::Result<Vec<u8>> {
+    if let Ok(Some(size @ ..=TRUSTED_SIZE)) = get_frame_content_size(stored) {
+        let mut page = Vec::with_capacity(size as usize);
+        if context.decompress(&mut page, stored).is_ok() {
+            return Ok(page);
+        }
+    }
+    context.reset(ResetDirective::SessionOnly).map_err(|_| io::Error::other("zstd is stuck"))?;
+    drain(zstd::Decoder::with_context(stored, context))
+}
+
+fn unsnap(stored: &[u8]) -> io::Result<Vec<u8>> {
+    // Snappy's densest element gives 64 bytes for 3.
+    if snap::raw::decompress_len(stored)? / 22 > stored.len() {
+        return Err(io::Error::other("it is too short for the length that it states"));
+    }
+    Ok(snap::raw::Decoder::new().decompress_vec(stored)?)
+}
+
+fn drain(decoder: impl Read) -> io::Result<Vec<u8>> {
+    let mut page = Vec::with_capacity(128 << 10);
+    decoder.take(MAX_PAGE).read_to_end(&mut page)?;
+    Ok(page)
+}

@@ -1,0 +1,141 @@
+//! Decodes some columns of a row group into batches, each column by the decoder that suits it.
+
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{FieldRef, Schema, SchemaRef};
+use arrow_select::filter::filter_record_batch;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
+
+use super::flat::FlatColumn;
+use super::parquet_read::Fetched;
+use crate::types::arrow;
+use crate::{Error, Result};
+
+const BATCH_ROWS: usize = 65_536;
+const BATCH_BYTES: usize = 8 << 20;
+/// What a batch of one column may swell to if every row has its dictionary's largest value.
+const MOST_BYTES: usize = 256 << 20;
+/// About the rows of a page.
+const STRETCH: usize = 16_384;
+
+pub struct Batches {
+    flat: Vec<FlatColumn>,
+    others: Option<ParquetRecordBatchReader>,
+    schema: SchemaRef,
+    /// The rows to keep, if the decoders give all.
+    kept: Option<BooleanBuffer>,
+    batch_rows: usize,
+    unread: std::ops::Range<usize>,
+}
+
+impl Batches {
+    /// `fetched` holds the chunks of `leaves`, which are in order and distinct.
+    pub fn new(
+        metadata: &ArrowReaderMetadata,
+        fetched: &Fetched,
+        group: usize,
+        leaves: &[usize],
+        chosen: Option<&BooleanBuffer>,
+    ) -> Result<Self> {
+        let (chunks, parquet) = (metadata.metadata().row_group(group), metadata.parquet_schema());
+        let (rows, file) = (chunks.num_rows() as usize, Arc::new(fetched.clone()));
+        // The crate's decoder can step over whole pages; ours reads them all.
+        let (skipping, kept) = match chosen {
+            Some(chosen) if leaves_gaps(chosen) => (Some(chosen), None),
+            chosen => (None, chosen.cloned()),
+        };
+        let (mut flat, mut fields, mut rest) = (Vec::new(), Vec::<FieldRef>::new(), Vec::new());
+        let one_for_each =
+            metadata.schema().fields().len() == parquet.root_schema().get_fields().len();
+        for leaf in leaves.iter().copied() {
+            if skipping.is_none() && one_for_each {
+                let field = &metadata.schema().fields()[parquet.get_column_root_idx(leaf)];
+                if let Some(column) =
+                    FlatColumn::open(&file, chunks.column(leaf), rows, field.data_type())?
+                {
+                    flat.push(column);
+                    fields.push(field.clone());
+                    continue;
+                }
+            }
+            rest.push(leaf);
+        }
+        let size = |leaf: &usize| chunks.column(*leaf).uncompressed_size().max(0) as usize;
+        let row_bytes =
+            leaves.iter().map(size).fold(1, usize::saturating_add).div_ceil(rows.max(1));
+        let widest = flat.iter().map(FlatColumn::widest).fold(1, usize::max);
+        let batch_rows = (BATCH_BYTES / row_bytes).min(MOST_BYTES / widest).clamp(1, BATCH_ROWS);
+        let mut others = None;
+        if !rest.is_empty() {
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                fetched.clone(),
+                metadata.clone(),
+            )
+            .with_row_groups(vec![group])
+            .with_batch_size(batch_rows)
+            .with_projection(ProjectionMask::leaves(parquet, rest));
+            if let Some(chosen) = skipping {
+                builder =
+                    builder.with_row_selection(RowSelection::from_boolean_buffer(chosen.clone()));
+            }
+            let reader = others.insert(builder.build()?);
+            fields.extend(arrow_array::RecordBatchReader::schema(reader).fields().iter().cloned());
+        }
+        let unread = 0..skipping.map_or(rows, BooleanBuffer::count_set_bits);
+        Ok(Self { flat, others, schema: Arc::new(Schema::new(fields)), kept, batch_rows, unread })
+    }
+
+    fn read(&mut self) -> Result<RecordBatch> {
+        let mut rows = self.batch_rows.min(self.unread.len());
+        let mut others = Vec::new();
+        if let Some(reader) = &mut self.others {
+            let batch = reader.next().transpose()?;
+            let batch = batch.filter(|batch| (1..=self.unread.len()).contains(&batch.num_rows()));
+            (_, others, rows) = batch.ok_or_else(miscounted)?.into_parts();
+        }
+        let flat = self.flat.iter_mut().map(|column| column.read(rows));
+        let columns = flat.chain(others.into_iter().map(Ok)).collect::<Result<_>>()?;
+        let (batch, first) = (arrow::batch(self.schema.clone(), columns, rows)?, self.unread.start);
+        self.unread.start += rows;
+        if self.unread.is_empty() && self.others.as_mut().is_some_and(|r| r.next().is_some()) {
+            return Err(miscounted());
+        }
+        Ok(match &self.kept {
+            Some(kept) => {
+                filter_record_batch(&batch, &BooleanArray::new(kept.slice(first, rows), None))?
+            }
+            None => batch,
+        })
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Result<RecordBatch>> {
+        while !self.unread.is_empty() {
+            match self.read() {
+                Ok(batch) if batch.num_rows() == 0 => {}
+                outcome => return Some(outcome),
+            }
+        }
+        None
+    }
+}
+
+fn miscounted() -> Error {
+    Error::corrupt("a row group's pages do not hold the rows that its footer counts")
+}
+
+/// Whether a third or more of the pages are likely to hold no chosen row.
+fn leaves_gaps(chosen: &BooleanBuffer) -> bool {
+    let starts = (0..chosen.len()).step_by(STRETCH);
+    let is_empty = |start: &usize| {
+        chosen.slice(*start, STRETCH.min(chosen.len() - start)).count_set_bits() == 0
+    };
+    3 * starts.clone().filter(is_empty).count() >= starts.len()
+}

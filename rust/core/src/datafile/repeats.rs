@@ -1,0 +1,38 @@
+//! Guesses from a sample whether a dictionary would make a column smaller.
+
+use arrow_array::{Array, ArrayRef};
+
+use crate::types::{Datum, arrow};
+
+/// Whether each value seems to occur three times or more.
+///
+/// Among `k` of `n` values that each occur three times, about `k * k / n` repeat an earlier one.
+pub fn repeats_often(parts: &[&ArrayRef]) -> bool {
+    let rows: usize = parts.iter().map(|part| part.len()).sum();
+    let drawn = (4 * rows.isqrt()).min(rows);
+    // Evenly spaced rows could fall in step with a cycle in the data, or never share a run.
+    let scattered = |draw: usize| {
+        let mixed = (draw as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        (mixed >> 24) as usize % rows
+    };
+    let mut picks: Vec<usize> = (0..drawn).map(scattered).collect();
+    picks.sort_unstable();
+    picks.dedup();
+    let hasher = ahash::RandomState::with_seeds(1, 2, 3, 4);
+    let (mut hashes, mut key, mut part, mut start) = (Vec::new(), Vec::new(), 0, 0);
+    for row in picks.iter().copied() {
+        while row >= start + parts[part].len() {
+            (start, part) = (start + parts[part].len(), part + 1);
+        }
+        if let Some(value) = arrow::datum(parts[part], row - start) {
+            key.clear();
+            Datum::write_key(Some(value), &mut key);
+            hashes.push(hasher.hash_one(&key));
+        }
+    }
+    let values = hashes.len();
+    hashes.sort_unstable();
+    hashes.dedup();
+    (values - hashes.len()) * rows >= values * picks.len()
+}
