@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::{PerProcess, STACK_SIZE, STOP, Stop, as_worker, no_thread, receive, worker};
+use super::{PerProcess, STACK_SIZE, STOP, Stop, as_worker, lock, no_thread, receive, worker};
 use crate::{Error, Result};
 
 /// Requests in flight to a remote store.
@@ -36,11 +36,33 @@ fn pool() -> Result<Arc<ThreadPool>> {
     })
 }
 
+/// Does the piece of a job that has this number. Behind `dyn`, the machinery of threads and
+/// channels is compiled once, not for each caller.
+type Piece<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
+
+/// Hands the items to `work` as `run` sees fit, and gathers the results in their order.
+fn gathered<T: Send, R: Send>(
+    items: impl Iterator<Item = T>,
+    work: impl Fn(T) -> Result<R> + Sync,
+    run: impl FnOnce(usize, Piece) -> Result<()>,
+) -> Result<Vec<R>> {
+    let slots: Vec<_> = items.map(|item| Mutex::new((Some(item), None))).collect();
+    run(slots.len(), &|number| {
+        let (item, result) = &mut *lock(&slots[number]);
+        *result = item.take().map(&work).transpose()?;
+        Ok(())
+    })?;
+    slots.iter().map(|slot| lock(slot).1.take().ok_or(Error::Interrupted)).collect()
+}
+
 /// Runs `work` on the compute pool, so that many waiting I/O threads do not all compute at once.
 pub fn compute<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
-    // Any other thread has no rivals, and is the one that can notice an interruption.
-    let Some(stop) = STOP.with_borrow(Clone::clone) else { return work() };
-    pool()?.install(|| as_worker(&stop, work))
+    fn in_pool(_: usize, piece: Piece) -> Result<()> {
+        // Any other thread has no rivals, and is the one that can notice an interruption.
+        let Some(stop) = STOP.with_borrow(Clone::clone) else { return piece(0) };
+        pool()?.install(|| as_worker(&stop, || piece(0)))
+    }
+    gathered([work].into_iter(), |work| work(), in_pool)?.pop().ok_or(Error::Interrupted)
 }
 
 /// Applies `work` to each item on all cores. Results keep their order; an error stops the rest.
@@ -48,13 +70,17 @@ pub fn map<T: Send, R: Send>(
     items: Vec<T>,
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    if items.len() <= 1 {
-        return items.into_iter().map(work).collect();
+    gathered(items.into_iter(), work, on_cores)
+}
+
+fn on_cores(count: usize, piece: Piece) -> Result<()> {
+    if count <= 1 {
+        return (0..count).try_for_each(piece);
     }
     let outer = STOP.with_borrow(Clone::clone);
     let stop = outer.clone().unwrap_or_default();
-    let each = |item| as_worker(&stop, || work(item));
-    let all = || items.into_par_iter().with_max_len(1).map(each).collect::<Result<Vec<R>>>();
+    let each = |number| as_worker(&stop, || piece(number));
+    let all = || (0..count).into_par_iter().with_max_len(1).try_for_each(each);
     let pool = pool()?;
     if outer.is_some() {
         return pool.install(all);
@@ -93,30 +119,30 @@ fn map_on_threads<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    if items.len() <= 1 {
-        return items.iter().map(work).collect();
+    gathered(items.iter(), work, |count, piece| on_threads(threads, count, piece))
+}
+
+fn on_threads(threads: usize, count: usize, piece: Piece) -> Result<()> {
+    if count <= 1 {
+        return (0..count).try_for_each(piece);
     }
     let (stop, taken) = (Stop::default(), AtomicUsize::new(0));
     let (sender, receiver) = channel();
     std::thread::scope(|scope| {
-        for _ in 0..items.len().min(threads) {
-            let (sender, stop, taken, work) = (sender.clone(), &stop, &taken, &work);
+        for _ in 0..count.min(threads) {
+            let (sender, stop, taken) = (sender.clone(), &stop, &taken);
             let started = worker().spawn_scoped(scope, move || {
-                while !stop.load(Relaxed) {
-                    let index = taken.fetch_add(1, Relaxed);
-                    let Some(item) = items.get(index) else { break };
-                    let _ = sender.send((index, as_worker(stop, || work(item))));
-                }
+                let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
+                let mut numbers = numbers.take_while(|number| *number < count);
+                let _ = sender.send(numbers.try_for_each(|n| as_worker(stop, || piece(n))));
             });
             started.inspect_err(|_| stop.store(true, Relaxed)).map_err(no_thread)?;
         }
         drop(sender);
-        let mut done = Vec::with_capacity(items.len());
-        while let Some((index, result)) = next(&receiver, &stop)? {
-            done.push((index, result.inspect_err(|_| stop.store(true, Relaxed))?));
+        while let Some(outcome) = next(&receiver, &stop)? {
+            outcome.inspect_err(|_| stop.store(true, Relaxed))?;
         }
-        done.sort_unstable_by_key(|(index, _)| *index);
-        Ok(done.into_iter().map(|(_, result)| result).collect())
+        Ok(())
     })
 }
 
