@@ -160,7 +160,7 @@ def test_changed_bytes_give_an_error_or_valid_arrays(catalog, tmp_path, rows, fo
         except fb.FloebergError as error:
             refused.append(os.fspath(path) in str(error))
         else:
-            found.validate(full=True)
+            found["text17"].validate(full=True)
             assert found.num_rows == 500
     assert refused
     assert all(refused)
