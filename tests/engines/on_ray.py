@@ -113,3 +113,30 @@ def test_a_bad_value_in_a_worker_commits_nothing(ray, sales):
     with pytest.raises(fb.SchemaError, match=r"2\.5"):
         sales.append(ray.data.from_arrow(blocks))
     assert len(sales.refresh().snapshots()) == 1
+
+
+def test_compaction_spreads_its_groups_and_survives_a_killed_worker(
+    ray, catalog, tmp_path, monkeypatch
+):
+    from floeberg.engines import ray as engine
+
+    each, killed = engine.each, tmp_path / "killed"
+    monkeypatch.setattr(engine, "each", lambda work, *rest: each(dying_once(work, killed), *rest))
+    for start in range(0, 3000, 1000):
+        rows = noise(range(start, start + 1000))
+        table = catalog.write("db.t", rows, partition_by="bucket(4, id)", properties=SMALL_GROUPS)
+    table.delete("text LIKE 'a%'")
+    before = duckdb_rows(table)
+    report = table.maintenance.compact(executor="ray")
+    assert killed.exists()
+    assert (report.groups, report.rewritten_files, len(table.scan().plan_files())) == (4, 12, 4)
+    assert_same_rows(duckdb_rows(table), before)
+
+
+def test_a_failed_compaction_leaves_no_file(ray, sales, warehouse):
+    sales.append(sales.scan().to_arrow())
+    os.unlink(sales.scan("id = 19").plan_files()[0].file.file_path.removeprefix("file://"))
+    before = {*warehouse.rglob("*.parquet")}
+    with pytest.raises(fb.NoSuchFileError):
+        sales.maintenance.compact(executor="ray")
+    assert {*warehouse.rglob("*.parquet")} == before

@@ -11,13 +11,24 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from floeberg.cli import messages
-from floeberg.cli.commands import alter, browse, drop, load, refs, scan, sql, tree
+from floeberg.cli.commands import (
+    alter,
+    browse,
+    changes,
+    drop,
+    load,
+    maintain,
+    refs,
+    scan,
+    sql,
+    tree,
+)
 from floeberg.cli.options import CatalogName, Warehouse
 from floeberg.errors import FloebergError, FloebergWarning
 
 _COMMANDS: dict[str, dict[str, Any]] = {
     "Write": {"load": load.load, "import": load.import_},
-    "Read": {"scan": scan.scan, "sql": sql.sql},
+    "Read": {"scan": scan.scan, "sql": sql.sql, "changes": changes.changes},
     "Look around": {
         "ls": browse.ls,
         "describe": browse.describe,
@@ -30,6 +41,8 @@ _COMMANDS: dict[str, dict[str, Any]] = {
         "tag": refs.tag,
         "branch": refs.branch,
         "rollback": refs.rollback,
+        "maintain": maintain.maintain,
+        "verify": maintain.verify,
         "drop": drop.drop,
     },
 }

@@ -1,4 +1,4 @@
-"""Finding the catalog and the table that a command is about."""
+"""Finding the catalog, the table and the snapshot that a command is about."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ from floeberg.errors import (
     FloebergError,
     InvalidArgumentError,
     NoSuchNamespaceError,
+    NoSuchSnapshotError,
     NoSuchTableError,
 )
 
 if TYPE_CHECKING:
-    from floeberg import Catalog, Table
+    from floeberg import Catalog, Snapshot, Table
 
 _SEARCHED_NAMESPACES = 50
 
@@ -85,3 +86,34 @@ def load_table(catalog: Catalog, name: str) -> Table:
         if not hint:
             raise
         raise NoSuchTableError(f"catalog {catalog.name!r} has no table {name!r}{hint}") from error
+
+
+def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
+    if snapshot := table.snapshot_by_name(point):
+        return snapshot
+    if re.fullmatch(r"-?[0-9]+", point):
+        return table.metadata.require_snapshot(int(point))
+    name = ".".join(table.name())
+    if point == "main":
+        raise NoSuchSnapshotError(f"table {name!r} has no snapshot yet")
+    if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
+        hint = did_you_mean(point, table.refs())
+        raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
+    limit = moment(point)
+    for snapshot in table.metadata.ancestors(table.snapshot_by_name(branch)):
+        if snapshot.timestamp_ms <= limit:
+            return snapshot
+    raise NoSuchSnapshotError(f"branch {branch!r} of table {name!r} has nothing as old as {point}")
+
+
+def moment(time: str) -> int:
+    """Milliseconds since 1970."""
+    import pyarrow as pa
+
+    from floeberg.ingest.checks import FAILURES
+    from floeberg.ingest.times import moments
+
+    try:
+        return int(moments(pa.array([time]), None).micros[0].as_py()) // 1000
+    except FAILURES:
+        raise InvalidArgumentError(f"{time!r} is not a time such as 2024-03-05T10:00Z") from None

@@ -16,6 +16,7 @@ class Format(str, Enum):
     parquet = "parquet"
 
 
+POINT = "a snapshot id, a branch, a tag or a time"
 _WHERE, _OUTPUT, _WHEN = "Catalog", "Output", "Version"
 
 TableName = Annotated[str, Argument(metavar="TABLE", help="A name such as shop.sales.")]
@@ -72,6 +73,9 @@ OutputFile = Annotated[
 ]
 Where = Annotated[
     str | None, Option("--where", metavar="FILTER", help="A filter, as in SQL's WHERE.")
+]
+Columns = Annotated[
+    list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Only these columns.")
 ]
 SnapshotId = Annotated[
     int | None, Option("--snapshot", metavar="ID", help="At this snapshot.", rich_help_panel=_WHEN)

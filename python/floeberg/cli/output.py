@@ -93,6 +93,15 @@ class Output:
         else:
             self.rows(rows() if rows else pa.Table.from_pylist([facts]))
 
+    def summary(
+        self, facts: Mapping[str, Any], text: str, rows: Callable[[], pa.Table] | None = None
+    ) -> None:
+        """A report that is drawn as these lines."""
+        if self.is_drawn:
+            self.text(text)
+        else:
+            self.report(facts, lambda _: None, rows)
+
     def done(self, facts: Mapping[str, Any], sentence: str) -> None:
         """The result of a command that changes something."""
         self.report(facts, lambda console: console.print(grid.plain(sentence), soft_wrap=True))

@@ -1,7 +1,7 @@
 """Ray Data as the way to spread reads, writes and other work over a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 import ray
 from ray.data import Dataset, Datasink, Datasource, ReadTask
 from ray.data.block import BlockAccessor, BlockMetadata
-from ray.exceptions import RayTaskError
+from ray.exceptions import RayError, RayTaskError
 
 from floeberg.errors import FloebergError
 
@@ -20,6 +20,7 @@ _INFLATION = 4
 """About how many times larger rows are in memory than in Parquet."""
 _BLOCK_BYTES = 32 << 20
 _TASK_BYTES = 64 << 20
+_CANCEL_SECONDS = 30
 
 
 class Split(Protocol):
@@ -54,18 +55,26 @@ def write(
     return sink.results
 
 
-def each(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
-    """The results in order. A task whose worker dies is run again."""
-    remote, shared = ray.remote(_apply), ray.put(work)
-    waiting = [remote.remote(shared, item) for item in items][::-1]
+def each(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], keep: Callable[[int, _Result], None]
+) -> None:
+    """`keep` is given the number and result of each item that finishes, even if another fails.
+
+    A task whose worker dies is run again.
+    """
+    remote = ray.remote(_apply)
+    waiting = {remote.remote(work, item): number for number, item in enumerate(items)}
     try:
-        while waiting:
-            with _own_errors():
-                result = ray.get(waiting.pop())
-            yield result
+        with _own_errors():
+            while waiting:
+                [task], _ = ray.wait([*waiting])
+                keep(waiting.pop(task), ray.get(task))
     finally:
         for task in waiting:
             ray.cancel(task)
+        for task, number in waiting.items():
+            with suppress(RayError):
+                keep(number, ray.get(task, timeout=_CANCEL_SECONDS))
 
 
 def _apply(work: Any, item: Any) -> Any:

@@ -1,6 +1,12 @@
 """`drop`."""
 
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Option
+
 from floeberg.cli import messages
+from floeberg.cli.commands.maintain import check_deleted
 from floeberg.cli.locate import check_is_name, load_table, open_catalog
 from floeberg.cli.options import CatalogName, OutputFormat, TableName, Warehouse, Yes
 from floeberg.errors import CorruptFileError, NoSuchFileError
@@ -8,12 +14,13 @@ from floeberg.errors import CorruptFileError, NoSuchFileError
 
 def drop(
     table: TableName,
+    purge: Annotated[bool, Option("--purge", help="Delete its files too.")] = False,
     yes: Yes = False,
     output_format: OutputFormat = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Remove a table from its catalog. Its files stay."""
+    """Remove a table from its catalog. Its files stay, unless it is purged."""
     from floeberg.cli.output import Output
 
     check_is_name(table, warehouse, catalog)
@@ -22,6 +29,14 @@ def drop(
         location = load_table(store, table).metadata_location
     except (CorruptFileError, NoSuchFileError):  # a broken table is one that people drop
         location = None
+    if purge:
+        messages.confirm(f"drop the table {table} and delete its files, for good", yes)
+        with messages.progress():
+            report = store.purge_table(table)
+        files = messages.counted(report.deleted_files, "file")
+        Output(output_format, None).done(asdict(report), f"Dropped {table} and deleted {files}.")
+        check_deleted(report)
+        return
     messages.confirm(f"drop the table {table}", yes)
     store.drop_table(table)
     sentence = f"Dropped {table}." + (f" Its last metadata is {location}" if location else "")

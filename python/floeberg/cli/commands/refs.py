@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
-from floeberg.cli.locate import readable_table, writable_table
-from floeberg.cli.options import CatalogName, OutputFormat, TableName, TableOrPath, Warehouse, Yes
-from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+from floeberg.cli.locate import readable_table, snapshot_at, writable_table
+from floeberg.cli.options import (
+    POINT,
+    CatalogName,
+    OutputFormat,
+    TableName,
+    TableOrPath,
+    Warehouse,
+    Yes,
+)
+from floeberg.errors import NoSuchSnapshotError
 
 if TYPE_CHECKING:
-    from floeberg import Snapshot, Table
+    from floeberg import Table
 
-_POINT = "a snapshot id, a branch, a tag or a time"
 RefName = Annotated[str | None, Argument(metavar="[NAME]", help="Without one, list them.")]
-At = Annotated[str, Option(metavar="POINT", help=f"Where: {_POINT}.")]
+At = Annotated[str, Option(metavar="POINT", help=f"Where: {POINT}.")]
 Delete = Annotated[bool, Option("--delete", "-d", help="Remove it.")]
 
 
@@ -40,7 +46,7 @@ def tag(
         snapshot_id = _confirm_removal(found, "tag", name, yes)
         found.manage_snapshots().remove_tag(name).commit()
     else:
-        snapshot_id = _snapshot_at(found, at).snapshot_id
+        snapshot_id = snapshot_at(found, at).snapshot_id
         found.manage_snapshots().create_tag(snapshot_id, name).commit()
     _done("Removed" if delete else "Created", "tag", name, snapshot_id, output_format)
 
@@ -73,7 +79,7 @@ def branch(
         found.manage_snapshots().fast_forward_branch(name, fast_forward).commit()
         verb, snapshot_id = "Moved", found.refs()[name].snapshot_id
     else:
-        verb, snapshot_id = "Created", _snapshot_at(found, at).snapshot_id
+        verb, snapshot_id = "Created", snapshot_at(found, at).snapshot_id
         found.manage_snapshots().create_branch(snapshot_id, name).commit()
     _done(verb, "branch", name, snapshot_id, output_format)
 
@@ -81,7 +87,7 @@ def branch(
 def rollback(
     table: TableName,
     to: Annotated[
-        str | None, Argument(metavar="[POINT]", help=f"Back to {_POINT}; else by one commit.")
+        str | None, Argument(metavar="[POINT]", help=f"Back to {POINT}; else by one commit.")
     ] = None,
     branch: Annotated[str, Option(metavar="NAME", help="The branch to take back.")] = "main",
     yes: Yes = False,
@@ -91,10 +97,10 @@ def rollback(
 ) -> None:
     """Take a table back to an earlier snapshot."""
     found = writable_table(table, warehouse, catalog)
-    line = list(found.metadata.ancestors(_snapshot_at(found, branch)))
+    line = list(found.metadata.ancestors(snapshot_at(found, branch)))
     if to is None and len(line) < 2:
         raise NoSuchSnapshotError(f"branch {branch!r} of {table} has no earlier snapshot")
-    target = line[1] if to is None else _snapshot_at(found, to, branch)
+    target = line[1] if to is None else snapshot_at(found, to, branch)
     if target in line:
         effect = f"undoing {messages.counted(line.index(target), 'commit')}"
     else:
@@ -102,36 +108,6 @@ def rollback(
     messages.confirm(f"take {branch} of {table} to snapshot {target.snapshot_id}, {effect}", yes)
     found.manage_snapshots().replace_branch(target.snapshot_id, branch).commit()
     _done("Moved", "branch", branch, target.snapshot_id, output_format)
-
-
-def _snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
-    if snapshot := table.snapshot_by_name(point):
-        return snapshot
-    if re.fullmatch(r"-?[0-9]+", point):
-        return table.metadata.require_snapshot(int(point))
-    name = ".".join(table.name())
-    if point == "main":
-        raise NoSuchSnapshotError(f"table {name!r} has no snapshot yet")
-    if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
-        hint = messages.did_you_mean(point, table.refs())
-        raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
-    limit = _milliseconds(point)
-    for snapshot in table.metadata.ancestors(table.snapshot_by_name(branch)):
-        if snapshot.timestamp_ms <= limit:
-            return snapshot
-    raise NoSuchSnapshotError(f"branch {branch!r} of table {name!r} has nothing as old as {point}")
-
-
-def _milliseconds(time: str) -> int:
-    import pyarrow as pa
-
-    from floeberg.ingest.checks import FAILURES
-    from floeberg.ingest.times import moments
-
-    try:
-        return int(moments(pa.array([time]), None).micros[0].as_py()) // 1000
-    except FAILURES:
-        raise InvalidArgumentError(f"{time!r} is not a time such as 2024-03-05T10:00Z") from None
 
 
 def _confirm_removal(table: Table, kind: str, name: str, yes: bool) -> int:

@@ -8,6 +8,7 @@ from floeberg.cli.locate import readable_table
 from floeberg.cli.options import (
     AsOf,
     CatalogName,
+    Columns,
     OutputFile,
     OutputFormat,
     Ref,
@@ -25,9 +26,7 @@ _SCREEN_ROWS = 40
 def scan(
     table: TableOrPath,
     where: Where = None,
-    columns: Annotated[
-        list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Only these columns.")
-    ] = None,
+    columns: Columns = None,
     limit: Annotated[
         int | None, Option("--limit", "-n", min=0, metavar="N", help="At most this many rows.")
     ] = None,

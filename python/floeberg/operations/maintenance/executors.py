@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from floeberg import _native
 from floeberg.errors import InvalidArgumentError
+from floeberg.extras import require
+from floeberg.ingest.progress import report
 from floeberg.metadata.portable import PortableFiles
 
-Executor: TypeAlias = futures.Executor | None
+Executor: TypeAlias = futures.Executor | Literal["ray"] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,8 +29,12 @@ def rewrite_group(group: Group) -> _native.Files:
 
 
 def check_executor(executor: Executor) -> None:
-    if not isinstance(executor, futures.Executor | None):
-        raise InvalidArgumentError(f"executor is a concurrent.futures.Executor, not {executor!r}")
+    if executor == "ray":
+        require("ray.data", "ray", 'executor="ray"')
+    elif not isinstance(executor, futures.Executor | None):
+        raise InvalidArgumentError(
+            f'executor is "ray" or a concurrent.futures.Executor, not {executor!r}'
+        )
 
 
 def rewrite_groups(
@@ -37,7 +43,13 @@ def rewrite_groups(
     """`keep` is given the number and the files of each group that finishes, even if one fails."""
     if executor is None:
         for number, group in enumerate(groups):
+            report("Compacting", number, len(groups))
             keep(number, rewrite_group(group))
+        return
+    if executor == "ray":
+        from floeberg.engines import ray
+
+        ray.each(rewrite_group, groups, keep)
         return
     started: list[futures.Future[_native.Files]] = []
     try:

@@ -1,0 +1,66 @@
+"""`changes`."""
+
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from floeberg.cli.locate import readable_table, snapshot_at
+from floeberg.cli.options import (
+    POINT,
+    CatalogName,
+    Columns,
+    OutputFile,
+    OutputFormat,
+    Relocate,
+    TableOrPath,
+    Warehouse,
+    Where,
+    terms,
+)
+
+_SCREEN_ROWS = 40
+
+
+def changes(
+    table: TableOrPath,
+    start: Annotated[
+        str | None, Argument(metavar="[FROM]", help=f"After {POINT}; else the last commit's.")
+    ] = None,
+    end: Annotated[str, Argument(metavar="[TO]", help="Up to and including this.")] = "main",
+    everything: Annotated[bool, Option("--all", help="From the empty table on.")] = False,
+    where: Where = None,
+    columns: Columns = None,
+    output_format: OutputFormat = None,
+    output: OutputFile = None,
+    warehouse: Warehouse = None,
+    catalog: CatalogName = None,
+    relocate: Relocate = None,
+) -> None:
+    """Print the rows that commits inserted and deleted."""
+    import pyarrow as pa
+
+    from floeberg.cli.output import Output
+
+    if everything and start is not None:
+        raise BadParameter("give either FROM or --all")
+    out, found = Output(output_format, output), readable_table(table, warehouse, catalog, relocate)
+    is_empty = start is None and found.current_snapshot() is None
+    last = None if is_empty else snapshot_at(found, end)
+    if start is not None:
+        after: int | None = snapshot_at(found, start).snapshot_id
+    else:
+        after = last.parent_snapshot_id if last and not everything else None
+    rows = found.changes(
+        after,
+        last.snapshot_id if last else None,
+        row_filter=where,
+        selected_fields=terms(columns) or ["*"],
+    ).to_arrow_batch_reader()
+    if not out.is_screen:
+        out.rows(rows)
+        return
+    # What happened to a row comes first, since the last columns may not fit.
+    order = sorted(rows.schema.names, key=lambda name: name != "_change_type")
+    schema = pa.schema([rows.schema.field(name) for name in order])
+    shown = pa.RecordBatchReader.from_batches(schema, (batch.select(order) for batch in rows))
+    out.preview(shown, _SCREEN_ROWS, "--format or --output")
