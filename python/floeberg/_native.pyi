@@ -132,8 +132,10 @@ class Plan:
         limit: int | None = None,
         lineage: bool = False,
         case_sensitive: bool = False,
+        compact: bool = False,
     ) -> Reader:
-        """Live rows that pass the filter. `lineage` appends the two row-lineage columns."""
+        """Live rows that pass the filter. `lineage` appends the two row-lineage columns. With
+        `compact`, top-level strings are dictionaries and decimals of 10 to 18 digits 64 bits."""
     def count(self, limit: int | None = None) -> int: ...
     def split(self, count: int) -> list[tuple[bytes, int, int | None]]:
         """At most `count` parts of about equal work, cutting large files between row groups: for

@@ -5,6 +5,7 @@ import sys
 import duckdb
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
@@ -123,6 +124,30 @@ def test_every_type_and_an_empty_table(catalog):
     empty = catalog.create_table("db.empty", EVERY_TYPE.schema)
     assert catalog.sql("FROM db.empty").shape == (0, EVERY_TYPE.num_columns)
     assert empty.to_polars().collect().shape == (0, EVERY_TYPE.num_columns)
+
+
+@pytest.mark.parametrize("dictionary", [True, False])
+def test_strings_and_decimals_however_a_file_stores_them(catalog, tmp_path, dictionary):
+    """DuckDB is given them in compact types, which only some files hold ready."""
+    count = 70_000
+    rows = pa.table(
+        {
+            "few": [[None, "", "서울"][n % 3] for n in range(count)],
+            "many": [f"{n:040}" if n % 7 else None for n in range(count)],
+            "none": pa.nulls(count, pa.string()),
+            "cents": pa.array(
+                [n - 9 if n % 5 else None for n in range(count)], pa.decimal128(18, 2)
+            ),
+        }
+    )
+    for folder, as_integer in (("a", True), ("__HIVE_DEFAULT_PARTITION__", False)):
+        (path := tmp_path / "files" / f"part={folder}").mkdir(parents=True)
+        options = {"use_dictionary": dictionary, "store_decimal_as_integer": as_integer}
+        pq.write_table(rows, path / "0.parquet", **options)
+    table = catalog.add_files("db.t", tmp_path / "files")
+    table.update_schema().add_column("new", "string").add_column("fee", "decimal(12, 2)").commit()
+    for where in ("true", "few = '서울'", f"many >= '{69_000:040}'"):
+        assert catalog.sql(f"FROM db.t WHERE {where}").equals(table.scan(where).to_arrow())
 
 
 def test_times_are_in_utc(catalog, sales):

@@ -17,10 +17,19 @@ class Source(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
+    @property
+    def compact_schema(self) -> pa.Schema:
+        """The same columns in the types that are cheapest to read, such as dictionaries."""
+
     def accepts(self, row_filter: Expression) -> bool:
         """Whether `read` can apply this filter."""
 
     def read(
-        self, row_filter: Expression | None, columns: Sequence[str], limit: int | None = None
+        self,
+        row_filter: Expression | None,
+        columns: Sequence[str],
+        limit: int | None = None,
+        *,
+        compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         """These top-level columns of exactly the rows that pass."""

@@ -151,11 +151,13 @@ class Scan:
         schema_id = choose(self._state, *self._version)[1]
         return self._state.files.filter(row_filter, schema_id, case_sensitive=self._case_sensitive)
 
-    def _schema(self) -> pa.Schema:
+    def _schema(self, *, compact: bool = False) -> pa.Schema:
         """That of its rows, from metadata alone."""
         schema_id = choose(self._state, *self._version)[1]
         nothing = self._state.plan(None, self._bind(self._filter), schema_id)
-        return nothing.read(self._columns, case_sensitive=self._case_sensitive).schema
+        return nothing.read(
+            self._columns, case_sensitive=self._case_sensitive, compact=compact
+        ).schema
 
     def _splits(self, count: int) -> list[ScanSplit]:
         if not hasattr(count, "__index__") or count < 1:

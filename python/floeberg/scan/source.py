@@ -19,6 +19,7 @@ class ScanSource:
         self._scan = scan
         self.name = scan._state.name
         self.schema = scan._schema()
+        self.compact_schema = scan._schema(compact=True)
 
     def accepts(self, row_filter: Expression) -> bool:
         if self._scan._limit is not None:  # the engine's filter comes after the limit
@@ -30,12 +31,19 @@ class ScanSource:
         return True
 
     def read(
-        self, row_filter: Expression | None, columns: Sequence[str], limit: int | None = None
+        self,
+        row_filter: Expression | None,
+        columns: Sequence[str],
+        limit: int | None = None,
+        *,
+        compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         scan = self._scan if row_filter is None else self._scan.filter(row_filter)
         limit = min((n for n in (limit, scan._limit) if n is not None), default=None)
         # A struct of which the scan selects only some fields cannot be asked for by its name.
         is_whole = {*scan._columns} <= {"*", *self.schema.names}
         names = columns if is_whole else scan._columns
-        reader = scan._plan.read(names, limit=limit, case_sensitive=scan._case_sensitive)
+        reader = scan._plan.read(
+            names, limit=limit, case_sensitive=scan._case_sensitive, compact=compact
+        )
         return reader if is_whole else (batch.select(columns) for batch in reader)

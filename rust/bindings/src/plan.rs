@@ -1,6 +1,6 @@
 use arrow_pyarrow::{PyArrowType, Table};
 use floeberg_core::ops::matches;
-use floeberg_core::read::with_lineage;
+use floeberg_core::read::{with_compact, with_lineage};
 use floeberg_core::{Error, filter, plan};
 use pyo3::prelude::*;
 
@@ -59,7 +59,7 @@ impl Plan {
         call(py, || self.0.describe_tasks(start..stop).map(PyArrowType))
     }
 
-    #[pyo3(signature = (columns=None, *, limit=None, lineage=false, case_sensitive=false))]
+    #[pyo3(signature = (columns=None, *, limit=None, lineage=false, case_sensitive=false, compact=false))]
     fn read(
         &self,
         py: Python<'_>,
@@ -67,13 +67,16 @@ impl Plan {
         limit: Option<usize>,
         lineage: bool,
         case_sensitive: bool,
+        compact: bool,
     ) -> PyResult<Reader> {
         call(py, || {
             let fields = self
                 .0
                 .schema
                 .select(&columns.unwrap_or_else(|| vec!["*".into()]), case_sensitive)?;
-            self.0.read(with_lineage(fields, lineage), limit).map(Reader::from)
+            self.0
+                .read(with_lineage(with_compact(fields, compact), lineage), limit)
+                .map(Reader::from)
         })
     }
 

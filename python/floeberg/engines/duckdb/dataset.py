@@ -30,7 +30,7 @@ class SourceDataset(InMemoryDataset):  # type: ignore[misc]
     """
 
     def __init__(self, source: Source, hint: Predicate = ALWAYS) -> None:
-        super().__init__([], schema=source.schema)
+        super().__init__([], schema=source.compact_schema)
         self._source = source
         self._hint = hint
         self.failure: BaseException | None = None
@@ -39,7 +39,7 @@ class SourceDataset(InMemoryDataset):  # type: ignore[misc]
     def scanner(
         self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None, **_: Any
     ) -> "_Scanner":
-        whole = self._source.schema
+        whole = self._source.compact_schema
         schema = pa.schema([whole.field(name) for name in columns]) if columns else whole
         return _Scanner(schema, self._watched(self._batches(schema, filter)))
 
@@ -59,7 +59,7 @@ class SourceDataset(InMemoryDataset):  # type: ignore[misc]
             row_filter = hinted if row_filter is None else row_filter & hinted
         test = to_arrow(All(left)) if left else None
         # A filter's columns are among those that DuckDB asks for.
-        for batch in self._source.read(row_filter, schema.names):
+        for batch in self._source.read(row_filter, schema.names, compact=True):
             for part in [batch] if test is None else pa.table(batch).filter(test).to_batches():
                 yield _without_null_float(part) if pushed and pushed.has_nameless_test else part
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, StructArray, new_null_array};
+use arrow_array::{Array, ArrayRef, DictionaryArray, Int32Array, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use parquet_variant_compute::{VariantArray, unshred_variant};
@@ -39,6 +39,13 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRef> {
     match (array.data_type(), target) {
         (stored, _) if stored == target => Ok(array.clone()),
+        (_, DataType::Dictionary(_, plain)) => {
+            // Each row has an entry of its own, since finding repeats costs more than it saves.
+            let values = convert(array, ty, plain)?;
+            let keys = (0..values.len() as i32).collect();
+            let keys = Int32Array::try_new(keys, values.nulls().cloned())?;
+            Ok(Arc::new(DictionaryArray::try_new(keys, values)?))
+        }
         (DataType::Null, _) => Ok(new_null_array(target, array.len())),
         (
             DataType::Timestamp(TimeUnit::Nanosecond, _),

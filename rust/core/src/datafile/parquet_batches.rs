@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
@@ -39,6 +39,7 @@ impl Batches {
         fetched: &Fetched,
         group: usize,
         leaves: &[usize],
+        compact: &[(usize, DataType)],
         chosen: Option<&BooleanBuffer>,
     ) -> Result<Self> {
         let (chunks, parquet) = (metadata.metadata().row_group(group), metadata.parquet_schema());
@@ -54,11 +55,12 @@ impl Batches {
         for leaf in leaves.iter().copied() {
             if skipping.is_none() && one_for_each {
                 let field = &metadata.schema().fields()[parquet.get_column_root_idx(leaf)];
+                let wanted = compact.iter().find(|(place, _)| *place == leaf).map(|(_, ty)| ty);
                 if let Some(column) =
-                    FlatColumn::open(&file, chunks.column(leaf), rows, field.data_type())?
+                    FlatColumn::open(&file, chunks.column(leaf), rows, field.data_type(), wanted)?
                 {
+                    fields.push(Arc::new(field.as_ref().clone().with_data_type(column.ty.clone())));
                     flat.push(column);
-                    fields.push(field.clone());
                     continue;
                 }
             }

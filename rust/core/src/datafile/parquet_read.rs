@@ -15,7 +15,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::parquet_batches::Batches;
 use super::statistics::{Chunk, has_known_order, page_facts};
-use super::{Layout, NameMapping, Pruned};
+use super::{Layout, NameMapping, Projection, Pruned};
 use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
 use crate::storage::File;
 use crate::types::{Column, RESERVED_IDS};
@@ -227,16 +227,16 @@ impl ParquetFile {
     pub(super) fn read(
         &self,
         group: usize,
-        leaves: &[usize],
+        projection: &Projection,
         rows: Option<&BooleanBuffer>,
         fetched: &mut Fetched,
     ) -> Result<Batches> {
-        let (chunks, mut leaves) = (self.footer().row_group(group), leaves.to_vec());
+        let (chunks, mut leaves) = (self.footer().row_group(group), projection.leaves.clone());
         leaves.sort_unstable();
         leaves.dedup();
         let ranges = leaves.iter().map(|leaf| chunks.column(*leaf).byte_range());
         self.fetch(fetched, ranges.map(|(at, size)| at..at.saturating_add(size)).collect())?;
-        Batches::new(&self.metadata, fetched, group, &leaves, rows)
+        Batches::new(&self.metadata, fetched, group, &leaves, &projection.compact, rows)
     }
 }
 

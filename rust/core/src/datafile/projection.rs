@@ -19,6 +19,8 @@ pub struct Projection {
     shapes: Vec<Shape>,
     /// The Parquet columns to decode.
     pub(super) leaves: Vec<usize>,
+    /// Those of them that are wanted in a compact type, which a decoder may give at once.
+    pub(super) compact: Vec<(usize, DataType)>,
 }
 
 enum Shape {
@@ -39,13 +41,19 @@ struct Planner<'a> {
     constants: Constants<'a>,
     positional: bool,
     leaves: Vec<usize>,
+    compact: Vec<(usize, DataType)>,
 }
 
 impl Projection {
     pub fn new(layout: &Layout, fields: &[Field], constants: Constants) -> Result<Self> {
-        let mut planner = Planner { constants, positional: layout.positional, leaves: Vec::new() };
+        let mut planner = Planner {
+            constants,
+            positional: layout.positional,
+            leaves: Vec::new(),
+            compact: Vec::new(),
+        };
         let shapes = planner.shapes(&layout.columns, fields)?;
-        Ok(Self { shapes, leaves: planner.leaves })
+        Ok(Self { shapes, leaves: planner.leaves, compact: planner.compact })
     }
 
     /// One array for each field, from a batch that has at least the needed columns.
@@ -87,7 +95,10 @@ impl Planner<'_> {
                 "the required column {name:?} is missing and has no default"
             )));
         }
-        Ok(Shape::Constant(one))
+        Ok(Shape::Constant(match field.compact {
+            true => convert(&one, &field.ty, &arrow::read_as(field))?,
+            false => one,
+        }))
     }
 
     fn form(&mut self, node: &Node, field: &Field) -> Result<Form> {
@@ -119,7 +130,11 @@ impl Planner<'_> {
             }
             (ty, stored, _) if is_readable(stored, ty) => {
                 self.leaves.extend(node.leaves.clone());
-                Ok(Form::Primitive(ty.clone(), arrow::data_type(ty)))
+                let target = arrow::read_as(field);
+                if field.compact {
+                    self.compact.extend(node.leaves.clone().map(|leaf| (leaf, target.clone())));
+                }
+                Ok(Form::Primitive(ty.clone(), target))
             }
             (ty, stored, _) => Err(Error::Schema(format!(
                 "the column {:?} is stored as {stored}, which cannot be read as {ty}",

@@ -167,7 +167,7 @@ impl Group<'_> {
             }
             Source::Parquet(file) => {
                 let rows = rows.filter(|_| wanted < self.rows());
-                Box::new(file.read(self.index, &projection.leaves, rows, &mut self.fetched)?)
+                Box::new(file.read(self.index, projection, rows, &mut self.fetched)?)
             }
             Source::Avro(records, _, runs) => {
                 let all =

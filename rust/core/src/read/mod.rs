@@ -14,7 +14,7 @@ use crate::datafile::NameMapping;
 use crate::deletes::Deletes;
 use crate::plan::{Plan, Task};
 use crate::table::Table;
-use crate::types::{Field, LAST_UPDATED, ROW_ID, metadata_column};
+use crate::types::{Field, LAST_UPDATED, RESERVED_IDS, ROW_ID, Type, metadata_column};
 
 /// What the tasks of one pass over a plan share.
 pub struct Scan {
@@ -42,6 +42,15 @@ impl Scan {
 pub fn with_lineage(mut fields: Vec<Field>, lineage: bool) -> Vec<Field> {
     let ids = [ROW_ID, LAST_UPDATED].into_iter().filter(|_| lineage);
     fields.extend(ids.filter_map(|wanted| metadata_column(|id, _| id == wanted)));
+    fields
+}
+
+/// With `compact`, strings come as dictionaries and decimals of 10 to 18 digits in 64 bits.
+pub fn with_compact(mut fields: Vec<Field>, compact: bool) -> Vec<Field> {
+    for field in &mut fields {
+        let has_form = matches!(field.ty, Type::String | Type::Decimal { .. });
+        field.compact = compact && has_form && field.id < RESERVED_IDS;
+    }
     fields
 }
 

@@ -23,7 +23,7 @@ pub fn fields(fields: &[Field]) -> Fields {
 
 pub fn field(field: &Field) -> FieldRef {
     let nullable = !field.required || field.ty == Type::Unknown;
-    let plain = arrow_schema::Field::new(&field.name, data_type(&field.ty), nullable);
+    let plain = arrow_schema::Field::new(&field.name, read_as(field), nullable);
     let (name, metadata) = match &field.ty {
         Type::Uuid => ("arrow.uuid", String::new()),
         Type::Variant => ("arrow.parquet.variant", String::new()),
@@ -37,6 +37,19 @@ pub fn field(field: &Field) -> FieldRef {
         ("ARROW:extension:name".to_string(), name.to_string()),
         ("ARROW:extension:metadata".to_string(), metadata),
     ])))
+}
+
+/// The Arrow type in which a field is read.
+pub fn read_as(field: &Field) -> DataType {
+    match data_type(&field.ty) {
+        DataType::Decimal128(precision @ 10..=18, scale) if field.compact => {
+            DataType::Decimal64(precision, scale)
+        }
+        DataType::Utf8 if field.compact => {
+            DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
+        }
+        plain => plain,
+    }
 }
 
 pub fn data_type(ty: &Type) -> DataType {

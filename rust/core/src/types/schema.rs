@@ -62,6 +62,9 @@ pub struct Field {
     pub ty: Type,
     pub initial_default: Option<Json>,
     pub write_default: Option<Json>,
+    /// Read it in the Arrow form that is nearest to how it is stored. Top-level columns only.
+    #[serde(skip)]
+    pub compact: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -73,7 +76,8 @@ pub struct Schema {
 
 impl Field {
     pub fn new(id: i32, name: &str, required: bool, ty: Type) -> Self {
-        Self { id, name: name.into(), required, ty, initial_default: None, write_default: None }
+        let (initial_default, write_default) = (None, None);
+        Self { id, name: name.into(), required, ty, initial_default, write_default, compact: false }
     }
 }
 

@@ -4,6 +4,7 @@
 //! each value and far less for each column, which is what counts in a table of small files.
 
 mod hybrid;
+mod keys;
 mod pages;
 mod values;
 
@@ -13,10 +14,12 @@ use arrow_array::ArrayRef;
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
+use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::ChunkReader;
 
 use hybrid::Hybrid;
+use keys::Keys;
 use pages::{DataPage, Pages};
 use values::Values;
 
@@ -30,6 +33,7 @@ fn cut() -> Error {
 }
 
 pub struct FlatColumn {
+    pub ty: DataType,
     pages: Pages,
     values: Box<dyn Values>,
     /// Of the page being read: its rows left, their definition levels, and their values.
@@ -45,21 +49,39 @@ enum Encoded {
 
 impl FlatColumn {
     /// `None` if the column is of another kind. `ty` is the Arrow form of its Parquet type.
+    /// It is read as `wanted` instead if it is stored so.
     pub fn open(
         file: &Arc<impl ChunkReader>,
         chunk: &ColumnChunkMetaData,
         rows: usize,
         ty: &DataType,
+        wanted: Option<&DataType>,
     ) -> Result<Option<Self>> {
         let column = chunk.column_descr();
         let is_flat = column.path().parts().len() == 1 && column.max_rep_level() == 0;
+        let mut ty = match (ty, wanted) {
+            (DataType::Decimal128(digits, scale), Some(wanted))
+                if *wanted == DataType::Decimal64(*digits, *scale)
+                    && column.physical_type() == Physical::INT64 =>
+            {
+                wanted
+            }
+            _ => ty,
+        };
         let Some(mut values) = values::of(column, ty).filter(|_| is_flat) else { return Ok(None) };
         let Some(mut pages) = Pages::open(file, chunk, rows) else { return Ok(None) };
         if let Some((data, count)) = pages.dictionary()? {
+            if let (DataType::Utf8, Some(wanted @ DataType::Dictionary(..))) = (ty, wanted)
+                && count > 0
+                && pages.are_indexed()
+            {
+                values = Box::new(Keys::new(values));
+                ty = wanted;
+            }
             values.set_dictionary(data, count)?;
         }
         let encoded = Encoded::Plain(Bytes::new());
-        Ok(Some(Self { pages, values, left: 0, levels: None, encoded }))
+        Ok(Some(Self { ty: ty.clone(), pages, values, left: 0, levels: None, encoded }))
     }
 
     /// The bytes of the largest value in the dictionary, which any number of rows may repeat.

@@ -82,6 +82,11 @@ impl Pages {
         Ok(Some((self.decompress(page.buffer().clone())?, page.num_values() as usize)))
     }
 
+    /// Whether all the pages left refer to the dictionary.
+    pub fn are_indexed(&self) -> bool {
+        self.stored.as_slice().iter().all(|page| page.encoding() != Encoding::PLAIN)
+    }
+
     pub fn next(&mut self) -> Result<DataPage> {
         let page = self.stored.next().ok_or_else(cut)?;
         let (rows, indexed) = (page.num_values() as usize, page.encoding() != Encoding::PLAIN);

@@ -34,7 +34,7 @@ pub fn of(column: &ColumnDescriptor, ty: &DataType) -> Option<Box<dyn Values>> {
         (INT32, Int32 | Date32) | (FLOAT, Float32) => {
             numbers(ty, 4, |data, _, out| little(data, out, i32::from_le_bytes))
         }
-        (INT64, Int64 | Time64(_) | Timestamp(..)) | (DOUBLE, Float64) => {
+        (INT64, Int64 | Time64(_) | Timestamp(..) | Decimal64(..)) | (DOUBLE, Float64) => {
             numbers(ty, 8, |data, _, out| little(data, out, i64::from_le_bytes))
         }
         (INT32, Decimal128(..)) => {
