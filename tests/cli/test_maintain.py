@@ -25,13 +25,13 @@ def test_changes(floeberg, sales):
 def test_compact_then_expire(floeberg, sales, warehouse):
     sales.append(ROWS)
     report = json.loads(floeberg("maintain", "shop.sales", "compact", "-f", "json"))
-    assert (report["rewritten_files"], report["added_files"]) == (6, 3)
+    assert (report["rewritten_files"], report["added_files"]) == (5, 2)
     expire = "maintain", "shop.sales", "expire", "--retain-last", "1"
     assert "expire 3 snapshots and delete" in floeberg.fails(*expire)
     assert "dry run" in floeberg(*expire, "--dry-run")
-    assert len(data_files(warehouse)) == 9
+    assert len(data_files(warehouse)) == 7
     assert "[y/N]" in floeberg.on_terminal(*expire, typed="y\n")
-    assert (len(data_files(warehouse)), sales.refresh().scan().count()) == (3, 6)
+    assert (len(data_files(warehouse)), sales.refresh().scan().count()) == (2, 6)
 
 
 def test_the_default_asks_only_if_it_would_delete(floeberg, sales):

@@ -36,6 +36,11 @@ def test_files(floeberg, sales):
     assert (row["file_path"], row["record_count"]) == (task.file.file_path, "1")
 
 
+def test_files_on_a_terminal_show_partition_values(floeberg, catalog):
+    catalog.write("db.t", [{"도시": "서울"}], partition_by="도시")
+    assert "data/도시=서울/" in floeberg.on_terminal("files", "db.t")
+
+
 def test_alter_is_one_commit(floeberg, sales):
     commits = len(sales.metadata.metadata_log)
     floeberg(

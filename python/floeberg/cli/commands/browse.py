@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 from typer import Argument
 
@@ -234,7 +235,8 @@ def files(
 
 
 def _files_for_screen(plan: pa.Table, location: str) -> pa.Table:
-    """The path comes last and without the table's folder, because it is what may be cut."""
+    """The path comes last and without the table's folder, because it is what may be cut.
+    Its escapes are undone, so that partition values can be read."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -243,4 +245,5 @@ def _files_for_screen(plan: pa.Table, location: str) -> pa.Table:
     if pc.sum(deletes).as_py():
         columns["deletes"] = deletes
     paths = pc.replace_substring(plan["file_path"], f"{location}/", "", max_replacements=1)
-    return pa.table(columns | {"file": paths})
+    names = pa.array([unquote(path) for path in paths.to_pylist()], pa.string())
+    return pa.table(columns | {"file": names})
