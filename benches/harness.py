@@ -15,6 +15,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import floeberg as fb
+
 CACHE = Path(__file__).resolve().parents[1] / ".cache" / "benches"
 
 
@@ -167,6 +169,8 @@ def peak_memory(function, *args):
 
 
 def _watched(function, args):
+    for name in fb.__all__:  # floeberg imports its modules on first use
+        getattr(fb, name)
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak that importing reached
     before = _resident_bytes("VmRSS")

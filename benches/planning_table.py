@@ -1,4 +1,4 @@
-"""Tables of metadata alone, for timing scan planning. fastavro writes them, so no contender does.
+"""Tables of metadata alone, for timing scan planning. No contender writes them.
 
 They look like Spark's: deflated manifests in 64 kB blocks, with full statistics for 20 columns,
 partitioned by `day(ts)` and `bucket[16](customer_id)`, 1,000 files a day from 2024-01-01. The
@@ -21,7 +21,9 @@ from pathlib import Path
 
 import fastavro
 
+from benches.bulk_avro import END, NULL, PRESENT, append_records, binary, long, optional_map
 from benches.harness import CACHE
+from floeberg.lazy import cached_property
 from tests.support import manifests
 from tests.support.values import DAY
 
@@ -86,6 +88,10 @@ class PlanningTable:
     def folder(self):
         return CACHE / f"planning-{self.files}-{self.per_manifest}-{self.delete_files}"
 
+    @cached_property
+    def _data_folder(self):
+        return str(replace(self, delete_files=0).folder / "data")
+
     def metadata_file(self):
         """The path of the table's metadata. Writes the table if it is not in the cache."""
         path = self.folder / "metadata" / "v1.metadata.json"
@@ -110,35 +116,64 @@ class PlanningTable:
     def _path(self, file_number, name):
         partition = "/".join(f"{k}={v}" for k, v in _partition(file_number).items())
         unique = uuid.uuid5(uuid.NAMESPACE_OID, name)
-        return f"{replace(self, delete_files=0).folder}/data/{partition}/{name}-{unique}.parquet"
+        return f"{self._data_folder}/{partition}/{name}-{unique}.parquet"
 
-    def _data_file(self, number, rng):
-        midnight = _partition(number)["ts_day"] * DAY
-        instants = sorted(rng.sample(range(midnight, midnight + DAY), 2))
-        ranges = {1: (1000 * number, 1000 * number + ROWS_PER_FILE - 1), 2: instants}
-        bounds = {key: [_PACK["long"](end) for end in ends] for key, ends in ranges.items()}
+    def _data_entries(self, numbers, rng):
+        """The columns of the manifest entries of these data files."""
+
+        def drawn(encode, *limits):
+            return [*map(encode, rng.choices(range(*limits), k=len(numbers)))]
+
+        def bound(kind):
+            return lambda value: binary(_PACK[kind](value))
+
+        days = [_partition(number)["ts_day"] for number in numbers]
+        instants = [sorted(rng.sample(range(day * DAY, (day + 1) * DAY), 2)) for day in days]
+        orders = [(1000 * number, 1000 * number + ROWS_PER_FILE - 1) for number in numbers]
+        lower, upper = {}, {}
+        for key, ranges in (1, orders), (2, instants):
+            lower[key], upper[key] = (
+                [*map(bound("long"), end)] for end in zip(*ranges, strict=True)
+            )
         for key, kind in list(_TYPES.items())[2:]:
             if kind == "string":
-                bounds[key] = [b"%c%07x" % (first, rng.getrandbits(12)) for first in b"aw"]
+                lower[key] = drawn(lambda value: binary(b"a%07x" % value), 4096)
+                upper[key] = drawn(lambda value: binary(b"w%07x" % value), 4096)
             else:
-                ends = rng.randrange(100), rng.randrange(900, 99_999)
-                bounds[key] = [_PACK[kind](end) for end in ends]
-        return _file(0, self.data_path(number), number, ROWS_PER_FILE, bounds, rng)
+                lower[key], upper[key] = drawn(bound(kind), 100), drawn(bound(kind), 900, 99_999)
+        added = long(1) + PRESENT + long(_snapshot_id(1)) + NULL + NULL
+        return [
+            added + long(0),
+            [binary(self.data_path(number).encode()) for number in numbers],
+            binary(b"PARQUET"),
+            [b"".join(PRESENT + long(value) for value in _partition(n).values()) for n in numbers],
+            long(ROWS_PER_FILE),
+            drawn(long, 60_000, 90_000),
+            *optional_map({key: drawn(long, 2000, 4000) for key in _TYPES}),
+            *optional_map(dict.fromkeys(_TYPES, long(ROWS_PER_FILE))),
+            *optional_map(dict.fromkeys(_TYPES, long(0))),
+            *optional_map({key: long(0) for key, kind in _TYPES.items() if kind == "double"}),
+            *optional_map(lower),
+            *optional_map(upper),
+            NULL,  # key metadata
+            PRESENT + long(1) + long(4) + END,  # split offsets
+            NULL,  # equality ids
+            PRESENT + long(0),  # sort order
+        ]
 
     def _delete_file(self, number, rng):
         targets, path = self.deleted_from(number), self.delete_path(number)
         if number % 5 == 4:
             bounds = {1: [_PACK["long"](1000 * targets[0] + offset) for offset in (10, 19)]}
-            return _file(2, path, targets[0], 10, bounds, rng) | {"equality_ids": [1]}
+            return _deletes(2, path, targets[0], 10, bounds, rng) | {"equality_ids": [1]}
         paths = sorted(self.data_path(target).encode() for target in targets)
         positions = [_PACK["long"](position) for position in (0, 9)]
         bounds = {_PATH_ID: [paths[0], paths[-1]], _POSITION_ID: positions}
-        return _file(1, path, targets[0], 10 * len(targets), bounds, rng)
+        return _deletes(1, path, targets[0], 10 * len(targets), bounds, rng)
 
     def _write_manifest(self, numbers):
         deletes, rng = self.delete_files > 0, random.Random(numbers.start)
-        make = self._delete_file if deletes else self._data_file
-        files, sequence = [make(number, rng) for number in numbers], 1 + deletes
+        files, sequence = [self._delete_file(n, rng) for n in numbers if deletes], 1 + deletes
         path = self.folder / "metadata" / f"{uuid.uuid4()}-m0.avro"
         manifests.write_avro(
             path,
@@ -147,6 +182,9 @@ class PlanningTable:
             name="manifest_entry",
             header=manifests.manifest_header(2, _SCHEMA, _SPEC, "deletes" if deletes else "data"),
         )
+        if not deletes:
+            append_records(path, self._data_entries(numbers, rng))
+            files = [{"partition": _partition(n), "record_count": ROWS_PER_FILE} for n in numbers]
         return {
             "manifest_path": str(path),
             "manifest_length": path.stat().st_size,
@@ -213,9 +251,9 @@ def _partition(file_number):
     return {"ts_day": day, "customer_id_bucket": file_number % BUCKETS}
 
 
-def _file(content, path, file_number, records, bounds, rng):
-    def by_column(value, keys=bounds):
-        return [{"key": key, "value": value(key)} for key in keys]
+def _deletes(content, path, file_number, records, bounds, rng):
+    def by_column(value):
+        return [{"key": key, "value": value(key)} for key in bounds]
 
     return {
         "content": content,
@@ -227,13 +265,9 @@ def _file(content, path, file_number, records, bounds, rng):
         "column_sizes": by_column(lambda _: rng.randrange(2000, 4000)),
         "value_counts": by_column(lambda _: records),
         "null_value_counts": by_column(lambda _: 0),
-        "nan_value_counts": by_column(
-            lambda _: 0, [k for k in bounds if _TYPES.get(k) == "double"]
-        ),
         "lower_bounds": by_column(lambda key: bounds[key][0]),
         "upper_bounds": by_column(lambda key: bounds[key][1]),
         "split_offsets": [4],
-        "sort_order_id": None if content else 0,
     }
 
 
