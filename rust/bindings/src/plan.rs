@@ -9,6 +9,9 @@ use crate::files::Files;
 use crate::matches::{Matches, Source};
 use crate::streams::Reader;
 
+/// The state of a split, its size, and its rows if they are known.
+type Split = (Vec<u8>, u64, Option<u64>);
+
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Filter(pub filter::Filter);
 
@@ -80,7 +83,7 @@ impl Plan {
         })
     }
 
-    fn split(&self, py: Python<'_>, count: usize) -> PyResult<Vec<(Vec<u8>, u64, Option<u64>)>> {
+    fn split(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Split>> {
         let splits = call(py, || self.0.split(count))?;
         Ok(splits.into_iter().map(|split| (split.state, split.size, split.rows)).collect())
     }

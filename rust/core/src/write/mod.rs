@@ -87,7 +87,8 @@ impl Writer {
             let piece = batch.slice(start, step.min(rows - start));
             self.incoming_bytes += arrow::size_of_batch(&piece) + pending::overhead(&piece);
             self.incoming.last_mut().into_iter().for_each(|chunk| chunk.push(piece.clone()));
-            if self.incoming_bytes >= chunk_bytes * 3 / 4 {
+            // A piece of a large batch is over half a chunk, so it is grouped without being copied.
+            if self.incoming_bytes >= chunk_bytes / 2 {
                 if self.incoming.len() >= runtime::cores().min(8) {
                     self.group_incoming()?;
                     self.relieve()?;

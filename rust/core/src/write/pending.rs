@@ -16,7 +16,7 @@ use crate::types::arrow;
 use crate::{Error, Result};
 
 /// Slices are joined until they have this many rows, since each batch has a fixed cost.
-const JOINED_ROWS: usize = 4096;
+const JOINED_ROWS: usize = 512;
 
 /// Roughly what a batch takes in memory besides its values.
 pub fn overhead(batch: &RecordBatch) -> usize {
