@@ -6,6 +6,9 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # maturin sets this for its own build. Setting it for all keeps cargo from building PyO3 twice.
 export PYO3_BUILD_EXTENSION_MODULE := 1
 
+# Every cargo command takes the whole workspace: a part of it would turn on other features of the
+# dependencies, and compile them again.
+
 SIZE ?= quick
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= container manifest puffin vector filter
@@ -28,7 +31,7 @@ demo: build $(VENV)/group-demo
 	$(BIN)/python examples/flights.py
 
 test: build $(VENV)/group-test
-	cargo test --release --workspace --exclude floeberg-bindings
+	cargo test --release --workspace
 	$(BIN)/pytest -m 'not servers'
 
 test-all: test $(VENV)/group-servers
@@ -39,7 +42,7 @@ bench: build $(VENV)/group-bench
 
 fuzz:
 	RUSTC_WORKSPACE_WRAPPER=$(abspath rust/fuzz/instrument) \
-		cargo build --release --package floeberg-fuzz --features libfuzzer
+		cargo build --release --workspace --bin fuzz --features libfuzzer
 	set -e; for target in $(FUZZ_TARGETS); do \
 		corpus=.cache/fuzz/$$target; mkdir -p $$corpus; \
 		FUZZ_TARGET=$$target FUZZ_CORPUS=$$corpus target/release/fuzz $$corpus \
