@@ -21,7 +21,9 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
     case = json.loads((folder / "case.json").read_text())
     copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
     origins = [case["recorded_location"], *case.get("other_recorded_locations", [])]
-    origins.append(fb.open_table(copy / case["metadata"]).location())
+    location = fb.open_table(copy / case["metadata"]).location()
+    if not location.startswith(tuple(origins)):
+        origins.append(location)
     catalog._storage = open_storage({}, dict.fromkeys([*origins, str(copy)], str(copy)))
     catalog.create_namespace("db")
     table = catalog.register_table("db.t", copy / case["metadata"])
