@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import grown, replayed
+from tests.maintenance.helpers import grown, replayed, with_metadata
 from tests.support.handmade import Handmade
 from tests.support.oracles import assert_same_rows, comparable_rows, pyiceberg_table
 from tests.tables.helpers import every_kind, head, pairs, settings_of
@@ -145,6 +145,15 @@ def test_a_column_of_the_changelogs_own_name_is_refused(catalog):
     with pytest.raises(fb.SchemaError, match="_change_type"):
         table.changes()
     assert log(table, selected_fields=["id"]) == [("insert", 1)]
+
+
+def test_an_append_that_expiry_unlinked_from_its_parent_shows_all_its_rows(catalog, table):
+    def expire_as_pyiceberg_does(metadata):
+        metadata.update({"snapshots": metadata["snapshots"][-2:], "snapshot-log": []})
+        del metadata["snapshots"][0]["parent-snapshot-id"]
+
+    table = with_metadata(catalog, table, expire_as_pyiceberg_does)
+    assert sorted(log(table, selected_fields=["id"])) == [("insert", key) for key in range(4)]
 
 
 def test_snapshot_ids_that_were_rounded_hide_no_append(tmp_path):

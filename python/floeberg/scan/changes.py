@@ -86,7 +86,8 @@ class Changes:
             # BigQuery exports a whole table as a first snapshot that it calls a replacement.
             if parent and commit.operation == "replace":
                 continue
-            if (appended := _appended(state, commit, self._filter)) is not None:
+            # PyIceberg's expiry unlinks a snapshot from its parent, whose rows it still holds.
+            if parent and (appended := _appended(state, commit, self._filter)) is not None:
                 before, after = state.plan(None, self._filter), appended
             else:
                 before, after = state.plan(parent, self._filter), state.plan(commit, self._filter)
