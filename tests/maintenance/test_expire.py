@@ -4,6 +4,7 @@ import datetime as dt
 import os
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -229,6 +230,9 @@ def test_a_stale_table_object_spares_what_others_committed(catalog, table):
         ({"older_than": -DAY}, "negative"),
         ({"older_than": "last week"}, "not a time"),
         ({"older_than": 1.5}, "not a time"),
+        ({"older_than": pd.NaT}, "not a time"),
+        ({"older_than": 1_700_000_000_000_000}, "milliseconds"),
+        ({"older_than": dt.datetime(2999, 1, 1)}, "time zone"),
     ],
 )
 def test_bad_arguments_change_nothing(table, arguments, words):

@@ -170,15 +170,54 @@ def test_a_table_beside_the_two_folders_is_left_alone(catalog, table):
     assert_exact(other)
 
 
+@pytest.mark.parametrize("place", ["db/t/inner", "db/t/data/inner", "shared/other", "other"])
+@pytest.mark.parametrize("part", ["data", "data/id=7"])
+def test_a_named_folder_that_is_part_of_another_table_stops_it(catalog, tmp_path, place, part):
+    catalog.create_namespace_if_not_exists("db")
+    other = catalog.create_table("db.o", {"id": "long"}, str(tmp_path / place), partition_by="id")
+    other.append({"id": [7]})
+    shared = {"write.data.path": str(tmp_path / ("other/data" if place == "other" else "shared"))}
+    table = catalog.create_table("db.t", {"id": "long"}, str(tmp_path / "db/t"), properties=shared)
+    with pytest.raises(fb.InvalidArgumentError, match="another table"):
+        table.maintenance.remove_orphans(NOW, location=tmp_path / place / part)
+    assert_exact(other)
+
+
+def test_a_data_path_that_is_part_of_a_table_inside_stops_it(catalog, table, refused):
+    other = catalog.create_table("db.other", {"id": "long"}, f"{table.location()}/inner")
+    other.append({"id": [7]})
+    table.set_properties({"write.data.path": f"{other.location()}/data"})
+    refused(table, fb.InvalidArgumentError, "another table")
+
+
+def test_a_named_folder_that_is_part_of_a_delta_table_stops_it(table):
+    stray(f"{table.location()}/delta/_delta_log/0.json")
+    theirs = Path(stray(f"{table.location()}/delta/p=1/a.parquet"))
+    with pytest.raises(fb.InvalidArgumentError, match="another format"):
+        table.maintenance.remove_orphans(NOW, location=theirs.parent)
+    assert theirs.exists()
+
+
+def test_the_embedded_catalog_is_no_orphan_of_a_table_around_it(tmp_path):
+    with fb.load_catalog(warehouse=tmp_path / "lake") as catalog:
+        catalog.create_namespace("db")
+        table = catalog.create_table("db.t", {"id": "long"}, str(tmp_path / "lake"))
+        assert table.maintenance.remove_orphans(NOW, location=table.location()).paths == ()
+
+
 def test_a_table_of_another_format_stops_it(table, refused):
     stray(f"{table.location()}/data/_delta_log/0.json")
     refused(table, fb.InvalidArgumentError, "another format")
 
 
-def test_a_second_registration_that_has_moved_on_stops_it(catalog, table, refused):
+@pytest.mark.parametrize("later_commits", [0, 7])
+def test_a_second_registration_that_has_moved_on_stops_it(catalog, table, refused, later_commits):
+    table.set_properties({"write.metadata.previous-versions-max": 2})
     twin = catalog.register_table("db.twin", table.metadata_location)
     twin.append(pairs(4))
     twin.append(pairs(5))
+    for key in range(later_commits):
+        table.append(pairs(key))
     refused(table, fb.InvalidArgumentError, "also registered")
 
 

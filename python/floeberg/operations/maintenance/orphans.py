@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import os
-import re
 from collections.abc import Callable
 
 from floeberg import _native
-from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.model import now_ms
 from floeberg.metadata.state import TableState
 from floeberg.operations.maintenance.arguments import Cutoff, cutoff_ms
 from floeberg.operations.maintenance.reports import DeletionReport
@@ -24,16 +20,18 @@ from floeberg.operations.maintenance.sweeping import (
     statistics_files,
 )
 
-_CLOCK_SLACK_MS = 60_000
+_EMBEDDED_CATALOG = ["catalog.db", "catalog.db-journal", "catalog.db-shm", "catalog.db-wal"]
+"""Spared by name: a table's location or data path can be the warehouse itself."""
 
 
 def remove_orphans(
     session: Session, older_than: Cutoff, location: str | os.PathLike[str] | None
 ) -> DeletionReport:
-    before_ms = _checked_cutoff(older_than)
+    before_ms = cutoff_ms(older_than)
     check_gc_enabled(session.state, "remove orphans of")
     sweep = _native.Sweep(session.state.files)
     sweep.list(None if location is None else os.fspath(location), before_ms)
+    sweep.spare(session.state.files, encoded([]), _EMBEDDED_CATALOG)
     # Loaded after the listing, the table reaches all that was committed by the end of it.
     session.reload()
     check_sole_owner(sweep, session.state)
@@ -47,21 +45,6 @@ def remove_orphans(
     if session.reload():
         session.reading(spare)
     return delete_unreachable(session, sweep)[0]
-
-
-def _checked_cutoff(older_than: Cutoff) -> int:
-    """Local time taken for UTC can be hours ahead, and would reach files that are being written."""
-    before_ms = cutoff_ms(older_than)
-    has_zone = getattr(older_than, "tzinfo", None) or (
-        isinstance(older_than, str) and re.search(r":\d.*(Z|[+-][\d:]+)\s*$", older_than)
-    )
-    is_future = before_ms > now_ms() + _CLOCK_SLACK_MS
-    if is_future and isinstance(older_than, dt.date | str) and not has_zone:
-        raise InvalidArgumentError(
-            f"older_than={older_than!r} has no time zone, and in UTC it lies in the future; "
-            "give a time with its zone, or an age such as timedelta(days=3)"
-        )
-    return before_ms
 
 
 def purge(session: Session, drop: Callable[[], None]) -> DeletionReport:

@@ -38,14 +38,17 @@ impl Home {
         Self { folders, resolved: Mutex::default() }
     }
 
+    /// Whether a resolved folder is one of the table's, or lies in one.
+    pub fn holds(&self, folder: &Location) -> bool {
+        self.folders.iter().any(|(_, own)| folder.below(own).is_some())
+    }
+
     /// Where a file really is, if that is in one of the folders. A link is a file of its own.
     pub fn owned(&self, file: &str) -> Option<Location> {
         let (parent, name) = file.rsplit_once('/')?;
         let known = lock(&self.resolved).get(parent).cloned();
         let mut place = known.unwrap_or_else(|| {
-            let is_own =
-                |at: &Location| self.folders.iter().any(|(_, own)| at.below(own).is_some());
-            let found = resolve(parent).filter(is_own);
+            let found = resolve(parent).filter(|at| self.holds(at));
             lock(&self.resolved).insert(parent.into(), found.clone());
             found
         })?;

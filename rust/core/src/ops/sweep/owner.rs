@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use ahash::HashSet;
+use ahash::{HashMap, HashSet};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
@@ -21,7 +21,7 @@ pub struct Lineage {
     metadata_log: Option<Vec<Logged>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Logged {
     metadata_file: String,
@@ -36,9 +36,7 @@ impl Sweep {
     /// Fails if listing met the metadata of another table, or of commits to this one that its
     /// catalog does not know. `own` was loaded after the listing, and logs its own file too.
     pub fn check_sole_owner(&self, own: &Lineage) -> Result<()> {
-        let log = || own.metadata_log.iter().flatten();
-        let known: HashSet<String> = log().map(|logged| name_of(&logged.metadata_file)).collect();
-        let known_since = log().map(|logged| logged.timestamp_ms).min().unwrap_or(i64::MAX);
+        let (known, known_since) = self.history(own)?;
         let uuid = |lineage: &Lineage| lineage.table_uuid.as_deref().map(str::to_lowercase);
         let remote = self.table.storage.is_remote(&self.table.location);
         runtime::map_io(remote, &self.metadata_files, |location| {
@@ -53,7 +51,8 @@ impl Sweep {
                 "belongs to another table, which shares this one's folder or lies inside it"
             } else if found.metadata_log.iter().flatten().last().is_some_and(is_astray) {
                 "holds commits that this catalog does not know: the table is also registered \
-                 under another name or in another catalog"
+                 under another name or in another catalog. If those commits were abandoned, \
+                 delete their metadata files"
             } else {
                 return Ok(());
             };
@@ -61,6 +60,27 @@ impl Sweep {
             Err(Error::Invalid(format!("{location} {why}. No file was deleted")))
         })?;
         Ok(())
+    }
+
+    /// The names of the table's metadata files, and the time from which there is no gap in them.
+    /// A log holds only the latest, so it is continued from that of its oldest listed file.
+    fn history(&self, own: &Lineage) -> Result<(HashSet<String>, i64)> {
+        let mut unread: HashMap<String, &String> =
+            self.metadata_files.iter().map(|location| (name_of(location), location)).collect();
+        let (mut known, mut since) = (HashSet::default(), i64::MAX);
+        let mut log = own.metadata_log.clone().unwrap_or_default();
+        while !log.is_empty() {
+            let mut oldest = None;
+            for logged in log {
+                let name = name_of(&logged.metadata_file);
+                oldest = oldest.or(unread.remove(&name));
+                since = since.min(logged.timestamp_ms);
+                known.insert(name);
+            }
+            let earlier = oldest.map(|location| self.lineage_in(location, own)).transpose()?;
+            log = earlier.flatten().and_then(|found| found.metadata_log).unwrap_or_default();
+        }
+        Ok((known, since))
     }
 
     /// `None` if the file has gone, or is what a killed writer of this table left.
