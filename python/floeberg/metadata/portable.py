@@ -6,8 +6,8 @@ from floeberg._native import Storage, TableFiles
 from floeberg.metadata.codec import encode_layout
 from floeberg.metadata.state import TableState
 from floeberg.storage import open_storage
+from floeberg.storage.settings import storage_settings
 
-_STORAGE_SETTINGS = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
 _Pairs = tuple[tuple[str, str], ...]
 
 
@@ -15,8 +15,7 @@ class PortableFiles:
     """Picklable. It carries storage settings, keys included, and nothing of the catalog's own."""
 
     def __init__(self, state: TableState) -> None:
-        settings = state.storage_properties.items()
-        self._settings = tuple(pair for pair in settings if pair[0].startswith(_STORAGE_SETTINGS))
+        self._settings = tuple(storage_settings(state.storage_properties).items())
         self._relocate = None if state.relocate is None else tuple(state.relocate.items())
         self._layout = encode_layout(state.metadata)
         # The process that made it keeps the table's own storage, which can renew credentials.

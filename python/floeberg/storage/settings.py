@@ -9,6 +9,12 @@ Settings = Mapping[str, str]
 
 _TRUE = ("true", "yes", "on", "1", "t", "y")
 _FALSE = ("false", "no", "off", "0", "f", "n")
+_STORAGE = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
+
+
+def storage_settings(settings: Settings) -> dict[str, str]:
+    """Those that concern storage, without the catalog's own."""
+    return {key: value for key, value in settings.items() if key.startswith(_STORAGE)}
 
 
 def first(settings: Settings, *keys: str) -> str | None:

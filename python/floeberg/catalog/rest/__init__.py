@@ -27,6 +27,7 @@ from floeberg.metadata.requirements import AssertCreate, Requirement
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.metadata.updates import Update
 from floeberg.storage import Grants, open_storage
+from floeberg.storage.settings import storage_settings
 
 _HINTS = {
     401: "check the property token or credential",
@@ -216,7 +217,7 @@ class RestCatalog(Catalog):
             self._table_tokens.pop(identifier, None)
 
         grants = vended.grants_of(config, table.storage_credentials or ())
-        settings = vended.storage_settings(self.properties | vended.without_credentials(config))
+        settings = storage_settings(self.properties | vended.without_credentials(config))
         settings["client.cache-scope"] = self._identity
         vendor = vended.Vended(grants, lambda: self._grants(identifier)) if grants else None
         storage = open_storage(settings, vendor=vendor)

@@ -9,7 +9,6 @@ import msgspec
 from floeberg.errors import FloebergError
 from floeberg.storage import Grants
 
-_STORAGE = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
 _CREDENTIAL = (
     *("s3.access-key-id", "s3.secret-access-key", "s3.session-token"),
     *("gcs.oauth2.token", "adls.sas-token", "adls.token", "expiration-time"),
@@ -28,10 +27,6 @@ _SHORTEST_SECONDS = 0.2
 class StorageCredential(msgspec.Struct):
     prefix: str
     config: dict[str, str]
-
-
-def storage_settings(settings: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in settings.items() if key.startswith(_STORAGE)}
 
 
 def without_credentials(config: Mapping[str, str]) -> dict[str, str]:
