@@ -6,6 +6,7 @@ import random
 from decimal import Decimal
 
 import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -115,6 +116,13 @@ def test_as_duckdb_writes_them(catalog, tmp_path, rows, version):
     assert_reads(adopted(catalog, path, pq.read_schema(path)), rows)
 
 
+@pytest.mark.parametrize("page_bytes", [None, 4000])
+def test_as_polars_writes_them(catalog, tmp_path, rows, page_bytes):
+    path, rows = tmp_path / "rows.parquet", rows.drop_columns("time")
+    pl.from_arrow(rows).write_parquet(path, data_page_size=page_bytes)
+    assert_reads(adopted(catalog, path, rows.schema), rows)
+
+
 def test_as_floeberg_writes_them(catalog, rows):
     table = catalog.write("db.t", rows)
     assert_reads(table, rows)
@@ -144,6 +152,39 @@ def test_a_long_repeated_string_gives_smaller_batches(catalog, tmp_path):
     pq.write_table(pa.table({"s": long}), tmp_path / "s.parquet", store_schema=False)
     table = adopted(catalog, tmp_path / "s.parquet", pa.schema({"s": pa.string()}))
     assert table.scan(limit=2).to_arrow()["s"].to_pylist() == ["x" * 60_000] * 2
+
+
+@pytest.mark.parametrize(("codec", "row_filter"), [("lz4", None), ("snappy", "id < 40000")])
+def test_long_repeated_strings_with_any_codec_or_filter(catalog, tmp_path, codec, row_filter):
+    long = pa.DictionaryArray.from_arrays(pa.array([0] * 100_000, pa.int32()), ["x" * 60_000])
+    path, rows = tmp_path / "s.parquet", pa.table({"id": range(100_000), "s": long})
+    pq.write_table(rows, path, store_schema=False, compression=codec)
+    table = adopted(catalog, path, pq.read_schema(path))
+    assert table.scan(row_filter, limit=2).to_arrow()["s"].to_pylist() == ["x" * 60_000] * 2
+
+
+@pytest.mark.parametrize("writer", ["duckdb", "1.0", "2.0"])
+def test_deltas_between_integers_that_are_far_apart(catalog, tmp_path, writer):
+    path, chance, ids = str(tmp_path / "n.parquet"), random.Random(0), range(ROWS)
+    columns = {
+        "hash": [chance.randrange(-(2**31), 2**31) for _ in ids],
+        "wraps": [n * (2**30 + 1) % 2**32 - 2**31 for n in ids],
+        "sparse": [None if n % 7 == 0 or n < 30_000 else n // 3 for n in ids],
+        "none": [None] * ROWS,
+        "id": ids,
+    }
+    rows = pa.table({name: pa.array(values, pa.int32()) for name, values in columns.items()})
+    if writer == "duckdb":
+        connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        connection.register("source", rows)
+        connection.execute("COPY source TO ? (FORMAT parquet, PARQUET_VERSION v2)", [path])
+    else:
+        deltas = {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}
+        pq.write_table(rows, path, data_page_version=writer, data_page_size=2000, **deltas)
+    assert "DELTA_BINARY_PACKED" in pq.read_metadata(path).row_group(0).column(0).encodings
+    table = adopted(catalog, path, rows.schema)
+    assert_equal(table.scan().to_arrow(), rows)
+    assert_equal(table.scan("id >= 66000 AND id < 66009").to_arrow(), rows.slice(66_000, 9))
 
 
 @pytest.mark.parametrize("form", ["small pages", "second page version"])

@@ -10,7 +10,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
-use super::flat::FlatColumn;
+use super::flat::{FlatColumn, has_narrow_deltas};
 use super::parquet_read::Fetched;
 use crate::types::arrow;
 use crate::{Error, Result};
@@ -45,8 +45,9 @@ impl Batches {
         let (chunks, parquet) = (metadata.metadata().row_group(group), metadata.parquet_schema());
         let (rows, file) = (chunks.num_rows() as usize, Arc::new(fetched.clone()));
         // The crate's decoder can step over whole pages; ours reads them all.
+        let can_skip = || !leaves.iter().any(|leaf| has_narrow_deltas(chunks.column(*leaf)));
         let (skipping, kept) = match chosen {
-            Some(chosen) if leaves_gaps(chosen) => (Some(chosen), None),
+            Some(chosen) if leaves_gaps(chosen) && can_skip() => (Some(chosen), None),
             chosen => (None, chosen.cloned()),
         };
         let (mut flat, mut fields, mut rest) = (Vec::new(), Vec::<FieldRef>::new(), Vec::new());
@@ -69,7 +70,13 @@ impl Batches {
         let size = |leaf: &usize| chunks.column(*leaf).uncompressed_size().max(0) as usize;
         let row_bytes =
             leaves.iter().map(size).fold(1, usize::saturating_add).div_ceil(rows.max(1));
-        let widest = flat.iter().map(FlatColumn::widest).fold(1, usize::max);
+        // The crate does not show its dictionaries, so go by the mean that the footer gives.
+        let mean = |leaf: &usize| {
+            let bytes = chunks.column(*leaf).unencoded_byte_array_data_bytes()?;
+            Some(usize::try_from(bytes).ok()? / rows.max(1))
+        };
+        let widths = flat.iter().map(FlatColumn::widest).chain(rest.iter().filter_map(mean));
+        let widest = widths.fold(1, usize::max);
         let batch_rows = (BATCH_BYTES / row_bytes).min(MOST_BYTES / widest).clamp(1, BATCH_ROWS);
         let mut others = None;
         if !rest.is_empty() {

@@ -3,6 +3,7 @@
 //! The `parquet` crate frames their pages, and reads every other column whole. This costs less for
 //! each value and far less for each column, which is what counts in a table of small files.
 
+mod deltas;
 mod hybrid;
 mod keys;
 mod pages;
@@ -14,10 +15,11 @@ use arrow_array::ArrayRef;
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
-use parquet::basic::Type as Physical;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::ChunkReader;
 
+use deltas::Deltas;
 use hybrid::Hybrid;
 use keys::Keys;
 use pages::{DataPage, Pages};
@@ -45,6 +47,13 @@ pub struct FlatColumn {
 enum Encoded {
     Plain(Bytes),
     Indices(Hybrid),
+    Deltas(Deltas),
+}
+
+/// Whether the chunk holds 32-bit deltas, not all of which the `parquet` crate can read or skip.
+pub fn has_narrow_deltas(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_type() == Physical::INT32
+        && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
 }
 
 impl FlatColumn {
@@ -110,16 +119,19 @@ impl FlatColumn {
     }
 
     fn turn_page(&mut self) -> Result<()> {
-        let DataPage { rows, levels, mut values, indexed } = self.pages.next()?;
+        let DataPage { rows, levels, mut values, encoding } = self.pages.next()?;
         self.left = rows;
         self.levels = levels.map(|levels| Hybrid::new(levels, 1)).transpose()?;
-        // A page of nothing but nulls may lack even the width of its indices.
-        self.encoded = match indexed {
-            true => {
+        // A page of nothing but nulls may lack even the header of its encoding.
+        self.encoded = match encoding {
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
                 let width = values.try_get_u8().unwrap_or(0);
                 Encoded::Indices(Hybrid::new(values, width)?)
             }
-            false => Encoded::Plain(values),
+            Encoding::DELTA_BINARY_PACKED if !values.is_empty() => {
+                Encoded::Deltas(Deltas::new(values)?)
+            }
+            _ => Encoded::Plain(values),
         };
         Ok(())
     }
@@ -127,6 +139,7 @@ impl FlatColumn {
     fn decode(&mut self, count: usize) -> Result<()> {
         match &mut self.encoded {
             Encoded::Plain(data) => self.values.push_plain(data, count),
+            Encoded::Deltas(deltas) => self.values.push_plain(&mut deltas.plain(count)?, count),
             Encoded::Indices(hybrid) => {
                 let mut indices = [0; INDICES];
                 (0..count).step_by(INDICES).try_for_each(|done| {

@@ -11,7 +11,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, SerializedPageReader};
 use zstd::zstd_safe::{DCtx, ResetDirective, get_frame_content_size};
 
-use super::cut;
+use super::{cut, has_narrow_deltas};
 use crate::{Error, Result};
 
 /// A page's size is a 32-bit number.
@@ -34,7 +34,7 @@ pub struct DataPage {
     pub rows: usize,
     pub levels: Option<Bytes>,
     pub values: Bytes,
-    pub indexed: bool,
+    pub encoding: Encoding,
 }
 
 impl Pages {
@@ -45,7 +45,7 @@ impl Pages {
         rows: usize,
     ) -> Option<Self> {
         use Compression::{GZIP, SNAPPY, UNCOMPRESSED, ZSTD};
-        use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
+        use Encoding::{DELTA_BINARY_PACKED, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
         let (codec, optional) = (chunk.compression(), chunk.column_descr().max_def_level() > 0);
         if !matches!(codec, UNCOMPRESSED | SNAPPY | GZIP(_) | ZSTD(_)) {
             return None;
@@ -65,6 +65,9 @@ impl Pages {
                     return None;
                 }
                 (_, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY) => {
+                    found += page.num_values() as usize
+                }
+                (_, DELTA_BINARY_PACKED) if has_narrow_deltas(chunk) => {
                     found += page.num_values() as usize
                 }
                 _ => return None,
@@ -89,7 +92,7 @@ impl Pages {
 
     pub fn next(&mut self) -> Result<DataPage> {
         let page = self.stored.next().ok_or_else(cut)?;
-        let (rows, indexed) = (page.num_values() as usize, page.encoding() != Encoding::PLAIN);
+        let (rows, encoding) = (page.num_values() as usize, page.encoding());
         let split = |data: &mut Bytes, length: u32| match length as usize <= data.len() {
             true => Ok(data.split_to(length as usize)),
             false => Err(cut()),
@@ -112,7 +115,7 @@ impl Pages {
                 (split(&mut data, length.map_err(|_| cut())?)?, data)
             }
         };
-        Ok(DataPage { rows, levels: self.optional.then_some(levels), values, indexed })
+        Ok(DataPage { rows, levels: self.optional.then_some(levels), values, encoding })
     }
 
     fn decompress(&self, stored: Bytes) -> Result<Bytes> {
