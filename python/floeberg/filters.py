@@ -17,6 +17,7 @@ from typing import Any, NoReturn, TypeAlias
 from floeberg.errors import FilterError
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_BRACKETS = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[()'"`]""")
 _RESERVED = {"and", "between", "false", "in", "is", "like", "not", "null", "or", "true"}
 
 
@@ -31,6 +32,8 @@ class Expression:
         self._joiner = _joiner
 
     def _within(self, joiner: str) -> str:
+        if self._joiner == "":
+            _check_closed(self._text)
         return self._text if self._joiner in (None, joiner) else f"({self._text})"
 
     def _join(self, joiner: str, other: RowFilter) -> Expression:
@@ -164,6 +167,21 @@ def filter_text(row_filter: RowFilter | None) -> str:
             f"the filter is not valid Unicode at position {error.start + 1}"
         ) from None
     return text
+
+
+def _check_closed(text: str) -> None:
+    """Text that is joined to another filter must not reach out of its own parentheses."""
+    opened: list[re.Match[str]] = []
+    for mark in _BRACKETS.finditer(text):
+        if mark[0] == ")" and opened:
+            opened.pop()
+        elif len(mark[0]) == 1:
+            opened.append(mark)
+            if mark[0] != "(":
+                break
+    if opened:
+        mark = opened[-1]
+        raise FilterError(f"unmatched {mark[0]}, at position {mark.start() + 1} of the filter")
 
 
 def _name(name: str) -> str:

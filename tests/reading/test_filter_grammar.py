@@ -196,3 +196,14 @@ def test_a_syntax_error_gives_its_position(table):
 def test_a_wrong_filter_is_refused_on_an_empty_table_too(make):
     with pytest.raises(fb.FilterError, match="nope"):
         make({"id": "int"}).open().scan("nope = 1").count()
+
+
+@pytest.mark.parametrize("text", ["a = 2) OR (a = 3", "(a = 2", "s = 'x", '"a = 2'])
+def test_joined_text_cannot_escape_the_filter_that_it_narrows(text):
+    with pytest.raises(fb.FilterError, match="unmatched"):
+        (fb.col("a") == 1) & text
+
+
+def test_joined_text_may_quote_parentheses():
+    text = """s = ')''(' OR ("(" = 1 AND `)` = 2)"""
+    assert str(fb.col("ok") & text) == f"ok AND ({text})"

@@ -3,6 +3,9 @@
 import datetime as dt
 from zoneinfo import ZoneInfo
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import floeberg as fb
@@ -51,6 +54,11 @@ def test_a_tag_has_its_own_schema_and_a_branch_the_current_one(made):
         ("2024-01-01 01:00:00", [0, 1]),
         ("2024-01-01T11:30:00+09:00", [0, 1]),
         ("2030-01-01", [0, 1, 2]),
+        ("2024-01-01 01:00:00 UTC", [0, 1]),
+        ("2024-01-01T00:59:59.999999999Z", [0]),
+        (np.datetime64("2024-01-01T00:59:59.999999999"), [0]),
+        (np.int64(FIRST_COMMIT_MS), [0]),
+        (pa.scalar(FIRST_COMMIT_MS + 3_600_000, pa.timestamp("ms", "UTC")), [0, 1]),
         (dt.datetime(2024, 1, 1, 1), [0, 1]),
         (dt.datetime(2024, 1, 1, 9, 59, tzinfo=ZoneInfo("Asia/Seoul")), [0]),
     ],
@@ -77,6 +85,8 @@ def test_as_of_follows_the_log_through_a_rollback(made):
         ({"ref": "adit"}, fb.NoSuchSnapshotError, "adit"),
         ({"as_of": "2023-12-31"}, fb.NoSuchSnapshotError, "2023-12-31"),
         ({"as_of": "last week"}, fb.InvalidArgumentError, "last week"),
+        ({"as_of": pd.NaT}, fb.InvalidArgumentError, "NaT"),
+        ({"as_of": np.datetime64("NaT", "s")}, fb.InvalidArgumentError, "NaT"),
         ({"ref": "first", "as_of": "2024-01-02"}, fb.InvalidArgumentError, "as_of"),
     ],
     ids=str,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -181,7 +181,8 @@ class Scan:
 
 
 def _column_names(names: Sequence[str] | None) -> list[str]:
-    listed = ["*"] if names is None else [names] if isinstance(names, str) else [*names]
+    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    listed: list[Any] = ["*"] if names is None else [names] if is_one else [*names]
     if not all(isinstance(name, str) for name in listed):
         raise InvalidArgumentError(f"selected_fields takes column names, not {listed!r}")
     return listed

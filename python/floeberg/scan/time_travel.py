@@ -1,7 +1,10 @@
 """Which snapshot a scan reads, and under which schema."""
 
 import datetime as dt
+import re
 from contextlib import suppress
+from numbers import Integral
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,6 +15,8 @@ from floeberg.metadata.state import TableState
 Instant = dt.datetime | dt.date | str | int
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 _MILLISECOND = dt.timedelta(milliseconds=1)
+_UTC = re.compile(r"\s*UTC$")
+_BELOW_MICROSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 
 
 def choose(
@@ -52,18 +57,31 @@ def _current_at(state: TableState, instant: Instant) -> int:
 
 def to_milliseconds(instant: Instant) -> int:
     """Milliseconds since 1970. No offset means UTC, and a date its midnight."""
-    if isinstance(instant, int) and not isinstance(instant, bool):
-        return instant
+    if isinstance(instant, Integral) and not isinstance(instant, bool):
+        return int(instant)
     if isinstance(instant, str):
+        text = _UTC.sub("Z", _BELOW_MICROSECONDS.sub("", instant.strip()))
         for zone in ("UTC", None):
             with suppress(pa.ArrowInvalid):
-                parsed = pa.scalar(instant.strip()).cast(pa.timestamp("us", zone))
-                return int(parsed.value) // 1000
+                return int(pa.scalar(text).cast(pa.timestamp("us", zone)).value) // 1000
     elif isinstance(instant, dt.datetime):
-        zoned = instant if instant.tzinfo else instant.replace(tzinfo=dt.timezone.utc)
-        return (zoned - _EPOCH) // _MILLISECOND
+        # pandas' NaT is a datetime that does not equal itself.
+        if instant == instant:
+            zoned = instant if instant.tzinfo else instant.replace(tzinfo=dt.timezone.utc)
+            return (zoned - _EPOCH) // _MILLISECOND
     elif isinstance(instant, dt.date):
         return (instant - _EPOCH.date()) // _MILLISECOND
+    elif (plain := _plain_time(instant)) is not None:
+        return to_milliseconds(plain)
     raise InvalidArgumentError(
         f"{instant!r} is not a time; give a datetime, or text such as '2024-03-05 10:30:00+09:00'"
     )
+
+
+def _plain_time(scalar: Any) -> dt.date | None:
+    """The time in a scalar of pyarrow or NumPy, if it holds one."""
+    if isinstance(scalar, pa.Scalar):
+        scalar = scalar.as_py()
+    elif type(scalar).__name__ == "datetime64":
+        scalar = scalar.astype("datetime64[ms]").item()
+    return scalar if isinstance(scalar, dt.date) else None
