@@ -45,6 +45,11 @@ def test_the_users_own_connection(one_day):
         assert found == [(n,) for n in ids]
 
 
+def test_a_join_on_uuids_leaves_the_other_filters_to_prune(catalog, one_day):
+    query = "SELECT count(*) n FROM sales a JOIN sales b USING (key) WHERE a.id = 8 AND b.id = 9"
+    assert catalog.sql(query).to_pylist() == [{"n": 1}]
+
+
 def test_a_join_prunes_by_the_keys_that_it_finds(catalog, one_day):
     catalog.write("shop.picks", {"id": [9, 10], "why": ["a", "b"]})
     query = "SELECT s.id FROM shop.sales s WHERE id IN (SELECT id FROM shop.picks) ORDER BY 1"

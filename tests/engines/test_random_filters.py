@@ -168,6 +168,14 @@ def test_catalog_sql(lake):
         assert ids(actual) == ids(expected), where
 
 
+@pytest.mark.parametrize("name", [name for name in COLUMNS if name.isalpha()])
+def test_a_join_on_each_type(lake, name):
+    catalog, _, rows = lake
+    query = f"SELECT a.id FROM {{0}} a JOIN {{0}} b ON a.{name} = b.{name} WHERE b.id % 30 = 1"
+    expected = native_connection(rows, "UTC").execute(query.format("native")).to_arrow_table()
+    assert ids(catalog.sql(query.format("db.t"))) == ids(expected)
+
+
 def polars_values(name, rows):
     if name in ("ts", "tz", "ns", "nz"):
         naive = [dt.datetime(1970, 1, 1) + dt.timedelta(microseconds=n) for n in [*INSTANTS, 1]]

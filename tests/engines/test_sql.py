@@ -1,6 +1,7 @@
 import datetime as dt
 import subprocess
 import sys
+import uuid
 
 import duckdb
 import polars as pl
@@ -99,14 +100,22 @@ def test_scans_stand_in_for_the_past_and_deletes_apply(catalog, sales):
         "SET TimeZone = 'Asia/Seoul'; SELECT sum(id) FROM {t} WHERE ts::date = '2024-03-05'",
         "WITH RECURSIVE r(n) AS (SELECT min(id) FROM {t} UNION SELECT id FROM r, {t} "
         "WHERE id = n + 3) SELECT sum(n) FROM r",
+        "SELECT count(*) FROM {t} a JOIN {t} b USING (price), {t} c WHERE price = 1",
+        "SELECT count(*) FROM {t} c, (FROM {t}) NATURAL JOIN (SELECT 1 price) WHERE price = 1",
+        "SELECT count(*) FROM query_table('{t}')",
+        "SELECT count(*) FROM (FROM {t} WHERE price = 1 UNION ALL FROM query_table('{t}'))",
+        "SELECT count(*) FROM (FROM {t} WHERE price = 1 UNION ALL FROM query('FROM ' || '{t}'))",
+        "SELECT sum(count) FROM histogram({t}, id), {t} WHERE price = 1",
+        "WITH RECURSIVE {bare} AS (SELECT id FROM {bare} UNION SELECT id + 1 FROM {bare} "
+        "WHERE id < 30) SELECT count(*) FROM {bare}",
     ],
 )
 def test_conditions_prune_only_the_mention_that_they_are_about(catalog, sales, query):
     native = duckdb.connect()
     native.execute("SET TimeZone = 'UTC'")
     native.from_arrow(sales.scan().to_arrow()).create("t")
-    [(expected,)] = native.execute(query.format(t="t")).fetchall()
-    assert one(catalog, query.format(t="shop.sales")) == expected
+    [(expected,)] = native.execute(query.format(t="t", bare="t")).fetchall()
+    assert one(catalog, query.format(t="shop.sales", bare="sales")) == expected
 
 
 def test_explain_describe_and_files(catalog, sales, tmp_path):
@@ -124,6 +133,15 @@ def test_every_type_and_an_empty_table(catalog):
     empty = catalog.create_table("db.empty", EVERY_TYPE.schema)
     assert catalog.sql("FROM db.empty").shape == (0, EVERY_TYPE.num_columns)
     assert empty.to_polars().collect().shape == (0, EVERY_TYPE.num_columns)
+
+
+def test_polars_takes_nested_uuids(catalog):
+    key = uuid.UUID(int=7)
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.t", {"one": "struct<key: uuid>", "many": "list<uuid>"})
+    assert table.to_polars().collect().shape == (0, 2)
+    table.append([{"one": {"key": key}, "many": [key]}])
+    assert table.to_polars().collect().rows() == [({"key": key.bytes}, [key.bytes])]
 
 
 @pytest.mark.parametrize("dictionary", [True, False])

@@ -30,7 +30,7 @@ from floeberg.engines.predicate import (
     push,
     type_at,
 )
-from floeberg.engines.source import Source
+from floeberg.engines.source import Source, no_rows
 
 _SIGNS = {"Eq": "=", "NotEq": "!=", "Lt": "<", "LtEq": "<=", "Gt": ">", "GtEq": ">="}
 _BETWEEN = {"Both": (">=", "<="), "Left": (">=", "<"), "Right": (">", "<="), "None": (">", "<")}
@@ -39,7 +39,7 @@ _UNRECOGNISED = (LookupError, TypeError, ValueError, OverflowError, pa.ArrowExce
 
 
 def lazy_frame(source: Source) -> pl.LazyFrame:
-    empty = pl.DataFrame(source.schema.empty_table())
+    empty = pl.DataFrame(no_rows(source.schema))
 
     def frames(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None

@@ -11,6 +11,7 @@ from ray.data import Dataset, Datasink, Datasource, ReadTask
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.exceptions import RayError, RayTaskError
 
+from floeberg.engines.source import no_rows
 from floeberg.errors import FloebergError
 
 _Item = TypeVar("_Item")
@@ -114,7 +115,7 @@ class _Splits(Datasource):  # type: ignore[misc]
             task(partial(_blocks, split), split.record_count, split.size_in_bytes * _INFLATION)
             for split in self._splits
         ]
-        return tasks or [task(partial(list, [self._schema.empty_table()]), 0, 0)]
+        return tasks or [task(partial(list, [no_rows(self._schema)]), 0, 0)]
 
 
 def _blocks(split: Split) -> Iterator[pa.Table]:

@@ -8,6 +8,11 @@ import pyarrow as pa
 from floeberg.filters import Expression
 
 
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """`Schema.empty_table` fails on a uuid inside a struct, a list or a map."""
+    return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
 class Source(Protocol):
     """Rows that stay the same however often they are read."""
 

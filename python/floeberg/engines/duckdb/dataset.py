@@ -14,12 +14,13 @@ from floeberg.engines.predicate import ALWAYS, All, Predicate, push
 from floeberg.engines.source import Source
 from floeberg.errors import UnsupportedError
 
-NO_PUSHDOWN = "SET disabled_optimizers = 'filter_pushdown,join_filter_pushdown'"
+ALL_PUSHDOWN = "filter_pushdown,join_filter_pushdown"
 
 
 class PushdownError(UnsupportedError):
     def __str__(self) -> str:
-        return f"DuckDB cannot hand over a filter: {self.args[0]}. First run: {NO_PUSHDOWN}"
+        setting = f"SET disabled_optimizers = '{ALL_PUSHDOWN}'"
+        return f"DuckDB cannot hand over a filter: {self.args[0]}. First run: {setting}"
 
 
 class SourceDataset(InMemoryDataset):  # type: ignore[misc]

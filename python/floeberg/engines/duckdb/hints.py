@@ -12,7 +12,7 @@ from decimal import Decimal
 import pyarrow as pa
 from pyarrow import types
 
-from floeberg.engines.duckdb.references import Node, Reference
+from floeberg.engines.duckdb.references import Node, Reference, fold
 from floeberg.engines.predicate import (
     MIRRORED,
     All,
@@ -87,15 +87,10 @@ class _Hints:
     def _field(self, node: Node) -> pa.Field | None:
         match node:
             case {"type": "COLUMN_REF", "column_names": [*table, name]} if len(table) < 2:
-                if all(_fold(part) == _fold(self._alias) for part in table):
-                    found = [field for field in self._schema if _fold(field.name) == _fold(name)]
+                if all(fold(part) == fold(self._alias) for part in table):
+                    found = [field for field in self._schema if fold(field.name) == fold(name)]
                     return found[0] if len(found) == 1 else None
         return None
-
-
-def _fold(name: str) -> bytes:
-    """DuckDB ignores the case of ASCII letters only."""
-    return name.encode().lower()
 
 
 def _uncast(node: Node, kind: str) -> Node:

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, islice
 from typing import TypeAlias
 
 import duckdb
 import pyarrow as pa
 
-from floeberg.engines.duckdb.dataset import NO_PUSHDOWN, PushdownError, SourceDataset
+from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, PushdownError, SourceDataset
 from floeberg.engines.duckdb.hints import hint
-from floeberg.engines.duckdb.references import Reference, references
+from floeberg.engines.duckdb.references import Reference, fold, references
 from floeberg.engines.predicate import Some
 from floeberg.engines.source import Source
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
@@ -29,6 +30,8 @@ _READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"
 _OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
 _FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
 _BATCH_ROWS = 122_880
+_ATTEMPTS = ("", "join_filter_pushdown", ALL_PUSHDOWN)
+"""The optimizers to do without, while there is a filter that DuckDB cannot hand over."""
 
 
 def register(
@@ -40,19 +43,34 @@ def register(
 
 
 def collect(query: str, parameters: Parameters, find: Finder) -> pa.Table:
-    try:
-        with stream(query, parameters, find) as reader:
+    for disabled in _ATTEMPTS[:-1]:
+        with suppress(PushdownError), _running(query, parameters, find, disabled) as reader:
             return reader.read_all()
-    except PushdownError:
-        with stream(query, parameters, find, pushdown=False) as reader:
-            return reader.read_all()
+    with _running(query, parameters, find, _ATTEMPTS[-1]) as reader:
+        return reader.read_all()
 
 
 @contextmanager
-def stream(
-    query: str, parameters: Parameters, find: Finder, *, pushdown: bool = True
+def stream(query: str, parameters: Parameters, find: Finder) -> Iterator[pa.RecordBatchReader]:
+    """The result, which must be read inside the block. Only until its first rows can the query
+    start again with less pushdown."""
+    for disabled in _ATTEMPTS:
+        with ExitStack() as stack:
+            try:
+                reader = stack.enter_context(_running(query, parameters, find, disabled))
+                first = [*islice(reader, 1)]
+            except PushdownError:
+                if disabled == _ATTEMPTS[-1]:
+                    raise
+                continue
+            yield pa.RecordBatchReader.from_batches(reader.schema, chain(first, reader))
+            return
+
+
+@contextmanager
+def _running(
+    query: str, parameters: Parameters, find: Finder, disabled: str
 ) -> Iterator[pa.RecordBatchReader]:
-    """The result, which must be read inside the block."""
     if not isinstance(query, str):
         raise InvalidArgumentError(f"a query is SQL text, not a {type(query).__name__}")
     check_text(query, "the query")
@@ -60,8 +78,8 @@ def stream(
     with duckdb.connect(config=_SETTINGS) as connection:
         with _explained(datasets):
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            if not pushdown:
-                connection.execute(NO_PUSHDOWN)
+            if disabled:
+                connection.execute(f"SET disabled_optimizers = '{disabled}'")
             _check_only_reads(connection, query)
             datasets += _make_views(connection, references(connection, query), find)
             result = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
@@ -82,7 +100,8 @@ def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Itera
         for dataset in datasets:
             if dataset.failure is not None:
                 raise dataset.failure from None
-        if "pyarrow/error.pxi" in str(error):  # as for `IN` with a date that Python does not have
+        # As for `IN` with a date that Python does not have, and for a join on uuids.
+        if "pyarrow/error.pxi" in str(error) or "for Arrow Filter Pushdown" in str(error):
             raise PushdownError(str(error).partition("\n")[0]) from None
         raise QueryError(str(error)) from None
     except RuntimeError as error:
@@ -118,7 +137,7 @@ def _make_views(
                 raise
             continue
         if source is not None:
-            by_name[_quoted(_view_name(mention.name)).encode().lower()].append((mention, source))
+            by_name[fold(_quoted(_view_name(mention.name)))].append((mention, source))
     for number, uses in enumerate(by_name.values()):
         name, source = _view_name(uses[0][0].name), uses[0][1]
         if other := next((other for _, other in uses if other is not source), None):

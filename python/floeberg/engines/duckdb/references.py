@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import duckdb
@@ -14,6 +14,10 @@ _NAME = re.compile(r'"((?:[^"]|"")*)"|([\w$]+)')
 _EXPLAIN = re.compile(
     r"\s*EXPLAIN\s+(?:ANALY[SZ]E\s+)?(?:\(\s*(?:FORMAT|ANALY[SZ]E)[^)]*\))?", re.I
 )
+_TAKING_NAMES = {"query", "query_table", "histogram", "histogram_values"}
+"""DuckDB's table functions that are given a table by its name, or a query as text."""
+_ANY_TABLE = ()
+"""What such a function mentions, since its argument may be computed or a parameter."""
 
 
 @dataclass(frozen=True)
@@ -35,43 +39,57 @@ def references(connection: duckdb.DuckDBPyConnection, query: str) -> list[Refere
     try:
         tree = json.loads(row[0]) if row else {"error": True}
         if not tree["error"]:
-            return [*_walk(tree["statements"], frozenset())]
+            found = [*_walk(tree["statements"], frozenset())]
+            if any(mention.name == _ANY_TABLE for mention in found):
+                return [replace(m, where=None) for m in found if m.name != _ANY_TABLE]
+            return found
     except RecursionError:
         pass
     # DuckDB shows the tree of SELECT statements only, which leaves PIVOT, COPY and scripts.
     return [Reference(name, is_certain=False) for name in _names(query)]
 
 
-def _walk(node: Any, ctes: frozenset[str]) -> Iterator[Reference]:
+def fold(name: str) -> bytes:
+    """DuckDB ignores the case of ASCII letters only."""
+    return name.encode().lower()
+
+
+def _walk(node: Any, ctes: frozenset[bytes]) -> Iterator[Reference]:
     if isinstance(node, list):
         for item in node:
             yield from _walk(item, ctes)
     if not isinstance(node, dict):
         return
-    if node.get("type") == "RECURSIVE_CTE_NODE":
-        ctes |= {node["cte_name"].casefold()}
     for entry in node.get("cte_map", {}).get("map", ()):
         yield from _walk(entry["value"], ctes)
-        ctes |= {entry["key"].casefold()}
+        ctes |= {fold(entry["key"])}
     if node.get("type") == "BASE_TABLE":
         yield from _from(node, ctes, None)
+    if node.get("type") == "TABLE_FUNCTION":
+        function = node["function"]
+        if function.get("function_name", "").lower() in _TAKING_NAMES:
+            for name in (_ANY_TABLE, *_spelled(function)):
+                yield Reference(name, is_certain=False)
     for key, child in node.items():
         if key == "from_table":
-            yield from _from(child, ctes, None if node.get("sample") else node.get("where_clause"))
+            is_plain = not (node.get("sample") or _merges_columns(child))
+            yield from _from(child, ctes, node.get("where_clause") if is_plain else None)
+        elif key == "right" and node.get("type") == "RECURSIVE_CTE_NODE":
+            yield from _walk(child, ctes | {fold(node["cte_name"])})
         elif key != "cte_map":
             yield from _walk(child, ctes)
 
 
-def _from(node: Node, ctes: frozenset[str], where: Node | None) -> Iterator[Reference]:
+def _from(node: Node, ctes: frozenset[bytes], where: Node | None) -> Iterator[Reference]:
     if node.get("sample") or node.get("column_name_alias"):
         where = None
     if node["type"] == "BASE_TABLE":
         parts = (node.get(f"{part}_name") for part in ("catalog", "schema", "table"))
         name = tuple(filter(None, parts))
-        if len(name) > 1 or name[0].casefold() not in ctes:
+        if len(name) > 1 or fold(name[0]) not in ctes:
             yield Reference(name, alias=node.get("alias") or name[-1], where=where)
     elif node["type"] == "JOIN":
-        is_plain = node["ref_type"] in ("REGULAR", "CROSS") and not node.get("using_columns")
+        is_plain = node["ref_type"] in ("REGULAR", "CROSS")
         yield from _from(
             node["left"],
             ctes,
@@ -83,6 +101,28 @@ def _from(node: Node, ctes: frozenset[str], where: Node | None) -> Iterator[Refe
         yield from _walk(node.get("condition"), ctes)
     else:
         yield from _walk(node, ctes)
+
+
+def _merges_columns(node: Node) -> bool:
+    """A column merged by `USING` or `NATURAL` hides those of its name in all the other tables."""
+    return node["type"] == "JOIN" and (
+        bool(node.get("using_columns"))
+        or node["ref_type"] == "NATURAL"
+        or _merges_columns(node["left"])
+        or _merges_columns(node["right"])
+    )
+
+
+def _spelled(node: Any) -> Iterator[tuple[str, ...]]:
+    """The names in an expression, bare or within its strings."""
+    match node:
+        case {"type": "COLUMN_REF", "column_names": name} if len(name) <= 3:
+            yield tuple(name)
+        case {"type": {"id": "VARCHAR"}, "value": str(text)}:
+            yield from _names(text)
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from _spelled(child)
 
 
 def _names(query: str) -> set[tuple[str, ...]]:
