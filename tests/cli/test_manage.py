@@ -1,6 +1,10 @@
 import csv
 import json
+import os
+import pty
+import subprocess
 
+import pytest
 from rich.cells import cell_len
 
 
@@ -132,3 +136,32 @@ def test_tree_marks_what_each_level_skips(floeberg, catalog):
     rows = csv.DictReader(floeberg("tree", "db.t", *where, "-f", "csv").splitlines())
     read = [row["path"] for row in rows if row["fate"] == "read"]
     assert read == [task.file.file_path for task in table.scan(where[1]).plan_files()]
+
+
+def test_rollback_spares_a_commit_made_while_it_asks(floeberg, sales):
+    ours, theirs = pty.openpty()
+    streams = {"stdin": theirs, "stderr": subprocess.PIPE}
+    with floeberg.start("rollback", "shop.sales", "-w", "lake", **streams) as process:
+        assert process.stderr.read(4) == b"Take"
+        sales.delete("id = 1")
+        os.write(ours, b"y\n")
+        assert b"has moved meanwhile" in process.stderr.read()
+    os.close(ours)
+    os.close(theirs)
+    assert process.returncode == 1
+    assert sorted(sales.refresh().scan().to_arrow()["id"].to_pylist()) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "command", ["drop -y", "rollback -y", "alter --set a=b", "tag v1", "branch b", "load a.csv"]
+)
+def test_a_refused_format_changes_nothing(floeberg, sales, tmp_path, command):
+    (tmp_path / "a.csv").write_text("id\n9\n")
+    verb, *rest = command.split()
+    before = sales.metadata_location
+    assert "not for a terminal" in floeberg.on_terminal(verb, "shop.sales", *rest, "-f", "parquet")
+    assert sales.refresh().metadata_location == before
+
+
+def test_a_point_without_a_name_is_refused(floeberg, sales):
+    assert "name the tag" in floeberg.fails("tag", "shop.sales", "--at", "2024-03-05", code=2)

@@ -128,3 +128,17 @@ def test_a_command_imports_no_frame_library(sales, warehouse):
         [*command, "-w", warehouse], input=CSV.encode(), capture_output=True, check=True
     )
     assert [name for name in (b"pandas.core", b"polars", b"duckdb") if name in done.stderr] == []
+
+
+def test_a_replaced_output_file_stays_private(floeberg, sales, tmp_path):
+    (path := tmp_path / "rows.csv").touch(0o600)
+    floeberg("scan", "shop.sales", "-o", path)
+    assert (path.stat().st_mode & 0o777, path.read_text().count("\n")) == (0o600, 4)
+
+
+def test_an_export_shows_its_progress(floeberg, sales):
+    assert "Wrote 3 rows" in floeberg.on_terminal("scan", "shop.sales", "-o", "a.csv", styles=True)
+
+
+def test_an_argument_that_is_not_text(floeberg, sales):
+    assert "not valid Unicode" in floeberg.fails("scan", "shop.sales", "-c", "\udcff")

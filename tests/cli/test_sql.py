@@ -47,3 +47,18 @@ def test_errors_are_one_line(floeberg, sales, tmp_path):
     late = "SELECT if(range < 3000000, range, error('late')) FROM range(4000000)"
     assert "late" in floeberg.fails("sql", late, "-o", "out.parquet")
     assert not [*tmp_path.glob("out*")]
+
+
+def test_a_filter_that_duckdb_cannot_hand_over(floeberg, catalog):
+    catalog.write("db.t", {"x": [1.0, None], "y": [None, 2.0]})
+    assert floeberg("sql", "FROM db.t WHERE x <= 'nan'") == "x,y\n1.0,\n"
+
+
+def test_small_decimals_and_rows_without_names(floeberg, sales):
+    query = "SELECT 0::decimal(18, 8) z, -1e-8::decimal(18, 8) d, (1, 2) r"
+    assert floeberg("sql", query) == 'z,d,r\n0.00000000,-0.00000001,"[1,2]"\n'
+
+
+def test_a_result_that_parquet_cannot_hold(floeberg, sales, tmp_path):
+    assert "interval" in floeberg.fails("sql", "SELECT INTERVAL 1 DAY", "-o", "a.parquet")
+    assert not [*tmp_path.glob("a.parquet*")]

@@ -141,6 +141,8 @@ def _run() -> int:
         return int(getattr(error, "exit_code", 2))
     except FloebergError as error:
         messages.error(messages.with_flags(str(error)))
+    except UnicodeEncodeError as error:  # bytes in an argument that are not of the locale
+        messages.error(f"{error.object!r} is not valid Unicode")
     except OSError as error:
         messages.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return 1

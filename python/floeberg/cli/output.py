@@ -2,6 +2,8 @@
 
 import io
 import os
+import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,7 +17,7 @@ from floeberg.cli import grid
 from floeberg.cli.messages import PipeClosed, counted, note, progress
 from floeberg.cli.options import Format
 from floeberg.cli.values import encode_json, json_values, text_values
-from floeberg.errors import InvalidArgumentError, StorageError
+from floeberg.errors import InvalidArgumentError, StorageError, UnsupportedError
 
 _BY_SUFFIX = {f".{kind.value}": kind for kind in Format} | {
     ".ndjson": Format.jsonl,
@@ -50,7 +52,7 @@ class Output:
     def rows(self, rows: pa.Table | pa.RecordBatchReader) -> None:
         """Unless a format is chosen: a table on a terminal, and CSV anywhere else."""
         reader = rows.to_reader() if isinstance(rows, pa.Table) else rows
-        batches = (
+        batches: Iterable[pa.RecordBatch] = (
             batch.slice(start, _ROWS_AT_ONCE)
             for batch in reader
             for start in range(0, len(batch), _ROWS_AT_ONCE)
@@ -59,7 +61,7 @@ class Output:
             with self._console() as console:
                 grid.draw(console, reader.schema, batches)
             return
-        with self._open() as file:
+        with self._open() as file, _counting(batches, file) as batches:
             _WRITERS[self._chosen or Format.csv](file, reader.schema, batches)
 
     def preview(self, rows: pa.RecordBatchReader, most: int, flags: str) -> None:
@@ -131,6 +133,8 @@ class Output:
         partial = f"{path}.{os.getpid()}.partial"
         try:
             with open(partial, "wb") as file:
+                with suppress(OSError):  # there is no old file, or this disk has no permissions
+                    shutil.copymode(path, partial)
                 yield file
             os.replace(partial, path)
         except OSError as error:
@@ -138,6 +142,26 @@ class Output:
         finally:
             with suppress(OSError):
                 os.unlink(partial)
+
+
+@contextmanager
+def _counting(
+    batches: Iterable[pa.RecordBatch], file: IO[bytes]
+) -> Iterator[Iterable[pa.RecordBatch]]:
+    """Shows progress, but not for a pipe, whose reader may be drawing on the same terminal."""
+    if not (sys.stderr.isatty() and stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
+        yield batches
+        return
+
+    def counted_off(show: Callable[[str, int, int], None]) -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for batch in batches:
+            yield batch
+            rows += len(batch)
+            show(f"Wrote {counted(rows, 'row')}", 0, 0)
+
+    with progress() as show:
+        yield counted_off(show)
 
 
 class _Text(io.StringIO):
@@ -194,7 +218,11 @@ def _jsonl(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 def _parquet(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(file, schema, compression="zstd") as writer:
+    try:
+        writer = ParquetWriter(file, schema, compression="zstd")
+    except pa.ArrowNotImplementedError as error:
+        raise UnsupportedError(f"Parquet cannot hold this result: {error}") from None
+    with writer:
         group: list[pa.RecordBatch] = []
         size = 0
         for batch in batches:

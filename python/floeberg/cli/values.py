@@ -27,10 +27,10 @@ def json_values(values: pa.Array) -> list[Any]:
     if types.is_struct(kind):
         columns = [json_values(child) for child in values.flatten()]
         rows = zip(*columns, strict=True) if columns else [()] * len(values)
-        return [
-            dict(zip(kind.names, row, strict=True)) if valid else None
-            for row, valid in zip(rows, values.is_valid().to_pylist(), strict=True)
-        ]
+        is_named = len({*kind.names}) == len(columns)  # not so in DuckDB's `(1, 2)`
+        shown = [dict(zip(kind.names, row, strict=True)) if is_named else row for row in rows]
+        valid = values.is_valid().to_pylist()
+        return [row if keep else None for row, keep in zip(shown, valid, strict=True)]
     if types.is_map(kind):
         entries: Any = as_entries(values)
         keys, items = entries.flatten().flatten()
@@ -80,6 +80,8 @@ def text_values(values: pa.Array) -> pa.Array:
     text = values.cast(pa.string())
     if types.is_date32(kind):
         return _endless(values, text)
+    if types.is_decimal(kind) and pc.match_substring(text, "E").true_count:
+        return pa.array([None if v is None else f"{v:f}" for v in values.to_pylist()], pa.string())
     if types.is_floating(kind):  # so that a reader takes the column for what it is
         return pc.replace_substring_regex(text, "^(-?[0-9]+)$", r"\1.0")
     return text

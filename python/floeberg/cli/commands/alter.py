@@ -57,7 +57,7 @@ def alter(
     of_columns = added or drop_column or renamed or retyped or make_optional
     if not (of_columns or add_partition or drop_partition or properties or unset):
         raise BadParameter("say what to change; `floeberg alter --help` lists the ways")
-    found = writable_table(table, warehouse, catalog)
+    out, found = Output(output_format, None), writable_table(table, warehouse, catalog)
     before = found.metadata_location
     for key in unset or ():
         if key not in found.properties:
@@ -88,7 +88,7 @@ def alter(
     changed = found.metadata_location != before
     facts = {"table": table, "changed": changed, "metadata_location": found.metadata_location}
     sentence = f"Altered {table}." if changed else f"{table} was already so."
-    Output(output_format, None).done(facts, sentence)
+    out.done(facts, sentence)
 
 
 def _new_path(schema: Schema, name: str) -> tuple[str, ...]:

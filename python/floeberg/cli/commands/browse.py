@@ -229,7 +229,8 @@ def files(
     from floeberg.cli.output import Output
 
     found = readable_table(table, warehouse, catalog, relocate)
-    plan = found.scan(where, snapshot_id=snapshot, ref=ref, as_of=as_of).plan_files().to_arrow()
+    with messages.progress(after=0.5):
+        plan = found.scan(where, snapshot_id=snapshot, ref=ref, as_of=as_of).plan_files().to_arrow()
     out = Output(output_format, output)
     out.rows(_files_for_screen(plan, found.location()) if out.is_screen else plan)
 

@@ -24,7 +24,7 @@ def drop(
     from floeberg.cli.output import Output
 
     check_is_name(table, warehouse, catalog)
-    store = open_catalog(warehouse, catalog)
+    out, store = Output(output_format, None), open_catalog(warehouse, catalog)
     try:
         location = load_table(store, table).metadata_location
     except (CorruptFileError, NoSuchFileError):  # a broken table is one that people drop
@@ -34,10 +34,10 @@ def drop(
         with messages.progress():
             report = store.purge_table(table)
         files = messages.counted(report.deleted_files, "file")
-        Output(output_format, None).done(asdict(report), f"Dropped {table} and deleted {files}.")
+        out.done(asdict(report), f"Dropped {table} and deleted {files}.")
         check_deleted(report)
         return
     messages.confirm(f"drop the table {table}", yes)
     store.drop_table(table)
     sentence = f"Dropped {table}." + (f" Its last metadata is {location}" if location else "")
-    Output(output_format, None).done({"table": table, "metadata_location": location}, sentence)
+    out.done({"table": table, "metadata_location": location}, sentence)

@@ -24,6 +24,7 @@ from floeberg.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from floeberg import Catalog, Table
+    from floeberg.cli.output import Output
 
 
 def _reading(text: str, metavar: str | None, *names: str) -> Any:
@@ -78,6 +79,8 @@ def load(
     catalog: CatalogName = None,
 ) -> None:
     """Append Parquet, CSV, JSON or Avro to a table, making it if need be."""
+    from floeberg.cli.output import Output
+
     given = {
         "file_format": file_format,
         "encoding": encoding,
@@ -101,7 +104,7 @@ def load(
         "properties": pairs(properties, "--property"),
     }
     check_is_name(table, warehouse, catalog)
-    store = open_catalog(warehouse, catalog, create=True)
+    out, store = Output(output_format, None), open_catalog(warehouse, catalog, create=True)
     before = _existing(store, table)
     if overwrite and before:
         if any(layout.values()):
@@ -119,7 +122,7 @@ def load(
             after.overwrite(data, **options)
         else:
             after = store.write(table, data, **layout, **options)
-    _report("Loaded", before, after, branch, output_format)
+    _report("Loaded", before, after, branch, out)
 
 
 def import_(
@@ -137,8 +140,10 @@ def import_(
     catalog: CatalogName = None,
 ) -> None:
     """Adopt Parquet files, Hive folders too, where they are. Nothing is copied."""
+    from floeberg.cli.output import Output
+
     check_is_name(table, warehouse, catalog)
-    store = open_catalog(warehouse, catalog, create=True)
+    out, store = Output(output_format, None), open_catalog(warehouse, catalog, create=True)
     before = _existing(store, table)
     with messages.progress():
         after = store.add_files(
@@ -150,7 +155,7 @@ def import_(
             evolve=evolve,
             idempotency_key=idempotency_key,
         )
-    _report("Imported", before, after, branch, output_format)
+    _report("Imported", before, after, branch, out)
 
 
 def _is_pipe(path: str) -> bool:
@@ -161,11 +166,7 @@ def _existing(catalog: Catalog, table: str) -> Table | None:
     return catalog.load_table(table) if catalog.table_exists(table) else None
 
 
-def _report(
-    verb: str, before: Table | None, after: Table, branch: str, output_format: OutputFormat
-) -> None:
-    from floeberg.cli.output import Output
-
+def _report(verb: str, before: Table | None, after: Table, branch: str, out: Output) -> None:
     snapshot = after.snapshot_by_name(branch)
     if snapshot and before and before.snapshot_by_id(snapshot.snapshot_id):
         snapshot = None
@@ -187,4 +188,4 @@ def _report(
         f"{'' if before else 'the new table '}{name}"
         f"{', adding ' + ', '.join(added) if added else ''}."
     )
-    Output(output_format, None).done(facts, sentence)
+    out.done(facts, sentence)

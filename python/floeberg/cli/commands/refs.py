@@ -17,10 +17,11 @@ from floeberg.cli.options import (
     Warehouse,
     Yes,
 )
-from floeberg.errors import NoSuchSnapshotError
+from floeberg.errors import CommitConflictError, NoSuchSnapshotError
 
 if TYPE_CHECKING:
     from floeberg import Table
+    from floeberg.cli.output import Output
 
 RefName = Annotated[str | None, Argument(metavar="[NAME]", help="Without one, list them.")]
 At = Annotated[str, Option(metavar="POINT", help=f"Where: {POINT}.")]
@@ -38,8 +39,11 @@ def tag(
     catalog: CatalogName = None,
 ) -> None:
     """List tags, name a snapshot, or remove a tag."""
+    from floeberg.cli.output import Output
+
+    out = Output(output_format, None)
     if name is None:
-        _list(readable_table(table, warehouse, catalog), "tag", delete, output_format)
+        _list(readable_table(table, warehouse, catalog), "tag", delete or at != "main", out)
         return
     found = writable_table(table, warehouse, catalog)
     if delete:
@@ -48,7 +52,7 @@ def tag(
     else:
         snapshot_id = snapshot_at(found, at).snapshot_id
         found.manage_snapshots().create_tag(snapshot_id, name).commit()
-    _done("Removed" if delete else "Created", "tag", name, snapshot_id, output_format)
+    _done("Removed" if delete else "Created", "tag", name, snapshot_id, out)
 
 
 def branch(
@@ -65,9 +69,12 @@ def branch(
     catalog: CatalogName = None,
 ) -> None:
     """List, start, fast-forward or remove branches."""
+    from floeberg.cli.output import Output
+
+    out = Output(output_format, None)
     if name is None:
-        wants_name = delete or fast_forward is not None
-        _list(readable_table(table, warehouse, catalog), "branch", wants_name, output_format)
+        wants_name = delete or fast_forward is not None or at != "main"
+        _list(readable_table(table, warehouse, catalog), "branch", wants_name, out)
         return
     if delete and fast_forward:
         raise BadParameter("give either --delete or --fast-forward")
@@ -81,7 +88,7 @@ def branch(
     else:
         verb, snapshot_id = "Created", snapshot_at(found, at).snapshot_id
         found.manage_snapshots().create_branch(snapshot_id, name).commit()
-    _done(verb, "branch", name, snapshot_id, output_format)
+    _done(verb, "branch", name, snapshot_id, out)
 
 
 def rollback(
@@ -96,6 +103,9 @@ def rollback(
     catalog: CatalogName = None,
 ) -> None:
     """Take a table back to an earlier snapshot."""
+    from floeberg.cli.output import Output
+
+    out = Output(output_format, None)
     found = writable_table(table, warehouse, catalog)
     line = list(found.metadata.ancestors(snapshot_at(found, branch)))
     if to is None and len(line) < 2:
@@ -106,8 +116,10 @@ def rollback(
     else:
         effect = "which is not one of its ancestors"
     messages.confirm(f"take {branch} of {table} to snapshot {target.snapshot_id}, {effect}", yes)
+    if snapshot_at(found.refresh(), branch).snapshot_id != line[0].snapshot_id:
+        raise CommitConflictError(f"{branch} of {table} has moved meanwhile; nothing was changed")
     found.manage_snapshots().replace_branch(target.snapshot_id, branch).commit()
-    _done("Moved", "branch", branch, target.snapshot_id, output_format)
+    _done("Moved", "branch", branch, target.snapshot_id, out)
 
 
 def _confirm_removal(table: Table, kind: str, name: str, yes: bool) -> int:
@@ -120,10 +132,8 @@ def _confirm_removal(table: Table, kind: str, name: str, yes: bool) -> int:
     return refs[name].snapshot_id
 
 
-def _list(table: Table, kind: str, wants_name: bool, output_format: OutputFormat) -> None:
+def _list(table: Table, kind: str, wants_name: bool, out: Output) -> None:
     import pyarrow as pa
-
-    from floeberg.cli.output import Output
 
     if wants_name:
         raise BadParameter(f"name the {kind}")
@@ -134,12 +144,10 @@ def _list(table: Table, kind: str, wants_name: bool, output_format: OutputFormat
         if head
     ]
     types = {"name": "string", "snapshot_id": "int64", "committed_at": pa.timestamp("ms", "UTC")}
-    Output(output_format, None).rows(pa.Table.from_pylist(rows, pa.schema(types)))
+    out.rows(pa.Table.from_pylist(rows, pa.schema(types)))
 
 
-def _done(verb: str, kind: str, name: str, snapshot_id: int, output_format: OutputFormat) -> None:
-    from floeberg.cli.output import Output
-
+def _done(verb: str, kind: str, name: str, snapshot_id: int, out: Output) -> None:
     where = {"Created": " at", "Moved": " to", "Removed": ", which was at"}[verb]
     sentence = f"{verb} the {kind} {name}{where} snapshot {snapshot_id}."
-    Output(output_format, None).done({kind: name, "snapshot_id": snapshot_id}, sentence)
+    out.done({kind: name, "snapshot_id": snapshot_id}, sentence)

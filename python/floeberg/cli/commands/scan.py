@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from floeberg.cli.locate import readable_table
+from floeberg.cli.messages import progress
 from floeberg.cli.options import (
     AsOf,
     CatalogName,
@@ -60,13 +61,15 @@ def scan(
         limit=_SCREEN_ROWS + 1 if is_preview else limit,
     )
     if explain:
-        explanation = found.explain()
+        with progress(after=0.5):
+            explanation = found.explain()
         lines = [plain(line) for line in str(explanation).split("\n")]
         out.report(
             msgspec.to_builtins(explanation), lambda console: console.print(*lines, sep="\n")
         )
     elif count:
-        rows = found.count()
+        with progress(after=0.5):
+            rows = found.count()
         out.done({"count": rows}, str(rows))
     elif is_preview:
         out.preview(found.to_arrow_batch_reader(), _SCREEN_ROWS, "--limit, --format or --output")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from floeberg.cli.locate import readable_table
-from floeberg.cli.messages import counted
+from floeberg.cli.messages import counted, progress
 from floeberg.cli.options import (
     AsOf,
     CatalogName,
@@ -57,7 +57,8 @@ def tree(
     chosen, schema_id = choose(state, snapshot, ref, as_of)
     bound = state.files.filter(where or "true", schema_id)
     most = _SHOWN if out.is_drawn and not everything else 2**62
-    outline = state.files.outline(chosen.to_json(), bound, most) if chosen else b"[]"
+    with progress(after=0.5):
+        outline = state.files.outline(chosen.to_json(), bound, most) if chosen else b"[]"
     facts = {
         "table": state.name,
         "metadata_location": state.metadata_location,
