@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.changeable import Changeable
 from floeberg.commit import Draft, TableStore, WriteSettings
 from floeberg.commit.draft import reload
 from floeberg.commit.redo import commit_once, commit_with_redo
+from floeberg.errors import UnsupportedError
 from floeberg.extras import require
 from floeberg.filters import RowFilter
 from floeberg.metadata import (
@@ -55,7 +56,12 @@ class Table(Changeable):
 
     def transaction(self) -> Transaction:
         """Begin several changes that are committed as one."""
-        return Transaction(Draft(self._store, self._shown), self._show)
+
+        def committed(state: TableState) -> Table:
+            self._show(state)
+            return self
+
+        return Transaction(Draft(self._store, self._shown), committed)
 
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
@@ -187,6 +193,17 @@ class Table(Changeable):
         """The snapshot that a branch or tag points to, if there is one of this name."""
         return self.metadata.snapshot_by_name(name)
 
+    def snapshot_as_of_timestamp(
+        self, timestamp_ms: int, inclusive: bool = True
+    ) -> Snapshot | None:
+        """The snapshot that was current at a time, if there was one and it is kept."""
+        for entry in reversed(self.metadata.snapshot_log):
+            if entry.timestamp_ms < timestamp_ms or (
+                inclusive and entry.timestamp_ms == timestamp_ms
+            ):
+                return self.snapshot_by_id(entry.snapshot_id)
+        return None
+
     def history(self) -> list[SnapshotLogEntry]:
         """When each snapshot became the current one, oldest first."""
         return [*self.metadata.snapshot_log]
@@ -217,6 +234,15 @@ class Table(Changeable):
 
     def _append(self, rows: Input, settings: WriteSettings) -> None:
         self._show(commit_append(self._store, self._shown, rows, settings))
+
+    def __copy__(self) -> Table:
+        return Table(self._store, self._shown)
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            f"table {self._shown.name!r} cannot be pickled: load it in the other process, or send "
+            "the parts of scan().split(count), or a file_writer()"
+        )
 
     def _repr_html_(self) -> str:
         schema, snapshot = self.schema(), self.current_snapshot()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from floeberg.changeable import Changeable
 from floeberg.commit import Draft
@@ -23,7 +23,7 @@ class Transaction(Changeable):
     nothing. If another writer's commit conflicts with it, it raises `CommitConflictError`.
     """
 
-    def __init__(self, draft: Draft, on_commit: Callable[[TableState], None]) -> None:
+    def __init__(self, draft: Draft, on_commit: Callable[[TableState], Changeable]) -> None:
         self._draft = draft
         self._on_commit = on_commit
 
@@ -32,9 +32,9 @@ class Transaction(Changeable):
         """The table's metadata with the changes so far."""
         return self._state.metadata
 
-    def commit_transaction(self) -> None:
-        """Commit the changes. The table that began the transaction then shows them."""
-        self._on_commit(self._draft.commit())
+    def commit_transaction(self) -> Any:
+        """Commit the changes. Returns the table that began the transaction, which shows them."""
+        return self._on_commit(self._draft.commit())
 
     def abort(self) -> None:
         """Give up the changes, and delete the files written for them."""

@@ -32,7 +32,7 @@ from floeberg.operations.add_files import FilePaths, locations_of
 from floeberg.operations.maintenance import DeletionReport
 from floeberg.operations.maintenance.orphans import purge
 from floeberg.operations.maintenance.session import Session
-from floeberg.operations.new_columns import SchemaLike, to_schema
+from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
 from floeberg.table import Table
 
@@ -133,11 +133,13 @@ class Catalog(ABC):
         identifier: Name,
         schema: SchemaLike,
         location: str | os.PathLike[str] | None = None,
+        partition_spec: object = None,
+        sort_order: object = None,
+        properties: Mapping[str, object] | None = None,
         *,
         partition_by: str | Sequence[str] | None = None,
         sort_by: str | Sequence[str] | None = None,
         identifier_fields: str | Sequence[str] | None = None,
-        properties: Mapping[str, object] | None = None,
     ) -> Table:
         """Create an empty table in an existing namespace.
 
@@ -145,12 +147,24 @@ class Catalog(ABC):
         `partition_by` takes terms such as `"day(ts)"` and `"bucket(16, id)"`; those of `sort_by`
         may end in `desc` or `nulls last`. `identifier_fields` are the default keys of `upsert`,
         and become required. The property `format-version` chooses 1, 2 (the default) or 3.
+
+        In place of terms, `partition_spec` and `sort_order` take those of another table, or
+        PyIceberg's. They know columns by id, so `schema` must be the `Schema` that they go with.
         """
         name = table_of(identifier)
+        if not has_ids(schema) and any(
+            getattr(x, "fields", ()) for x in (partition_spec, sort_order)
+        ):
+            raise InvalidArgumentError(
+                "partition_spec and sort_order know columns by id, and this schema has no ids; "
+                "name the columns, as in partition_by=['day(ts)'] and sort_by=['name desc']"
+            )
         definition = define_table(
             to_schema(schema, requested_format_version(properties)),
             partition_by=partition_by,
             sort_by=sort_by,
+            partition_spec=partition_spec,
+            sort_order=sort_order,
             identifier_fields=identifier_fields,
             properties=properties,
             location=None if location is None else absolute(location),
@@ -162,11 +176,16 @@ class Catalog(ABC):
         identifier: Name,
         schema: SchemaLike,
         location: str | os.PathLike[str] | None = None,
+        partition_spec: object = None,
+        sort_order: object = None,
+        properties: Mapping[str, object] | None = None,
         **settings: Any,
     ) -> Table:
         """Like `create_table`, but returns the table of that name if there is one."""
         try:
-            return self.create_table(identifier, schema, location, **settings)
+            return self.create_table(
+                identifier, schema, location, partition_spec, sort_order, properties, **settings
+            )
         except TableAlreadyExistsError:
             return self.load_table(identifier)
 

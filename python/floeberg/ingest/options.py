@@ -44,13 +44,14 @@ _CHOICES = {
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
 }
+_OURS = {"partition_spec": ["partition_by"], "sort_order": ["sort_by"]}
 
 
 def checked_options(given: Mapping[str, Any]) -> ReadOptions:
     """The options that are set. Raises for an unknown name or an unusable value."""
     for name in given:
         if name not in ReadOptions.__annotations__:
-            close = get_close_matches(name, ReadOptions.__annotations__, n=1)
+            close = _OURS.get(name) or get_close_matches(name, ReadOptions.__annotations__, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise InvalidArgumentError(f"unknown option {name!r}{hint}")
     options = {name: value for name, value in given.items() if value is not None}

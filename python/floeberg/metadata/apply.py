@@ -16,6 +16,7 @@ from floeberg.metadata.model import (
     TableMetadata,
 )
 from floeberg.metadata.properties import PREVIOUS_VERSIONS_MAX
+from floeberg.schema.model import same_columns
 
 
 def apply_updates(base: TableMetadata, updates: Sequence[u.Update], now_ms: int) -> TableMetadata:
@@ -52,7 +53,7 @@ def _apply(
             return replace(table, properties=kept)
 
         case u.AddSchema(schema, last_column_id):
-            known = [old.schema_id for old in table.schemas if old.same_columns(schema)]
+            known = [old.schema_id for old in table.schemas if same_columns(old, schema)]
             new_id = _next_id(old.schema_id for old in table.schemas)
             last_added[u.AddSchema] = known[0] if known else new_id
             return replace(

@@ -72,9 +72,9 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
         "statistics": metadata.statistics,
         "partition-statistics": metadata.partition_statistics,
     }
-    if metadata.unknown_keys:
+    if metadata._unknown_keys:
         document = msgspec.to_builtins(document)
-        restore_unknown(document, metadata.unknown_keys)
+        restore_unknown(document, metadata._unknown_keys)
     return msgspec.json.encode(document)
 
 
@@ -139,7 +139,7 @@ def _decode_any_form(data: bytes, source: str) -> TableMetadata:
         fault = f"{error} is missing" if isinstance(error, KeyError) else "a value is misshapen"
         raise msgspec.ValidationError(fault) from None
     unknown = remove_unknown(document)
-    return replace(msgspec.convert(document, TableMetadata), unknown_keys=unknown)
+    return replace(msgspec.convert(document, TableMetadata), _unknown_keys=unknown)
 
 
 def _fill_in_version_1(document: dict[str, Any]) -> None:

@@ -7,6 +7,8 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata import borrowed
 from floeberg.metadata import updates as u
 from floeberg.metadata.layout import (
     FIRST_PARTITION_FIELD_ID,
@@ -51,39 +53,54 @@ def define_table(
     *,
     partition_by: str | Sequence[str] | None = None,
     sort_by: str | Sequence[str] | None = None,
+    partition_spec: object = None,
+    sort_order: object = None,
     identifier_fields: str | Sequence[str] | None = None,
     properties: Mapping[str, object] | None = None,
     location: str | None = None,
 ) -> TableDefinition:
-    """Number the schema's fields from 1, and bind the rest to it."""
+    """Number the schema's fields from 1, and bind the rest to it.
+
+    `partition_spec` and `sort_order` know columns by the ids that `schema` came with.
+    """
+    if partition_spec is not None and partition_by is not None:
+        raise InvalidArgumentError("give partition_by or partition_spec, not both")
+    if sort_order is not None and sort_by is not None:
+        raise InvalidArgumentError("give sort_by or sort_order, not both")
     version = requested_format_version(properties)
     stored = {"write.parquet.compression-codec": "zstd"} | checked_properties(properties)
     stored.pop(FORMAT_VERSION, None)
 
     keys: list[ColumnName] = [*terms_of(identifier_fields, "identifier_fields")]
     keys += [[f.name for f in schema.find_path(key)] for key in schema.identifier_field_ids]
-    schema = Schema(renumber(schema.fields, count(1)))
+    given, schema = schema, Schema(renumber(schema.fields, count(1)))
     key_ids = tuple(dict.fromkeys(schema.find_field(key).field_id for key in keys))
     schema = _with_identifiers(schema, key_ids)
     check_schema(schema, version)
 
-    columns = {dotted(path) for path in walk(schema.fields)}
-    fields = []
-    for field_id, term in enumerate(terms_of(partition_by, "partition_by")):
-        source_id, transform = parse_term(term, schema)
-        name = default_name(schema, source_id, transform)
-        while transform != "identity" and name in columns:
-            name += "_"
-        field_id += FIRST_PARTITION_FIELD_ID
-        fields.append(
-            PartitionField(source_id=source_id, field_id=field_id, name=name, transform=transform)
-        )
-    spec = PartitionSpec(0, tuple(fields))
+    fields = [_partition_field(term, schema) for term in terms_of(partition_by, "partition_by")]
+    if partition_spec is not None:
+        fields = borrowed.partition_fields(partition_spec, given, schema)
+    numbered = enumerate(fields, FIRST_PARTITION_FIELD_ID)
+    spec = PartitionSpec(0, tuple(replace(field, field_id=number) for number, field in numbered))
     check_spec(spec, schema)
-    order = tuple(parse_sort_field(term, schema) for term in terms_of(sort_by, "sort_by"))
+
+    order = [parse_sort_field(term, schema) for term in terms_of(sort_by, "sort_by")]
+    if sort_order is not None:
+        order = borrowed.sort_fields(sort_order, given, schema)
     return TableDefinition(
-        schema, spec, SortOrder(1 if order else 0, order), version, stored, location
+        schema, spec, SortOrder(1 if order else 0, tuple(order)), version, stored, location
     )
+
+
+def _partition_field(term: str, schema: Schema) -> PartitionField:
+    """A field whose id is not yet assigned."""
+    source_id, transform = parse_term(term, schema)
+    name = default_name(schema, source_id, transform)
+    columns = {dotted(path) for path in walk(schema.fields)}
+    while transform != "identity" and name in columns:
+        name += "_"
+    return PartitionField(source_id=source_id, field_id=0, name=name, transform=transform)
 
 
 def _with_identifiers(schema: Schema, key_ids: tuple[int, ...]) -> Schema:

@@ -11,13 +11,13 @@ from floeberg.errors import CorruptFileError, InvalidArgumentError, NoSuchSnapsh
 from floeberg.lazy import cached_property
 from floeberg.metadata.layout import PartitionSpec, SortOrder
 from floeberg.schema.model import Schema
-from floeberg.schema.types import Model
+from floeberg.schema.types import Encodable, Model
 
 MAIN = "main"
 MAX_FORMAT_VERSION = 3
 
 
-class Snapshot(Model, frozen=True, kw_only=True):
+class Snapshot(Encodable, frozen=True, kw_only=True):
     """The table's files after one commit."""
 
     snapshot_id: int
@@ -46,6 +46,11 @@ class SnapshotRef(Model, frozen=True):
     min_snapshots_to_keep: int | None = None
     max_snapshot_age_ms: int | None = None
     max_ref_age_ms: int | None = None
+
+    @property
+    def snapshot_ref_type(self) -> Literal["branch", "tag"]:
+        """`type`, under PyIceberg's name."""
+        return self.type
 
 
 class SnapshotLogEntry(Model, frozen=True):
@@ -96,7 +101,7 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
     statistics: tuple[dict[str, Any], ...] = ()
     partition_statistics: tuple[dict[str, Any], ...] = ()
     encryption_keys: tuple[dict[str, Any], ...] = ()
-    unknown_keys: tuple[UnknownKey, ...] = msgspec.field(default=(), name="floeberg:unknown-keys")
+    _unknown_keys: tuple[UnknownKey, ...] = msgspec.field(default=(), name="floeberg:unknown-keys")
 
     def schema(self) -> Schema:
         """The current schema."""

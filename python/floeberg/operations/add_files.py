@@ -34,6 +34,7 @@ from floeberg.metadata.transforms import TIME_TRANSFORMS
 from floeberg.operations.add_files_mapping import NameMapping
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.update_spec import UpdateSpec
+from floeberg.schema.model import same_columns
 
 FilePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -125,7 +126,7 @@ def add_files(
     def set_mapping(state: TableState) -> Sequence[u.Update]:
         now = state.metadata.properties.get(NAME_MAPPING)
         is_same = now in (read.properties.get(NAME_MAPPING), text)
-        if not (is_same and state.metadata.schema().same_columns(read.schema())):
+        if not (is_same and same_columns(state.metadata.schema(), read.schema())):
             raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
         changes = {} if now == text else {NAME_MAPPING: text}
         if needs_row_reader and _VECTORIZED not in state.metadata.properties:

@@ -33,6 +33,11 @@ def to_schema(given: Any, format_version: int) -> Schema:
     return Schema(renumber(fields, count(1)))
 
 
+def has_ids(given: object) -> bool:
+    """Whether a schema comes with field ids of its own, which `to_schema` keeps."""
+    return isinstance(given, Schema) or hasattr(given, "model_dump_json")
+
+
 def to_field(name: str, given: TypeLike, format_version: int) -> Field:
     """A field whose ids are not yet assigned. A type string may end in `not null`."""
     if not isinstance(name, str):

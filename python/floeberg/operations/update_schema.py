@@ -23,7 +23,7 @@ from floeberg.operations.new_columns import SchemaLike, to_field, to_schema
 from floeberg.operations.schema_edit import Path, SchemaEdit
 from floeberg.schema import ColumnName, ListType, MapType, Schema, TypeLike
 from floeberg.schema.defaults import default_to_json
-from floeberg.schema.model import check_schema, column_name
+from floeberg.schema.model import check_schema, column_name, same_columns
 from floeberg.schema.types import children, dotted
 
 if TYPE_CHECKING:
@@ -190,7 +190,7 @@ def evolve_to_fit(draft: Draft, incoming: pa.Schema) -> None:
 
 def _stage_schema(draft: Draft, read: TableMetadata, new: Schema) -> None:
     old = read.schema()
-    if new.same_columns(old):
+    if same_columns(new, old):
         return
     for key in new.identifier_field_ids:
         if key not in new.paths:
@@ -202,9 +202,9 @@ def _stage_schema(draft: Draft, read: TableMetadata, new: Schema) -> None:
 
     def updates(state: TableState) -> Sequence[u.Update]:
         now = state.metadata
-        if now.schema().same_columns(new):
+        if same_columns(now.schema(), new):
             return []
-        if not now.schema().same_columns(old) or now.last_column_id != read.last_column_id:
+        if not same_columns(now.schema(), old) or now.last_column_id != read.last_column_id:
             raise CommitConflictError(f"the schema of table {state.name!r} was changed meanwhile")
         _check_layout_survives(now, new)
         last_id = max(now.last_column_id, new.highest_field_id)

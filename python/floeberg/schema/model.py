@@ -14,8 +14,8 @@ from floeberg.errors import SchemaError, UnsupportedError
 from floeberg.lazy import cached_property
 from floeberg.schema.types import (
     V3_KINDS,
+    Encodable,
     Field,
-    Model,
     StructType,
     children,
     dotted,
@@ -33,7 +33,9 @@ MAX_DEPTH = 32
 _RESERVED_NAMES = {"_row_id", "_last_updated_sequence_number"}
 
 
-class Schema(Model, frozen=True, tag="struct", tag_field="type", dict=True, omit_defaults=False):
+class Schema(
+    Encodable, frozen=True, tag="struct", tag_field="type", dict=True, omit_defaults=False
+):
     """The columns of a table. Each has an id, by which data files know it."""
 
     fields: tuple[Field, ...]
@@ -76,9 +78,9 @@ class Schema(Model, frozen=True, tag="struct", tag_field="type", dict=True, omit
         """The columns that together identify a row."""
         return {dotted(self.paths[field_id]) for field_id in self.identifier_field_ids}
 
-    def find_column_name(self, field_id: int) -> str | None:
+    def find_column_name(self, column_id: int) -> str | None:
         """The dotted name of a field, if this schema has it."""
-        return dotted(self.paths[field_id]) if field_id in self.paths else None
+        return dotted(self.paths[column_id]) if column_id in self.paths else None
 
     def find_field(self, name_or_id: ColumnName | int, case_sensitive: bool = False) -> Field:
         """A field at any depth. A name matches exactly, else by its one match in another case."""
@@ -111,12 +113,6 @@ class Schema(Model, frozen=True, tag="struct", tag_field="type", dict=True, omit
         hint = f"did you mean {close[0]!r}?" if close else f"the columns are {self.column_names}"
         raise SchemaError(f"no column {shown!r}; {hint}")
 
-    def same_columns(self, other: Schema) -> bool:
-        """Whether the two differ in nothing but their schema id."""
-        return self.fields == other.fields and {*self.identifier_field_ids} == {
-            *other.identifier_field_ids
-        }
-
     def __str__(self) -> str:
         return "\n".join(
             f"{field}  -- {field.doc}" if field.doc else str(field) for field in self.fields
@@ -125,6 +121,12 @@ class Schema(Model, frozen=True, tag="struct", tag_field="type", dict=True, omit
     @cached_property
     def _arrow(self) -> pa.Schema:
         return _native.arrow_schema(self.to_json())
+
+
+def same_columns(one: Schema, other: Schema) -> bool:
+    """Whether the two differ in nothing but their schema id."""
+    same_keys = {*one.identifier_field_ids} == {*other.identifier_field_ids}
+    return same_keys and one.fields == other.fields
 
 
 def column_name(given: object) -> ColumnName:

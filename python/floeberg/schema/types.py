@@ -15,12 +15,16 @@ class Model(
 ):
     """An immutable part of table metadata, whose JSON form is the table spec's."""
 
+
+class Encodable(Model, frozen=True):
+    """A part that is spelled the same in every format version."""
+
     def to_json(self) -> bytes:
         """This object as the table spec spells it."""
         return msgspec.json.encode(self)
 
 
-class Field(Model, frozen=True):
+class Field(Encodable, frozen=True):
     """A column, or a field of a struct. Defaults are in the spec's JSON single-value form."""
 
     field_id: int = msgspec.field(name="id")
