@@ -113,6 +113,8 @@ OBJECTS = [
     (lambda: (col("id") > 0) & (col("id") <= 2), [1, 2]),
     (lambda: (col("id") == 0) | ~(col("id") < 3), [0, 3]),
     (lambda: ~((col("id") == 0) | (col("id") == 1)) & (col("id") != 3), [2]),
+    (lambda: col("id").between(1, 2), [1, 2]),
+    (lambda: col("s").like("it_s%"), [0]),
     (lambda: col("id").isin([1, 3, 9]), [1, 3]),
     (lambda: col("id").isin(np.array([1, 3])), [1, 3]),
     (lambda: col("id").isin([]), []),
