@@ -32,7 +32,7 @@ demo: build $(VENV)/group-demo
 
 test: build $(VENV)/group-test
 	cargo test --release --workspace
-	$(BIN)/pytest -m 'not servers'
+	$(BIN)/pytest -m 'not servers' --numprocesses auto --maxprocesses 4
 
 test-all: test $(VENV)/group-servers
 	$(BIN)/pytest -m servers

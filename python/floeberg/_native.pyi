@@ -9,6 +9,40 @@ from typing import Any, Literal, final
 
 import pyarrow as pa
 
+__all__ = [
+    "DEBUG_BUILD",
+    "Clustered",
+    "Compaction",
+    "Files",
+    "Filter",
+    "Lake",
+    "Matches",
+    "Plan",
+    "Reader",
+    "SnapshotWriter",
+    "Source",
+    "Storage",
+    "Sweep",
+    "TableFiles",
+    "Writer",
+    "__version__",
+    "arrow_schema",
+    "avro_extent",
+    "cache_usage",
+    "chain_plans",
+    "changed_rows",
+    "clear_cache",
+    "default_value",
+    "inspect_history",
+    "inspect_snapshot",
+    "read_avro",
+    "rewrite_files",
+    "set_cache_size",
+    "table_health",
+    "transform",
+    "verify_files",
+]
+
 __version__: str
 DEBUG_BUILD: bool
 
@@ -80,6 +114,7 @@ class Files:
     def __new__(cls, state: bytes | None = None) -> Files: ...
     def __len__(self) -> int: ...
     def __add__(self, other: Files, /) -> Files: ...
+    def __radd__(self, other: Files, /) -> Files: ...
     def __reduce__(self) -> tuple[Any, ...]: ...
     def paths(self) -> list[str]:
         """Distinct locations."""

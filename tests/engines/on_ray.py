@@ -127,7 +127,9 @@ def test_compaction_spreads_its_groups_and_survives_a_killed_worker(
         table = catalog.write("db.t", rows, partition_by="bucket(4, id)", properties=SMALL_GROUPS)
     table.delete("text LIKE 'a%'")
     before = duckdb_rows(table)
-    report = table.maintenance.compact(executor="ray")
+    # Room for one of the four partitions, and not for two.
+    room = int(table.current_snapshot().summary["total-files-size"]) // 3
+    report = table.maintenance.compact(executor="ray", max_group_bytes=room)
     assert killed.exists()
     assert (report.groups, report.rewritten_files, len(table.scan().plan_files())) == (4, 12, 4)
     assert_same_rows(duckdb_rows(table), before)

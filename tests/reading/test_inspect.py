@@ -16,6 +16,11 @@ from tests.support.values import DAY, values_of
 
 OF_HISTORY = ["snapshots", "history", "refs"]
 OF_A_SNAPSHOT = ["manifests", "entries", "files", "data_files", "delete_files", "partitions"]
+# Spark spells a missing bound as the text 'null'.
+WITH_NULL_BOUNDS = """transform(partition_summaries, s -> struct(
+    s.contains_null, s.contains_nan,
+    nullif(s.lower_bound, 'null') AS lower_bound, nullif(s.upper_bound, 'null') AS upper_bound
+)) AS partition_summaries"""
 
 
 @pytest.fixture
@@ -95,7 +100,10 @@ def test_as_spark(spark, version):
     )
     table = spark.catalog.load_table(name)
     for method in OF_HISTORY + OF_A_SNAPSHOT:
-        assert_holds(getattr(table.inspect, method)(), spark.query(f"FROM {name}.{method}"))
+        query = f"FROM {name}.{method}"
+        if method == "manifests":
+            query = f"SELECT * EXCEPT (partition_summaries), {WITH_NULL_BOUNDS} {query}"
+        assert_holds(getattr(table.inspect, method)(), spark.query(query))
 
 
 def test_history_shows_a_rollback(made):

@@ -71,8 +71,9 @@ impl Failure {
     /// The URL that was asked, without its query. It may be that of a source of credentials.
     fn url(&self) -> Option<Url> {
         let text = self.error.to_string();
-        let request = text.split_once("Error performing ")?.1;
-        Url::parse(request.split([' ', '?']).nth(1)?).ok()
+        let requests = text.split("Error performing ").skip(1);
+        let mut urls = requests.filter_map(|text| Url::parse(text.split([' ', '?']).nth(1)?).ok());
+        urls.find(Url::has_host)
     }
 
     fn server(&self) -> String {
