@@ -19,7 +19,7 @@ def _cells(row):
     seconds, megabytes = row["seconds"], row["megabytes"]
     if seconds is None:
         time = ""
-    elif seconds >= 1:
+    elif seconds >= 0.9995:
         time = f"{seconds:.3g} s"
     else:
         time = f"{seconds * 1000:.3g} ms"
