@@ -1,7 +1,7 @@
 """TPC-H at scale 1 in DuckDB: fed by floeberg, and by DuckDB's own Iceberg extension.
 
 Both read the same tables, and find their files anew for each query. `catalog.sql` also loads the
-tables from the catalog and opens a database each time; the extension's connection is kept.
+tables from the catalog each time; the extension is given their metadata files.
 """
 
 import pytest

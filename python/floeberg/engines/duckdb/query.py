@@ -1,4 +1,4 @@
-"""Runs one query in a DuckDB database of its own, in which each table is a view."""
+"""Runs one query in a DuckDB database that it has to itself, in which each table is a view."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import TypeAlias
 import duckdb
 import pyarrow as pa
 
+from floeberg.engines.duckdb.database import Database, borrowed, quoted
 from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, PushdownError, SourceDataset
 from floeberg.engines.duckdb.hints import hint
 from floeberg.engines.duckdb.references import Reference, fold, references
@@ -22,10 +23,6 @@ Finder: TypeAlias = Callable[[tuple[str, ...], bool], Source | None]
 """Gives the same source whenever it is asked for the same table. It is told whether the name is
 certainly a table's, and then raises `NoSuchTableError` rather than return None."""
 
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "python_enable_replacements": False,
-}
 _READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"}
 _OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
 _FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
@@ -75,13 +72,15 @@ def _running(
         raise InvalidArgumentError(f"a query is SQL text, not a {type(query).__name__}")
     check_text(query, "the query")
     datasets: list[SourceDataset] = []
-    with duckdb.connect(config=_SETTINGS) as connection:
+    with borrowed() as database:
+        connection = database.connection
         with _explained(datasets):
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             if disabled:
                 connection.execute(f"SET disabled_optimizers = '{disabled}'")
             _check_only_reads(connection, query)
-            datasets += _make_views(connection, references(connection, query), find)
+            mentions, is_plain = references(connection, query)
+            database.is_reusable = is_plain and not disabled
+            datasets += _make_views(database, mentions, find)
             result = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -126,7 +125,7 @@ def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None
 
 
 def _make_views(
-    connection: duckdb.DuckDBPyConnection, mentions: list[Reference], find: Finder
+    database: Database, mentions: list[Reference], find: Finder
 ) -> Iterator[SourceDataset]:
     by_name: dict[bytes, list[tuple[Reference, Source]]] = defaultdict(list)
     for mention in mentions:
@@ -135,27 +134,18 @@ def _make_views(
         except NoSuchTableError:
             if not _is_duckdbs(mention.name):
                 raise
+            database.is_reusable = False  # DuckDB keeps what it has read of a file
             continue
         if source is not None:
-            by_name[fold(_quoted(_view_name(mention.name)))].append((mention, source))
-    for number, uses in enumerate(by_name.values()):
+            by_name[fold(quoted(_view_name(mention.name)))].append((mention, source))
+    for uses in by_name.values():
         name, source = _view_name(uses[0][0].name), uses[0][1]
         if other := next((other for _, other in uses if other is not source), None):
             raise QueryError(f"SQL cannot tell {source.name!r} from {other.name!r} in one query")
         hints = [hint(mention, source.schema) for mention, _ in uses]
         dataset = SourceDataset(source, hints[0] if len(hints) == 1 else Some(hints))
         yield dataset
-        if len(name) == 1:
-            connection.register(name[0], dataset)
-            continue
-        if len(name) == 3:
-            connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {_quoted(name[:1])}")
-        view = name if len(name) == 3 else ("memory", *name)
-        connection.register(f"floeberg source {number}", dataset)
-        connection.execute(
-            f"CREATE SCHEMA IF NOT EXISTS {_quoted(view[:-1])}; "
-            f'CREATE VIEW {_quoted(view)} AS FROM "floeberg source {number}"'
-        )
+        database.add_view(name, dataset)
 
 
 def _view_name(name: tuple[str, ...]) -> tuple[str, ...]:
@@ -169,7 +159,3 @@ def _is_duckdbs(name: tuple[str, ...]) -> bool:
         return name[0].lower() in _OWN_SCHEMAS
     is_file = "/" in name[0] or name[0].lower().endswith(_FILE_ENDINGS)
     return is_file or name[0].lower().startswith(("duckdb_", "sqlite_", "pg_"))
-
-
-def _quoted(name: tuple[str, ...]) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in name)

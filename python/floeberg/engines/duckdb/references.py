@@ -32,7 +32,8 @@ class Reference:
     """A condition on the table's own columns that each of its rows must pass to count."""
 
 
-def references(connection: duckdb.DuckDBPyConnection, query: str) -> list[Reference]:
+def references(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[list[Reference], bool]:
+    """Also whether the query is plain: a SELECT without table functions, which may do anything."""
     explained = _EXPLAIN.match(query)
     text = "'" + query[explained.end() if explained else 0 :].replace("'", "''") + "'"
     row = connection.execute(f"SELECT json_serialize_sql({text}, skip_null := true)").fetchone()
@@ -41,12 +42,12 @@ def references(connection: duckdb.DuckDBPyConnection, query: str) -> list[Refere
         if not tree["error"]:
             found = [*_walk(tree["statements"], frozenset())]
             if any(mention.name == _ANY_TABLE for mention in found):
-                return [replace(m, where=None) for m in found if m.name != _ANY_TABLE]
-            return found
+                return [replace(m, where=None) for m in found if m.name != _ANY_TABLE], False
+            return found, row is not None and '"TABLE_FUNCTION"' not in row[0]
     except RecursionError:
         pass
     # DuckDB shows the tree of SELECT statements only, which leaves PIVOT, COPY and scripts.
-    return [Reference(name, is_certain=False) for name in _names(query)]
+    return [Reference(name, is_certain=False) for name in _names(query)], False
 
 
 def fold(name: str) -> bytes:
