@@ -48,6 +48,8 @@ def test_examples_run(page, tmp_path):
         [sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, f"{page.name} (line numbers are the page's):\n{done.stderr}"
+    for promised in re.findall(r"^print\(.*# \.\.\. (.*)", script.read_text(), re.MULTILINE):
+        assert promised in done.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

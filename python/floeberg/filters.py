@@ -106,8 +106,6 @@ class Column(Expression):
             )
         return self._term(f"IN ({', '.join(map(_literal, values))})")
 
-    is_in = isin
-
     def is_null(self) -> Expression:
         """Null."""
         return self._term("IS NULL")

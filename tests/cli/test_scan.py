@@ -142,3 +142,15 @@ def test_an_export_shows_its_progress(floeberg, sales):
 
 def test_an_argument_that_is_not_text(floeberg, sales):
     assert "not valid Unicode" in floeberg.fails("scan", "shop.sales", "-c", "\udcff")
+
+
+def test_a_row_passes_every_where(floeberg, sales):
+    where = ("--where", "id = 1 OR id = 2", "--where", "id > 1")
+    assert floeberg("scan", "shop.sales", "-c", "id", *where) == "id\n2\n"
+
+
+def test_an_unknown_extension_needs_a_format(floeberg, sales, tmp_path):
+    assert "cannot write a .gz file" in floeberg.fails("scan", "shop.sales", "-o", "a.csv.gz")
+    assert not [*tmp_path.glob("a.*")]
+    floeberg("scan", "shop.sales", "-o", "a.dat", "-f", "csv")
+    assert (tmp_path / "a.dat").read_text().count("\n") == 4

@@ -54,6 +54,30 @@ def test_a_bare_name_must_be_unique_or_have_a_namespace(catalog, sales):
     assert one(catalog, "SELECT count(*) FROM sales", namespace="old") == 1
 
 
+@pytest.mark.parametrize("name", ["shop.sales", "SHOP.sales", "sales", '"default".shop.sales'])
+def test_a_given_table_hides_the_catalogs_under_each_of_its_names(catalog, sales, name):
+    tables = {"shop.Sales": sales.scan("id < 3")}
+    assert one(catalog, f"SELECT count(*) FROM {name}", tables=tables) == 3
+    assert one(catalog, f"SELECT count(*) FROM {name}", tables=tables, namespace="shop") == 3
+
+
+def test_what_is_given_must_be_a_table_of_ours(catalog):
+    with pytest.raises(fb.InvalidArgumentError, match=r"not a pyarrow\.Table"):
+        catalog.sql("FROM t", tables={"t": pa.table({"n": [1]})})
+
+
+def test_show_tables(catalog, sales):
+    catalog.write("system.t", {"n": [1]})
+
+    def shown(query, **options):
+        return catalog.sql(query, **options)["name"].to_pylist()
+
+    assert shown("show tables;") == ["shop.sales", "system.t"]
+    assert shown("SHOW TABLES", namespace="shop", tables={"x": sales}) == ["shop.sales", "x"]
+    assert shown("SHOW ALL TABLES", namespace="shop") == ["shop.sales", "system.t"]
+    assert one(catalog, 'FROM "default".system.t') == 1
+
+
 def test_names_that_duckdb_would_confuse(catalog):
     catalog.write("db.t", {"n": [1]})
     catalog.write("db.T", {"n": [2]})
@@ -180,6 +204,8 @@ def test_times_are_in_utc(catalog, sales):
         ("FROM shop.sale", fb.NoSuchTableError, "did you mean 'shop.sales'"),
         ("FROM sale", fb.NoSuchTableError, "did you mean 'shop.sales'"),
         ("FROM catalog", fb.NoSuchTableError, "no table 'catalog'"),
+        ("PIVOT shop.sale ON city USING sum(id)", fb.NoSuchTableError, "did you mean 'shop.sales'"),
+        ("COPY (FROM sale) TO 'a.csv'", fb.NoSuchTableError, "did you mean 'shop.sales'"),
         ("SELECT prize FROM shop.sales", fb.QueryError, "price"),
         ("SELEC 1", fb.QueryError, "SELEC"),
         ("SELECT city::int FROM shop.sales", fb.QueryError, "Conversion"),

@@ -221,7 +221,7 @@ def test_types_for_a_new_table():
         pa.timestamp("ns", "America/New_York"): "timestamptz",
         pa.large_list(pa.dictionary(pa.int8(), pa.large_string())): "list<string>",
     }
-    empty = pa.schema((str(kind), kind) for kind in kinds).empty_table()
+    empty = pa.table({str(kind): pa.nulls(0, kind) for kind in kinds})
     assert list(types_of(read(empty)).values()) == list(kinds.values())
     assert "timestamptz_ns" in types_of(read(empty, version=3)).values()
     with pytest.raises(SchemaError, match="'wait' is of type duration"):

@@ -95,15 +95,28 @@ def test_forked_children_scan_while_the_parent_does(path):
 
 
 @posix_only
-@pytest.mark.parametrize("action", ["to_arrow()", "count()", "to_arrow_batch_reader().read_all()"])
-def test_ctrl_c_stops_a_scan_and_the_next_one_works(vast, action):
+@pytest.mark.parametrize(
+    "action",
+    [
+        "scan.to_arrow()",
+        "scan.count()",
+        "scan.to_arrow_batch_reader().read_all()",
+        'sql("FROM t WHERE id != 7")',
+        'sql("SELECT sum(hash(id + v)) FROM t")',
+        'sql("FROM range(1e12::long) WHERE range < 200000 OR hash(range) = 5")',
+    ],
+)
+def test_ctrl_c_stops_a_scan_and_the_next_one_works(vast, warehouse, action):
     script = f"""
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
         scan = table.scan("id != 7 OR v != 7")
+        catalog = fb.load_catalog(warehouse={str(warehouse)!r})
+        sql = lambda query: catalog.sql(query, tables=dict(t=table))
+        sql("SELECT 1")
         try:
             print("started")
-            scan.{action}
+            {action}
         except KeyboardInterrupt:
             print("interrupted", table.scan(limit=3).to_arrow().num_rows)
     """

@@ -39,12 +39,14 @@ class TableFinder:
     ) -> None:
         self._catalog = catalog
         self._namespace = namespace_of(namespace or ())
-        self._given = {name.casefold(): _source(name, t) for name, t in (tables or {}).items()}
+        given = {namespace_of(name): _source(name, t) for name, t in (tables or {}).items()}
+        self._given_names = [*given]
+        self._given = {dotted(name).casefold(): source for name, source in given.items()}
         self._loaded: dict[Identifier, ScanSource | None] = {}
 
     def __call__(self, parts: tuple[str, ...], is_certain: bool) -> ScanSource | None:
-        if len(parts) == 1 and parts[0].casefold() in self._given:
-            return self._given[parts[0].casefold()]
+        if source := self._given.get(dotted(parts).casefold()):
+            return source
         names = self._readings(parts)
         if source := next(filter(None, map(self._load, names)), None):
             return source
@@ -60,6 +62,14 @@ class TableFinder:
             raise QueryError(f"{dotted(parts)!r} could be {choices}; give the name in full")
         raise self._missing(dotted(names[0]), is_bare)
 
+    def names(self, everywhere: bool) -> list[str]:
+        found = self._given_names.copy()
+        if self._catalog:
+            is_whole = everywhere or not self._namespace
+            for level in namespaces(self._catalog) if is_whole else [self._namespace]:
+                found += self._catalog.list_tables(level)
+        return [*{*map(dotted, found)}]
+
     def _readings(self, parts: tuple[str, ...]) -> list[Identifier]:
         """SQL has three levels at most, so a quoted namespace may hold dots."""
         if len(parts) == 1:
@@ -70,6 +80,8 @@ class TableFinder:
         return names
 
     def _load(self, name: Identifier) -> ScanSource | None:
+        if source := self._given.get(dotted(name).casefold()):
+            return source
         if name not in self._loaded:
             self._loaded[name] = None
             if self._catalog and len(name) > 1:
@@ -80,13 +92,10 @@ class TableFinder:
     @cached_property
     def _listed(self) -> list[Identifier]:
         """Empty if the catalog may not be listed whole: a part could hide a second match."""
-        if self._catalog is None:
+        stored = every_table(self._catalog) if self._catalog else []
+        if stored is None:
             return []
-        with suppress(CatalogError):
-            levels = [*islice(namespaces(self._catalog), _SEARCHED_NAMESPACES + 1)]
-            if len(levels) <= _SEARCHED_NAMESPACES:
-                return [name for level in levels for name in self._catalog.list_tables(level)]
-        return []
+        return self._given_names + [n for n in stored if dotted(n).casefold() not in self._given]
 
     def _missing(self, name: str, is_bare: bool) -> NoSuchTableError:
         known = {(n[-1] if is_bare else dotted(n)).casefold(): dotted(n) for n in self._listed}
@@ -99,6 +108,15 @@ class TableFinder:
         return NoSuchTableError(f"{where} no table {name!r}{hint}")
 
 
+def every_table(catalog: Catalog) -> list[Identifier] | None:
+    """None if the catalog is too large to search, or refuses."""
+    with suppress(CatalogError):
+        levels = [*islice(namespaces(catalog), _SEARCHED_NAMESPACES + 1)]
+        if len(levels) <= _SEARCHED_NAMESPACES:
+            return [name for level in levels for name in catalog.list_tables(level)]
+    return None
+
+
 def namespaces(catalog: Catalog, parent: Identifier = ()) -> Iterator[Identifier]:
     """Those below `parent`, at any depth."""
     for namespace in catalog.list_namespaces(parent):
@@ -109,7 +127,8 @@ def namespaces(catalog: Catalog, parent: Identifier = ()) -> Iterator[Identifier
 
 def _source(name: str, table: Table | Scan) -> ScanSource:
     if not isinstance(table, Table | Scan):
+        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
         raise InvalidArgumentError(
-            f"tables[{name!r}] must be a table or a scan, not a {type(table).__name__}"
+            f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
         )
     return ScanSource(table.scan() if isinstance(table, Table) else table)

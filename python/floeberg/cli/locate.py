@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from floeberg.cli.messages import did_you_mean
 from floeberg.cli.options import pairs
 from floeberg.errors import (
     CatalogError,
-    FloebergError,
     InvalidArgumentError,
     NoSuchNamespaceError,
     NoSuchSnapshotError,
@@ -21,8 +18,6 @@ from floeberg.errors import (
 
 if TYPE_CHECKING:
     from floeberg import Catalog, Snapshot, Table
-
-_SEARCHED_NAMESPACES = 50
 
 
 def open_catalog(warehouse: str | None, name: str | None, *, create: bool = False) -> Catalog:
@@ -72,15 +67,12 @@ def check_is_name(table: str, warehouse: str | None, catalog: str | None) -> Non
 
 
 def load_table(catalog: Catalog, name: str) -> Table:
-    from floeberg.catalog.sql_names import namespaces
+    from floeberg.catalog.sql_names import every_table
 
     try:
         return catalog.load_table(name)
     except (NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError) as error:
-        names: list[str] = []
-        with suppress(FloebergError):
-            for namespace in islice(namespaces(catalog), _SEARCHED_NAMESPACES):
-                names += map(".".join, catalog.list_tables(namespace))
+        names = [".".join(parts) for parts in every_table(catalog) or ()]
         same = [other for other in names if other.casefold().endswith(f".{name.casefold()}")]
         hint = f"; did you mean {same[0]!r}?" if same else did_you_mean(name, names)
         if not hint:

@@ -1,11 +1,15 @@
 """The arguments and options that several commands share."""
 
+import operator
 import re
 from collections.abc import Iterable
 from enum import Enum
+from functools import reduce
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
+
+from floeberg.filters import Expression
 
 
 class Format(str, Enum):
@@ -72,7 +76,7 @@ OutputFile = Annotated[
     ),
 ]
 Where = Annotated[
-    str | None, Option("--where", metavar="FILTER", help="A filter, as in SQL's WHERE.")
+    list[str] | None, Option("--where", metavar="FILTER", help="A filter, as in SQL's WHERE.")
 ]
 Columns = Annotated[
     list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Only these columns.")
@@ -105,6 +109,13 @@ def pairs(given: Iterable[str] | None, flag: str) -> dict[str, str]:
             raise BadParameter(f"expected two parts joined by =, not {item!r}", param_hint=flag)
         result[key.strip()] = value
     return result
+
+
+def all_of(filters: list[str] | None) -> str | None:
+    """The values of a repeated `--where` as one filter."""
+    if not filters:
+        return None
+    return str(reduce(operator.and_, filters[1:], Expression(filters[0])))
 
 
 def terms(given: Iterable[str] | None) -> list[str] | None:

@@ -30,7 +30,13 @@ _UNLIMITED_WIDTH = 100_000
 class Output:
     def __init__(self, chosen: Format | None, path: str | None) -> None:
         self._path = None if path == "-" else path
-        self._chosen = chosen or _BY_SUFFIX.get(os.path.splitext(self._path or "")[1].lower())
+        suffix = os.path.splitext(self._path or "")[1].lower()
+        self._chosen = chosen or _BY_SUFFIX.get(suffix)
+        if suffix and not self._chosen:
+            raise InvalidArgumentError(
+                f"cannot write a {suffix} file: end its name in one of {', '.join(_BY_SUFFIX)}, "
+                "or pass --format"
+            )
         self._to_terminal = self._path is None and sys.stdout.isatty()
         if self._chosen is Format.parquet and self._to_terminal:
             raise InvalidArgumentError("Parquet is not for a terminal; pass --output FILE")

@@ -38,3 +38,6 @@ class Source(Protocol):
         compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
         """These top-level columns of exactly the rows that pass."""
+
+    def stop(self) -> None:
+        """Interrupt the reads under way in other threads. Repeat it until they have all ended."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import pyarrow as pa
 
+from floeberg import _native
 from floeberg.errors import FilterError, UnsupportedError
 from floeberg.filters import Expression
 
@@ -20,6 +23,7 @@ class ScanSource:
         self.name = scan._state.name
         self.schema = scan._schema()
         self.compact_schema = scan._schema(compact=True)
+        self._readers: WeakSet[_native.Reader] = WeakSet()
 
     def accepts(self, row_filter: Expression) -> bool:
         if self._scan._limit is not None:  # the engine's filter comes after the limit
@@ -46,4 +50,10 @@ class ScanSource:
         reader = scan._plan.read(
             names, limit=limit, case_sensitive=scan._case_sensitive, compact=compact
         )
+        self._readers.add(reader)
         return reader if is_whole else (batch.select(columns) for batch in reader)
+
+    def stop(self) -> None:
+        with suppress(RuntimeError):  # another thread has just started a read
+            for reader in self._readers:
+                reader.stop()

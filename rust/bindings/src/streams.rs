@@ -1,24 +1,30 @@
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow_pyarrow::{IntoPyArrow, PyArrowType};
 use arrow_schema::{Schema, SchemaRef};
-use floeberg_core::runtime::lock;
+use floeberg_core::runtime::{Stop, lock};
 use floeberg_core::{Error, Result, read, write};
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
 
-#[pyclass(frozen, module = "floeberg._native")]
+#[pyclass(frozen, weakref, module = "floeberg._native")]
 pub struct Reader {
     schema: SchemaRef,
+    stop: Stop,
     batches: Mutex<read::Reader>,
 }
 
 impl From<read::Reader> for Reader {
     fn from(reader: read::Reader) -> Self {
-        Self { schema: reader.schema.clone(), batches: Mutex::new(reader) }
+        Self {
+            schema: reader.schema.clone(),
+            stop: reader.stop.clone(),
+            batches: Mutex::new(reader),
+        }
     }
 }
 
@@ -35,6 +41,10 @@ impl Reader {
         let stream = RecordBatchIterator::new(batches.into_iter().map(Ok), self.schema.clone());
         let stream: Box<dyn RecordBatchReader + Send> = Box::new(stream);
         stream.into_pyarrow(py)?.call_method0("read_all")
+    }
+
+    fn stop(&self) {
+        self.stop.store(true, Relaxed);
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -22,6 +22,7 @@ from floeberg.cli.options import (
     TableOrPath,
     Warehouse,
     Where,
+    all_of,
 )
 from floeberg.errors import NoSuchNamespaceError
 
@@ -230,7 +231,8 @@ def files(
 
     found = readable_table(table, warehouse, catalog, relocate)
     with messages.progress(after=0.5):
-        plan = found.scan(where, snapshot_id=snapshot, ref=ref, as_of=as_of).plan_files().to_arrow()
+        scan = found.scan(all_of(where), snapshot_id=snapshot, ref=ref, as_of=as_of)
+        plan = scan.plan_files().to_arrow()
     out = Output(output_format, output)
     out.rows(_files_for_screen(plan, found.location()) if out.is_screen else plan)
 

@@ -15,6 +15,7 @@ from floeberg.cli.options import (
     TableOrPath,
     Warehouse,
     Where,
+    all_of,
     terms,
 )
 
@@ -53,7 +54,7 @@ def changes(
     rows = found.changes(
         after,
         last.snapshot_id if last else None,
-        row_filter=where,
+        row_filter=all_of(where),
         selected_fields=terms(columns) or ["*"],
     ).to_arrow_batch_reader()
     if not out.is_screen:

@@ -23,6 +23,7 @@ from floeberg.cli.options import (
     TableOrPath,
     Warehouse,
     Yes,
+    all_of,
 )
 from floeberg.errors import CorruptFileError, StorageError
 
@@ -57,7 +58,7 @@ def maintain(
         ),
     ] = None,
     where: Annotated[
-        str | None, Option(metavar="FILTER", help="compact: only files that can match.")
+        list[str] | None, Option(metavar="FILTER", help="compact: only files that can match.")
     ] = None,
     sort: Annotated[bool, Option("--sort", help="compact: into the table's sort order.")] = False,
     target_size: Annotated[
@@ -80,7 +81,11 @@ def maintain(
     """Compact files, expire snapshots, or remove orphan files."""
     from floeberg.cli.output import Output
 
-    given: dict[str, object] = {"--where": where, "--sort": sort or None, "--ray": ray or None}
+    given: dict[str, object] = {
+        "--where": all_of(where),
+        "--sort": sort or None,
+        "--ray": ray or None,
+    }
     given |= {
         "--target-size": target_size,
         "--older-than": older_than,
@@ -98,7 +103,7 @@ def maintain(
         None: partial(upkeep.run, executor="ray" if ray else None),
         Step.compact: partial(
             upkeep.compact,
-            where,
+            all_of(where),
             strategy="sort" if sort else "binpack",
             target_file_size_bytes=size,
             executor="ray" if ray else None,

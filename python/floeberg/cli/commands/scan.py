@@ -18,6 +18,7 @@ from floeberg.cli.options import (
     TableOrPath,
     Warehouse,
     Where,
+    all_of,
     terms,
 )
 
@@ -53,7 +54,7 @@ def scan(
     out = Output(output_format, output)
     is_preview = out.is_screen and limit is None and not (count or explain)
     found = readable_table(table, warehouse, catalog, relocate).scan(
-        where,
+        all_of(where),
         terms(columns) or ["*"],
         snapshot_id=snapshot,
         ref=ref,

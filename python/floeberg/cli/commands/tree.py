@@ -20,6 +20,7 @@ from floeberg.cli.options import (
     TableOrPath,
     Warehouse,
     Where,
+    all_of,
 )
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def tree(
     out = Output(output_format, output)
     state = readable_table(table, warehouse, catalog, relocate)._state
     chosen, schema_id = choose(state, snapshot, ref, as_of)
-    bound = state.files.filter(where or "true", schema_id)
+    bound = state.files.filter(all_of(where) or "true", schema_id)
     most = _SHOWN if out.is_drawn and not everything else 2**62
     with progress(after=0.5):
         outline = state.files.outline(chosen.to_json(), bound, most) if chosen else b"[]"

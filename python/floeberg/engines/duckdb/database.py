@@ -2,6 +2,7 @@
 one that is still as new after its query is kept for the next."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "python_enable_replacements": False,
 }
+_BRIEF_SECONDS = 0.5
+"""A longer query does not notice the opening, and may leave much memory in its database."""
 _idle: deque[duckdb.DuckDBPyConnection] = deque(maxlen=1)
 
 if hasattr(os, "register_at_fork"):
@@ -57,10 +60,11 @@ def borrowed() -> Iterator[Database]:
     owner, is_kept = _take(), False
     try:
         with owner.cursor() as connection:
+            start = time.monotonic()
             connection.execute("SET enable_progress_bar = false")
             database = Database(connection)
             yield database
-            is_kept = database.restore()
+            is_kept = time.monotonic() - start < _BRIEF_SECONDS and database.restore()
     finally:
         if is_kept:
             _idle.append(owner)

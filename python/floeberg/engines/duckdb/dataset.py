@@ -34,6 +34,7 @@ class SourceDataset(InMemoryDataset):  # type: ignore[misc]
         super().__init__([], schema=source.compact_schema)
         self._source = source
         self._hint = hint
+        self.stop = source.stop
         self.failure: BaseException | None = None
         """What went wrong in reading. DuckDB passes on only its text."""
 

@@ -1,10 +1,11 @@
 """Runs one query in a DuckDB database that it has to itself, in which each table is a view."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import duckdb
 import pyarrow as pa
@@ -13,19 +14,29 @@ from floeberg.engines.duckdb.database import Database, borrowed, quoted
 from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, PushdownError, SourceDataset
 from floeberg.engines.duckdb.hints import hint
 from floeberg.engines.duckdb.references import Reference, fold, references
+from floeberg.engines.duckdb.waiting import interruptibly
 from floeberg.engines.predicate import Some
 from floeberg.engines.source import Source
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
 from floeberg.metadata.properties import check_text
 
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
-Finder: TypeAlias = Callable[[tuple[str, ...], bool], Source | None]
-"""Gives the same source whenever it is asked for the same table. It is told whether the name is
-certainly a table's, and then raises `NoSuchTableError` rather than return None."""
+
+
+class Finder(Protocol):
+    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> Source | None:
+        """The same source whenever it is asked for the same table. If the name is certainly a
+        table's, raises `NoSuchTableError` rather than return None."""
+
+    def names(self, everywhere: bool) -> list[str]:
+        """Of the tables in the query's namespace, if it has one, or `everywhere`."""
+
 
 _READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"}
 _OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
 _FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
+_SHOW_TABLES = re.compile(r"\s*SHOW\s+(ALL\s+)?TABLES[\s;]*", re.IGNORECASE)
+_UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 _BATCH_ROWS = 122_880
 _ATTEMPTS = ("", "join_filter_pushdown", ALL_PUSHDOWN)
 """The optimizers to do without, while there is a filter that DuckDB cannot hand over."""
@@ -71,9 +82,21 @@ def _running(
     if not isinstance(query, str):
         raise InvalidArgumentError(f"a query is SQL text, not a {type(query).__name__}")
     check_text(query, "the query")
+    if listing := _SHOW_TABLES.fullmatch(query):
+        query = "SELECT unnest(?::varchar[]) AS name ORDER BY name"
+        parameters = [find.names(everywhere=bool(listing[1]))]
     datasets: list[SourceDataset] = []
     with borrowed() as database:
         connection = database.connection
+
+        def start() -> pa.RecordBatchReader:
+            return connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+
+        def stop() -> None:
+            connection.interrupt()
+            for dataset in datasets:
+                dataset.stop()
+
         with _explained(datasets):
             if disabled:
                 connection.execute(f"SET disabled_optimizers = '{disabled}'")
@@ -81,11 +104,16 @@ def _running(
             mentions, is_plain = references(connection, query)
             database.is_reusable = is_plain and not disabled
             datasets += _make_views(database, mentions, find)
-            result = connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+            try:
+                result = interruptibly(start, stop)
+            except duckdb.CatalogException as error:
+                _explain_unknown_table(str(error), mentions, find)
+                raise
 
         def batches() -> Iterator[pa.RecordBatch]:
             with _explained(datasets, OSError, pa.ArrowException):
-                yield from result
+                while (batch := interruptibly(lambda: next(result, None), stop)) is not None:
+                    yield batch
 
         yield pa.RecordBatchReader.from_batches(result.schema, batches())
 
@@ -107,6 +135,14 @@ def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Itera
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from None
         raise
+
+
+def _explain_unknown_table(message: str, mentions: list[Reference], find: Finder) -> None:
+    """DuckDB's message shows that a name was a table's, and the finder knows why there is none."""
+    if unknown := _UNKNOWN_TABLE.search(message):
+        for mention in mentions:
+            if unknown[1] in (".".join(mention.name), mention.name[-1]):
+                find(mention.name, True)
 
 
 def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None:

@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 use super::{OpenTask, Rows, Scan};
 use crate::Result;
 use crate::plan::{Plan, Task};
-use crate::runtime::{self, Emit, Job, Stream};
+use crate::runtime::{self, Emit, Job, Stop, Stream};
 use crate::types::{Field, arrow};
 
 /// Threads that wait for a remote store, besides those that the cores keep busy.
@@ -26,6 +26,7 @@ pub struct Piece {
 
 pub struct Reader {
     pub schema: SchemaRef,
+    pub stop: Stop,
     batches: Option<Stream<RecordBatch>>,
     remaining: usize,
 }
@@ -99,7 +100,8 @@ impl Reader {
         jobs: impl Iterator<Item = Result<Job<RecordBatch>>> + Send + 'static,
         threads: usize,
     ) -> Self {
-        Self { schema, batches: Some(Stream::new(jobs, threads)), remaining: usize::MAX }
+        let batches = Stream::new(jobs, threads);
+        Self { schema, stop: batches.stop(), batches: Some(batches), remaining: usize::MAX }
     }
 }
 

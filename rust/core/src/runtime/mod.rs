@@ -59,7 +59,8 @@ impl<T> Default for PerProcess<T> {
 
 static INTERRUPT_HOOK: OnceLock<fn() -> bool> = OnceLock::new();
 
-type Stop = Arc<AtomicBool>;
+/// Set to make the workers of a job give up.
+pub type Stop = Arc<AtomicBool>;
 
 thread_local! {
     /// On a worker, the flag by which the caller of its job gives up.

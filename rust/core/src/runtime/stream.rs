@@ -46,6 +46,11 @@ impl<T: Send + 'static> Stream<T> {
         Self { state: State::Idle { jobs: Box::new(jobs.fuse()), threads }, stop: Stop::default() }
     }
 
+    /// Once any thread sets this, the stream ends in [`Error::Interrupted`] unless it is all read.
+    pub fn stop(&self) -> Stop {
+        self.stop.clone()
+    }
+
     fn advance(&mut self) -> Result<Option<T>> {
         if let State::Idle { jobs, threads } = &mut self.state {
             let outputs =
