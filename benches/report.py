@@ -40,6 +40,7 @@ def terminal_lines(tables):
 
 
 def write_docs(tables, *, full):
+    tables = dict(sorted(tables.items(), key=lambda item: not item[0].startswith("Plan")))
     lines = ["", _conditions(full), "", "![Speed against the fastest peer](benchmarks.svg)", ""]
     for title, rows in tables.items():
         lines += [f"### {title}", "", "| | Time | Memory | Ratio and target |", "|---|--:|--:|---|"]
