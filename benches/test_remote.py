@@ -66,7 +66,7 @@ def plan(properties):
 
 def test_floeberg_cold(measure, properties):
     measure(
-        COLD, "floeberg, cold", lambda: plan(properties), expect=0, setup=fb.clear_cache, rounds=9
+        COLD, "floeberg, cold", lambda: plan(properties), expect=0, setup=fb.clear_cache, rounds=25
     )
 
 
@@ -79,7 +79,7 @@ def test_polars(measure, properties):
         frame = pl.scan_iceberg(METADATA, storage_options=properties)
         return frame.filter(pl.col("order_id") == ABSENT_ORDER).collect().height
 
-    measure(COLD, "Polars", run, expect=0, warmup=1)
+    measure(COLD, "Polars", run, expect=0, rounds=25, warmup=1)
 
 
 def test_pyiceberg(measure, properties):

@@ -47,6 +47,7 @@ def test_floeberg(measure, catalog, answers, number):
         "floeberg",
         lambda: values(catalog.sql(query, namespace="tpch")),
         expect=answers[number],
+        rounds=25,
         warmup=1,
     )
 
@@ -64,5 +65,6 @@ def test_the_extension(measure, catalog, answers, number):
             PEER,
             lambda: values(connection.execute(query).to_arrow_table()),
             expect=answers[number],
+            rounds=25,
             warmup=1,
         )
