@@ -73,6 +73,7 @@ def test_reports_keep_names_as_text_and_stay_short(catalog):
         assert len(repr(report).splitlines()) < 25
         page = ElementTree.fromstring(report._repr_html_())
         assert {element.tag for element in page.iter()} == {"table", "tr", "th", "td"}
+        assert "mathjax_ignore" in page.get("class")
         assert name in "".join(page.itertext())
         assert json.loads(json.dumps(dataclasses.asdict(report)))["table"] == name
         assert pickle.loads(pickle.dumps(report)) == report

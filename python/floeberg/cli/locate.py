@@ -81,6 +81,8 @@ def load_table(catalog: Catalog, name: str) -> Table:
 
 
 def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
+    from floeberg.scan.time_travel import to_milliseconds
+
     if snapshot := table.snapshot_by_name(point):
         return snapshot
     if re.fullmatch(r"-?[0-9]+", point):
@@ -91,21 +93,8 @@ def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
     if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
         hint = did_you_mean(point, table.refs())
         raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
-    limit = moment(point)
+    limit = to_milliseconds(point)
     for snapshot in table.metadata.ancestors(table.snapshot_by_name(branch)):
         if snapshot.timestamp_ms <= limit:
             return snapshot
     raise NoSuchSnapshotError(f"branch {branch!r} of table {name!r} has nothing as old as {point}")
-
-
-def moment(time: str) -> int:
-    """Milliseconds since 1970."""
-    import pyarrow as pa
-
-    from floeberg.ingest.checks import FAILURES
-    from floeberg.ingest.times import moments
-
-    try:
-        return int(moments(pa.array([time]), None).micros[0].as_py()) // 1000
-    except FAILURES:
-        raise InvalidArgumentError(f"{time!r} is not a time such as 2024-03-05T10:00Z") from None

@@ -16,7 +16,8 @@ Instant = dt.datetime | dt.date | str | int
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 _MILLISECOND = dt.timedelta(milliseconds=1)
 _UTC = re.compile(r"\s*UTC$")
-_BELOW_MICROSECONDS = re.compile(r"(?<=\.\d{6})\d+")
+_IGNORED = re.compile(r"(?<=\.\d{6})\d+|\s+(?=[+-]\d)")
+"""Digits below the microsecond, and space before an offset."""
 
 
 def choose(
@@ -60,7 +61,7 @@ def to_milliseconds(instant: Instant) -> int:
     if isinstance(instant, Integral) and not isinstance(instant, bool):
         return int(instant)
     if isinstance(instant, str):
-        text = _UTC.sub("Z", _BELOW_MICROSECONDS.sub("", instant.strip()))
+        text = _UTC.sub("Z", _IGNORED.sub("", instant.strip()))
         for zone in ("UTC", None):
             with suppress(pa.ArrowInvalid):
                 return int(pa.scalar(text).cast(pa.timestamp("us", zone)).value) // 1000

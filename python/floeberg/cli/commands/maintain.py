@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
-from floeberg.cli.locate import moment, readable_table, writable_table
+from floeberg.cli.locate import readable_table, writable_table
 from floeberg.cli.options import (
     CatalogName,
     OutputFile,
@@ -85,8 +85,6 @@ def maintain(
         "--where": all_of(where),
         "--sort": sort or None,
         "--ray": ray or None,
-    }
-    given |= {
         "--target-size": target_size,
         "--older-than": older_than,
         "--retain-last": retain_last,
@@ -150,6 +148,8 @@ def _bytes(size: str | None) -> int | None:
 
 
 def _cutoff(when: str | None) -> int | dt.timedelta | None:
+    from floeberg.scan.time_travel import to_milliseconds
+
     if when is None:
         return None
     if age := re.fullmatch(r"([0-9]{1,6}) ?([smhdw])", when):
@@ -157,7 +157,7 @@ def _cutoff(when: str | None) -> int | dt.timedelta | None:
     if not re.match(r"[0-9]{4}-", when):
         message = f"{when!r} is neither an age such as 12h or 7d, nor a time such as 2024-03-05"
         raise BadParameter(message, param_hint="--older-than")
-    return moment(when)
+    return to_milliseconds(when)
 
 
 def verify(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Literal
 
+from floeberg import notebook
 from floeberg.scan.explain import size_text
 
 _Rows = Iterator[tuple[str, str]]
@@ -32,11 +32,10 @@ class _Report:
         return "\n".join(map(_printable, lines))
 
     def _repr_html_(self) -> str:
-        left, cells = ' style="text-align:left"', []
-        for title, rows in self._sections():
-            cells.append(f'<th colspan="2"{left}>{_html(title)}</th>')
-            cells += [f"<td{left}>{_html(a)}</td><td{left}>{_html(b)}</td>" for a, b in rows]
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in cells) + "</table>"
+        return notebook.sections(
+            (_printable(title), [(_printable(a), _printable(b)) for a, b in rows])
+            for title, rows in self._sections()
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -248,7 +247,3 @@ def _first(rows: Sequence[tuple[str, str]]) -> _Rows:
 def _printable(line: str) -> str:
     """A file's name must not move a terminal's cursor, or pass for another line."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-
-
-def _html(text: str) -> str:
-    return escape(_printable(text))
