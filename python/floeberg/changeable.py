@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from floeberg.commit import Draft, WriteSettings
+from floeberg.commit import PendingCommit, WriteSettings
 from floeberg.filters import RowFilter
 from floeberg.metadata import MAIN, TableState
 from floeberg.operations import properties as table_properties
@@ -46,15 +46,15 @@ class Changeable(ABC):
     def _state(self) -> TableState: ...
 
     @abstractmethod
-    def _change(self, stage: Callable[[Draft], _Result]) -> _Result:
+    def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
         """Make a change on the state that this object shows. A conflict is raised."""
 
-    def _change_rows(self, stage: Callable[[Draft], _Result]) -> _Result | None:
+    def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
         """Make a change that may be worked out again. None if another writer has just made it."""
         return self._change(stage)
 
     def _append(self, rows: Input, settings: WriteSettings) -> None:
-        self._change(lambda draft: append(draft, rows, settings))
+        self._change(lambda pending: append(pending, rows, settings))
 
     def scan(
         self,
@@ -111,7 +111,7 @@ class Changeable(ABC):
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         gathered = gather(self._state, files)
-        self._change(lambda draft: append_written(draft, gathered, settings))
+        self._change(lambda pending: append_written(pending, gathered, settings))
 
     def add_files(
         self,
@@ -162,7 +162,7 @@ class Changeable(ABC):
         """Replace every partition that `df` has a row in, and leave the others."""
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
-        self._change(lambda draft: dynamic_partition_overwrite(draft, rows, settings))
+        self._change(lambda pending: dynamic_partition_overwrite(pending, rows, settings))
 
     def delete(
         self,
@@ -247,15 +247,15 @@ class Changeable(ABC):
         self, properties: Mapping[str, object] | None = None, **kwargs: object
     ) -> Self:
         """Set table properties. Numbers and booleans are stored as text."""
-        self._change(lambda draft: table_properties.set_properties(draft, properties, kwargs))
+        self._change(lambda pending: table_properties.set_properties(pending, properties, kwargs))
         return self
 
     def remove_properties(self, *removals: str) -> Self:
         """Remove table properties. One that is not set is passed over."""
-        self._change(lambda draft: table_properties.remove_properties(draft, removals))
+        self._change(lambda pending: table_properties.remove_properties(pending, removals))
         return self
 
     def upgrade_table_version(self, format_version: int) -> Self:
         """Raise the format version. No file is rewritten, and there is no way back."""
-        self._change(lambda draft: table_properties.upgrade(draft, format_version))
+        self._change(lambda pending: table_properties.upgrade(pending, format_version))
         return self

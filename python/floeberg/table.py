@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.changeable import Changeable
-from floeberg.commit import Draft, TableStore, WriteSettings
-from floeberg.commit.draft import reload
+from floeberg.commit import PendingCommit, TableStore, WriteSettings
+from floeberg.commit.pending import reload
 from floeberg.commit.redo import commit_once, commit_with_redo
 from floeberg.errors import UnsupportedError
 from floeberg.extras import require
@@ -61,7 +61,7 @@ class Table(Changeable):
             self._show(state)
             return self
 
-        return Transaction(Draft(self._store, self._shown), committed)
+        return Transaction(PendingCommit(self._store, self._shown), committed)
 
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
@@ -222,12 +222,12 @@ class Table(Changeable):
         if state.metadata_location not in earlier:
             self._shown = state
 
-    def _change(self, stage: Callable[[Draft], _Result]) -> _Result:
+    def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
         result, state = commit_once(self._store, self._shown, stage)
         self._show(state)
         return result
 
-    def _change_rows(self, stage: Callable[[Draft], _Result]) -> _Result | None:
+    def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
         result, state = commit_with_redo(self._store, self._shown, stage)
         self._show(state)
         return result

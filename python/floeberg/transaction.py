@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from floeberg.changeable import Changeable
-from floeberg.commit import Draft
+from floeberg.commit import PendingCommit
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata import TableMetadata, TableState
 
@@ -23,8 +23,10 @@ class Transaction(Changeable):
     nothing. If another writer's commit conflicts with it, it raises `CommitConflictError`.
     """
 
-    def __init__(self, draft: Draft, on_commit: Callable[[TableState], Changeable]) -> None:
-        self._draft = draft
+    def __init__(
+        self, pending: PendingCommit, on_commit: Callable[[TableState], Changeable]
+    ) -> None:
+        self._pending = pending
         self._on_commit = on_commit
 
     @property
@@ -34,21 +36,21 @@ class Transaction(Changeable):
 
     def commit_transaction(self) -> Any:
         """Commit the changes. Returns the table that began the transaction, which shows them."""
-        return self._on_commit(self._draft.commit())
+        return self._on_commit(self._pending.commit())
 
     def abort(self) -> None:
         """Give up the changes, and delete the files written for them."""
-        self._draft.abort()
+        self._pending.abort()
 
     @property
     def _state(self) -> TableState:
-        if self._draft.closed:
+        if self._pending.closed:
             raise InvalidArgumentError("this transaction has ended; use the table")
-        return self._draft.state
+        return self._pending.state
 
-    def _change(self, stage: Callable[[Draft], _Result]) -> _Result:
-        with self._draft.atomically():
-            return stage(self._draft)
+    def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
+        with self._pending.atomically():
+            return stage(self._pending)
 
     def __enter__(self) -> Self:
         return self
@@ -56,5 +58,5 @@ class Transaction(Changeable):
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if error_type is not None:
             self.abort()
-        elif not self._draft.closed:
+        elif not self._pending.closed:
             self.commit_transaction()

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 import pytest
 
 import floeberg as fb
-from floeberg.commit import BranchRead, Draft, MetadataChange, NewSnapshot, WriteSettings
+from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.metadata.updates import RemoveSnapshots
 from tests.tables.helpers import (
     MODES,
@@ -33,21 +33,21 @@ def two_views(catalog, properties):
 
 def compact(table):
     """A `replace` snapshot, staged as maintenance would stage it."""
-    draft = Draft(table._store, table._state)
-    read = BranchRead(draft, "main")
+    pending = PendingCommit(table._store, table._state)
+    read = BranchRead(pending, "main")
     plan, writer = read.plan(), read.state.files.writer()
     writer.write_all(plan.read())
     snapshot = NewSnapshot(
         read.state,
         WriteSettings(),
         "replace",
-        draft.own(writer.finish()),
+        pending.own(writer.finish()),
         plan.data_files(),
         validate=lambda now: read.check_files_unchanged(now, plan, None),
         data_sequence_number=read.head.sequence_number,
     )
-    draft.add(snapshot)
-    draft.commit()
+    pending.add(snapshot)
+    pending.commit()
 
 
 @every_kind

@@ -13,7 +13,7 @@ from floeberg.catalog.first_import import Import
 from floeberg.catalog.first_write import Write
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
 from floeberg.catalog.sql_names import TableFinder
-from floeberg.commit import Draft, WriteSettings
+from floeberg.commit import PendingCommit, WriteSettings
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
@@ -118,7 +118,7 @@ class Catalog(ABC):
     def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         """Create an empty table."""
         self._namespace_properties(identifier[:-1])
-        return Draft(self, self._stage(identifier, definition)).commit()
+        return PendingCommit(self, self._stage(identifier, definition)).commit()
 
     def _check_writable(self, state: TableState) -> None:  # noqa: B027
         """See `TableStore`."""

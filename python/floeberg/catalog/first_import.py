@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from floeberg import _native
 from floeberg.catalog.first_write import Write
-from floeberg.commit import Draft
+from floeberg.commit import PendingCommit
 from floeberg.commit.redo import commit_with_redo
 from floeberg.errors import InvalidArgumentError, TableAlreadyExistsError
 from floeberg.metadata.create import define_table, requested_format_version
@@ -33,11 +33,11 @@ class Import(Write):
             properties=self._properties,
         )
         try:
-            draft = Draft(self._catalog, self._stage(definition))
-            with draft.atomically():
-                add_files(draft, lake, self._settings)
+            pending = PendingCommit(self._catalog, self._stage(definition))
+            with pending.atomically():
+                add_files(pending, lake, self._settings)
                 self._make_namespace()
-            return draft.commit()
+            return pending.commit()
         except TableAlreadyExistsError:
             return self._adopt(self._catalog._load(self._identifier), lake, rows.evolve)
 
@@ -49,8 +49,8 @@ class Import(Write):
             self._partition_by = folder_terms(lake, self._terms())[0]
         self._check_agrees(state)
 
-        def stage(draft: Draft) -> None:
-            add_files(draft, lake, self._settings, evolve=evolve)
+        def stage(pending: PendingCommit) -> None:
+            add_files(pending, lake, self._settings, evolve=evolve)
 
         return commit_with_redo(self._catalog, state, stage)[1]
 

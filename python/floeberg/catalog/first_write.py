@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from floeberg import ingest
-from floeberg.commit import Draft, WriteSettings
+from floeberg.commit import PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import (
     CommitStateUnknownError,
@@ -81,18 +81,18 @@ class Write:
             staged = self._stage(definition)
         except TableAlreadyExistsError:
             return self._join(reader, rows)
-        draft = Draft(self._catalog, staged)
+        pending = PendingCommit(self._catalog, staged)
         try:
             branch_head(staged, self._settings.branch)
-            append_files(draft, rows.write(draft, reader), self._settings)
-            written = draft.state
+            append_files(pending, rows.write(pending, reader), self._settings)
+            written = pending.state
             self._make_namespace()
             try:
-                return draft.try_commit()
+                return pending.try_commit()
             except TableAlreadyExistsError:
                 return self._join(read_back(written, staged, reader.schema), rows)
         finally:
-            draft.abort()
+            pending.abort()
 
     def _stage(self, definition: TableDefinition) -> TableState:
         try:

@@ -1,8 +1,8 @@
-"""The one path by which tables change: stage in a `Draft`, revalidate, commit, retry."""
+"""The one path by which tables change: stage in a `PendingCommit`, revalidate, commit, retry."""
 
 from floeberg.commit.change import Change, MetadataChange
 from floeberg.commit.conflicts import BranchRead
-from floeberg.commit.draft import Draft
+from floeberg.commit.pending import PendingCommit
 from floeberg.commit.retry import Backoff
 from floeberg.commit.snapshot import NewSnapshot, WriteSettings
 from floeberg.commit.store import TableStore
@@ -11,9 +11,9 @@ __all__ = [
     "Backoff",
     "BranchRead",
     "Change",
-    "Draft",
     "MetadataChange",
     "NewSnapshot",
+    "PendingCommit",
     "TableStore",
     "WriteSettings",
 ]

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NoReturn
 
 from floeberg._native import Filter, Plan
-from floeberg.commit.draft import Draft
+from floeberg.commit.pending import PendingCommit
 from floeberg.errors import CommitConflictError, InvalidArgumentError, NoSuchSnapshotError
 from floeberg.metadata.model import MAIN, Snapshot
 from floeberg.metadata.state import TableState
@@ -26,20 +26,20 @@ def branch_head(state: TableState, branch: str) -> Snapshot | None:
 
 
 class BranchRead:
-    """A branch as a draft showed it when an operation began.
+    """A branch as a pending commit showed it when an operation began.
 
-    Each `check_` method takes the table at the time of the commit, with the draft's earlier
+    Each `check_` method takes the table at the time of the commit, with the transaction's earlier
     changes made again, and raises `CommitConflictError`.
     """
 
-    def __init__(self, draft: Draft, branch: str) -> None:
-        self.state = draft.state
+    def __init__(self, pending: PendingCommit, branch: str) -> None:
+        self.state = pending.state
         self.branch = branch
         self.head = branch_head(self.state, branch)
-        committed = draft.base.metadata.snapshot_by_id
+        committed = pending.base.metadata.snapshot_by_id
         ancestors = self.state.metadata.ancestors(self.head)
         self.own = [*takewhile(lambda s: not committed(s.snapshot_id), ancestors)]
-        """The draft's own snapshots at the tip of the branch."""
+        """The pending commit's own snapshots at the tip of the branch."""
         self.start_id = self.head.snapshot_id if self.head else None
         """The last snapshot of the branch that others could see too."""
         if self.own:

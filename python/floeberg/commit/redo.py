@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from floeberg.commit.draft import Draft, reload
+from floeberg.commit.pending import PendingCommit, reload
 from floeberg.commit.retry import Backoff
 from floeberg.commit.store import TableStore
 from floeberg.errors import CommitConflictError, NoSuchFileError
@@ -13,17 +13,17 @@ _Result = TypeVar("_Result")
 
 
 def commit_once(
-    store: TableStore, state: TableState, stage: Callable[[Draft], _Result]
+    store: TableStore, state: TableState, stage: Callable[[PendingCommit], _Result]
 ) -> tuple[_Result, TableState]:
     """What `stage` returned, and the table after the commit. A conflict is raised."""
-    draft = Draft(store, state)
-    with draft.atomically():
-        result = stage(draft)
-    return result, draft.commit()
+    pending = PendingCommit(store, state)
+    with pending.atomically():
+        result = stage(pending)
+    return result, pending.commit()
 
 
 def commit_with_redo(
-    store: TableStore, state: TableState, stage: Callable[[Draft], _Result]
+    store: TableStore, state: TableState, stage: Callable[[PendingCommit], _Result]
 ) -> tuple[_Result | None, TableState]:
     """Like `commit_once`, but after a conflict `stage` runs again on the table as it then is.
 
@@ -31,11 +31,11 @@ def commit_with_redo(
     """
     backoff = Backoff(state.metadata)
     while True:
-        draft = Draft(store, state)
+        pending = PendingCommit(store, state)
         try:
-            with draft.atomically():
-                result = stage(draft)
-            state = draft.commit(backoff)
+            with pending.atomically():
+                result = stage(pending)
+            state = pending.commit(backoff)
         except CommitConflictError as conflict:
             if backoff.exhausted:
                 raise
@@ -47,4 +47,4 @@ def commit_with_redo(
             if state.metadata_location == stale.metadata_location:
                 raise
         else:
-            return None if draft.was_repeat else result, state
+            return None if pending.was_repeat else result, state

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from floeberg import _native
 from floeberg.commit.change import Change
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.draft import IDEMPOTENCY_KEY
+from floeberg.commit.pending import IDEMPOTENCY_KEY
 from floeberg.errors import CommitConflictError, InvalidArgumentError, NoSuchFileError
 from floeberg.metadata.model import MAIN, Snapshot, SnapshotRef, now_ms
 from floeberg.metadata.properties import as_strings, check_text

@@ -1,1 +1,1 @@
-"""What can be done to a table. Each operation stages its changes in a `Draft`."""
+"""What can be done to a table. Each operation stages its changes in a `PendingCommit`."""

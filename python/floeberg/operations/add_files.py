@@ -13,7 +13,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from floeberg import _native
-from floeberg.commit import Draft, MetadataChange, NewSnapshot, WriteSettings
+from floeberg.commit import MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import (
     CommitConflictError,
@@ -100,13 +100,13 @@ def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[
 
 
 def add_files(
-    draft: Draft,
+    pending: PendingCommit,
     lake: _native.Lake,
     settings: WriteSettings,
     evolve: bool = False,
     check_duplicate_files: bool = True,
 ) -> None:
-    if draft.has_key(settings.idempotency_key):
+    if pending.has_key(settings.idempotency_key):
         return
 
     def refuse_duplicates(state: TableState) -> None:
@@ -114,10 +114,10 @@ def add_files(
         if check_duplicate_files and (path := lake.first_in(state.plan(head).data_files())):
             raise InvalidArgumentError(f"{path} is already in table {state.name!r}")
 
-    refuse_duplicates(draft.state)
+    refuse_duplicates(pending.state)
     if evolve:
-        _evolve(draft, lake)
-    read = draft.state.metadata
+        _evolve(pending, lake)
+    read = pending.state.metadata
     mapping = NameMapping(read)
     folder_ids = _admit(lake, mapping, read)
     text = mapping.to_json()
@@ -134,10 +134,10 @@ def add_files(
         return [u.SetProperties(changes)] if changes else []
 
     if lake.layouts():
-        draft.add(MetadataChange(set_mapping))
-    # Not the draft's own: whatever happens, these files are never deleted.
-    files = lake.adopt(draft.state.files, folder_ids, report)
-    draft.add(NewSnapshot(draft.state, settings, "append", files, validate=refuse_duplicates))
+        pending.add(MetadataChange(set_mapping))
+    # Not the pending commit's own: whatever happens, these files are never deleted.
+    files = lake.adopt(pending.state.files, folder_ids, report)
+    pending.add(NewSnapshot(pending.state, settings, "append", files, validate=refuse_duplicates))
 
 
 def _trips_spark(kind: pa.DataType) -> bool:
@@ -168,8 +168,8 @@ def _is_derived(folder: str, metadata: TableMetadata) -> bool:
     )
 
 
-def _evolve(draft: Draft, lake: _native.Lake) -> None:
-    metadata = draft.state.metadata
+def _evolve(pending: PendingCommit, lake: _native.Lake) -> None:
+    metadata = pending.state.metadata
     mapping = NameMapping(metadata)
     fields = _union(mapping.renamed(schema) for _, schema, _ in lake.layouts())
     folders = [
@@ -177,8 +177,8 @@ def _evolve(draft: Draft, lake: _native.Lake) -> None:
         for field in _folder_fields(lake, {folded(field.name) for field in fields})
         if not mapping.column(field.name) and not _is_derived(field.name, metadata)
     ]
-    evolve_to_fit(draft, pa.schema(fields + folders))
-    with UpdateSpec(lambda stage: stage(draft), draft.state.metadata, False) as spec:
+    evolve_to_fit(pending, pa.schema(fields + folders))
+    with UpdateSpec(lambda stage: stage(pending), pending.state.metadata, False) as spec:
         for field in folders:
             spec.add_identity(field.name)
 

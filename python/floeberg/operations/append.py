@@ -6,34 +6,34 @@ from hashlib import sha256
 import pyarrow as pa
 
 from floeberg._native import Files
-from floeberg.commit import Backoff, Draft, NewSnapshot, TableStore, WriteSettings
+from floeberg.commit import Backoff, NewSnapshot, PendingCommit, TableStore, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.draft import reload
+from floeberg.commit.pending import reload
 from floeberg.errors import CommitConflictError
 from floeberg.ingest.target import pair_up
 from floeberg.metadata.state import TableState
 from floeberg.operations.writing import Input
 
 
-def append(draft: Draft, rows: Input, settings: WriteSettings) -> None:
-    if not draft.has_key(settings.idempotency_key):
-        branch_head(draft.state, settings.branch)
-        append_files(draft, rows.write(draft, rows.open(draft)), settings)
+def append(pending: PendingCommit, rows: Input, settings: WriteSettings) -> None:
+    if not pending.has_key(settings.idempotency_key):
+        branch_head(pending.state, settings.branch)
+        append_files(pending, rows.write(pending, rows.open(pending)), settings)
 
 
-def append_files(draft: Draft, files: Files, settings: WriteSettings) -> None:
-    """Stage files that are already written. They are deleted on failure if the draft owns them."""
-    draft.add(NewSnapshot(draft.state, settings, "append", files))
+def append_files(pending: PendingCommit, files: Files, settings: WriteSettings) -> None:
+    """Stage files that are already written. A failure deletes them only if `pending` owns them."""
+    pending.add(NewSnapshot(pending.state, settings, "append", files))
 
 
-def append_written(draft: Draft, files: Files, settings: WriteSettings) -> None:
+def append_written(pending: PendingCommit, files: Files, settings: WriteSettings) -> None:
     """The files stay the caller's. Unless there is a key, their names are one."""
     if len(files) and settings.idempotency_key is None:
         names = "\n".join(sorted(files.paths())).encode()
         settings = replace(settings, idempotency_key=f"files-{sha256(names).hexdigest()[:32]}")
-    if not draft.has_key(settings.idempotency_key):
-        branch_head(draft.state, settings.branch)
-        append_files(draft, files, settings)
+    if not pending.has_key(settings.idempotency_key):
+        branch_head(pending.state, settings.branch)
+        append_files(pending, files, settings)
 
 
 def commit_append(
@@ -45,29 +45,29 @@ def commit_append(
     the rows are read back and written again.
     """
     backoff = Backoff(state.metadata)
-    drafts = [Draft(store, state)]
+    attempts = [PendingCommit(store, state)]
     try:
-        while not (draft := drafts[-1]).has_key(settings.idempotency_key):
+        while not (pending := attempts[-1]).has_key(settings.idempotency_key):
             branch_head(state, settings.branch)
-            reader = rows.open(draft)
-            evolved = draft.state is not state
-            append_files(draft, rows.write(draft, reader), settings)
+            reader = rows.open(pending)
+            evolved = pending.state is not state
+            append_files(pending, rows.write(pending, reader), settings)
             if not evolved:
-                return draft.commit(backoff)
-            written = draft.state
+                return pending.commit(backoff)
+            written = pending.state
             try:
-                return draft.try_commit(backoff)
+                return pending.try_commit(backoff)
             except CommitConflictError as conflict:
                 if backoff.exhausted:
                     raise
                 backoff.wait(conflict)
             rows = Input(read_back(written, state, reader.schema), {}, evolve=True)
             state = reload(store, state)
-            drafts.append(Draft(store, state))
+            attempts.append(PendingCommit(store, state))
         return state
     finally:
-        for draft in drafts:
-            draft.abort()
+        for pending in attempts:
+            pending.abort()
 
 
 def read_back(written: TableState, before: TableState, given: pa.Schema) -> pa.RecordBatchReader:

@@ -6,14 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
-from floeberg.commit import Draft
+from floeberg.commit import PendingCommit
 from floeberg.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Submit: TypeAlias = Callable[[Callable[[Draft], None]], None]
-"""Stages changes in a transaction's draft, or in a new one that it then commits."""
+Submit: TypeAlias = Callable[[Callable[[PendingCommit], None]], None]
+"""Stages changes in a transaction's pending, or in a new one that it then commits."""
 
 
 class Builder(ABC):
@@ -31,7 +31,7 @@ class Builder(ABC):
         self._submit(self._stage)
 
     @abstractmethod
-    def _stage(self, draft: Draft) -> None: ...
+    def _stage(self, pending: PendingCommit) -> None: ...
 
     def __enter__(self) -> Self:
         return self

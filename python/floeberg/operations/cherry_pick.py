@@ -1,7 +1,7 @@
 """Repeats one snapshot's change on another branch, with the same data files."""
 
 from floeberg._native import Files
-from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
+from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata.model import Snapshot
@@ -13,9 +13,9 @@ _ORIGIN = "floeberg.origin-snapshot-id"
 """Where the source is itself a pick: the snapshot that first added the files."""
 
 
-def cherry_pick(draft: Draft, picked: Snapshot, branch: str) -> None:
+def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
     """Stage an append or a dynamic partition overwrite on a head that is not its parent."""
-    read = BranchRead(draft, branch)
+    read = BranchRead(pending, branch)
     replaces = picked.summary.get(REPLACE_PARTITIONS) == "true"
     if picked.operation != "append" and not replaces:
         raise InvalidArgumentError(
@@ -49,7 +49,7 @@ def cherry_pick(draft: Draft, picked: Snapshot, branch: str) -> None:
 
     validate(read.state)
     settings = WriteSettings(branch=branch)
-    draft.add(
+    pending.add(
         NewSnapshot(
             read.state,
             settings,

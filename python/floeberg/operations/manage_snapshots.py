@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from floeberg.commit import BranchRead, Draft, MetadataChange
+from floeberg.commit import BranchRead, MetadataChange, PendingCommit
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
 from floeberg.metadata import updates as u
@@ -34,14 +34,14 @@ class ManageSnapshots(Builder):
 
     def __init__(self, submit: Submit) -> None:
         super().__init__(submit)
-        self._steps: list[Callable[[Draft], None]] = []
+        self._steps: list[Callable[[PendingCommit], None]] = []
 
     def create_tag(
         self, snapshot_id: int, tag_name: str, max_ref_age_ms: int | None = None
     ) -> Self:
         """Name a snapshot. It is kept for as long as the tag is."""
         ref = SnapshotRef(snapshot_id, "tag", max_ref_age_ms=max_ref_age_ms)
-        return self._then(lambda draft: _create(draft, tag_name, ref))
+        return self._then(lambda pending: _create(pending, tag_name, ref))
 
     def create_branch(
         self,
@@ -55,22 +55,22 @@ class ManageSnapshots(Builder):
         ref = SnapshotRef(
             snapshot_id, "branch", min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms
         )
-        return self._then(lambda draft: _create(draft, branch_name, ref))
+        return self._then(lambda pending: _create(pending, branch_name, ref))
 
     def remove_tag(self, tag_name: str) -> Self:
         """Remove a tag. Its snapshot stays until it expires."""
-        return self._then(lambda draft: _remove(draft, tag_name, "tag"))
+        return self._then(lambda pending: _remove(pending, tag_name, "tag"))
 
     def remove_branch(self, branch_name: str) -> Self:
         """Remove a branch other than `main`. Its snapshots stay until they expire."""
-        return self._then(lambda draft: _remove(draft, branch_name, "branch"))
+        return self._then(lambda pending: _remove(pending, branch_name, "branch"))
 
     def rename_branch(self, branch_name: str, new_name: str) -> Self:
         """Rename a branch other than `main`."""
 
-        def rename(draft: Draft) -> None:
-            _create(draft, new_name, _ref(draft.state, branch_name, "branch"))
-            _remove(draft, branch_name, "branch")
+        def rename(pending: PendingCommit) -> None:
+            _create(pending, new_name, _ref(pending.state, branch_name, "branch"))
+            _remove(pending, branch_name, "branch")
 
         return self._then(rename)
 
@@ -80,7 +80,7 @@ class ManageSnapshots(Builder):
 
     def replace_branch(self, snapshot_id: int, branch_name: str) -> Self:
         """Point an existing branch at any snapshot."""
-        return self._then(lambda draft: _move(draft, branch_name, snapshot_id))
+        return self._then(lambda pending: _move(pending, branch_name, snapshot_id))
 
     def set_retention(
         self,
@@ -111,14 +111,14 @@ class ManageSnapshots(Builder):
     def rollback_to_snapshot(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
         """Take a branch back to one of its ancestors."""
 
-        def roll_back(draft: Draft) -> None:
-            target = draft.state.metadata.require_snapshot(snapshot_id)
-            if target not in _history(draft.state, branch):
+        def roll_back(pending: PendingCommit) -> None:
+            target = pending.state.metadata.require_snapshot(snapshot_id)
+            if target not in _history(pending.state, branch):
                 raise InvalidArgumentError(
                     f"snapshot {snapshot_id} is not an ancestor of {branch!r}; to go there all the "
                     "same, use set_current_snapshot or replace_branch"
                 )
-            _move(draft, branch, snapshot_id)
+            _move(pending, branch, snapshot_id)
 
         return self._then(roll_back)
 
@@ -132,26 +132,26 @@ class ManageSnapshots(Builder):
         else:
             raise InvalidArgumentError(f"give a datetime or milliseconds, not {timestamp_ms!r}")
 
-        def roll_back(draft: Draft) -> None:
-            older = [s for s in _history(draft.state, branch) if s.timestamp_ms < limit]
+        def roll_back(pending: PendingCommit) -> None:
+            older = [s for s in _history(pending.state, branch) if s.timestamp_ms < limit]
             if not older:
                 raise NoSuchSnapshotError(f"branch {branch!r} has nothing before {timestamp_ms}")
-            _move(draft, branch, older[0].snapshot_id)
+            _move(pending, branch, older[0].snapshot_id)
 
         return self._then(roll_back)
 
     def fast_forward_branch(self, branch_name: str, to_ref: str) -> Self:
         """Move a branch up to another branch or a tag that descends from its head."""
 
-        def forward(draft: Draft) -> None:
-            state = draft.state
+        def forward(pending: PendingCommit) -> None:
+            state = pending.state
             target = state.metadata.require_snapshot(_ref(state, to_ref).snapshot_id)
             head = branch_head(state, branch_name)
             if head is not None and head not in state.metadata.ancestors(target):
                 raise InvalidArgumentError(
                     f"cannot fast-forward {branch_name!r}: it has commits that {to_ref!r} lacks"
                 )
-            _move(draft, branch_name, target.snapshot_id)
+            _move(pending, branch_name, target.snapshot_id)
 
         return self._then(forward)
 
@@ -161,14 +161,14 @@ class ManageSnapshots(Builder):
         It must be an append, a dynamic partition overwrite, or a child of the branch's head.
         """
 
-        def pick(draft: Draft) -> None:
-            picked = draft.state.metadata.require_snapshot(snapshot_id)
-            check_not_picked(draft.state, picked, branch)
-            head = branch_head(draft.state, branch)
+        def pick(pending: PendingCommit) -> None:
+            picked = pending.state.metadata.require_snapshot(snapshot_id)
+            check_not_picked(pending.state, picked, branch)
+            head = branch_head(pending.state, branch)
             if picked.parent_snapshot_id == (head.snapshot_id if head else None):
-                _move(draft, branch, snapshot_id)
+                _move(pending, branch, snapshot_id)
             else:
-                cherry_pick(draft, picked, branch)
+                cherry_pick(pending, picked, branch)
 
         return self._then(pick)
 
@@ -176,15 +176,15 @@ class ManageSnapshots(Builder):
         def updates(state: TableState) -> Sequence[u.Update]:
             return [_set(state, name, replace(_ref(state, name, kind), **changes))]
 
-        return self._then(lambda draft: draft.add(MetadataChange(updates)))
+        return self._then(lambda pending: pending.add(MetadataChange(updates)))
 
-    def _then(self, step: Callable[[Draft], None]) -> Self:
+    def _then(self, step: Callable[[PendingCommit], None]) -> Self:
         self._steps.append(step)
         return self
 
-    def _stage(self, draft: Draft) -> None:
+    def _stage(self, pending: PendingCommit) -> None:
         for step in self._steps:
-            step(draft)
+            step(pending)
 
 
 def _history(state: TableState, branch: str) -> list[Snapshot]:
@@ -217,21 +217,21 @@ def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
     return u.SetSnapshotRef.of(name, ref)
 
 
-def _create(draft: Draft, name: str, ref: SnapshotRef) -> None:
+def _create(pending: PendingCommit, name: str, ref: SnapshotRef) -> None:
     def updates(state: TableState) -> Sequence[u.Update]:
         update, existing = _set(state, name, ref), state.metadata.refs.get(name)
         if existing not in (None, ref):
             raise InvalidArgumentError(f"table {state.name!r} already has a branch or tag {name!r}")
         return [] if existing else [update]
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))
 
 
-def _remove(draft: Draft, name: str, kind: _Kind) -> None:
+def _remove(pending: PendingCommit, name: str, kind: _Kind) -> None:
     if name == MAIN and kind == "branch":
         raise InvalidArgumentError("the branch main cannot be removed or renamed")
-    _ref(draft.state, name, kind)
-    read = BranchRead(draft, name) if kind == "branch" else None
+    _ref(pending.state, name, kind)
+    read = BranchRead(pending, name) if kind == "branch" else None
 
     def updates(state: TableState) -> Sequence[u.Update]:
         if name not in state.metadata.refs:
@@ -241,11 +241,11 @@ def _remove(draft: Draft, name: str, kind: _Kind) -> None:
             read.check_not_moved(state)
         return [u.RemoveSnapshotRef(name)]
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))
 
 
-def _move(draft: Draft, branch: str, snapshot_id: int) -> None:
-    read = BranchRead(draft, branch)
+def _move(pending: PendingCommit, branch: str, snapshot_id: int) -> None:
+    read = BranchRead(pending, branch)
 
     def updates(state: TableState) -> Sequence[u.Update]:
         ref = state.metadata.refs.get(branch, SnapshotRef(-1, "branch"))
@@ -255,4 +255,4 @@ def _move(draft: Draft, branch: str, snapshot_id: int) -> None:
         read.check_not_moved(state)
         return [update]
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))

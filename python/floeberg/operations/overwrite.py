@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from floeberg._native import Files, Filter
-from floeberg.commit import BranchRead, Draft, WriteSettings
+from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter
@@ -15,46 +15,50 @@ REPLACE_PARTITIONS = "replace-partitions"
 
 
 def overwrite(
-    draft: Draft,
+    pending: PendingCommit,
     rows: Input,
     overwrite_filter: RowFilter,
     case_sensitive: bool,
     settings: WriteSettings,
 ) -> None:
-    if draft.has_key(settings.idempotency_key):
+    if pending.has_key(settings.idempotency_key):
         return
-    branch_head(draft.state, settings.branch)
-    reader = rows.open(draft)
-    bound = bind_filter(draft.state, overwrite_filter, case_sensitive)
-    inserted = rows.write(draft, reader, within=None if bound.always_true else bound)
-    _replace(draft, bound, inserted, settings, None)
+    branch_head(pending.state, settings.branch)
+    reader = rows.open(pending)
+    bound = bind_filter(pending.state, overwrite_filter, case_sensitive)
+    inserted = rows.write(pending, reader, within=None if bound.always_true else bound)
+    _replace(pending, bound, inserted, settings, None)
 
 
-def dynamic_partition_overwrite(draft: Draft, rows: Input, settings: WriteSettings) -> None:
-    if draft.has_key(settings.idempotency_key):
+def dynamic_partition_overwrite(
+    pending: PendingCommit, rows: Input, settings: WriteSettings
+) -> None:
+    if pending.has_key(settings.idempotency_key):
         return
-    branch_head(draft.state, settings.branch)
-    if draft.state.metadata.spec().is_unpartitioned():
+    branch_head(pending.state, settings.branch)
+    if pending.state.metadata.spec().is_unpartitioned():
         raise InvalidArgumentError(
-            f"table {draft.state.name!r} is not partitioned; to replace all its rows, use overwrite"
+            f"table {pending.state.name!r} is not partitioned; to replace all its rows, use overwrite"
         )
-    inserted = rows.write(draft, rows.open(draft))
+    inserted = rows.write(pending, rows.open(pending))
     if not len(inserted):
-        append_files(draft, inserted, settings)
+        append_files(pending, inserted, settings)
         return
-    bound = draft.state.files.partitions_filter(inserted)
-    _replace(draft, bound, inserted, settings, {REPLACE_PARTITIONS: "true"})
+    bound = pending.state.files.partitions_filter(inserted)
+    _replace(pending, bound, inserted, settings, {REPLACE_PARTITIONS: "true"})
 
 
 def _replace(
-    draft: Draft,
+    pending: PendingCommit,
     bound: Filter,
     inserted: Files,
     settings: WriteSettings,
     summary: Mapping[str, str] | None,
 ) -> None:
-    read = BranchRead(draft, settings.branch)
+    read = BranchRead(pending, settings.branch)
     matches = read.plan(bound).match_rows()
     check = filter_check(read, matches, bound, "overwrite")
-    files = rewrite(draft, matches, "delete")
-    stage_rewrite(draft, read, settings, matches, files, check, inserted=inserted, summary=summary)
+    files = rewrite(pending, matches, "delete")
+    stage_rewrite(
+        pending, read, settings, matches, files, check, inserted=inserted, summary=summary
+    )

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
-from floeberg.commit import Draft, MetadataChange
+from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata import updates as u
 from floeberg.metadata.properties import FORMAT_VERSION, checked_properties, format_version_of
@@ -11,19 +11,19 @@ from floeberg.metadata.state import TableState
 from floeberg.schema.model import check_schema
 
 
-def set_properties(draft: Draft, *given: Mapping[str, object] | None) -> None:
+def set_properties(pending: PendingCommit, *given: Mapping[str, object] | None) -> None:
     properties = {key: value for part in given for key, value in checked_properties(part).items()}
     if FORMAT_VERSION in properties:
-        upgrade(draft, properties.pop(FORMAT_VERSION))
+        upgrade(pending, properties.pop(FORMAT_VERSION))
 
     def updates(state: TableState) -> Sequence[u.Update]:
         changed = not properties.items() <= state.metadata.properties.items()
         return [u.SetProperties(properties)] if changed else []
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))
 
 
-def remove_properties(draft: Draft, keys: Iterable[str]) -> None:
+def remove_properties(pending: PendingCommit, keys: Iterable[str]) -> None:
     wanted = tuple(keys)
     if not all(isinstance(key, str) for key in wanted):
         raise InvalidArgumentError("remove_properties takes the names as separate arguments")
@@ -32,10 +32,10 @@ def remove_properties(draft: Draft, keys: Iterable[str]) -> None:
         present = tuple(key for key in wanted if key in state.metadata.properties)
         return [u.RemoveProperties(present)] if present else []
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))
 
 
-def upgrade(draft: Draft, format_version: object) -> None:
+def upgrade(pending: PendingCommit, format_version: object) -> None:
     version = format_version_of(format_version)
 
     def updates(state: TableState) -> Sequence[u.Update]:
@@ -47,4 +47,4 @@ def upgrade(draft: Draft, format_version: object) -> None:
         assign = [] if now.table_uuid else [u.AssignUuid(str(uuid.uuid4()))]
         return [*assign, u.UpgradeFormatVersion(version)]
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from floeberg._native import Files, Filter, Matches, Reader
-from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
+from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, filter_text
 from floeberg.metadata.properties import ISOLATION, WRITE_MODE
@@ -35,7 +35,7 @@ def has_lineage(state: TableState) -> bool:
 
 
 def rewrite(
-    draft: Draft,
+    pending: PendingCommit,
     matches: Matches | None,
     command: str,
     *replacements: Reader | Iterable[pa.RecordBatch],
@@ -44,27 +44,27 @@ def rewrite(
 
     In version 3, `replacements` end with the two lineage columns.
     """
-    state = draft.state
+    state = pending.state
     lineage = has_lineage(state)
     deletes, removed, sources = Files(), Files(), [*replacements]
     if matches is not None and len(matches.files):
         mode = WRITE_MODE[command].of(state.metadata)
         if mode == "merge-on-read" and state.metadata.format_version > 1:
             deletes, removed = matches.write_deletes()
-            draft.own(deletes)
+            pending.own(deletes)
         else:
             removed = matches.files.data_files()
             sources.insert(0, matches.survivors(lineage=lineage))
     if not sources:
         return Rewrite(Files(), deletes, removed)
-    with new_files(draft, lineage=lineage) as writer:
+    with new_files(pending, lineage=lineage) as writer:
         for source in sources:
             if isinstance(source, Reader):
                 writer.write_all(source)
             else:
                 for batch in source:
                     writer.write(batch)
-        return Rewrite(draft.own(writer.finish()), deletes, removed)
+        return Rewrite(pending.own(writer.finish()), deletes, removed)
 
 
 def filter_check(
@@ -82,7 +82,7 @@ def filter_check(
 
 
 def stage_rewrite(
-    draft: Draft,
+    pending: PendingCommit,
     read: BranchRead,
     settings: WriteSettings,
     matches: Matches,
@@ -109,7 +109,7 @@ def stage_rewrite(
         check(now)
 
     added = data + files.deletes
-    draft.add(
+    pending.add(
         NewSnapshot(
             read.state,
             settings,

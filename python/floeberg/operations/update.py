@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from floeberg import ingest
-from floeberg.commit import BranchRead, Draft, WriteSettings
+from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import Expression, RowFilter, col
 from floeberg.ingest.records import array_of
@@ -27,25 +27,25 @@ _Path = tuple[Field, ...]
 
 
 def update(
-    draft: Draft,
+    pending: PendingCommit,
     values: Mapping[str, object],
     row_filter: RowFilter,
     case_sensitive: bool,
     settings: WriteSettings,
 ) -> int:
     """Returns how many rows pass the filter."""
-    if draft.has_key(settings.idempotency_key):
+    if pending.has_key(settings.idempotency_key):
         return 0
-    read = BranchRead(draft, settings.branch)
+    read = BranchRead(pending, settings.branch)
     assignments = _Assignments(read.state.metadata.schema(), values, case_sensitive)
     bound = bind_filter(read.state, row_filter, case_sensitive)
     matches = read.plan(bound).match_rows()
     changed = []
     if len(matches.files):
         changed.append(map(assignments.apply, matches.rows(lineage=has_lineage(read.state))))
-    files = rewrite(draft, matches, "update", *changed)
+    files = rewrite(pending, matches, "update", *changed)
     check = filter_check(read, matches, bound, "update")
-    stage_rewrite(draft, read, settings, matches, files, check)
+    stage_rewrite(pending, read, settings, matches, files, check)
     return matches.row_count
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from msgspec.structs import replace
 
-from floeberg.commit import Draft, MetadataChange
+from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.ingest.storable import folded
 from floeberg.metadata import updates as u
@@ -171,24 +171,24 @@ class UpdateSchema(Builder):
             except (SchemaError, KeyError):
                 raise error from None
 
-    def _stage(self, draft: Draft) -> None:
+    def _stage(self, pending: PendingCommit) -> None:
         if not self._case_sensitive:
             _check_cases(self._metadata.schema(), self._edit.schema)
-        _stage_schema(draft, self._metadata, self._edit.schema)
+        _stage_schema(pending, self._metadata, self._edit.schema)
 
 
-def evolve_to_fit(draft: Draft, incoming: pa.Schema) -> None:
+def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
     """Stage the columns and the wider types that rows of this Arrow schema need."""
-    metadata = draft.state.metadata
+    metadata = pending.state.metadata
     known = {folded(name) for name in metadata.schema().column_names}
     typed = [f for f in incoming if not (pa.types.is_null(f.type) and folded(f.name) in known)]
     edit = SchemaEdit(metadata)
     fields = to_schema(pa.schema(typed), metadata.format_version).fields
     edit.union((), fields, for_data=True, exact=False)
-    _stage_schema(draft, metadata, edit.schema)
+    _stage_schema(pending, metadata, edit.schema)
 
 
-def _stage_schema(draft: Draft, read: TableMetadata, new: Schema) -> None:
+def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> None:
     old = read.schema()
     if same_columns(new, old):
         return
@@ -215,7 +215,7 @@ def _stage_schema(draft: Draft, read: TableMetadata, new: Schema) -> None:
             *follow_schema(now, new),
         ]
 
-    draft.add(MetadataChange(updates))
+    pending.add(MetadataChange(updates))
 
 
 def _check_cases(old: Schema, new: Schema) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from floeberg.commit import Draft, MetadataChange
+from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata import updates as u
 from floeberg.metadata.layout import SortField, SortOrder, sources_of
@@ -55,7 +55,7 @@ class UpdateSortOrder(Builder):
         self._fields.append(sort_field(*term, descending, nulls == "nulls-last"))
         return self
 
-    def _stage(self, draft: Draft) -> None:
+    def _stage(self, pending: PendingCommit) -> None:
         fields = tuple(self._fields)
 
         def updates(state: TableState) -> Sequence[u.Update]:
@@ -68,4 +68,4 @@ class UpdateSortOrder(Builder):
             order = SortOrder(last_id + 1 if fields else 0, fields)
             return [u.AddSortOrder(order), u.SetDefaultSortOrder(u.LAST_ADDED)]
 
-        draft.add(MetadataChange(updates))
+        pending.add(MetadataChange(updates))

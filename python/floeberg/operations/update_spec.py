@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from floeberg.commit import Draft, MetadataChange
+from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.metadata import updates as u
 from floeberg.metadata.layout import PartitionField, PartitionSpec
@@ -130,7 +130,7 @@ class UpdateSpec(Builder):
         names = [field.name for field in live.values()]
         raise SchemaError(f"no partition field {name!r}; the table has {names or 'none'}")
 
-    def _stage(self, draft: Draft) -> None:
+    def _stage(self, pending: PendingCommit) -> None:
         read, fields = self._metadata, tuple(self._fields)
 
         def updates(state: TableState) -> Sequence[u.Update]:
@@ -146,4 +146,4 @@ class UpdateSpec(Builder):
             return [u.AddSpec(spec), u.SetDefaultSpec(u.LAST_ADDED)]
 
         if fields != read.spec().fields:
-            draft.add(MetadataChange(updates))
+            pending.add(MetadataChange(updates))

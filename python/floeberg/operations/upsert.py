@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from floeberg.commit import BranchRead, Draft, WriteSettings
+from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import (
     CommitConflictError,
@@ -53,12 +53,12 @@ class Upsert:
         self._case_sensitive = case_sensitive
         self._settings = settings
 
-    def stage(self, draft: Draft) -> UpsertResult:
-        if draft.has_key(self._settings.idempotency_key):
+    def stage(self, pending: PendingCommit) -> UpsertResult:
+        if pending.has_key(self._settings.idempotency_key):
             return UpsertResult()
-        branch_head(draft.state, self._settings.branch)
-        given = self._read_input(draft)
-        read = BranchRead(draft, self._settings.branch)
+        branch_head(pending.state, self._settings.branch)
+        given = self._read_input(pending)
+        read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
         source = read.state.files.source(given, self._keys(read.state.metadata.schema(), given))
         matches = read.plan(source.filter).match_keys(source)
@@ -66,11 +66,11 @@ class Upsert:
         updating = self._update_matched and len(matches.files) > 0
         new = given.take(matches.unmatched()) if self._insert_unmatched else given.slice(0, 0)
         files = rewrite(
-            draft,
+            pending,
             matches if updating else None,
             "merge",
             *([matches.rows(lineage=lineage)] if updating else []),
-            *([self._completed(draft, new, lineage)] if new.num_rows else []),
+            *([self._completed(pending, new, lineage)] if new.num_rows else []),
         )
 
         # A key that was added meanwhile would be doubled, so it conflicts at any isolation level.
@@ -80,13 +80,13 @@ class Upsert:
                 now, source.filter, lambda added: len(added.match_keys(source).key_files) > 0
             )
 
-        stage_rewrite(draft, read, self._settings, matches, files, check)
+        stage_rewrite(pending, read, self._settings, matches, files, check)
         return UpsertResult(matches.row_count if updating else 0, new.num_rows)
 
-    def _read_input(self, draft: Draft) -> pa.Table:
+    def _read_input(self, pending: PendingCommit) -> pa.Table:
         rows = self._rows
         try:
-            given = rows.conform(draft, rows.open(draft), partial=True).read_all()
+            given = rows.conform(pending, rows.open(pending), partial=True).read_all()
         except (CommitConflictError, NoSuchFileError) as error:
             # These would have the upsert staged again, with what is left of a half-read stream.
             raise StorageError(f"cannot read the rows to upsert: {error}") from error
@@ -105,9 +105,11 @@ class Upsert:
                 raise SchemaError(f"the data lacks the key column {path[0].name!r}")
         return [*dict.fromkeys(path[-1].field_id for path in paths)]
 
-    def _completed(self, draft: Draft, new: pa.Table, lineage: bool) -> Iterator[pa.RecordBatch]:
+    def _completed(
+        self, pending: PendingCommit, new: pa.Table, lineage: bool
+    ) -> Iterator[pa.RecordBatch]:
         """New rows with every column: those not given take their default, or null."""
-        for batch in self._rows.conform(draft, new.to_reader()):
+        for batch in self._rows.conform(pending, new.to_reader()):
             for name in _LINEAGE if lineage else ():
                 batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
             yield batch

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pyarrow as pa
 
 from floeberg import _native, ingest
-from floeberg.commit import Draft
+from floeberg.commit import PendingCommit
 from floeberg.ingest.frames import is_ray_dataset
 from floeberg.metadata.properties import TARGET_FILE_SIZE
 from floeberg.metadata.state import TableState
@@ -32,34 +32,37 @@ class Input:
     options: ReadOptions
     evolve: bool = False
 
-    def open(self, draft: Draft) -> pa.RecordBatchReader:
+    def open(self, pending: PendingCommit) -> pa.RecordBatchReader:
         """The rows in their own types. With `evolve`, first stages the columns that they need."""
-        reader = ingest.open_input(self.df, schema=draft.state.metadata.schema(), **self.options)
+        reader = ingest.open_input(self.df, schema=pending.state.metadata.schema(), **self.options)
         if self.evolve:
-            evolve_to_fit(draft, reader.schema)
+            evolve_to_fit(pending, reader.schema)
         return reader
 
     def conform(
-        self, draft: Draft, reader: pa.RecordBatchReader, *, partial: bool = False
+        self, pending: PendingCommit, reader: pa.RecordBatchReader, *, partial: bool = False
     ) -> pa.RecordBatchReader:
         return ingest.conform(
             reader,
-            draft.state.metadata.schema(),
+            pending.state.metadata.schema(),
             partial=partial,
             truncate_nanoseconds=bool(self.options.get("truncate_nanoseconds")),
         )
 
     def write(
-        self, draft: Draft, reader: pa.RecordBatchReader, within: _native.Filter | None = None
+        self,
+        pending: PendingCommit,
+        reader: pa.RecordBatchReader,
+        within: _native.Filter | None = None,
     ) -> _native.Files:
         """Write all the rows that `open` gave. One outside `within` is refused."""
-        rows = self.conform(draft, reader)
+        rows = self.conform(pending, reader)
         if is_ray_dataset(self.df) and (within is None or within.always_true):
-            return draft.own(self._write_on_ray(draft.state))
-        with new_files(draft, within=within) as writer:
+            return pending.own(self._write_on_ray(pending.state))
+        with new_files(pending, within=within) as writer:
             for batch in rows:
                 writer.write(batch)
-            return draft.own(writer.finish())
+            return pending.own(writer.finish())
 
     def _write_on_ray(self, state: TableState) -> _native.Files:
         from floeberg.engines import ray
@@ -71,13 +74,13 @@ class Input:
 
 @contextmanager
 def new_files(
-    draft: Draft, *, lineage: bool = False, within: _native.Filter | None = None
+    pending: PendingCommit, *, lineage: bool = False, within: _native.Filter | None = None
 ) -> Iterator[_native.Writer]:
     """A writer whose files are deleted at once if the block fails.
 
     Dropping it would do the same, but a traceback can keep it alive for long.
     """
-    writer = draft.state.files.writer(lineage=lineage, within=within)
+    writer = pending.state.files.writer(lineage=lineage, within=within)
     try:
         yield writer
     except BaseException:

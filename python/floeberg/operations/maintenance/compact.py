@@ -11,7 +11,7 @@ import msgspec
 
 from floeberg import _native
 from floeberg._native import Files
-from floeberg.commit import BranchRead, Change, Draft, NewSnapshot, WriteSettings
+from floeberg.commit import BranchRead, Change, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import CommitConflictError, InvalidArgumentError
 from floeberg.filters import RowFilter, filter_text
@@ -102,11 +102,11 @@ def _round(session: Session, settings: Settings, spared: Files, state: TableStat
     if session.dry_run:
         rewrite.settle(state)
         return rewrite
-    draft = session.draft()
-    with draft.atomically():
-        rewrite.stage(draft)
+    pending = session.pending()
+    with pending.atomically():
+        rewrite.stage(pending)
         rewrite_groups(rewrite.groups(), settings.executor, rewrite.outputs.__setitem__)
-    session.move_to(draft.commit())
+    session.move_to(pending.commit())
     return rewrite
 
 
@@ -129,7 +129,7 @@ class _Rewrite(Change):
         self._groups = self._compaction.groups()
         self.outputs: dict[int, Files] = {}
         self._attempts: list[NewSnapshot] = []
-        self._standing: list[int] = []
+        self._committed_groups: list[int] = []
         self._data = self._deletes = self.added = Files()
 
     def groups(self) -> list[Group]:
@@ -137,19 +137,19 @@ class _Rewrite(Change):
         table = PortableFiles(with_property(self._state, TARGET_FILE_SIZE.key, target))
         return [Group(table, *plan.split(1)[0][:2]) for plan in self._groups]
 
-    def stage(self, draft: Draft) -> None:
-        self._read = BranchRead(draft, self._settings.branch)
-        draft.add(self)
+    def stage(self, pending: PendingCommit) -> None:
+        self._read = BranchRead(pending, self._settings.branch)
+        pending.add(self)
 
     def settle(self, now: TableState) -> None:
         head = branch_head(now, self._settings.branch)
         plan = self._plan if head == self._head else now.plan(head)
-        self._standing, self._data, self._deletes = self._compaction.settle(plan)
+        self._committed_groups, self._data, self._deletes = self._compaction.settle(plan)
 
     def updates(self, state: TableState) -> Sequence[Update]:
         self._read.check_same_meaning(state)
         self.settle(state)
-        self.added = _joined([self.outputs[number] for number in self._standing])
+        self.added = _joined([self.outputs[number] for number in self._committed_groups])
         # With the old sequence number, equality deletes committed meanwhile reach the new files.
         attempt = NewSnapshot(
             state,
@@ -165,7 +165,7 @@ class _Rewrite(Change):
     def committed(self) -> None:
         *failed, last = self._attempts
         last.committed()
-        self._discard(failed, self.outputs.keys() - self._standing)
+        self._discard(failed, self.outputs.keys() - self._committed_groups)
 
     def abort(self) -> None:
         self._discard(self._attempts, self.outputs)
@@ -181,7 +181,7 @@ class _Rewrite(Change):
         return replace(
             report,
             snapshot_id=made[0] if made else report.snapshot_id,
-            groups=report.groups + len(self._standing),
+            groups=report.groups + len(self._committed_groups),
             rewritten_files=report.rewritten_files + len(self._data),
             rewritten_bytes=report.rewritten_bytes + self._data.size,
             added_files=report.added_files + len(self.added),

@@ -48,9 +48,9 @@ class _Expiry(Change):
 def expire_snapshots(session: Session, retention: Retention) -> ExpiryReport:
     expiry = session.reading(partial(_Expiry, retention))
     if not session.dry_run and (expiry.snapshots or expiry.refs):
-        draft = session.draft()
-        draft.add(expiry)
-        session.move_to(draft.commit())
+        pending = session.pending()
+        pending.add(expiry)
+        session.move_to(pending.commit())
     sweep = expiry.sweep if expiry.snapshots else _native.Sweep(session.state.files)
     if expiry.snapshots:
         # After a commit only the catalog's answer counts: it may have kept what was to go.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from floeberg import _native
 from floeberg._native import Files, SnapshotWriter
-from floeberg.commit import BranchRead, Draft, NewSnapshot, WriteSettings
+from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.redo import commit_with_redo
 from floeberg.metadata.properties import MANIFEST_TARGET_SIZE
@@ -59,12 +59,12 @@ def rewrite_manifests(session: Session, target_size: int | None, branch: str) ->
             added_bytes=sum(new),
         )
 
-    def stage(draft: Draft) -> ManifestReport:
-        clustered, report = cluster(draft.state)
+    def stage(pending: PendingCommit) -> ManifestReport:
+        clustered, report = cluster(pending.state)
         if clustered is None:
             return report
-        change = _Replacement(BranchRead(draft, branch), clustered)
-        draft.add(change)
+        change = _Replacement(BranchRead(pending, branch), clustered)
+        pending.add(change)
         return replace(report, snapshot_id=change.snapshot_id)
 
     if session.dry_run:

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from floeberg.commit import Draft, TableStore
-from floeberg.commit.draft import reload
+from floeberg.commit import PendingCommit, TableStore
+from floeberg.commit.pending import reload
 from floeberg.errors import NoSuchFileError
 from floeberg.metadata.state import TableState
 
@@ -39,8 +39,8 @@ class Session:
         self.move_to(reload(self.store, self.state))
         return self.state.metadata_location != before
 
-    def draft(self) -> Draft:
-        return Draft(self.store, self.state)
+    def pending(self) -> PendingCommit:
+        return PendingCommit(self.store, self.state)
 
     def reading(self, work: Callable[[TableState], _Result]) -> _Result:
         """Do `work` on the table, and again if another process expired what it was reading."""

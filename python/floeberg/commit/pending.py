@@ -25,7 +25,7 @@ from floeberg.metadata.updates import AddSnapshot, Update
 IDEMPOTENCY_KEY = "floeberg.idempotency-key"
 
 
-class Draft:
+class PendingCommit:
     """A list of changes that are committed together, or not at all.
 
     If the table moves on meanwhile, each change is worked out again on the new version, in order,
