@@ -11,9 +11,9 @@ export PYO3_BUILD_EXTENSION_MODULE := 1
 
 SIZE ?= quick
 FUZZ_SECONDS ?= 300
-FUZZ_TARGETS ?= container manifest puffin vector filter
+FUZZ_TARGETS ?= container manifest puffin vector filter flat
 
-.PHONY: build demo test test-all bench fuzz lint format wheel test-wheel clean
+.PHONY: build demo test test-all test-newest test-floors bench fuzz lint format wheel test-wheel clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -36,6 +36,9 @@ test: build $(VENV)/group-test
 
 test-all: test $(VENV)/group-servers
 	$(BIN)/pytest -m servers
+
+test-newest test-floors: build $(VENV)/group-test $(VENV)/group-servers
+	$(BIN)/python .ci/dependencies.py $(@:test-%=%)
 
 bench: build $(VENV)/group-bench
 	$(BIN)/pytest benches --write-docs $(if $(filter full,$(SIZE)),--full)

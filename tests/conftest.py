@@ -7,6 +7,8 @@ import floeberg as fb
 from tests.servers.fixtures import *  # noqa: F403
 from tests.servers.spark import spark  # noqa: F401
 
+pytest_plugins = ["tests.support.skips"]
+
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 settings.register_profile(

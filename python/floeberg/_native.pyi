@@ -35,6 +35,7 @@ __all__ = [
     "default_value",
     "inspect_history",
     "inspect_snapshot",
+    "outdated_files",
     "read_avro",
     "rewrite_files",
     "set_cache_size",
@@ -177,6 +178,8 @@ class Plan:
     def split(self, count: int) -> list[tuple[bytes, int, int | None]]:
         """At most `count` parts of about equal work, cutting large files between row groups: for
         each, what `TableFiles.restore` takes, its bytes, and its rows if metadata proves them."""
+    def without_deletes(self) -> Plan:
+        """The same files with all the rows that they store, deleted or not."""
     def data_files(self) -> Files: ...
     def delete_files(self) -> Files: ...
     def changed_in(self, later: Plan, *, ignore_equality_deletes: bool = False) -> str | None:
@@ -184,6 +187,9 @@ class Plan:
         delete in `later`: a plan of a later snapshot under the same filter."""
     def match_rows(self) -> Matches:
         """Find the live rows that pass the filter. Files that match whole are not opened."""
+    def match_partitions(self, files: Files) -> Matches:
+        """Find the live rows in the partitions of these data files, which have one spec. The
+        plan must have been made with their `partitions_filter`."""
     def match_keys(self, source: Source) -> Matches:
         """Find the live rows whose key is in `source`, by a hash join."""
 
@@ -239,10 +245,10 @@ class SnapshotWriter:
         Returns the manifest list's location; the summary's added, removed and total counts; and
         how far `next-row-id` advances. Raises `CommitConflictError` if a file to remove is gone.
         """
-    def committed(self) -> None:
-        """Delete what earlier attempts wrote and the last does not use. Never raises."""
-    def abort(self) -> None:
-        """Delete every manifest and list written, but no data or delete file. Never raises."""
+    def written(self) -> list[str]:
+        """Every manifest and manifest list that any attempt has written, or has begun to write."""
+    def in_use(self) -> list[str]:
+        """Those of `written` that the last successful attempt uses."""
 
 @final
 class TableFiles:
@@ -258,7 +264,11 @@ class TableFiles:
         self, text: str, schema_id: int | None = None, *, case_sensitive: bool = False
     ) -> Filter: ...
     def partitions_filter(self, files: Files) -> Filter:
-        """Selects the rows, in files of any spec, that lie in the partitions of `files`."""
+        """Holds for the rows, in files of any spec, that lie in the partitions of these data
+        files. It may hold for other rows too: `Plan.match_partitions` is exact."""
+    def counters(self, snapshot: bytes) -> tuple[int, int]:
+        """The highest sequence number in a snapshot's manifest list, and the first row id above
+        those that the list hands out."""
     def source(self, rows: pa.Table, keys: Sequence[int]) -> Source:
         """`rows` holds some top-level columns of the current schema, by exact name and type.
         `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null."""
@@ -347,8 +357,8 @@ class Clustered:
     def __new__(cls, table: TableFiles, snapshot: bytes) -> Clustered: ...
     def old_sizes(self) -> list[int]: ...
     def new_sizes(self) -> list[int]: ...
-    def snapshot_writer(self, table: TableFiles, snapshot_id: int) -> SnapshotWriter:
-        """Stores the new manifests. Its `write` conflicts if the parent lacks an old one."""
+    def snapshot_writer(self, snapshot_id: int) -> SnapshotWriter:
+        """Its `write` conflicts if the parent lacks one of the old manifests."""
 
 @final
 class Sweep:
@@ -382,6 +392,9 @@ def verify_files(
     deep: bool,
 ) -> bytes:
     """JSON: the problems of the files that `all` snapshots reach, and of `others`, with sizes."""
+
+def outdated_files(plan: Plan) -> Plan:
+    """The Parquet files whose float columns have an order that many readers refuse."""
 
 def changed_rows(
     before: Plan, after: Plan, snapshot_id: int, columns: Sequence[str], case_sensitive: bool

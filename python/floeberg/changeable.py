@@ -11,9 +11,10 @@ from floeberg.filters import RowFilter
 from floeberg.metadata import MAIN, TableState
 from floeberg.operations import properties as table_properties
 from floeberg.operations.add_files import FilePaths, add_files, locations_of, read_lake
-from floeberg.operations.append import append, append_written
+from floeberg.operations.append import Append
+from floeberg.operations.append_written import append_written
 from floeberg.operations.delete import delete
-from floeberg.operations.file_writer import WrittenFiles, gather
+from floeberg.operations.file_writer import WrittenFiles
 from floeberg.operations.manage_snapshots import ManageSnapshots
 from floeberg.operations.overwrite import dynamic_partition_overwrite, overwrite
 from floeberg.operations.update import update
@@ -52,9 +53,6 @@ class Changeable(ABC):
     def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
         """Make a change that may be worked out again. None if another writer has just made it."""
         return self._change(stage)
-
-    def _append(self, rows: Input, settings: WriteSettings) -> None:
-        self._change(lambda pending: append(pending, rows, settings))
 
     def scan(
         self,
@@ -95,7 +93,8 @@ class Changeable(ABC):
         new columns are added and numeric types widened, in the same commit.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        self._append(Input(df, options, evolve), settings)
+        change = self._change_rows if evolve else self._change
+        change(Append(Input(df, options, evolve), settings).stage)
 
     def append_files(
         self,
@@ -110,8 +109,8 @@ class Changeable(ABC):
         To repeat the call does nothing. A failure leaves the files, so that it can be repeated.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        gathered = gather(self._state, files)
-        self._change(lambda pending: append_written(pending, gathered, settings))
+        parts = [*files] if isinstance(files, Iterable) else [files]
+        self._change(lambda pending: append_written(pending, parts, settings))
 
     def add_files(
         self,

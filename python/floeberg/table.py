@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.changeable import Changeable
-from floeberg.commit import PendingCommit, TableStore, WriteSettings
-from floeberg.commit.pending import reload
-from floeberg.commit.redo import commit_once, commit_with_redo
+from floeberg.commit import PendingCommit, TableStore, commit, reload
 from floeberg.errors import UnsupportedError
 from floeberg.extras import require
 from floeberg.filters import RowFilter
@@ -24,10 +22,8 @@ from floeberg.metadata import (
     TableState,
 )
 from floeberg.metadata.transforms import describe
-from floeberg.operations.append import commit_append
 from floeberg.operations.file_writer import FileWriter
 from floeberg.operations.maintenance import Maintenance
-from floeberg.operations.writing import Input
 from floeberg.scan import Inspect
 from floeberg.scan.changes import Changes, IncrementalAppendScan
 from floeberg.scan.source import ScanSource
@@ -79,7 +75,7 @@ class Table(Changeable):
     def file_writer(self) -> FileWriter:
         """A picklable writer of data files, for other processes. `append_files` commits them."""
         self._store._check_writable(self._shown)
-        return FileWriter(self._shown)
+        return FileWriter(self._shown, self._store)
 
     @property
     def inspect(self) -> Inspect:
@@ -223,17 +219,15 @@ class Table(Changeable):
             self._shown = state
 
     def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
-        result, state = commit_once(self._store, self._shown, stage)
+        result, state = commit(PendingCommit(self._store, self._shown), stage)
         self._show(state)
         return result
 
     def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
-        result, state = commit_with_redo(self._store, self._shown, stage)
+        pending = PendingCommit(self._store, self._shown)
+        result, state = commit(pending, stage, redo=True)
         self._show(state)
-        return result
-
-    def _append(self, rows: Input, settings: WriteSettings) -> None:
-        self._show(commit_append(self._store, self._shown, rows, settings))
+        return None if pending.was_repeat else result
 
     def __copy__(self) -> Table:
         return Table(self._store, self._shown)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from floeberg.changeable import Changeable
-from floeberg.commit import PendingCommit
+from floeberg.commit import PendingCommit, commit
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata import TableMetadata, TableState
 
@@ -36,21 +36,21 @@ class Transaction(Changeable):
 
     def commit_transaction(self) -> Any:
         """Commit the changes. Returns the table that began the transaction, which shows them."""
-        return self._on_commit(self._pending.commit())
+        return self._on_commit(commit(self._pending, lambda _: None)[1])
 
     def abort(self) -> None:
         """Give up the changes, and delete the files written for them."""
-        self._pending.abort()
+        self._pending.close()
 
     @property
     def _state(self) -> TableState:
         if self._pending.closed:
             raise InvalidArgumentError("this transaction has ended; use the table")
+        self._pending.ledger.check_process()
         return self._pending.state
 
     def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
-        with self._pending.atomically():
-            return stage(self._pending)
+        return self._pending.stage(stage)
 
     def __enter__(self) -> Self:
         return self

@@ -6,9 +6,12 @@ import importlib.resources
 import math
 import uuid
 from collections import Counter
+from importlib.metadata import version
 
 import duckdb
 import pyarrow as pa
+import pytest
+from packaging.version import Version
 from pyiceberg.table import StaticTable
 
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -21,6 +24,8 @@ def metadata_location(table):
 
 def duckdb_connection():
     """A new connection in UTC that can read Iceberg and downloads nothing."""
+    if Version(version("duckdb-extension-iceberg")) < Version(duckdb.__version__):
+        pytest.skip("there is no wheel of the Iceberg extension for the newest DuckDB")
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     )

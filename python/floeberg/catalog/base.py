@@ -13,7 +13,7 @@ from floeberg.catalog.first_import import Import
 from floeberg.catalog.first_write import Write
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
 from floeberg.catalog.sql_names import TableFinder
-from floeberg.commit import PendingCommit, WriteSettings
+from floeberg.commit import CommitRequest, PendingCommit, WriteSettings, commit
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
@@ -25,9 +25,7 @@ from floeberg.extras import require
 from floeberg.metadata.create import TableDefinition, define_table, requested_format_version
 from floeberg.metadata.model import MAIN
 from floeberg.metadata.properties import as_strings
-from floeberg.metadata.requirements import Requirement
 from floeberg.metadata.state import Identifier, TableState
-from floeberg.metadata.updates import Update
 from floeberg.operations.add_files import FilePaths, locations_of
 from floeberg.operations.maintenance import DeletionReport
 from floeberg.operations.maintenance.orphans import purge
@@ -78,10 +76,8 @@ class Catalog(ABC):
         """
 
     @abstractmethod
-    def _commit(
-        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
-    ) -> TableState:
-        """See `TableStore`. For a staged `base`, `updates` are what follows its metadata, and a
+    def _commit(self, request: CommitRequest) -> TableState:
+        """See `TableStore`. For a staged table, the updates are what follows its metadata, and a
         name that is taken raises `TableAlreadyExistsError`."""
 
     @abstractmethod
@@ -118,7 +114,7 @@ class Catalog(ABC):
     def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         """Create an empty table."""
         self._namespace_properties(identifier[:-1])
-        return PendingCommit(self, self._stage(identifier, definition)).commit()
+        return commit(PendingCommit(self, self._stage(identifier, definition)), lambda _: None)[1]
 
     def _check_writable(self, state: TableState) -> None:  # noqa: B027
         """See `TableStore`."""

@@ -6,13 +6,13 @@ import pyarrow as pa
 
 from floeberg import _native
 from floeberg.catalog.first_write import Write
-from floeberg.commit import PendingCommit
-from floeberg.commit.redo import commit_with_redo
+from floeberg.commit import PendingCommit, commit
 from floeberg.errors import InvalidArgumentError, TableAlreadyExistsError
 from floeberg.metadata.create import define_table, requested_format_version
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import terms_of
 from floeberg.operations.add_files import add_files, folder_terms, lake_schema, read_lake
+from floeberg.operations.add_files_mapping import with_file_ids
 from floeberg.operations.new_columns import to_schema
 from floeberg.operations.writing import Input
 from floeberg.storage import open_storage
@@ -27,19 +27,19 @@ class Import(Write):
             raise InvalidArgumentError("there are no files, and so no columns to make a table of")
         terms, spare = folder_terms(lake, self._terms())
         columns = pa.schema(field for field in lake_schema(lake) if field.name not in spare)
+        schema = to_schema(columns, requested_format_version(self._properties))
+        # A REST server may number the columns anew. The files are then refused for their ids.
         definition = define_table(
-            to_schema(columns, requested_format_version(self._properties)),
+            with_file_ids(schema, (layout for _, layout, _ in lake.layouts())),
             partition_by=terms,
             properties=self._properties,
+            keep_ids=True,
         )
         try:
-            pending = PendingCommit(self._catalog, self._stage(definition))
-            with pending.atomically():
-                add_files(pending, lake, self._settings)
-                self._make_namespace()
-            return pending.commit()
+            state = self._stage(definition)
         except TableAlreadyExistsError:
-            return self._adopt(self._catalog._load(self._identifier), lake, rows.evolve)
+            state = self._catalog._load(self._identifier)
+        return self._adopt(state, lake, rows.evolve)
 
     def _append(self, state: TableState, rows: Input) -> TableState:
         return self._adopt(state, read_lake(state.storage, _locations(rows)), rows.evolve)
@@ -47,12 +47,16 @@ class Import(Write):
     def _adopt(self, state: TableState, lake: _native.Lake, evolve: bool) -> TableState:
         if self._partition_by is not None:
             self._partition_by = folder_terms(lake, self._terms())[0]
-        self._check_agrees(state)
 
         def stage(pending: PendingCommit) -> None:
-            add_files(pending, lake, self._settings, evolve=evolve)
+            if pending.base.metadata_location is None:
+                add_files(pending, lake, self._settings)
+                self._make_namespace()
+            else:
+                self._check_agrees(pending.base)
+                add_files(pending, lake, self._settings, evolve=evolve)
 
-        return commit_with_redo(self._catalog, state, stage)[1]
+        return commit(PendingCommit(self._catalog, state), stage, redo=True)[1]
 
     def _terms(self) -> list[str] | None:
         return None if self._partition_by is None else terms_of(self._partition_by, "partition_by")

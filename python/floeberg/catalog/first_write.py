@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from floeberg import ingest
-from floeberg.commit import PendingCommit, WriteSettings
-from floeberg.commit.conflicts import branch_head
+from floeberg.commit import PendingCommit, WriteSettings, commit
 from floeberg.errors import (
     CommitStateUnknownError,
     FloebergError,
@@ -24,7 +23,7 @@ from floeberg.metadata import transforms
 from floeberg.metadata.create import TableDefinition, define_table, requested_format_version
 from floeberg.metadata.properties import FORMAT_VERSION, checked_properties
 from floeberg.metadata.state import Identifier, TableState
-from floeberg.operations.append import append_files, commit_append, read_back
+from floeberg.operations.append import Append
 from floeberg.operations.new_columns import to_schema
 from floeberg.operations.writing import Input
 
@@ -81,18 +80,17 @@ class Write:
             staged = self._stage(definition)
         except TableAlreadyExistsError:
             return self._join(reader, rows)
-        pending = PendingCommit(self._catalog, staged)
-        try:
-            branch_head(staged, self._settings.branch)
-            append_files(pending, rows.write(pending, reader), self._settings)
-            written = pending.state
-            self._make_namespace()
-            try:
-                return pending.try_commit()
-            except TableAlreadyExistsError:
-                return self._join(read_back(written, staged, reader.schema), rows)
-        finally:
-            pending.abort()
+        append = Append(rows, self._settings)
+
+        def stage(pending: PendingCommit) -> None:
+            if pending.base is staged:
+                append.stage(pending, reader)
+                self._make_namespace()
+            else:
+                self._check_agrees(pending.base)
+                append.stage(pending)
+
+        return commit(PendingCommit(self._catalog, staged), stage, redo=True)[1]
 
     def _stage(self, definition: TableDefinition) -> TableState:
         try:
@@ -117,7 +115,8 @@ class Write:
 
     def _append(self, state: TableState, rows: Input) -> TableState:
         self._check_agrees(state)
-        return commit_append(self._catalog, state, rows, self._settings)
+        pending = PendingCommit(self._catalog, state)
+        return commit(pending, Append(rows, self._settings).stage, redo=rows.evolve)[1]
 
     def _check_agrees(self, state: TableState) -> None:
         metadata, schema = state.metadata, state.metadata.schema()

@@ -4,16 +4,15 @@ import gzip
 import re
 import uuid
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from floeberg import _native
 from floeberg.catalog.base import Catalog
 from floeberg.catalog.names import Name, absolute, dotted, folder_name, table_of
+from floeberg.commit import CommitRequest
 from floeberg.errors import (
-    CommitStateUnknownError,
-    FloebergError,
     InvalidArgumentError,
     NoSuchFileError,
     NoSuchNamespaceError,
@@ -25,9 +24,7 @@ from floeberg.metadata.codec import decode_metadata, encode_metadata
 from floeberg.metadata.create import TableDefinition, new_metadata
 from floeberg.metadata.model import TableMetadata, now_ms
 from floeberg.metadata.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
-from floeberg.metadata.requirements import Requirement, check_requirements
 from floeberg.metadata.state import Identifier, TableState
-from floeberg.metadata.updates import Update
 from floeberg.storage import open_storage
 
 
@@ -83,7 +80,8 @@ class MetastoreCatalog(Catalog):
         if self.table_exists(identifier):
             raise self._table_taken(identifier)
         location = definition.location or self._unused_folder(identifier)
-        return self._state(identifier, new_metadata(definition, location), None)
+        metadata = new_metadata(definition, location)
+        return TableState(identifier, metadata, None, self._storage, self.properties)
 
     def _register(self, identifier: Identifier, metadata_location: str) -> TableState:
         self._namespace_properties(identifier[:-1])
@@ -91,55 +89,28 @@ class MetastoreCatalog(Catalog):
         self._create_pointer(table)
         return table
 
-    def _commit(
-        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
-    ) -> TableState:
-        previous = base.metadata_location
-        check_requirements(base.metadata if previous else None, requirements)
-        metadata = apply_updates(base.metadata, updates, now_ms())
-        if previous:
+    def _commit(self, request: CommitRequest) -> TableState:
+        base = request.base
+        metadata = apply_updates(base.metadata, request.updates, now_ms())
+        if previous := base.metadata_location:
             metadata = log_previous(metadata, base.metadata, previous)
         location, data = _metadata_file(metadata, previous)
+        request.metadata_location = location
+        request.obsolete_files = _dropped_from_log(base.metadata, metadata)
+        base.storage.write(location, data)
         new = replace(base, metadata=metadata, metadata_location=location)
-        try:
-            base.storage.write(location, data)
-        except FloebergError:
-            _discard(base.storage, [location])
-            raise
-        try:
-            if previous:
-                self._swap_pointer(base, new)
-            else:
-                self._create_pointer(new)
-        except CommitStateUnknownError:
-            if not self._took_effect(new):
-                raise
-        except FloebergError:
-            # A client that sends a request again is refused because of its own first try.
-            if not self._took_effect(new):
-                _discard(base.storage, [location])
-                raise
-        with suppress(FloebergError):
-            _discard(base.storage, _dropped_from_log(base.metadata, metadata))
+        if previous:
+            self._swap_pointer(base, new)
+        else:
+            self._create_pointer(new)
         return new
 
-    def _took_effect(self, new: TableState) -> bool:
-        """True proves that the pointer was swapped. False proves nothing."""
-        try:
-            now = self._load(new.identifier, new)
-        except FloebergError:
-            return False
-        logged = (entry.metadata_file for entry in now.metadata.metadata_log)
-        return new.metadata_location in (now.metadata_location, *logged)
-
-    def _read(self, identifier: Identifier, location: str) -> TableState:
-        metadata = decode_metadata(self._storage.read(location), location)
-        return self._state(identifier, metadata, location)
-
-    def _state(
-        self, identifier: Identifier, metadata: TableMetadata, location: str | None
+    def _read(
+        self, identifier: Identifier, location: str, relocate: Mapping[str, str] | None = None
     ) -> TableState:
-        return TableState(identifier, metadata, location, self._storage, self.properties)
+        storage = self._storage if relocate is None else open_storage(self.properties, relocate)
+        metadata = decode_metadata(storage.read(location), location)
+        return TableState(identifier, metadata, location, storage, self.properties, relocate)
 
     def _unused_folder(self, identifier: Identifier) -> str:
         """Two tables never share a folder: cleaning up one would delete the files of the other."""
@@ -183,10 +154,3 @@ def _dropped_from_log(base: TableMetadata, new: TableMetadata) -> list[str]:
     kept = {entry.metadata_file for entry in new.metadata_log}
     dropped = {entry.metadata_file for entry in base.metadata_log} - kept
     return [file for file in dropped if file.rpartition("/")[0] == folder.rstrip("/")]
-
-
-def _discard(storage: _native.Storage, locations: list[str]) -> None:
-    """A file that cannot be deleted is only an orphan."""
-    if locations:
-        with suppress(FloebergError):
-            storage.delete(locations)

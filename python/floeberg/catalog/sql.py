@@ -1,9 +1,11 @@
 """The catalog in an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import sqlalchemy as sa
 
+from floeberg.catalog.copies import original_folder, refuse_change
 from floeberg.catalog.metastore import MetastoreCatalog
 from floeberg.catalog.names import absolute, dotted
 from floeberg.catalog.sql_database import (
@@ -20,6 +22,7 @@ from floeberg.errors import (
     NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
 )
+from floeberg.lazy import cached_property
 from floeberg.metadata.create import TableDefinition
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.storage.settings import flag
@@ -64,6 +67,45 @@ class SqlCatalog(MetastoreCatalog):
             raise self._no_table(identifier)
         return str(rows[0][0])
 
+    def _read(
+        self, identifier: Identifier, location: str, relocate: Mapping[str, str] | None = None
+    ) -> TableState:
+        """The tables of a copied or moved warehouse are read from its own files."""
+        table = super()._read(identifier, location, self._relocation(location))
+        if table.relocate is None:
+            # A copy's own metadata file can be registered, and still names the original's folder.
+            usual = f"{table.metadata.location}/metadata/{location.rpartition('/')[2]}"
+            if usual != location and (relocate := self._relocation(usual)):
+                return super()._read(identifier, location, relocate)
+        return table
+
+    def _relocation(self, metadata_location: str) -> dict[str, str] | None:
+        file = self._database.file
+        if file and (original := original_folder(Path(file), metadata_location)):
+            return {str(original): str(Path(file).parent), "*": "*"}
+        return None
+
+    def _check_writable(self, state: TableState) -> None:
+        if self._database.file is None or state.metadata_location is None:
+            return
+        here = Path(self._database.file).parent
+        if state.relocate:
+            raise refuse_change(state, Path(next(iter(state.relocate))), here)
+        # A table outside the folder was not copied with it, so both catalogs name the same files.
+        folder = state.metadata_location.rpartition("/")[0]
+        if not folder.removeprefix("file://").startswith(f"{here}/"):
+            for original in self._originals:
+                theirs = Database(sa.URL.create("sqlite", database=str(original)), False)
+                if any(at.rpartition("/")[0] == folder for at in _pointers(theirs)):
+                    raise refuse_change(state, original.parent, here)
+
+    @cached_property
+    def _originals(self) -> set[Path]:
+        """The databases that this one was copied from."""
+        file = Path(self._database.file or "")
+        folders = {original_folder(file, location) for location in _pointers(self._database)}
+        return {folder / file.name for folder in folders if folder}
+
     def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         _key(identifier)
         return super()._stage(identifier, definition)
@@ -77,8 +119,7 @@ class SqlCatalog(MetastoreCatalog):
         if self._database.has_types:
             row["iceberg_type"] = "TABLE"
         try:
-            with self._database.transaction() as connection:
-                connection.execute(sa.insert(TABLES).values(row))
+            self._database.write(sa.insert(TABLES).values(row))
         except DuplicateKeyError:
             raise self._table_taken(table.identifier) from None
 
@@ -89,9 +130,8 @@ class SqlCatalog(MetastoreCatalog):
             metadata_location=new.metadata_location,
             previous_metadata_location=base.metadata_location,
         )
-        with self._database.transaction() as connection:
-            if connection.execute(swap).rowcount == 0:
-                raise CommitConflictError(f"another writer committed to {base.name!r} first")
+        if not self._database.write(swap):
+            raise CommitConflictError(f"another writer committed to {base.name!r} first")
 
     def _list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
         rows = self._database.rows(sa.select(TABLES.c.table_name).where(self._tables_in(namespace)))
@@ -101,9 +141,8 @@ class SqlCatalog(MetastoreCatalog):
 
     def _drop_table(self, identifier: Identifier) -> None:
         self._read_pointer(identifier)
-        with self._database.transaction() as connection:
-            if not connection.execute(sa.delete(TABLES).where(self._is_table(identifier))).rowcount:
-                raise self._no_table(identifier)
+        if not self._database.write(sa.delete(TABLES).where(self._is_table(identifier))):
+            raise self._no_table(identifier)
 
     def _rename_table(self, source: Identifier, target: Identifier) -> None:
         self._read_pointer(source)
@@ -112,22 +151,20 @@ class SqlCatalog(MetastoreCatalog):
             raise self._table_taken(target)
         rename = sa.update(TABLES).where(self._is_table(source)).values(_key(target))
         try:
-            with self._database.transaction() as connection:
-                if not connection.execute(rename).rowcount:
-                    raise self._no_table(source)
+            if not self._database.write(rename):
+                raise self._no_table(source)
         except DuplicateKeyError:
             raise self._table_taken(target) from None
 
     def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
-        rows = self._property_rows(namespace, properties | {_EXISTS: "true"})
+        insertions = self._insertions(namespace, properties | {_EXISTS: "true"})
         taken = NamespaceAlreadyExistsError(
             f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
         )
         if self._names_within(namespace):
             raise taken
         try:
-            with self._database.transaction() as connection:
-                connection.execute(sa.insert(NAMESPACES), rows)
+            self._database.write(*insertions)
         except DuplicateKeyError:
             raise taken from None
 
@@ -149,11 +186,10 @@ class SqlCatalog(MetastoreCatalog):
     ) -> None:
         # The marker keeps a namespace in being when its last property goes.
         updates = updates | {_EXISTS: "true"}
-        rows = self._property_rows(namespace, updates)
+        insertions = self._insertions(namespace, updates)
         replaced = NAMESPACES.c.property_key.in_([*removals, *updates])
-        with self._database.transaction() as connection:
-            connection.execute(sa.delete(NAMESPACES).where(self._is_namespace(namespace), replaced))
-            connection.execute(sa.insert(NAMESPACES), rows)
+        removal = sa.delete(NAMESPACES).where(self._is_namespace(namespace), replaced)
+        self._database.write(removal, *insertions)
 
     def _drop_namespace(self, namespace: Identifier) -> None:
         children = [*self._list_namespaces(namespace)]
@@ -162,8 +198,7 @@ class SqlCatalog(MetastoreCatalog):
             raise NamespaceNotEmptyError(
                 f"namespace {dotted(namespace)!r} still holds {dotted(min(contents))!r}"
             )
-        with self._database.transaction() as connection:
-            connection.execute(sa.delete(NAMESPACES).where(self._is_namespace(namespace)))
+        self._database.write(sa.delete(NAMESPACES).where(self._is_namespace(namespace)))
 
     def _names_within(self, parent: Identifier) -> set[Identifier]:
         """The recorded namespaces at or under `parent`. One also exists through its tables."""
@@ -195,18 +230,20 @@ class SqlCatalog(MetastoreCatalog):
     def _is_table(self, identifier: Identifier) -> _Condition:
         return sa.and_(self._tables_in(identifier[:-1]), TABLES.c.table_name == identifier[-1])
 
-    def _property_rows(
-        self, namespace: Identifier, properties: dict[str, str]
-    ) -> list[dict[str, str]]:
+    def _insertions(self, namespace: Identifier, properties: dict[str, str]) -> list[sa.Insert]:
         return [
-            {
-                "catalog_name": self.name,
-                "namespace": _fitting(_joined(namespace), NAME_LENGTH, "a namespace's name"),
-                "property_key": _fitting(key, NAME_LENGTH, "a property's name"),
-                "property_value": _fitting(value, VALUE_LENGTH, f"the property {key!r}"),
-            }
+            sa.insert(NAMESPACES).values(
+                catalog_name=self.name,
+                namespace=_fitting(_joined(namespace), NAME_LENGTH, "a namespace's name"),
+                property_key=_fitting(key, NAME_LENGTH, "a property's name"),
+                property_value=_fitting(value, VALUE_LENGTH, f"the property {key!r}"),
+            )
             for key, value in properties.items()
         ]
+
+
+def _pointers(database: Database) -> list[str]:
+    return [at for (at,) in database.rows(sa.select(TABLES.c.metadata_location)) if at]
 
 
 def _joined(namespace: Identifier) -> str:

@@ -1,15 +1,17 @@
 """The two tables of an SQL catalog, in the layout that Iceberg Java and PyIceberg share."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import exc
 from sqlalchemy.schema import CreateTable
 
+from floeberg.catalog import sqlite
 from floeberg.errors import (
     CatalogError,
     CommitStateUnknownError,
@@ -17,9 +19,10 @@ from floeberg.errors import (
     UnsupportedError,
 )
 
+_Result = TypeVar("_Result")
+
 NAME_LENGTH = 255
 VALUE_LENGTH = 1000
-_BUSY_SECONDS = 60
 # Left alone, libpq waits for a server that has vanished for as long as the system does: hours.
 _LIBPQ_LIMITS = {
     "connect_timeout": 10,
@@ -71,11 +74,12 @@ class Database:
         if "@" in f"{self._url.host}":
             raise InvalidArgumentError("in the uri of an SQL catalog, spell a password's @ as %40")
         self._is_sqlite = self._url.get_backend_name() == "sqlite"
-        self._file: str | None = None
+        self.file: str | None = None
+        """Where an SQLite database is."""
         path = self._url.database
         if self._is_sqlite and path and path != ":memory:" and "uri" not in self._url.query:
-            self._file = os.path.abspath(path)
-            self._url = self._url.set(database=self._file)
+            self.file = os.path.abspath(path)
+            self._url = self._url.set(database=self.file)
         self._create_tables = create_tables
         self._engines: dict[int, sa.Engine] = {}
         self._has_types: bool | None = None
@@ -89,27 +93,41 @@ class Database:
     def rows(self, query: sa.Select[Any], values: dict[str, str] | None = None) -> Sequence[Any]:
         if not self._find_tables():
             return []
-        with self._errors(), self._engine().connect() as connection:
-            return connection.execute(query, values).all()
+        return self._run(lambda connection: connection.execute(query, values).all())
 
-    @contextmanager
-    def transaction(self) -> Iterator[sa.Connection]:
-        """Raises `CommitStateUnknownError` if it is the COMMIT itself that fails."""
+    def write(self, *statements: sa.UpdateBase) -> int:
+        """Run statements in one transaction, and return how many rows the last one changed.
+
+        Raises `CommitStateUnknownError` if it is the COMMIT itself that fails.
+        """
         if not self._find_tables():
             self._make_tables()
-        with self._errors(), self._engine().connect() as connection:
-            yield connection
-            try:
-                connection.commit()
-            except exc.DBAPIError as error:
-                if self._is_sqlite and "is locked" in str(error.orig):
-                    raise
-                raise CommitStateUnknownError(self._describe(error)) from None
+        return self._run(partial(self._transact, statements))
 
     def close(self) -> None:
         engine = self._engines.get(os.getpid())
         if engine is not None and not isinstance(engine.pool, sa.StaticPool):
             engine.dispose()
+
+    def _run(self, work: Callable[[sa.Connection], _Result]) -> _Result:
+        def connected() -> _Result:
+            with self._engine().connect() as connection:
+                return work(connection)
+
+        with self._errors():
+            return sqlite.run(connected) if self._is_sqlite else connected()
+
+    def _transact(self, statements: Sequence[sa.Executable], connection: sa.Connection) -> int:
+        counts = [connection.execute(statement).rowcount for statement in statements]
+        try:
+            connection.commit()
+        except exc.DBAPIError as error:
+            if sqlite.is_busy(error):
+                raise
+            # The transaction may still be open, and would show its changes to the next user.
+            connection.invalidate()
+            raise CommitStateUnknownError(self._describe(error)) from None
+        return counts[-1]
 
     def _engine(self) -> sa.Engine:
         # A parent's engine stays referenced, so that a child never closes its connections.
@@ -123,9 +141,7 @@ class Database:
             unset = _LIBPQ_LIMITS.keys() - self._url.query.keys()
             options["connect_args"] = {key: _LIBPQ_LIMITS[key] for key in unset}
         if self._is_sqlite:
-            options = {"connect_args": {"timeout": _BUSY_SECONDS, "check_same_thread": False}}
-            if self._url.database in (None, "", ":memory:"):
-                options["poolclass"] = sa.StaticPool
+            options = sqlite.engine_options(self._url)
         try:
             return sa.create_engine(self._url, hide_parameters=True, **options)
         except (ImportError, exc.NoSuchModuleError) as error:
@@ -136,31 +152,25 @@ class Database:
             ) from None
 
     def _find_tables(self) -> bool:
-        if self._has_types is None and (self._file is None or os.path.exists(self._file)):
-            with self._errors(), self._engine().connect() as connection:
-                inspector = sa.inspect(connection)
-                if inspector.has_table(TABLES.name) and inspector.has_table(NAMESPACES.name):
-                    columns = inspector.get_columns(TABLES.name)
-                    self._has_types = "iceberg_type" in {c["name"].lower() for c in columns}
+        if self._has_types is None and (self.file is None or os.path.exists(self.file)):
+            self._has_types = self._run(_has_types)
         return self._has_types is not None
 
     def _make_tables(self) -> None:
         if not self._create_tables:
             raise CatalogError(f"{self} lacks the catalog's tables, and init_catalog_tables is off")
         try:
-            if self._file:
-                os.makedirs(os.path.dirname(self._file), exist_ok=True)
+            if self.file:
+                os.makedirs(os.path.dirname(self.file), exist_ok=True)
         except OSError as error:
             raise CatalogError(f"cannot create {self}: {error.strerror}") from None
         for table in (TABLES, NAMESPACES):
             try:
-                with self._errors(), self._engine().begin() as connection:
-                    connection.execute(CreateTable(table, if_not_exists=True))
-            except CatalogError:
+                self._run(partial(self._transact, [CreateTable(table, if_not_exists=True)]))
+            except (CatalogError, CommitStateUnknownError) as error:
                 # On PostgreSQL, IF NOT EXISTS can still lose a race.
-                with self._errors():
-                    if not sa.inspect(self._engine()).has_table(table.name):
-                        raise
+                if not self._run(partial(_has_table, table)):
+                    raise CatalogError(str(error)) from None
         self._find_tables()
 
     @contextmanager
@@ -179,7 +189,19 @@ class Database:
         return f"{self}: {reason}"
 
     def __str__(self) -> str:
-        return f"the catalog database {self._file or self._url.set(query={}).render_as_string()}"
+        return f"the catalog database {self.file or self._url.set(query={}).render_as_string()}"
+
+
+def _has_table(table: sa.Table, connection: sa.Connection) -> bool:
+    return sa.inspect(connection).has_table(table.name)
+
+
+def _has_types(connection: sa.Connection) -> bool | None:
+    """None if the catalog's tables are not there."""
+    if not (_has_table(TABLES, connection) and _has_table(NAMESPACES, connection)):
+        return None
+    columns = sa.inspect(connection).get_columns(TABLES.name)
+    return "iceberg_type" in {column["name"].lower() for column in columns}
 
 
 def _with_installed_driver(url: sa.URL) -> sa.URL:

@@ -2,29 +2,35 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import NoReturn
 
 from floeberg._native import Storage
 from floeberg.catalog.names import absolute
+from floeberg.commit import CommitRequest
 from floeberg.errors import (
     CorruptFileError,
+    FloebergWarning,
     InvalidArgumentError,
     NoSuchFileError,
     NoSuchTableError,
+    StorageError,
     UnsupportedError,
 )
 from floeberg.metadata.codec import decode_metadata
+from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import as_strings
-from floeberg.metadata.requirements import Requirement
 from floeberg.metadata.state import Identifier, TableState
-from floeberg.metadata.updates import Update
 from floeberg.storage import open_storage
 from floeberg.table import Table
 
 _SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
 _NUMBERED = re.compile(r"v?(\d{1,18})(?:-[^/]*?)?(?:\.gz)?\.metadata\.json(?:\.gz)?")
+_MOST_SUSPECTS = 8
 
 
 def open_table(
@@ -59,19 +65,19 @@ class _StaticStore:
         self._storage = self._direct if relocate is None else open_storage(properties, relocate)
 
     def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
-        location = self._location
+        location, listed = self._location, []
         if not location.endswith((".json", ".json.gz")):
-            location = _current_metadata(self._direct, location)
+            location, listed = _current_metadata(self._direct, location)
         if known is not None and known.metadata_location == location:
             return known
         metadata = decode_metadata(self._direct.read(location), location)
+        if known is None or known.metadata.table_uuid != metadata.table_uuid:
+            _warn_of_other_tables(self._direct, location, metadata, listed)
         name = (metadata.location.rstrip("/").rpartition("/")[2],)
         return TableState(name, metadata, location, self._storage, self._properties, self._relocate)
 
-    def _commit(
-        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
-    ) -> NoReturn:
-        self._check_writable(base)
+    def _commit(self, request: CommitRequest) -> NoReturn:
+        self._check_writable(request.base)
 
     def _check_writable(self, state: TableState) -> NoReturn:
         raise UnsupportedError(
@@ -85,13 +91,22 @@ def _local_storage(process_id: int) -> Storage:
     return open_storage({})
 
 
-def _current_metadata(storage: Storage, table_folder: str) -> str:
+def _current_metadata(storage: Storage, table_folder: str) -> tuple[str, list[str]]:
+    """The metadata file to open, and all those of its folder."""
     folders = [f"{table_folder}/metadata"]
     if table_folder.endswith("/metadata"):
         folders.append(table_folder)
     for folder in folders:
-        if found := _hinted(storage, folder) or _highest(storage, folder):
-            return found
+        hinted = _hinted(storage, folder)
+        try:
+            listed = _metadata_files(storage, folder)
+        except (StorageError, UnsupportedError):
+            # A hint is what makes a table readable without the right to list its folder.
+            if hinted is None:
+                raise
+            listed = []
+        if found := hinted or _highest(storage, folder, listed):
+            return found, listed
     raise NoSuchTableError(f"no table at {table_folder}: it has no metadata/*.metadata.json")
 
 
@@ -118,31 +133,78 @@ def _existing(storage: Storage, stem: str, suffixes: Sequence[str]) -> str | Non
     return next(filter(storage.exists, files), None)
 
 
-def _highest(storage: Storage, folder: str) -> str | None:
+def _metadata_files(storage: Storage, folder: str) -> list[str]:
     import pyarrow.compute as pc
 
     listed = storage.list(folder, recursive=False)["location"]
+    files = listed.filter(pc.match_substring(listed, ".metadata.json")).to_pylist()
+    return sorted(file for file in files if file.endswith(_SUFFIXES))
+
+
+def _name(location: str) -> str:
+    return location.rpartition("/")[2]
+
+
+def _by_version(files: Iterable[str]) -> dict[int, list[str]]:
     versions: dict[int, list[str]] = {}
-    for location in listed.filter(pc.match_substring(listed, ".metadata.json")).to_pylist():
-        if numbered := _NUMBERED.fullmatch(location.rpartition("/")[2]):
+    for location in files:
+        if numbered := _NUMBERED.fullmatch(_name(location)):
             versions.setdefault(int(numbered[1]), []).append(location)
+    return versions
+
+
+def _highest(storage: Storage, folder: str, files: list[str]) -> str | None:
+    versions = _by_version(files)
     if not versions:
         return None
-    newest = sorted(versions[max(versions)])
-    # Only the catalog knows which of two rivals was committed, or which table is meant.
+    first, newest = versions[min(versions)], versions[max(versions)]
+    # Only the catalog knows which table is meant, or which of two rivals was committed.
+    for rivals in (newest, first):
+        if len(rivals) > 1 and len(tables := _tables(storage, rivals)) > 1:
+            raise InvalidArgumentError(
+                f"{folder} holds the metadata of several tables, {_described(tables)}; open the "
+                "metadata file that you mean"
+            )
     if len(newest) > 1:
         raise InvalidArgumentError(f"cannot tell which is current; open one of {newest}")
-    if len(versions[min(versions)]) > 1:
-        _check_one_table(storage, folder, versions[min(versions)])
     return newest[0]
 
 
-def _check_one_table(storage: Storage, folder: str, first_versions: list[str]) -> None:
-    try:
-        tables = {decode_metadata(storage.read(file), file).table_uuid for file in first_versions}
-    except (CorruptFileError, NoSuchFileError):
-        return
-    if len(tables) > 1:
-        raise InvalidArgumentError(
-            f"{folder} holds the metadata of several tables; open the metadata file that you mean"
+def _warn_of_other_tables(
+    storage: Storage, location: str, metadata: TableMetadata, files: list[str]
+) -> None:
+    """The files that the table's log does not name are its older versions, failed commits, or
+    another table's. There may be thousands, so only the likeliest to be another table's are read:
+    those at both ends, those that share a number, and those without one."""
+    own = {_name(location), *(_name(entry.metadata_file) for entry in metadata.metadata_log)}
+    versions = _by_version(files)
+    unknown = _by_version(file for file in files if _name(file) not in own)
+    numbers = sorted(unknown)
+    shared = [number for number in numbers if len(versions[number]) > 1][-_MOST_SUSPECTS:]
+    suspects = [file for n in sorted({*numbers[:1], *shared, *numbers[-1:]}) for file in unknown[n]]
+    unnumbered = (f for f in files if _name(f) not in own and not _NUMBERED.fullmatch(_name(f)))
+    others = _tables(storage, [*islice(unnumbered, _MOST_SUSPECTS), *suspects])
+    uuid = (metadata.table_uuid or "").lower()
+    others.pop(uuid, None)
+    if uuid and others:
+        warnings.warn(
+            f"{location.rpartition('/')[0]} holds the metadata of several tables: opened "
+            f"{_described({uuid: location})}, not {_described(others)}. To choose, open a "
+            "metadata file",
+            FloebergWarning,
+            stacklevel=4,
         )
+
+
+def _tables(storage: Storage, files: Iterable[str]) -> dict[str, str]:
+    """For each table uuid in these files, the last of them that has it."""
+    tables = {}
+    for file in files:
+        with suppress(CorruptFileError, StorageError, UnsupportedError):
+            if uuid := decode_metadata(storage.read(file), file).table_uuid:
+                tables[uuid.lower()] = file
+    return tables
+
+
+def _described(tables: Mapping[str, str]) -> str:
+    return " and ".join(f"{uuid} (in {_name(file)})" for uuid, file in tables.items())

@@ -125,6 +125,7 @@ def main() -> NoReturn:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.simplefilter("default", FloebergWarning)
     warnings.showwarning = lambda message, *_, **__: messages.warning(str(message))
+    sys.excepthook = messages.crash
     sys.exit(_run())
 
 

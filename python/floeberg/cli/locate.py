@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from floeberg.cli.messages import did_you_mean
@@ -80,6 +81,14 @@ def load_table(catalog: Catalog, name: str) -> Table:
         raise NoSuchTableError(f"catalog {catalog.name!r} has no table {name!r}{hint}") from error
 
 
+def commits_of(table: Table, branch: str) -> Iterator[list[Snapshot]]:
+    """The snapshots of each commit on a branch. Both go from the newest back."""
+    from floeberg.metadata.commits import commits
+
+    if head := table.snapshot_by_name(branch):
+        yield from commits(table._state, head, of_main=branch == "main")
+
+
 def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
     from floeberg.scan.time_travel import to_milliseconds
 
@@ -94,7 +103,7 @@ def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
         hint = did_you_mean(point, table.refs())
         raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
     limit = to_milliseconds(point)
-    for snapshot in table.metadata.ancestors(table.snapshot_by_name(branch)):
-        if snapshot.timestamp_ms <= limit:
-            return snapshot
+    for last, *_ in commits_of(table, branch):
+        if last.timestamp_ms <= limit:
+            return last
     raise NoSuchSnapshotError(f"branch {branch!r} of table {name!r} has nothing as old as {point}")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -9,7 +10,7 @@ from threading import Timer
 
 import typer
 
-from floeberg.errors import InvalidArgumentError
+from floeberg.errors import InvalidArgumentError, hide_url_secrets
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _VALUED = "encoding|delimiter|quote|escape|skip_rows|skip_footer|decimal|date_order|file_format"
@@ -34,6 +35,17 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def visible_json(text: str) -> str:
+    """Like `visible`, with JSON's own escapes, so that the text still means the same."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def crash(_: object, failure: BaseException, __: object) -> None:
+    """Prints the traceback of an unexpected error, whose message may quote a table's values."""
+    for line in "".join(traceback.format_exception(failure)).rstrip().split("\n"):
+        note(line)
+
+
 def with_flags(message: str) -> str:
     """A message of the library, with its advice respelled for the command line."""
     for pattern, flag in _FLAGS:
@@ -42,7 +54,7 @@ def with_flags(message: str) -> str:
 
 
 def note(message: str) -> None:
-    print(visible(message), file=sys.stderr)
+    print(visible(hide_url_secrets(message)), file=sys.stderr)
 
 
 def warning(message: str) -> None:
@@ -57,7 +69,7 @@ def _labelled(label: str, colour: str, message: str) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    line = visible(re.sub(r"\s*\n\s*", " ", message.strip()))
+    line = visible(re.sub(r"\s*\n\s*", " ", hide_url_secrets(message).strip()))
     text = Text.assemble((f"{label}:", f"bold {colour}"), " ", line)
     Console(stderr=True).print(text, soft_wrap=True)
 
@@ -107,10 +119,14 @@ def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
     task = bar.add_task("Working", total=None)
 
     def show(stage: str, done: int, total: int) -> None:
-        is_new = stage != bar.tasks[0].description
+        is_new = visible(stage) != bar.tasks[0].description
         # A bar at its total counts as finished, and its clock stops.
         bar.update(
-            task, description=stage, completed=done, total=total * 1.001 or None, refresh=is_new
+            task,
+            description=visible(stage),
+            completed=done,
+            total=total * 1.001 or None,
+            refresh=is_new,
         )
 
     timer = Timer(after, bar.start)

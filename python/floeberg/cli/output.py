@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from rich.console import Console
 
 from floeberg.cli import grid
-from floeberg.cli.messages import PipeClosed, counted, note, progress
+from floeberg.cli.messages import PipeClosed, counted, note, progress, visible, visible_json
 from floeberg.cli.options import Format
 from floeberg.cli.values import encode_json, json_values, text_values
 from floeberg.errors import InvalidArgumentError, StorageError, UnsupportedError
@@ -38,8 +38,8 @@ class Output:
                 "or pass --format"
             )
         self._to_terminal = self._path is None and sys.stdout.isatty()
-        if self._chosen is Format.parquet and self._to_terminal:
-            raise InvalidArgumentError("Parquet is not for a terminal; pass --output FILE")
+        if self._to_terminal:
+            self._refuse_parquet()
 
     @property
     def is_screen(self) -> bool:
@@ -68,7 +68,7 @@ class Output:
                 grid.draw(console, reader.schema, batches)
             return
         with self._open() as file, _counting(batches, file) as batches:
-            _WRITERS[self._chosen or Format.csv](file, reader.schema, batches)
+            _WRITERS[self._chosen or Format.csv](self._guarded(file), reader.schema, batches)
 
     def preview(self, rows: pa.RecordBatchReader, most: int, flags: str) -> None:
         """The first rows, and below them how many there are or which `flags` give the rest."""
@@ -97,7 +97,7 @@ class Output:
                 draw(console)
         elif self._chosen in (Format.json, Format.jsonl):
             with self._open() as file:
-                file.write(encode_json(facts) + b"\n")
+                self._guarded(file).write(encode_json(facts) + b"\n")
         else:
             self.rows(rows() if rows else pa.Table.from_pylist([facts]))
 
@@ -113,6 +113,18 @@ class Output:
     def done(self, facts: Mapping[str, Any], sentence: str) -> None:
         """The result of a command that changes something."""
         self.report(facts, lambda console: console.print(grid.plain(sentence), soft_wrap=True))
+
+    def _refuse_parquet(self) -> None:
+        if self._chosen is Format.parquet:
+            raise InvalidArgumentError("Parquet is not for a terminal; pass --output FILE")
+
+    def _guarded(self, file: IO[bytes]) -> IO[bytes]:
+        """A terminal would obey the control characters in values. Anything else gets them as is."""
+        if not file.isatty():
+            return file
+        self._refuse_parquet()
+        is_json = self._chosen in (Format.json, Format.jsonl)
+        return _Escaping(file, visible_json if is_json else visible)
 
     @contextmanager
     def _console(self) -> Iterator[Console]:
@@ -183,6 +195,19 @@ class _Text(io.StringIO):
         except BrokenPipeError:
             raise PipeClosed from None
         return len(text)
+
+
+class _Escaping(io.BytesIO):
+    """Passes lines of text on with their control characters escaped."""
+
+    def __init__(self, file: IO[bytes], escape: Callable[[str], str]) -> None:
+        super().__init__()
+        self._file, self._escape = file, escape
+
+    def write(self, data: Any) -> int:
+        lines = bytes(data).decode(errors="backslashreplace").split("\n")
+        self._file.write("\n".join(map(self._escape, lines)).encode())
+        return len(data)
 
 
 def _csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

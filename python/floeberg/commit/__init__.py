@@ -1,19 +1,27 @@
-"""The one path by which tables change: stage in a `PendingCommit`, revalidate, commit, retry."""
+"""The one path by which tables change.
+
+Changes are staged in a `PendingCommit`. `commit` then repeats three steps until the outcome is
+known: prepare a request, send it, and find out what became of it. A last step cleans up.
+"""
 
 from floeberg.commit.change import Change, MetadataChange
 from floeberg.commit.conflicts import BranchRead
+from floeberg.commit.loop import commit
 from floeberg.commit.pending import PendingCommit
-from floeberg.commit.retry import Backoff
-from floeberg.commit.snapshot import NewSnapshot, WriteSettings
-from floeberg.commit.store import TableStore
+from floeberg.commit.request import CommitRequest
+from floeberg.commit.settings import WriteSettings
+from floeberg.commit.snapshot import NewSnapshot
+from floeberg.commit.store import TableStore, reload
 
 __all__ = [
-    "Backoff",
     "BranchRead",
     "Change",
+    "CommitRequest",
     "MetadataChange",
     "NewSnapshot",
     "PendingCommit",
     "TableStore",
     "WriteSettings",
+    "commit",
+    "reload",
 ]

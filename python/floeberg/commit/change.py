@@ -1,7 +1,7 @@
 """One step of a commit, which can be worked out again on a later version of the table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from floeberg.metadata.state import TableState
 from floeberg.metadata.updates import Update
@@ -10,6 +10,8 @@ from floeberg.metadata.updates import Update
 class Change(ABC):
     idempotency_key: str | None = None
     adds_snapshot = False
+    branch: str | None = None
+    """The branch that it reads or writes. The catalog is asked to check that it has not moved."""
 
     @abstractmethod
     def updates(self, state: TableState) -> Sequence[Update]:
@@ -18,11 +20,13 @@ class Change(ABC):
         Raises `CommitConflictError` if the table has changed in a way that this cannot survive.
         """
 
-    def committed(self) -> None:  # noqa: B027
-        """The last updates were committed: delete what earlier attempts wrote."""
+    def written_files(self) -> Iterable[str]:
+        """The files that any call of `updates` has written."""
+        return ()
 
-    def abort(self) -> None:  # noqa: B027
-        """Nothing was committed: delete what every attempt wrote."""
+    def used_files(self) -> Iterable[str]:
+        """The new files that the last updates depend on, whoever wrote them."""
+        return ()
 
 
 class MetadataChange(Change):

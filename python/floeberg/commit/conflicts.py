@@ -33,7 +33,7 @@ class BranchRead:
     """
 
     def __init__(self, pending: PendingCommit, branch: str) -> None:
-        self.state = pending.state
+        self.state = pending.begin_reading()
         self.branch = branch
         self.head = branch_head(self.state, branch)
         committed = pending.base.metadata.snapshot_by_id

@@ -1,10 +1,17 @@
-"""Finds out whether a commit happened, when the catalog did not say."""
+"""Sends a request, and finds out what became of it.
+
+An error from the catalog does not settle that. After a lost reply the request may have been
+applied, or may still arrive. A request that a proxy sent twice may be refused because of its own
+other copy. So the evidence is the table itself, loaded anew.
+"""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from floeberg.commit.store import TableStore
+from floeberg.commit.evidence import has_landed, prospect
+from floeberg.commit.request import CommitRequest, Outcome
+from floeberg.commit.store import LockLostError, TableStore
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
@@ -13,50 +20,91 @@ from floeberg.errors import (
     NoSuchTableError,
     TableAlreadyExistsError,
 )
-from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
 from floeberg.metadata.state import TableState
 
 
-def look_for_commit(
-    store: TableStore,
-    base: TableState,
-    expected: TableMetadata,
-    snapshot_ids: Sequence[int],
-    error: Exception,
-) -> TableState | None:
-    """After `error`: the table if it shows the commit, or None if that certainly failed.
+def send(store: TableStore, sent: Sequence[CommitRequest]) -> TableState:
+    """Send the last of the requests. Returns the table if that or an earlier one is committed."""
+    try:
+        now = store._commit(sent[-1])
+    except LockLostError as error:
+        raise unknown(sent[-1], error) from error
+    except Exception as error:
+        if (found := _look(store, sent, error)) is None:
+            raise
+        return found
+    sent[-1].outcome = Outcome.COMMITTED
+    with suppress(Exception):
+        review(sent, now)
+    return now
 
-    A refusal is no proof by itself, since a request that a proxy sent twice is refused because of
-    its own first copy. After a lost reply, not finding the commit is none: it may yet arrive.
+
+def review(sent: Sequence[CommitRequest], now: TableState | None) -> bool:
+    """Update the outcomes of refused requests, and return whether one is committed after all.
+
+    `now` is None if there is no table of the name. Raises `CommitStateUnknownError` if the table
+    no longer tells, since another attempt could then apply the same changes twice.
     """
-    is_refusal = isinstance(error, CommitConflictError | TableAlreadyExistsError)
-    is_creation = base.metadata_location is None
-    if is_refusal and not (snapshot_ids or is_creation):
-        return None
-    if not is_refusal and _is_definite(error):
-        return None
+    untraced = None
+    for request in sent:
+        if request.outcome in (Outcome.OPEN, Outcome.BLOCKED):
+            landed = has_landed(request, now)
+            if landed:
+                request.outcome = Outcome.COMMITTED
+            elif not request.copy_may_land:
+                _take_refusal_as_final(request)
+            elif landed is not None:
+                request.outcome = prospect(request, now)
+            elif request.outcome is Outcome.OPEN:
+                untraced = request
+    if any(request.outcome is Outcome.COMMITTED for request in sent):
+        return True
+    if untraced:
+        raise unknown(untraced, "the table is gone, or its history has expired")
+    return False
+
+
+def unknown(request: CommitRequest, reason: object) -> CommitStateUnknownError:
+    made = request.snapshots
+    advice = f"look for snapshot {made[-1].snapshot_id}" if made else "reload the table"
+    return CommitStateUnknownError(
+        f"the commit to table {request.base.name!r} may or may not have happened ({reason}). "
+        f"Its files were kept. Before repeating it, {advice}"
+    )
+
+
+def _look(store: TableStore, sent: Sequence[CommitRequest], error: Exception) -> TableState | None:
+    """After an error: the table if it shows the commit, or None if the error stands."""
+    request = sent[-1]
+    is_answer = isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
+    is_conflict = isinstance(error, CommitConflictError | TableAlreadyExistsError)
     retries, wait_ms = STATUS_CHECK_RETRIES.default, STATUS_CHECK_WAIT_MS.default
     with suppress(Exception):
-        retries, wait_ms = STATUS_CHECK_RETRIES.of(expected), STATUS_CHECK_WAIT_MS.of(expected)
+        retries = STATUS_CHECK_RETRIES.of(request.expected)
+        wait_ms = STATUS_CHECK_WAIT_MS.of(request.expected)
     for attempt in range(retries + 1):
         if attempt:
             time.sleep(min(wait_ms * 2 ** (attempt - 1), 60_000) / 1000)
-        with suppress(Exception):
-            now = _find(store, base)
-            if now and _shows(now.metadata, expected, snapshot_ids, is_creation):
-                return now
-            if is_refusal:
+        try:
+            now = _find(store, request.base)
+        except Exception:
+            if is_answer and not is_conflict:
+                _take_refusal_as_final(request)
                 return None
-    advice = f"look for snapshot {snapshot_ids[-1]}" if snapshot_ids else "reload the table"
-    raise CommitStateUnknownError(
-        f"the commit to table {base.name!r} may or may not have happened ({error}). "
-        f"No file was deleted. Before repeating it, {advice}"
-    ) from error
+            continue
+        if is_answer:
+            return now if review(sent, now) else None
+        live = [each for each in sent if each.outcome is not Outcome.FAILED]
+        if landed := [each for each in live if has_landed(each, now)]:
+            landed[-1].outcome = Outcome.COMMITTED
+            return now
+    raise unknown(request, error) from error
 
 
-def _is_definite(error: Exception) -> bool:
-    return isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
+def _take_refusal_as_final(request: CommitRequest) -> None:
+    if request.outcome is Outcome.OPEN:
+        request.outcome = Outcome.FAILED
 
 
 def _find(store: TableStore, base: TableState) -> TableState | None:
@@ -64,31 +112,3 @@ def _find(store: TableStore, base: TableState) -> TableState | None:
         return store._load(base.identifier)
     except (NoSuchTableError, NoSuchNamespaceError):
         return None
-
-
-def _shows(
-    found: TableMetadata, expected: TableMetadata, snapshot_ids: Sequence[int], is_creation: bool
-) -> bool:
-    if snapshot_ids:
-        return any(map(found.snapshot_by_id, snapshot_ids))
-    if is_creation:
-        return found.table_uuid == expected.table_uuid
-    return _settings(found) == _settings(expected)
-
-
-def _settings(metadata: TableMetadata) -> tuple[object, ...]:
-    return (
-        metadata.table_uuid,
-        metadata.format_version,
-        metadata.location,
-        metadata.schemas,
-        metadata.current_schema_id,
-        metadata.partition_specs,
-        metadata.default_spec_id,
-        metadata.sort_order(),
-        metadata.properties,
-        metadata.refs,
-        {snapshot.snapshot_id for snapshot in metadata.snapshots},
-        metadata.statistics,
-        metadata.partition_statistics,
-    )

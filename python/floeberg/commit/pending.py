@@ -1,28 +1,34 @@
-"""Changes staged on a table, and their commit."""
+"""Changes staged on a table, from which each attempt to commit is prepared."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
 from floeberg._native import Files
 from floeberg.commit.change import Change
-from floeberg.commit.outcome import look_for_commit
-from floeberg.commit.retry import Backoff
-from floeberg.commit.store import TableStore
+from floeberg.commit.cleanup import Ledger
+from floeberg.commit.idempotency import keys_of, warn_if_undone
+from floeberg.commit.request import CommitRequest
+from floeberg.commit.settings import WriteSettings
+from floeberg.commit.store import TableStore, has_lost_snapshots, reload
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
+    NoSuchFileError,
     NoSuchSnapshotError,
-    NoSuchTableError,
     SchemaError,
-    TableAlreadyExistsError,
 )
 from floeberg.metadata.apply import apply_updates
-from floeberg.metadata.model import TableMetadata, now_ms
+from floeberg.metadata.model import MAIN, TableMetadata, now_ms
 from floeberg.metadata.requirements import requirements_for
 from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import AddSnapshot, Update
+from floeberg.metadata.updates import Update
 
-IDEMPOTENCY_KEY = "floeberg.idempotency-key"
+_Result = TypeVar("_Result")
+
+
+class ExpiredError(CommitConflictError):
+    """The snapshot that a change was reading has expired, and its files are gone."""
 
 
 class PendingCommit:
@@ -32,123 +38,125 @@ class PendingCommit:
     and so gets to check what happened in between.
     """
 
-    def __init__(self, store: TableStore, base: TableState) -> None:
-        store._check_writable(base)
-        self.base = base
-        self._store = store
+    def __init__(self, store: TableStore, base: TableState, *, check: bool = True) -> None:
+        if check:
+            store._check_writable(base)
+        self.store, self.base = store, base
+        self.ledger = Ledger()
+        self.was_repeat = False
+        """Whether another writer has made the same writes meanwhile, by their idempotency keys."""
         self._changes: list[Change] = []
         # For each of the first changes: its updates, and the table after them.
         self._staged: list[tuple[list[Update], TableState]] = []
-        self._written: list[Files] = []
-        self._in_doubt = False
-        self.closed = False
-        self.was_repeat = False
+        self._skipped: list[tuple[str, str]] = []
+        self.is_reading = False
+        """Whether the current step has finished with its input, and has begun on the table."""
+
+    @property
+    def closed(self) -> bool:
+        return self.ledger.is_closed
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._changes or self._skipped or self.base.metadata_location is None)
 
     @property
     def state(self) -> TableState:
         """The table with the changes so far."""
         state = self._staged[-1][1] if self._staged else self.base
         for change in self._changes[len(self._staged) :]:
-            if updates := [*change.updates(state)]:
+            with self._expiry_as_conflict(lambda: True):
+                updates = [*change.updates(state)]
+            if updates:
                 state = state.with_metadata(apply_updates(state.metadata, updates, now_ms()))
             self._staged.append((updates, state))
         return state
 
+    @property
+    def settings(self) -> TableMetadata:
+        """Metadata with the staged properties, so that a commit can mend an unusable setting."""
+        return (self._staged[-1][1] if self._staged else self.base).metadata
+
+    def stage(self, step: Callable[["PendingCommit"], _Result]) -> _Result:
+        """Let `step` add changes. If it fails, they are taken back and their files are deleted."""
+        self.check_usable()
+        changes, entries, self.is_reading = len(self._changes), len(self.ledger), False
+        try:
+            with self._expiry_as_conflict(lambda: self.is_reading):
+                return step(self)
+        except BaseException:
+            del self._changes[changes:], self._staged[changes:]
+            self.ledger.give_up(slice(entries, None))
+            raise
+
+    def restage(self, step: Callable[["PendingCommit"], _Result], now: TableState) -> _Result:
+        """Start over on a later version. `step` can still read the files of the earlier try."""
+        earlier = len(self.ledger)
+        self.base, self._changes, self._staged, self._skipped = now, [], [], []
+        result = self.stage(step)
+        self.ledger.give_up(slice(earlier))
+        return result
+
     def add(self, change: Change) -> None:
-        """Stage a change. A snapshot's manifests are written only once they are needed."""
-        with self.atomically():
-            self._changes.append(change)
-            if not change.adds_snapshot:
-                _ = self.state
+        """Add a change. A snapshot's manifests are written only once they are needed."""
+        self.ledger.track(self.base.storage, change.written_files)
+        self._changes.append(change)
+        if not change.adds_snapshot:
+            _ = self.state
 
     def own(self, files: Files) -> Files:
         """Take charge of newly written files: they are deleted unless they are committed."""
-        self._written.append(files)
+        self.ledger.track(self.base.storage, files.paths)
         return files
 
-    def has_key(self, idempotency_key: str | None) -> bool:
-        """Whether a write with this key was committed before."""
-        if idempotency_key is None:
+    def begin_reading(self) -> TableState:
+        """From here to the end of the step, a missing file is the table's and not the input's."""
+        self.is_reading = True
+        return self.state
+
+    def skips(self, settings: WriteSettings) -> bool:
+        """Whether a write with this idempotency key was committed before."""
+        if (key := settings.idempotency_key) is None:
             return False
         # Taking the second step for a repeat of the first would lose its rows without a word.
-        if any(change.idempotency_key == idempotency_key for change in self._changes):
+        if any(change.idempotency_key == key for change in self._changes):
             raise InvalidArgumentError(
-                f"an earlier write of this transaction has the idempotency key "
-                f"{idempotency_key!r}; give each write a key of its own"
+                f"an earlier write of this transaction has the idempotency key {key!r}; "
+                "give each write a key of its own"
             )
-        return idempotency_key in _keys(self.base.metadata)
+        if is_known := key in keys_of(self.base.metadata):
+            self._skipped.append((key, settings.branch))
+        return is_known
 
-    @contextmanager
-    def atomically(self) -> Iterator[None]:
-        """An exception in the block takes back what was staged in it."""
-        self._check_open()
-        changes, written = len(self._changes), len(self._written)
-        try:
-            yield
-        except BaseException:
-            self._discard(changes, written)
-            raise
+    def prepare(self, now: TableState) -> CommitRequest | None:
+        """The request that makes the changes on `now`, or None if there is nothing to send."""
+        self.was_repeat = self._is_repeat(now)
+        while self._skipped:
+            warn_if_undone(now, *self._skipped.pop())
+        if self.was_repeat:
+            return None
+        self._move_to(now)
+        expected = self.state.metadata
+        updates = [update for updates, _ in self._staged for update in updates]
+        if not updates and now.metadata_location is not None:
+            return None
+        branches = [change.branch for change in self._changes if change.branch]
+        base = None if now.metadata_location is None else now.metadata
+        files = frozenset(path for change in self._changes for path in change.used_files())
+        requirements = requirements_for(base, updates, branches)
+        request = CommitRequest(now, requirements, updates, expected, files)
+        self.ledger.requests.append(request)
+        return request
 
-    def abort(self) -> None:
-        """Delete what was written, unless a commit has used it or may have."""
-        if not self.closed and not self._in_doubt:
-            self._discard(0, 0)
-        self.closed = True
+    def close(self) -> None:
+        """End the commit, and delete the files that it does not need."""
+        if not self.closed:
+            self.ledger.close()
 
-    def commit(self, backoff: Backoff | None = None) -> TableState:
-        """Commit, and return the table as it then is. A definite failure aborts."""
-        try:
-            return self.try_commit(backoff)
-        finally:
-            self.abort()
-
-    def try_commit(self, backoff: Backoff | None = None) -> TableState:
-        """Like `commit`, but a failure leaves the written files for the caller to `abort`."""
-        self._check_open()
-        if self.base.metadata_location is None:
-            return self._create()
-        if not self._changes:
-            return self.base
-        # The staged properties count, so that a commit can mend a retry setting that is unusable.
-        backoff = backoff or Backoff((self._staged[-1][1] if self._staged else self.base).metadata)
-        now = self.base
-        while True:
-            now = reload(self._store, now)
-            if self._is_repeat(now):
-                self.was_repeat = True
-                self.abort()
-                return now
-            self._move_to(now)
-            if not self._updates():
-                return now
-            try:
-                return self._send()
-            except CommitConflictError as conflict:
-                backoff.wait(conflict)
-
-    def _create(self) -> TableState:
-        try:
-            return self._send()
-        except CommitConflictError as conflict:
-            raise TableAlreadyExistsError(f"table {self.base.name!r} already exists") from conflict
-
-    def _send(self) -> TableState:
-        base, updates, expected = self.base, self._updates(), self.state.metadata
-        requirements = requirements_for(base.metadata if base.metadata_location else None, updates)
-        self._in_doubt = True
-        try:
-            result = self._store._commit(base, requirements, updates)
-        except Exception as error:
-            found = look_for_commit(self._store, base, expected, self._snapshot_ids(), error)
-            if found is None:
-                self._in_doubt = False
-                raise
-            result = found
-        self.closed = True
-        for change in self._changes:
-            with suppress(Exception):
-                change.committed()
-        return result
+    def check_usable(self) -> None:
+        if self.closed:
+            raise InvalidArgumentError("this transaction has ended; start another")
+        self.ledger.check_process()
 
     def _move_to(self, now: TableState) -> None:
         moved = now.metadata_location != self.base.metadata_location
@@ -162,48 +170,28 @@ class PendingCommit:
             raise CommitConflictError(f"table {now.name!r} has changed: {error}") from error
 
     def _is_repeat(self, now: TableState) -> bool:
-        """Whether another writer has made these same writes meanwhile."""
-        wanted = {change.idempotency_key for change in self._changes if change.adds_snapshot}
-        found = wanted & _keys(now.metadata) if wanted - {None} else set()
-        if found and found != wanted:
+        writes = [change for change in self._changes if change.adds_snapshot]
+        wanted = {change.idempotency_key: change.branch or MAIN for change in writes}
+        known = keys_of(now.metadata) if any(wanted) else {}
+        found = [(key, branch) for key, branch in wanted.items() if key and key in known]
+        if 0 < len(found) < len(wanted):
             raise CommitConflictError(
                 f"table {now.name!r} has meanwhile been written to with the idempotency key "
-                f"{found.pop()!r}, which covers only a part of this transaction"
+                f"{found[0][0]!r}, which covers only a part of this transaction"
             )
+        self._skipped += found
         return bool(found)
 
-    def _updates(self) -> list[Update]:
-        _ = self.state
-        return [update for updates, _ in self._staged for update in updates]
-
-    def _snapshot_ids(self) -> list[int]:
-        return [u.snapshot.snapshot_id for u in self._updates() if isinstance(u, AddSnapshot)]
-
-    def _discard(self, changes: int, written: int) -> None:
-        for change in self._changes[changes:]:
-            with suppress(Exception):
-                change.abort()
-        for files in self._written[written:]:
-            with suppress(Exception):
-                self.base.storage.delete(files.paths())
-        del self._changes[changes:], self._staged[changes:], self._written[written:]
-
-    def _check_open(self) -> None:
-        if self.closed:
-            raise InvalidArgumentError("this transaction has ended; start another")
-
-
-def reload(store: TableStore, known: TableState) -> TableState:
-    """The same table as it is now, and never another that has since taken its name."""
-    now = store._load(known.identifier, known)
-    old, new = known.metadata.table_uuid, now.metadata.table_uuid
-    if old and new and old.lower() != new.lower():
-        raise NoSuchTableError(
-            f"table {known.name!r} was dropped or renamed, and the name is now another table's; "
-            "load it again"
-        )
-    return now
-
-
-def _keys(metadata: TableMetadata) -> set[str]:
-    return {s.summary[IDEMPOTENCY_KEY] for s in metadata.snapshots if IDEMPOTENCY_KEY in s.summary}
+    @contextmanager
+    def _expiry_as_conflict(self, is_reading: Callable[[], bool]) -> Iterator[None]:
+        try:
+            yield
+        except NoSuchFileError as error:
+            base = self.base
+            exists = base.metadata_location is not None
+            if not (is_reading() and exists and has_lost_snapshots(base, reload(self.store, base))):
+                raise
+            raise ExpiredError(
+                f"table {base.name!r} has changed, and the snapshot that was being read has "
+                "expired; refresh the table and try again"
+            ) from error

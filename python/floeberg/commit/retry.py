@@ -14,23 +14,23 @@ _RANDOM = random.SystemRandom()
 class Backoff:
     """The budget of one commit, by the table's `commit.retry.*` properties."""
 
-    def __init__(self, metadata: TableMetadata) -> None:
+    def __init__(self) -> None:
+        self._retries = self._failures = 0
+        self._min_wait = self._max_wait = self._timeout = self._deadline = 0.0
+
+    def configure(self, metadata: TableMetadata) -> None:
         self._retries = properties.RETRIES.of(metadata)
         self._min_wait = properties.MIN_WAIT_MS.of(metadata) / 1000
         self._max_wait = properties.MAX_WAIT_MS.of(metadata) / 1000
         self._timeout = properties.TOTAL_TIMEOUT_MS.of(metadata) / 1000
-        self._failures = 0
-        self._deadline = 0.0
-        self.exhausted = False
 
-    def wait(self, conflict: CommitConflictError) -> None:
+    def wait(self, conflict: Exception) -> None:
         """Sleep before the next attempt, or raise if there is to be none."""
         if not self._failures:
             self._deadline = time.monotonic() + self._timeout
         self._failures += 1
         remaining = self._deadline - time.monotonic()
         if self._failures > self._retries or remaining <= 0:
-            self.exhausted = True
             limit = properties.RETRIES if remaining > 0 else properties.TOTAL_TIMEOUT_MS
             raise CommitConflictError(
                 f"{conflict}; gave up after attempt {self._failures}, as {limit.key} says"

@@ -1,44 +1,26 @@
 """The change that adds a snapshot to a branch."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from floeberg import _native
 from floeberg.commit.change import Change
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.pending import IDEMPOTENCY_KEY
-from floeberg.errors import CommitConflictError, InvalidArgumentError, NoSuchFileError
-from floeberg.metadata.model import MAIN, Snapshot, SnapshotRef, now_ms
-from floeberg.metadata.properties import as_strings, check_text
+from floeberg.commit.fit import stricter_columns
+from floeberg.commit.settings import IDEMPOTENCY_KEY, WriteSettings
+from floeberg.errors import CommitConflictError, CorruptFileError, NoSuchFileError, SchemaError
+from floeberg.metadata import counters
+from floeberg.metadata.commits import COMMIT_ID, commit_id
+from floeberg.metadata.model import Snapshot, SnapshotRef, now_ms
 from floeberg.metadata.state import TableState
 from floeberg.metadata.updates import AddSnapshot, SetSnapshotRef, Update
+from floeberg.schema import Schema
 
 
-@dataclass(frozen=True)
-class WriteSettings:
-    """What every write takes besides its rows."""
-
-    snapshot_properties: Mapping[str, str] = field(default_factory=dict)
-    branch: str = MAIN
-    idempotency_key: str | None = None
-
-    @classmethod
-    def checked(
-        cls, snapshot_properties: Mapping[str, object] | None, branch: str | None, key: str | None
-    ) -> "WriteSettings":
-        properties = as_strings(snapshot_properties, "snapshot properties")
-        for name in ("operation", IDEMPOTENCY_KEY):
-            if name in properties:
-                raise InvalidArgumentError(f"the snapshot property {name!r} is floeberg's to set")
-        if key is not None and not (isinstance(key, str) and key):
-            raise InvalidArgumentError(f"idempotency_key must be a non-empty string, not {key!r}")
-        check_text(key or "", "idempotency_key")
-        if not isinstance(branch, str):
-            raise InvalidArgumentError(f"branch must be the name of a branch, not {branch!r}")
-        return cls(properties, branch, key)
+def new_snapshot_id() -> int:
+    return secrets.randbelow(2**63 - 1) + 1
 
 
 class NewSnapshot(Change):
@@ -47,7 +29,10 @@ class NewSnapshot(Change):
     `read` is the table that the files were worked out on. If the commit finds a later version,
     `validate` is given it, and raises `CommitConflictError` to refuse. A change to no file is
     validated too, but makes a snapshot only if `settings` hold something to record.
+    `schemas` are those that the added files were written with, if that is not the one of `read`.
     """
+
+    branch: str
 
     def __init__(
         self,
@@ -60,11 +45,12 @@ class NewSnapshot(Change):
         validate: Callable[[TableState], None] | None = None,
         data_sequence_number: int | None = None,
         summary: Mapping[str, str] | None = None,
+        schemas: Sequence[Schema] | None = None,
     ) -> None:
-        self.snapshot_id = secrets.randbelow(2**63 - 1) + 1
+        self.snapshot_id = new_snapshot_id()
         self.idempotency_key = settings.idempotency_key
         self._read_location = read.metadata_location
-        self._branch = settings.branch
+        self.branch = settings.branch
         self._operation = operation
         self._added = added
         self._removed = _native.Files() if removed is None else removed
@@ -74,11 +60,12 @@ class NewSnapshot(Change):
         if settings.idempotency_key:
             self._summary[IDEMPOTENCY_KEY] = settings.idempotency_key
         self.adds_snapshot = bool(len(added) or len(self._removed) or self._summary)
-        # Manifests of one format version are of no use in another.
-        self._writers: dict[int, _native.SnapshotWriter] = {}
+        self._schemas = [read.metadata.schema()] if schemas is None else schemas
+        self._writer: _native.SnapshotWriter | None = None
+        self._scratch_writers: list[_native.SnapshotWriter] = []
 
     def updates(self, state: TableState) -> Sequence[Update]:
-        parent = branch_head(state, self._branch)
+        parent = branch_head(state, self.branch)
         if self._validate and state.metadata_location != self._read_location:
             try:
                 self._validate(state)
@@ -88,38 +75,56 @@ class NewSnapshot(Change):
                 ) from error
         if not self.adds_snapshot:
             return []
-        snapshot = self._write(state, parent)
-        ref = state.metadata.refs.get(self._branch, SnapshotRef(0, "branch"))
+        self._check_rows_fit(state)
+        self._writer = self._writer or self._new_writer(state)
+        snapshot = self._write(self._writer, state, parent)
+        ref = state.metadata.refs.get(self.branch, SnapshotRef(0, "branch"))
         moved = replace(ref, snapshot_id=self.snapshot_id)
-        return [AddSnapshot(snapshot), SetSnapshotRef.of(self._branch, moved)]
+        return [AddSnapshot(snapshot), SetSnapshotRef.of(self.branch, moved)]
 
-    def committed(self) -> None:
-        for version, writer in self._writers.items():
-            if version == max(self._writers):
-                writer.committed()
-            else:
-                writer.abort()
+    def written_files(self) -> Iterable[str]:
+        writers = filter(None, [self._writer, *self._scratch_writers])
+        return [path for writer in writers for path in writer.written()]
 
-    def abort(self) -> None:
-        for writer in self._writers.values():
-            writer.abort()
+    def used_files(self) -> Iterable[str]:
+        return [*self._added.paths(), *(self._writer.in_use() if self._writer else ())]
 
-    def _write(self, state: TableState, parent: Snapshot | None) -> Snapshot:
+    def plan_added(self, state: TableState) -> _native.Plan:
+        """A scan of the added data files alone, with the columns of `state`."""
+        writer = state.files.snapshot_writer(self.snapshot_id, self._added, _native.Files())
+        self._scratch_writers.append(writer)
+        return state.plan(self._write(writer, state, None), added="data")
+
+    def _check_rows_fit(self, state: TableState) -> None:
+        schema = state.metadata.schema()
+        names = {name for old in self._schemas for name in stricter_columns(old, schema)}
+        for name in sorted(names) if len(self._added) else ():
+            try:
+                for _ in self.plan_added(state).read([name], case_sensitive=True):
+                    pass
+            except (CorruptFileError, SchemaError) as error:
+                raise CommitConflictError(
+                    f"the column {name!r} of table {state.name!r} has become required or has "
+                    "changed its type, and the new rows no longer fit it"
+                ) from error
+
+    def _write(
+        self, writer: _native.SnapshotWriter, state: TableState, parent: Snapshot | None
+    ) -> Snapshot:
         """Write the manifests and their list, and describe them."""
         metadata, version = state.metadata, state.metadata.format_version
-        sequence_number = metadata.last_sequence_number + 1 if version > 1 else 0
-        first_row_id = (metadata.next_row_id or 0) if version >= 3 else None
-        if version not in self._writers:
-            self._writers[version] = self._new_writer(state)
-        manifest_list, counts, added_rows = self._writers[version].write(
+        sequence_number = counters.last_sequence_number(metadata) + 1 if version > 1 else 0
+        first_row_id = counters.next_row_id(metadata) if version >= 3 else None
+        manifest_list, counts, added_rows = writer.write(
             state.files, parent.to_json() if parent else None, sequence_number, first_row_id
         )
         engine = {"engine-name": "floeberg", "engine-version": _native.__version__}
+        counts[COMMIT_ID] = commit_id(state)
         return Snapshot(
             snapshot_id=self.snapshot_id,
             parent_snapshot_id=parent.snapshot_id if parent else None,
             sequence_number=sequence_number,
-            timestamp_ms=max(now_ms(), metadata.last_updated_ms),
+            timestamp_ms=max(now_ms(), counters.last_updated_ms(metadata)),
             manifest_list=manifest_list,
             summary={"operation": self._operation, **engine, **self._summary, **counts},
             schema_id=metadata.current_schema_id,

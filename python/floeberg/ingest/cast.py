@@ -9,10 +9,12 @@ from pyarrow import types
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.checks import FAILURES, Misfit, first_failure, shown
+from floeberg.ingest.gaps import Gaps, split_gaps
 from floeberg.ingest.primitives import cast_primitive, is_text
 from floeberg.ingest.storable import is_list, joined, refuse_duplicates
 from floeberg.ingest.target import Target, new_target, pair_up, type_name
 from floeberg.ingest.text import Spelling, Strict
+from floeberg.schema.model import nul_in_name
 
 
 class _Refusal(Exception):
@@ -23,11 +25,18 @@ class _Refusal(Exception):
 
 
 class Caster:
+    """Where a row says nothing about a column, it gets the column's default, or null.
+
+    Given `gaps`, it records those places there, and lets them pass even in a required column.
+    """
+
     def __init__(
         self,
         truncate_nanoseconds: bool = False,
         spelling: Callable[[str], Spelling] = lambda path: Strict(),
+        gaps: Gaps | None = None,
     ) -> None:
+        self._gaps = gaps
         self._truncate_nanoseconds = truncate_nanoseconds
         self._spelling = spelling
 
@@ -35,16 +44,26 @@ class Caster:
         self, batch: pa.RecordBatch, targets: Sequence[Target], rows_before: int
     ) -> list[pa.Array]:
         """One array for each target."""
+        indices = sources(batch.schema.names, targets, whole=self._gaps is None)
+        if self._gaps is not None:
+            all_rows = pa.repeat(True, len(batch))
+            masks = {
+                target.field.name: all_rows if index is None else split_gaps(batch.column(index))[1]
+                for target, index in zip(targets, indices, strict=True)
+            }
+            self._gaps.add(len(batch), {n: mask for n, mask in masks.items() if mask is not None})
         return [
             target.filler(len(batch))
             if index is None
             else self.column(batch.column(index), target, rows_before)
-            for target, index in zip(targets, sources(batch.schema.names, targets), strict=True)
+            for target, index in zip(targets, indices, strict=True)
         ]
 
     def column(self, values: pa.Array, target: Target, rows_before: int = 0) -> pa.Array:
         def convert(part: pa.Array) -> pa.Array:
-            return self._checked(part, target, allowed_nulls=0)
+            stay_null = self._gaps is not None and target.default is None
+            gaps = split_gaps(part)[1] if stay_null else None
+            return self._checked(part, target, 0 if gaps is None else gaps.true_count)
 
         try:
             return convert(values)
@@ -60,7 +79,11 @@ class Caster:
         )
 
     def _checked(self, values: pa.Array, target: Target, allowed_nulls: int) -> pa.Array:
+        values, gaps = split_gaps(values)
         result = self._cast(values, target)
+        if gaps is not None and target.default is not None:
+            places = pc.if_else(gaps, len(result), pa.array(range(len(result)), pa.int64()))
+            result = pa.concat_arrays([result, target.default]).take(places)
         if not target.field.nullable and result.null_count > allowed_nulls:
             raise _Refusal(target, "the value is null, but the column is required")
         return result
@@ -130,19 +153,23 @@ class Caster:
         raise _Refusal(target, problem)
 
 
-def sources(names: Sequence[str], targets: Sequence[Target], parent: str = "") -> list[int | None]:
-    """For each target, which of `names` feeds it. Refuses a name that feeds none, and a required
-    target that has neither a source nor a default."""
+def sources(
+    names: Sequence[str], targets: Sequence[Target], parent: str = "", *, whole: bool = True
+) -> list[int | None]:
+    """For each target, which of `names` feeds it. Refuses a name that feeds none. If the rows
+    must be `whole`, also refuses a required target that has neither a source nor a default."""
     result = pair_up(names, [target.field.name for target in targets])
     if extra := [names[index] for index in sorted(set(range(len(names))) - set(result))]:
         refuse_duplicates(names, "the data")
+        if unusable := [name for name in extra if "\0" in name]:
+            raise nul_in_name(joined(parent, unusable[0]))
         unfed = [t.field.name for t, index in zip(targets, result, strict=True) if index is None]
         listed = ", ".join(_with_hint(name, unfed, parent) for name in extra[:10])
         more = f" and {len(extra) - 10} more" if len(extra) > 10 else ""
         it = "it" if len(extra) == 1 else "them"
         raise SchemaError(f"the table has no column {listed}{more}; pass evolve=True to add {it}")
     for target, index in zip(targets, result, strict=True):
-        if index is None and not target.field.nullable and target.default is None:
+        if whole and index is None and not target.field.nullable and target.default is None:
             raise SchemaError(f"the data has no column {target.path!r}, which is required")
     return result
 

@@ -7,12 +7,15 @@ from contextlib import suppress
 import pyarrow as pa
 
 from floeberg.errors import FloebergWarning
-from floeberg.ingest.cast import Caster, sources
+from floeberg.ingest.cast import Caster, as_entries, sources
 from floeberg.ingest.folders import is_folder_column
-from floeberg.ingest.target import Target, pair_up, target_of, targets_of
+from floeberg.ingest.storable import is_list
+from floeberg.ingest.target import Target, default_bytes, pair_up, target_of, targets_of
 from floeberg.schema import Field, Schema
 
 _BATCH_BYTES = 256 << 20
+REPEATED_BYTES = 64 << 20
+"""The most that repeating defaults and other constants may add to one batch."""
 
 
 def conform(
@@ -38,6 +41,7 @@ def conform(
     result = pa.schema([target.field for target in targets])
     caster = Caster(truncate_nanoseconds)
     fits = reader.schema.equals(result) and not any(t.requires_inside for t in targets)
+    repeated = default_bytes(targets)
     required = [index for index, field in enumerate(result) if not field.nullable]
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -53,7 +57,7 @@ def conform(
                 yield batch
                 rows += len(batch)
                 continue
-            for piece in pieces(batch):
+            for piece in pieces(batch, repeated):
                 yield pa.RecordBatch.from_arrays(caster.batch(piece, targets, rows), schema=result)
                 rows += len(piece)
 
@@ -85,12 +89,41 @@ def cast_column(
     return Caster(truncate_nanoseconds).column(array, target_of(field))
 
 
-def pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """Slices small enough to convert in bounded memory, and for 32-bit offsets."""
+def pieces(batch: pa.RecordBatch, repeated: int) -> Iterator[pa.RecordBatch]:
+    """Slices small enough to convert in bounded memory, and for 32-bit offsets.
+
+    `repeated` is the size in bytes of the constants that each row, or list element, may be given.
+    """
     size = batch.get_total_buffer_size()
     if size > _BATCH_BYTES:  # it may be a small slice of large buffers
         with suppress(pa.ArrowException):  # Arrow cannot measure a slice of every type
             size = batch.nbytes
     count = size // _BATCH_BYTES + 1
     step = max(-(-len(batch) // count), 1)
-    return (batch.slice(start, step) for start in range(0, len(batch), step))
+    for start in range(0, len(batch), step):
+        yield from _halved(batch.slice(start, step), repeated)
+
+
+def _halved(batch: pa.RecordBatch, repeated: int) -> Iterator[pa.RecordBatch]:
+    """Halves `batch` until the constants that it may be given fit."""
+    rows = len(batch)
+    if (
+        repeated
+        and rows > 1
+        and repeated * max(map(_most_values, batch.columns), default=rows) > REPEATED_BYTES
+    ):
+        yield from _halved(batch.slice(0, rows // 2), repeated)
+        yield from _halved(batch.slice(rows // 2), repeated)
+    else:
+        yield batch
+
+
+def _most_values(values: pa.Array) -> int:
+    """The most values that any field inside `values` has."""
+    if pa.types.is_map(values.type):
+        values = as_entries(values)
+    if pa.types.is_struct(values.type):
+        return max(map(_most_values, values.flatten()), default=len(values))
+    if is_list(values.type):
+        return max(len(values), _most_values(values.flatten()))
+    return len(values)

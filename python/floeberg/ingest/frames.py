@@ -9,6 +9,7 @@ import pyarrow as pa
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.ingest.records import array_of
 from floeberg.ingest.storable import folded, is_row_number
+from floeberg.schema.model import too_deep
 
 
 def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader | None:
@@ -38,6 +39,8 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
         if hasattr(data, "__arrow_c_array__"):
             return pa.table(pa.record_batch(data)).to_reader()
     except pa.ArrowInvalid as error:
+        if "Recursion level" in str(error):
+            raise too_deep() from error
         raise InvalidArgumentError(f"cannot write a {type(data).__name__}: {error}") from error
     return None
 

@@ -22,7 +22,7 @@ from floeberg.ingest.part import Part
 from floeberg.ingest.paths import InputFile, input_files
 from floeberg.ingest.records import batch_of
 from floeberg.ingest.storable import infer_schema
-from floeberg.ingest.target import Target, overlay, pair_up, targets_of
+from floeberg.ingest.target import Target, default_bytes, overlay, pair_up, targets_of
 from floeberg.schema import Field, Schema, to_type
 from floeberg.schema.types import renumber
 
@@ -130,6 +130,7 @@ def _frames(
     targets = overlay(fields, known)
     schema = pa.schema([target.field for target in targets])
     caster = Caster(options.get("truncate_nanoseconds", False))
+    repeated = default_bytes(targets)
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = 0
@@ -141,7 +142,7 @@ def _frames(
             for name, index in zip(names, pair_up(schema.names, names), strict=True):
                 if index is None:
                     raise SchemaError(f"frame {number} has a column {name!r} that the first lacks")
-            for piece in chain.from_iterable(map(pieces, reader)):
+            for piece in chain.from_iterable(pieces(batch, repeated) for batch in reader):
                 try:
                     columns = caster.batch(piece, targets, rows)
                 except SchemaError as error:

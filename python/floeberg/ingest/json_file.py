@@ -15,7 +15,7 @@ from floeberg.errors import InvalidArgumentError, UnsupportedError
 from floeberg.ingest.checks import shown
 from floeberg.ingest.encoding import RECORD_LIMIT, count_lines, line_blocks
 from floeberg.ingest.part import Part
-from floeberg.ingest.records import Digits, batch_of
+from floeberg.ingest.records import Conversion, Digits, batch_of
 from floeberg.ingest.storable import KEY_LIMIT, folded
 from floeberg.ingest.text import NULL_SPELLINGS
 from floeberg.lazy import cached_property
@@ -48,7 +48,8 @@ class JsonPart(Part):
         line, seen = 1, None
         for block in self._blocks(whole_lines=True):
             batch = _quickly(block, seen, pa.struct(wanted))
-            if batch is None:
+            # Arrow's reader gives null for a missing key too.
+            if batch is None or (self.marks_gaps and any(map(_has_nulls, batch.columns))):
                 yield from self._slowly(iter([block]), line, wanted)
             else:
                 seen = batch.schema
@@ -70,18 +71,18 @@ class JsonPart(Part):
     def _slowly(
         self, blocks: Iterator[bytes], line: int, wanted: Sequence[pa.Field]
     ) -> Iterator[pa.RecordBatch]:
-        nulls = self.options.get("null_values", NULL_SPELLINGS)
+        how = Conversion(self.options.get("null_values", NULL_SPELLINGS), self.marks_gaps)
         rows: list[dict[str, Any]] = []
         first = True
         for row in self._objects(blocks, line):
             if len(rows) == _ROWS:
-                yield batch_of(rows, wanted, nulls)
+                yield batch_of(rows, wanted, how)
                 rows, first = [], False
             rows.append(row)
         if first and len(rows) == 1 and not self._is_lines:
             rows = self._unwrapped(rows[0], wanted)
         if rows:
-            yield batch_of(rows, wanted, nulls)
+            yield batch_of(rows, wanted, how)
 
     def _unwrapped(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
         """The rows of a file that is one object."""
@@ -218,6 +219,14 @@ def _read(block: bytes, schema: pa.Schema | None) -> pa.Table | None:
         )
     except pa.ArrowException:
         return None
+
+
+def _has_nulls(values: pa.Array) -> bool:
+    if values.null_count:
+        return True
+    if types.is_list(values.type):
+        return _has_nulls(values.flatten())
+    return types.is_struct(values.type) and any(map(_has_nulls, values.flatten()))
 
 
 def _as_text(kind: pa.DataType) -> pa.DataType:

@@ -21,7 +21,7 @@ from floeberg.ingest.paths import InputFile
 from floeberg.ingest.progress import report
 from floeberg.ingest.storable import folded, refuse_duplicates
 from floeberg.ingest.survey import Survey
-from floeberg.ingest.target import Target, overlay, pair_up
+from floeberg.ingest.target import Target, default_bytes, overlay, pair_up
 
 _KEPT_BYTES = 256 << 20
 
@@ -57,6 +57,7 @@ def open_parts(
         for place, target in enumerate(targets)
     )
     truncate = options.get("truncate_nanoseconds", False)
+    repeated = default_bytes(targets)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for part in _reporting(parts, "Loading"):
@@ -64,7 +65,7 @@ def open_parts(
             caster = Caster(truncate, spelling) if part.typed_by_hand else Caster(truncate)
             rows = 0
             for batch in _again(part, kept.pop(part, None), schema):
-                for piece in pieces(batch):
+                for piece in pieces(batch, repeated):
                     try:
                         whole = _with_folders(piece, part, targets, Caster(truncate, spelling))
                         columns = caster.batch(whole, targets, rows)

@@ -21,6 +21,8 @@ class Part(ABC):
     delimiter = ""
     has_no_rows = False
     """Whether it was found to say so, as `[]` does and a file of no bytes does not."""
+    marks_gaps = False
+    """Set to ask that a key which a row lacks is told from a null; see `floeberg.ingest.gaps`."""
 
     def __init__(self, file: InputFile, options: ReadOptions) -> None:
         self.file, self.options = file, options

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import pyarrow as pa
@@ -17,7 +17,9 @@ from pyarrow import types
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.checks import shown
+from floeberg.ingest.gaps import with_gaps
 from floeberg.ingest.storable import folded, joined, refuse_too_many
+from floeberg.schema.model import MAX_DEPTH, too_deep
 
 
 class Digits(str):
@@ -26,48 +28,65 @@ class Digits(str):
     __slots__ = ()
 
 
+class Conversion(NamedTuple):
+    """How values are converted, and how far into a column the conversion has come."""
+
+    nulls: Collection[str] = ()
+    """The strings that are null, where they stand among values of another kind."""
+    marks_gaps: bool = False
+    """Whether to tell a missing key from None, as `floeberg.ingest.gaps` describes."""
+    depth: int = 1
+
+    def deeper(self) -> "Conversion":
+        return self._replace(depth=self.depth + 1)
+
+
+_PLAIN = Conversion()
 _NUMBERS = {int, float, Decimal, Digits}
 _FAILURES = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
 def batch_of(
-    rows: Sequence[Mapping[Any, Any]], wanted: Sequence[pa.Field], nulls: Collection[str] = ()
+    rows: Sequence[Mapping[Any, Any]], wanted: Sequence[pa.Field], how: Conversion = _PLAIN
 ) -> pa.RecordBatch:
-    """`wanted` says which values are maps or text, where that is known; it forces nothing else.
-    Among values of another kind, the strings in `nulls` are null."""
+    """`wanted` says which values are maps or text, where that is known; it forces nothing else."""
     if not any(rows):
         return pa.record_batch([pa.nulls(len(rows))], names=[""]).select([])
-    return pa.RecordBatch.from_struct_array(_struct(rows, pa.struct(wanted), "", nulls))
+    return pa.RecordBatch.from_struct_array(_struct(rows, pa.struct(wanted), "", how))
 
 
 def array_of(
-    values: Sequence[Any], wanted: pa.DataType, path: str, nulls: Collection[str] = ()
+    values: Sequence[Any], wanted: pa.DataType, path: str, how: Conversion = _PLAIN
 ) -> pa.Array:
+    # Another engine may have made a column that is deeper than the limit for new ones.
+    if how.depth > MAX_DEPTH and types.is_null(wanted):
+        raise too_deep(path)
     kinds = set(map(type, values)) - {type(None)}
     if missing := {kind for kind in kinds if kind.__name__ in ("NAType", "NaTType")}:  # pandas'
-        return array_of([None if type(v) in missing else v for v in values], wanted, path, nulls)
+        return array_of([None if type(v) in missing else v for v in values], wanted, path, how)
     if not kinds:
         return pa.nulls(len(values))
     if kinds == {str}:
         return _converted(values, pa.large_string(), path)
     if any(_is_numpy(kind) for kind in kinds):
-        return array_of([_plain(value) for value in values], wanted, path, nulls)
+        return array_of([_plain(value) for value in values], wanted, path, how)
     if types.is_string(wanted) and not kinds <= {bytes, bytearray}:
         return _text(values, path)
-    if str in kinds and all(value in nulls for value in values if type(value) is str):
-        return array_of([None if type(v) is str else v for v in values], wanted, path, nulls)
+    if str in kinds and all(value in how.nulls for value in values if type(value) is str):
+        return array_of([None if type(v) is str else v for v in values], wanted, path, how)
     if float in kinds and not kinds <= _NUMBERS and all(v != v for v in values if type(v) is float):
         # Among values that are not numbers, NaN is how pandas marks a missing one.
-        return array_of([None if type(v) is float else v for v in values], wanted, path, nulls)
+        return array_of([None if type(v) is float else v for v in values], wanted, path, how)
     if all(issubclass(kind, Mapping) for kind in kinds):
         if types.is_map(wanted):
-            return _map([None if v is None else list(v.items()) for v in values], wanted, path)
-        return _struct(values, wanted, path, nulls)
+            pairs = [None if v is None else list(v.items()) for v in values]
+            return _map(pairs, wanted, path, how.deeper())
+        return _struct(values, wanted, path, how.deeper())
     if all(issubclass(kind, list | tuple | set | frozenset) for kind in kinds):
         if types.is_map(wanted) and _are_pairs(values):
-            return _map(values, wanted, path)
+            return _map(values, wanted, path, how.deeper())
         inner = wanted.value_type if types.is_list(wanted) else pa.null()
-        items = array_of(_flat(values), inner, joined(path, "element"), nulls)
+        items = array_of(_flat(values), inner, joined(path, "element"), how.deeper())
         return pa.ListArray.from_arrays(_offsets(values), items, mask=_missing(values))
     if kinds <= _NUMBERS:
         return _numbers(values, kinds, wanted, path)
@@ -98,7 +117,7 @@ def _converted(values: Sequence[Any], kind: pa.DataType | None, path: str) -> pa
 
 
 def _struct(
-    rows: Sequence[Mapping[Any, Any] | None], wanted: pa.DataType, path: str, nulls: Collection[str]
+    rows: Sequence[Mapping[Any, Any] | None], wanted: pa.DataType, path: str, how: Conversion
 ) -> pa.Array:
     keys = list(dict.fromkeys(chain.from_iterable(filter(None, rows))))
     if not keys:
@@ -112,18 +131,25 @@ def _struct(
             [None if row is None else row.get(key) for row in rows],
             exact.get(key, loose.get(folded(str(key)), pa.null())),
             joined(path, str(key)),
-            nulls,
+            how,
         )
         for key in keys
     ]
+    if how.marks_gaps:
+        children = [
+            with_gaps(child, pa.array([row is not None and key not in row for row in rows]))
+            if child.null_count
+            else child
+            for key, child in zip(keys, children, strict=True)
+        ]
     return pa.StructArray.from_arrays(children, list(map(str, keys)), mask=_missing(rows))
 
 
-def _map(values: Sequence[Any], wanted: pa.DataType, path: str) -> pa.Array:
+def _map(values: Sequence[Any], wanted: pa.DataType, path: str, how: Conversion) -> pa.Array:
     """As a list of pairs, which unlike a map can hold a null key until it is refused by row."""
-    pairs = _flat(values)
-    keys = array_of([pair[0] for pair in pairs], wanted.key_type, joined(path, "key"))
-    items = array_of([pair[1] for pair in pairs], wanted.item_type, joined(path, "value"))
+    pairs, how = _flat(values), how._replace(nulls=())
+    keys = array_of([pair[0] for pair in pairs], wanted.key_type, joined(path, "key"), how)
+    items = array_of([pair[1] for pair in pairs], wanted.item_type, joined(path, "value"), how)
     entries = pa.StructArray.from_arrays([keys, items], ["key", "value"])
     return pa.ListArray.from_arrays(_offsets(values), entries, mask=_missing(values))
 
@@ -173,7 +199,10 @@ def _spelled(value: Any, path: str) -> str | None:
     if isinstance(value, float) and value != value:
         return None  # how pandas and NumPy mark missing text
     if isinstance(value, bool | Mapping | list | tuple):
-        return _json(value, path)
+        try:
+            return _json(value, path)
+        except RecursionError:
+            raise too_deep(path) from None
     if isinstance(value, int | float | Decimal | date | time | UUID):
         return str(value)
     raise SchemaError(

@@ -10,6 +10,7 @@ from pyarrow import types
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.primitives import is_bytes, is_moment, is_number, is_text
+from floeberg.schema.model import MAX_DEPTH, too_deep
 
 COLUMN_LIMIT = 10_000
 KEY_LIMIT = 1_000
@@ -43,12 +44,26 @@ def is_row_number(field: pa.Field) -> bool:
 
 def infer_schema(arrow_schema: pa.Schema, format_version: int) -> pa.Schema:
     """The storable form of each column. One that has no values to tell its type is text."""
+    for field in arrow_schema:
+        refuse_too_deep(field.type, field.name)
     return pa.schema(_fields(arrow_schema, "", format_version, pa.string()))
 
 
 def storable_type(kind: pa.DataType, path: str) -> pa.DataType:
     """Like `infer_schema`, but leaving open what more data or a table may settle."""
+    refuse_too_deep(kind, path)
     return _type(kind, path, 3, pa.null())
+
+
+def refuse_too_deep(kind: pa.DataType, path: str) -> None:
+    """Stops a type that no table can have before it exhausts a stack. The limit for new columns is
+    lower, and is applied later, because another engine may have made a column that is past it."""
+    level = [kind]
+    for _ in range(2 * MAX_DEPTH):
+        level = [outer.field(at).type for outer in level for at in range(outer.num_fields)]
+        if not level:
+            return
+    raise too_deep(path)
 
 
 def refuse_too_many(keys: int, path: str) -> None:

@@ -39,6 +39,14 @@ class Target:
         return self.default.take(pa.repeat(pa.scalar(0, pa.int8()), length))
 
 
+def default_bytes(targets: Iterable[Target]) -> int:
+    """The size of one of each default, at any depth."""
+    return sum(
+        (0 if target.default is None else target.default.nbytes) + default_bytes(target.children)
+        for target in targets
+    )
+
+
 def targets_of(schema: Schema) -> list[Target]:
     pairs = zip(schema.as_arrow(), schema.fields, strict=True)
     return [_target(arrow, field, "") for arrow, field in pairs]

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from floeberg.errors import CommitConflictError, InvalidArgumentError, UnsupportedError
+from floeberg.metadata import counters
 from floeberg.metadata import updates as u
 from floeberg.metadata.model import (
     MAIN,
@@ -23,7 +24,7 @@ def apply_updates(base: TableMetadata, updates: Sequence[u.Update], now_ms: int)
     """The metadata after `updates`. The metadata log is left to `log_previous`."""
     # Readers refuse logs that run backwards, so a slow clock must not show in them.
     times = [update.snapshot.timestamp_ms for update in updates if type(update) is u.AddSnapshot]
-    metadata = replace(base, last_updated_ms=max(now_ms, base.last_updated_ms, *times))
+    metadata = replace(base, last_updated_ms=max(now_ms, counters.last_updated_ms(base), *times))
     last_added: dict[type[u.Update], int] = {}
     for update in updates:
         metadata = _apply(metadata, update, last_added)
@@ -32,7 +33,7 @@ def apply_updates(base: TableMetadata, updates: Sequence[u.Update], now_ms: int)
 
 def log_previous(metadata: TableMetadata, base: TableMetadata, location: str) -> TableMetadata:
     """Record that `metadata` follows the file at `location`, and trim the log."""
-    log = (*base.metadata_log, MetadataLogEntry(location, base.last_updated_ms))
+    log = (*base.metadata_log, MetadataLogEntry(location, counters.last_updated_ms(base)))
     return replace(metadata, metadata_log=log[-max(1, PREVIOUS_VERSIONS_MAX.of(metadata)) :])
 
 
@@ -60,7 +61,7 @@ def _apply(
                 table,
                 schemas=table.schemas + (() if known else (replace(schema, schema_id=new_id),)),
                 last_column_id=max(
-                    table.last_column_id, schema.highest_field_id, last_column_id or 0
+                    counters.last_column_id(table), schema.highest_field_id, last_column_id or 0
                 ),
             )
         case u.SetCurrentSchema(schema_id):
@@ -70,14 +71,14 @@ def _apply(
         case u.RemoveSchemas(schema_ids):
             _refuse_if(table.current_schema_id in schema_ids, "the current schema cannot go")
             schemas = tuple(old for old in table.schemas if old.schema_id not in schema_ids)
-            return replace(table, schemas=schemas)
+            return replace(table, schemas=schemas, last_column_id=counters.last_column_id(table))
 
         case u.AddSpec(spec):
             known = [old.spec_id for old in table.partition_specs if old.fields == spec.fields]
             new_id = _next_id(table.specs())
             last_added[u.AddSpec] = known[0] if known else new_id
             new_specs = () if known else (replace(spec, spec_id=new_id),)
-            highest = max([table.last_partition_id, *(field.field_id for field in spec.fields)])
+            highest = max([counters.last_partition_id(table), *(f.field_id for f in spec.fields)])
             return replace(
                 table, partition_specs=table.partition_specs + new_specs, last_partition_id=highest
             )
@@ -87,7 +88,8 @@ def _apply(
         case u.RemovePartitionSpecs(spec_ids):
             _refuse_if(table.default_spec_id in spec_ids, "the default partition spec cannot go")
             specs = tuple(old for old in table.partition_specs if old.spec_id not in spec_ids)
-            return replace(table, partition_specs=specs)
+            highest = counters.last_partition_id(table)
+            return replace(table, partition_specs=specs, last_partition_id=highest)
 
         case u.AddSortOrder(order):
             ids = [old.order_id for old in table.sort_orders]
@@ -162,17 +164,18 @@ def _upgrade(table: TableMetadata, version: int) -> TableMetadata:
 def _add_snapshot(table: TableMetadata, snapshot: Snapshot) -> TableMetadata:
     if table.snapshot_by_id(snapshot.snapshot_id):
         raise CommitConflictError(f"the table already has a snapshot {snapshot.snapshot_id}")
-    if table.format_version > 1 and snapshot.sequence_number <= table.last_sequence_number:
+    last_sequence_number = counters.last_sequence_number(table)
+    if table.format_version > 1 and snapshot.sequence_number <= last_sequence_number:
         raise CommitConflictError(f"sequence number {snapshot.sequence_number} is taken")
     next_row_id = table.next_row_id
     if table.format_version >= 3:
-        if snapshot.first_row_id is None or snapshot.first_row_id < (next_row_id or 0):
+        if snapshot.first_row_id is None or snapshot.first_row_id < counters.next_row_id(table):
             raise CommitConflictError(f"the row ids from {snapshot.first_row_id} on are taken")
         next_row_id = snapshot.first_row_id + (snapshot.added_rows or 0)
     return replace(
         table,
         snapshots=(*table.snapshots, snapshot),
-        last_sequence_number=max(table.last_sequence_number, snapshot.sequence_number),
+        last_sequence_number=max(last_sequence_number, snapshot.sequence_number),
         next_row_id=next_row_id,
     )
 
@@ -186,6 +189,9 @@ def _remove_snapshots(table: TableMetadata, ids: set[int]) -> TableMetadata:
         snapshots=tuple(old for old in table.snapshots if old.snapshot_id not in ids),
         refs={name: ref for name, ref in table.refs.items() if ref.snapshot_id not in ids},
         snapshot_log=log[start:],
+        # The removed snapshots may have been the only sign that these counters were too low.
+        last_sequence_number=counters.last_sequence_number(table),
+        next_row_id=counters.next_row_id(table) if table.format_version >= 3 else None,
         statistics=_without(table.statistics, ids),
         partition_statistics=_without(table.partition_statistics, ids),
     )

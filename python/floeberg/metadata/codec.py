@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import zlib
+from itertools import dropwhile
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from floeberg.metadata.unknown import remove_unknown, restore_unknown
 MAX_BYTES = 256 * 2**20
 MAX_NESTING = 120
 
+_NO_SNAPSHOT = -1
 _DECODER = msgspec.json.Decoder(TableMetadata)
 _BRACKETS = bytes.maketrans(b"[{]}", b"(())")
 _ALL_BUT_BRACKETS_AND_QUOTES = bytes(byte for byte in range(256) if byte not in b'[{]}"')
@@ -39,7 +41,7 @@ def decode_metadata(data: bytes, source: str) -> TableMetadata:
     _check_version(metadata.format_version, source)
     if metadata.encryption_keys or "encryption.key-id" in metadata.properties:
         raise UnsupportedError(f"{source}: the table is encrypted, which floeberg does not support")
-    metadata = _with_main_branch(metadata)
+    metadata = _with_main_branch(_without_absent_ids(metadata))
     if fault := _broken_reference(metadata):
         raise CorruptFileError(f"{source} is not valid table metadata: {fault}")
     return metadata
@@ -64,7 +66,7 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
         "last-column-id": metadata.last_column_id,
         "last-partition-id": metadata.last_partition_id,
         # Older readers of versions 1 and 2 know only -1 for "none".
-        "current-snapshot-id": -1 if current is None and version < 3 else current,
+        "current-snapshot-id": _NO_SNAPSHOT if current is None and version < 3 else current,
         "refs": metadata.refs,
         "snapshots": metadata.snapshots,
         "snapshot-log": metadata.snapshot_log,
@@ -173,9 +175,24 @@ def _fill_in_version_1(document: dict[str, Any]) -> None:
                 strings[key] = msgspec.json.encode(value).decode()
 
 
+def _without_absent_ids(metadata: TableMetadata) -> TableMetadata:
+    """Some writers spell "no snapshot" as -1: for the current one, a parent, or a ref's target."""
+    if metadata.current_snapshot_id == _NO_SNAPSHOT:
+        metadata = replace(metadata, current_snapshot_id=None)
+    if any(snapshot.parent_snapshot_id == _NO_SNAPSHOT for snapshot in metadata.snapshots):
+        snapshots = tuple(
+            replace(s, parent_snapshot_id=None) if s.parent_snapshot_id == _NO_SNAPSHOT else s
+            for s in metadata.snapshots
+        )
+        metadata = replace(metadata, snapshots=snapshots)
+    refs = {name: ref for name, ref in metadata.refs.items() if ref.snapshot_id != _NO_SNAPSHOT}
+    log = tuple(dropwhile(lambda entry: entry.snapshot_id == _NO_SNAPSHOT, metadata.snapshot_log))
+    return replace(metadata, refs=refs, snapshot_log=log)
+
+
 def _with_main_branch(metadata: TableMetadata) -> TableMetadata:
     current = metadata.current_snapshot_id
-    if current is None or current == -1:
+    if current is None:
         main = metadata.refs.get(MAIN)
         return replace(metadata, current_snapshot_id=main.snapshot_id if main else None)
     if MAIN not in metadata.refs:

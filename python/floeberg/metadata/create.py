@@ -58,8 +58,9 @@ def define_table(
     identifier_fields: str | Sequence[str] | None = None,
     properties: Mapping[str, object] | None = None,
     location: str | None = None,
+    keep_ids: bool = False,
 ) -> TableDefinition:
-    """Number the schema's fields from 1, and bind the rest to it.
+    """Number the schema's fields from 1, unless `keep_ids`, and bind the rest to it.
 
     `partition_spec` and `sort_order` know columns by the ids that `schema` came with.
     """
@@ -73,7 +74,8 @@ def define_table(
 
     keys: list[ColumnName] = [*terms_of(identifier_fields, "identifier_fields")]
     keys += [[f.name for f in schema.find_path(key)] for key in schema.identifier_field_ids]
-    given, schema = schema, Schema(renumber(schema.fields, count(1)))
+    given = schema
+    schema = Schema(schema.fields if keep_ids else renumber(schema.fields, count(1)))
     key_ids = tuple(dict.fromkeys(schema.find_field(key).field_id for key in keys))
     schema = _with_identifiers(schema, key_ids)
     check_schema(schema, version)

@@ -6,7 +6,8 @@ import msgspec
 
 from floeberg.errors import CommitConflictError
 from floeberg.metadata import updates as u
-from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.model import MAIN, TableMetadata
+from floeberg.schema import Schema
 
 
 class Requirement(msgspec.Struct, frozen=True, rename="kebab", tag_field="type"):
@@ -48,11 +49,18 @@ class AssertDefaultSortOrderId(Requirement, frozen=True, tag="assert-default-sor
     default_sort_order_id: int
 
 
-def requirements_for(base: TableMetadata | None, updates: Iterable[u.Update]) -> list[Requirement]:
-    """What `updates`, worked out on `base`, rely on. None is a table that is being created."""
+def requirements_for(
+    base: TableMetadata | None, updates: Iterable[u.Update], branches: Iterable[str] = ()
+) -> list[Requirement]:
+    """What `updates` rely on, if they were worked out by reading `branches` of `base`.
+
+    None is a table that is being created.
+    """
     if base is None:
         return [AssertCreate()]
     found: list[Requirement] = [AssertTableUuid(base.table_uuid)] if base.table_uuid else []
+    for branch in branches:
+        found += [_ref_as_found(base, branch), AssertCurrentSchemaId(base.current_schema_id)]
     for update in updates:
         found += _relied_on(base, update)
     return [*dict.fromkeys(found)]
@@ -73,8 +81,13 @@ def _relied_on(base: TableMetadata, update: u.Update) -> Iterator[Requirement]:
     match update:
         case u.SetSnapshotRef(name) | u.RemoveSnapshotRef(name):
             yield _ref_as_found(base, name)
-        case u.AddSchema():
+        case u.AddSnapshot():
+            yield schema
+        case u.AddSchema(new):
             yield AssertLastAssignedFieldId(base.last_column_id)
+            if _promotes_a_date(base.schema(), new):
+                # The dates of every branch were checked against the range of the new type.
+                yield from (_ref_as_found(base, name) for name in [MAIN, *base.refs])
         case u.SetCurrentSchema():
             yield from (schema, spec, order)
         case u.AddSpec():
@@ -86,6 +99,11 @@ def _relied_on(base: TableMetadata, update: u.Update) -> Iterator[Requirement]:
         case u.RemoveSchemas() | u.RemovePartitionSpecs() | u.RemoveSnapshots():
             yield from (schema, spec)
             yield from (_ref_as_found(base, name) for name in base.refs)
+
+
+def _promotes_a_date(old: Schema, new: Schema) -> bool:
+    dates = (field_id for field_id, path in old.paths.items() if path[-1].field_type == "date")
+    return any(new.paths[at][-1].field_type != "date" for at in dates if at in new.paths)
 
 
 def _ref_as_found(metadata: TableMetadata, name: str) -> Requirement:

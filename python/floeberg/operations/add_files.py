@@ -106,7 +106,7 @@ def add_files(
     evolve: bool = False,
     check_duplicate_files: bool = True,
 ) -> None:
-    if pending.has_key(settings.idempotency_key):
+    if pending.skips(settings):
         return
 
     def refuse_duplicates(state: TableState) -> None:
@@ -114,7 +114,7 @@ def add_files(
         if check_duplicate_files and (path := lake.first_in(state.plan(head).data_files())):
             raise InvalidArgumentError(f"{path} is already in table {state.name!r}")
 
-    refuse_duplicates(pending.state)
+    refuse_duplicates(pending.begin_reading())
     if evolve:
         _evolve(pending, lake)
     read = pending.state.metadata

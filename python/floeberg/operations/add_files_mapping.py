@@ -3,18 +3,21 @@
 Every engine will read these files as they are, so only what all of them can read is allowed.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import replace
 from pyarrow import types
 
 from floeberg.errors import CorruptFileError, SchemaError
 from floeberg.ingest.storable import folded, is_list, is_row_number, joined, storable_type
+from floeberg.metadata.counters import FIRST_RESERVED_FIELD_ID
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import NAME_MAPPING
-from floeberg.schema import Field, IcebergType, to_type
-from floeberg.schema.types import can_promote, children, kind_of, same_primitive
+from floeberg.schema import Field, IcebergType, Schema, to_type
+from floeberg.schema.types import can_promote, children, kind_of, same_primitive, with_children
 
 _REWRITE = "load the files instead, which rewrites them"
 _SAME_STORAGE = (
@@ -159,6 +162,38 @@ class NameMapping:
                 f"format-version=3 and the type {stored}; or {_REWRITE}"
             )
         raise SchemaError(f"its column {path!r} is {stored}, not {wanted}; {_REWRITE}")
+
+
+def with_file_ids(schema: Schema, layouts: Iterable[pa.Schema]) -> Schema:
+    """A new table's schema, with the field ids that the files to adopt give its columns.
+
+    Other columns get ids above those. If the files disagree, `schema` is returned as it is, and
+    `NameMapping.admit` then names the file and the column.
+    """
+    pairs = {pair for layout in layouts for pair in _ids_by_path(layout, ())}
+    ids = dict(pairs)
+    is_one_to_one = len(pairs) == len(ids) == len({*ids.values()})
+    if not (ids and is_one_to_one and all(0 <= n < FIRST_RESERVED_FIELD_ID for n in ids.values())):
+        return schema
+    unused = count(max(ids.values()) + 1)
+
+    def numbered(field: Field, above: tuple[str, ...]) -> Field:
+        path = (*above, field.name)
+        field_id = ids[path] if path in ids else next(unused)
+        inner = [numbered(child, path) for child in children(field.field_type)]
+        return replace(field, field_id=field_id, field_type=with_children(field.field_type, inner))
+
+    return Schema(tuple(numbered(field, ()) for field in schema.fields))
+
+
+def _ids_by_path(
+    fields: Iterable[pa.Field], above: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], int]]:
+    for field in fields:
+        path = (*above, field.name)
+        if (field_id := _id_of(field)) is not None:
+            yield path, field_id
+        yield from _ids_by_path(_nested(field.type), path)
 
 
 def _cover(entries: list[_Entry], fields: Sequence[Field]) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Submit: TypeAlias = Callable[[Callable[[PendingCommit], None]], None]
-"""Stages changes in a transaction's pending, or in a new one that it then commits."""
+"""Stages changes in a transaction, or makes them in a commit of their own."""
 
 
 class Builder(ABC):

@@ -1,11 +1,14 @@
 """Repeats one snapshot's change on another branch, with the same data files."""
 
+import uuid
+
 from floeberg._native import Files
-from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata.model import Snapshot
 from floeberg.metadata.state import TableState
+from floeberg.metadata.updates import RemoveSnapshotRef, SetSnapshotRef
 from floeberg.operations.overwrite import REPLACE_PARTITIONS
 
 _SOURCE = "source-snapshot-id"
@@ -42,13 +45,19 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
             partitions = now.files.partitions_filter(added)
             parent = picked.parent_snapshot_id
             start = None if parent is None else now.metadata.require_snapshot(parent)
-            then = now.plan(start, partitions)
+            then = now.plan(start, partitions).match_partitions(added).files
             read.check_same_meaning(now)
-            read.check_no_new_rows(now, partitions)
+            read.check_no_new_rows(
+                now, partitions, lambda plan: plan.match_partitions(added).row_count > 0
+            )
             read.check_files_unchanged(now, then, partitions)
 
     validate(read.state)
     settings = WriteSettings(branch=branch)
+    # No requirement says that a snapshot exists, but a catalog refuses to tag one that does not.
+    tag = f"floeberg-pick-{uuid.uuid4()}"
+    pin = [SetSnapshotRef(tag, picked.snapshot_id, "tag"), RemoveSnapshotRef(tag)]
+    schemas = read.state.metadata.schemas
     pending.add(
         NewSnapshot(
             read.state,
@@ -58,8 +67,10 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
             removed,
             validate=validate,
             summary=summary,
+            schemas=[schema for schema in schemas if picked.schema_id in (None, schema.schema_id)],
         )
     )
+    pending.add(MetadataChange(lambda _: pin))
 
 
 def check_not_picked(state: TableState, picked: Snapshot, branch: str) -> None:

@@ -9,7 +9,7 @@ def delete(
     pending: PendingCommit, delete_filter: RowFilter, case_sensitive: bool, settings: WriteSettings
 ) -> int:
     """Returns how many rows go."""
-    if pending.has_key(settings.idempotency_key):
+    if pending.skips(settings):
         return 0
     read = BranchRead(pending, settings.branch)
     bound = bind_filter(read.state, delete_filter, case_sensitive)

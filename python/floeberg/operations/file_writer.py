@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import time
+import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from floeberg import _native, ingest
-from floeberg.errors import InvalidArgumentError
+from floeberg.commit import TableStore, reload
+from floeberg.commit.cleanup import Ledger
+from floeberg.errors import FloebergWarning, InvalidArgumentError
 from floeberg.metadata.portable import PortableFiles
 from floeberg.metadata.state import TableState
 from floeberg.schema import Schema
@@ -20,12 +26,20 @@ if TYPE_CHECKING:
     from floeberg.ingest import ReadOptions
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class WrittenFiles:
     """Data files that no snapshot has yet. It can be pickled; `append_files` commits it."""
 
     _table: str = field(repr=False)
     _files: _native.Files = field(repr=False)
+    _schema: bytes = field(repr=False)
+    _table_time_ms: int = field(repr=False)
+    """When the table was last changed before the files were written."""
+    _written_ns: int = field(default_factory=time.time_ns, repr=False)
+    _ledgers: list[Ledger] = field(default_factory=list, repr=False)
+    """The commits of this process that were given the files."""
+    _is_shared: bool = field(default=False, repr=False)
+    """Whether another process may know of the files, and so may have committed them."""
 
     @property
     def paths(self) -> list[str]:
@@ -37,6 +51,10 @@ class WrittenFiles:
         """How many rows they hold."""
         return self._files.record_count
 
+    def __getstate__(self) -> dict[str, Any]:
+        self._is_shared = True
+        return vars(self) | {"_ledgers": []}
+
     def __repr__(self) -> str:
         return f"WrittenFiles({len(self._files):,} files, {self.record_count:,} rows)"
 
@@ -47,7 +65,9 @@ class FileWriter:
     It can be pickled, and then holds the storage settings of its table, keys included.
     """
 
-    def __init__(self, state: TableState) -> None:
+    def __init__(self, state: TableState, store: TableStore | None = None) -> None:
+        self._catalog = None if store is None else (store, state)
+        self._table_time_ms = state.metadata.last_updated_ms
         self._table = _identity(state)
         self._portable = PortableFiles(state)
         self._schema = state.metadata.schema().to_json()
@@ -57,8 +77,30 @@ class FileWriter:
         return self._write([df], options)
 
     def discard(self, files: WrittenFiles) -> None:
-        """Delete files that have not been committed, and never will be."""
-        self._portable.storage.delete(files.paths)
+        """Delete files that have not been committed, and never will be.
+
+        Files that are committed, or may be, are refused. A writer that was unpickled cannot ask the
+        catalog about files that were pickled too, so it leaves those to `remove_orphans`.
+        """
+        paths = files.paths
+        if any(not ledger.is_closed or ledger.requests_with(paths) for ledger in files._ledgers):
+            raise InvalidArgumentError(f"cannot discard {files}: they are committed, or may yet be")
+        if files._table != self._table:
+            raise InvalidArgumentError(f"cannot discard {files}: they are another table's")
+        if files._is_shared and self._catalog is None:
+            warnings.warn(
+                f"{files} were not deleted, since another process may have committed them. Discard "
+                "them with the writer that Table.file_writer returned, or run remove_orphans",
+                FloebergWarning,
+                stacklevel=2,
+            )
+        elif self._catalog and _is_any_committed(*self._catalog, paths):
+            raise InvalidArgumentError(f"cannot discard {files}: they are committed")
+        else:
+            self._portable.storage.delete(paths)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_catalog": None}
 
     def _write(self, inputs: Iterable[object], options: ReadOptions) -> WrittenFiles:
         schema, writer = Schema.from_json(self._schema), self._portable.files.writer()
@@ -68,15 +110,14 @@ class FileWriter:
                 reader = ingest.open_input(df, schema=schema, **options)
                 for batch in ingest.conform(reader, schema, truncate_nanoseconds=truncate):
                     writer.write(batch)
-            return WrittenFiles(self._table, writer.finish())
+            return WrittenFiles(self._table, writer.finish(), self._schema, self._table_time_ms)
         except BaseException:
             writer.abort()
             raise
 
 
-def gather(state: TableState, written: WrittenFiles | Iterable[WrittenFiles]) -> _native.Files:
+def gather(state: TableState, parts: Sequence[WrittenFiles]) -> _native.Files:
     """All the files as one list, once they are known to be this table's and to be distinct."""
-    parts = [*written] if isinstance(written, Iterable) else [written]
     for part in parts:
         if not isinstance(part, WrittenFiles):
             raise InvalidArgumentError(
@@ -91,6 +132,14 @@ def gather(state: TableState, written: WrittenFiles | Iterable[WrittenFiles]) ->
     if len(lists[0].paths()) < len(lists[0]):
         raise InvalidArgumentError("the same written files are given twice")
     return lists[0]
+
+
+def _is_any_committed(store: TableStore, known: TableState, paths: list[str]) -> bool:
+    now = reload(store, known)
+    sweep = _native.Sweep(now.files)
+    sweep.consider([(path, 0) for path in paths], False)
+    sweep.spare(now.files, msgspec.json.encode(now.metadata.snapshots), [])
+    return len(sweep.unreachable()) < len(paths)
 
 
 def _identity(state: TableState) -> str:

@@ -12,6 +12,7 @@ from floeberg.commit import BranchRead, MetadataChange, PendingCommit
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
 from floeberg.metadata import updates as u
+from floeberg.metadata.commits import commits
 from floeberg.metadata.model import MAIN, Snapshot, SnapshotRef
 from floeberg.metadata.properties import check_text
 from floeberg.metadata.state import TableState
@@ -123,7 +124,7 @@ class ManageSnapshots(Builder):
         return self._then(roll_back)
 
     def rollback_to_timestamp(self, timestamp_ms: int | datetime, *, branch: str = MAIN) -> Self:
-        """Take a branch back to its last snapshot from before a time. No zone means UTC."""
+        """Take a branch back to its last commit from before a time. No zone means UTC."""
         if isinstance(timestamp_ms, datetime):
             zoned = timestamp_ms.replace(tzinfo=timestamp_ms.tzinfo or timezone.utc)
             limit = zoned.timestamp() * 1000
@@ -133,10 +134,12 @@ class ManageSnapshots(Builder):
             raise InvalidArgumentError(f"give a datetime or milliseconds, not {timestamp_ms!r}")
 
         def roll_back(pending: PendingCommit) -> None:
-            older = [s for s in _history(pending.state, branch) if s.timestamp_ms < limit]
-            if not older:
+            state, history = pending.state, _history(pending.state, branch)
+            made = commits(state, history[0], of_main=False) if history else ()
+            older = next((last for last, *_ in made if last.timestamp_ms < limit), None)
+            if older is None:
                 raise NoSuchSnapshotError(f"branch {branch!r} has nothing before {timestamp_ms}")
-            _move(pending, branch, older[0].snapshot_id)
+            _move(pending, branch, older.snapshot_id)
 
         return self._then(roll_back)
 

@@ -22,7 +22,9 @@ def to_schema(given: Any, format_version: int) -> Schema:
     if hasattr(given, "model_dump_json"):
         return Schema.from_json(given.model_dump_json())
     if hasattr(given, "__arrow_c_schema__"):
-        fields = [_from_arrow(field, format_version) for field in pa.schema(given)]
+        # Arrow's C interface would cut a name at a NUL, and has a nesting limit of its own.
+        arrow = given if isinstance(given, pa.Schema) else pa.schema(given)
+        fields = [_from_arrow(field, format_version) for field in arrow]
     elif isinstance(given, Mapping):
         fields = [to_field(name, kind, format_version) for name, kind in given.items()]
     else:

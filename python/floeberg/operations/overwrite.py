@@ -1,8 +1,8 @@
 """Replace the rows that pass a filter, or that share a partition with the new rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from floeberg._native import Files, Filter
+from floeberg._native import Files, Filter, Matches, Plan
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
@@ -21,43 +21,48 @@ def overwrite(
     case_sensitive: bool,
     settings: WriteSettings,
 ) -> None:
-    if pending.has_key(settings.idempotency_key):
+    if pending.skips(settings):
         return
     branch_head(pending.state, settings.branch)
     reader = rows.open(pending)
     bound = bind_filter(pending.state, overwrite_filter, case_sensitive)
     inserted = rows.write(pending, reader, within=None if bound.always_true else bound)
-    _replace(pending, bound, inserted, settings, None)
+    _replace(pending, bound, Plan.match_rows, inserted, settings, None)
 
 
 def dynamic_partition_overwrite(
     pending: PendingCommit, rows: Input, settings: WriteSettings
 ) -> None:
-    if pending.has_key(settings.idempotency_key):
+    if pending.skips(settings):
         return
     branch_head(pending.state, settings.branch)
     if pending.state.metadata.spec().is_unpartitioned():
         raise InvalidArgumentError(
-            f"table {pending.state.name!r} is not partitioned; to replace all its rows, use overwrite"
+            f"table {pending.state.name!r} is not partitioned; use overwrite to replace its rows"
         )
     inserted = rows.write(pending, rows.open(pending))
     if not len(inserted):
         append_files(pending, inserted, settings)
         return
     bound = pending.state.files.partitions_filter(inserted)
-    _replace(pending, bound, inserted, settings, {REPLACE_PARTITIONS: "true"})
+    summary = {REPLACE_PARTITIONS: "true"}
+    _replace(
+        pending, bound, lambda plan: plan.match_partitions(inserted), inserted, settings, summary
+    )
 
 
 def _replace(
     pending: PendingCommit,
     bound: Filter,
+    match: Callable[[Plan], Matches],
     inserted: Files,
     settings: WriteSettings,
     summary: Mapping[str, str] | None,
 ) -> None:
+    """`match` finds the rows to replace in a plan that was made with `bound`."""
     read = BranchRead(pending, settings.branch)
-    matches = read.plan(bound).match_rows()
-    check = filter_check(read, matches, bound, "overwrite")
+    matches = match(read.plan(bound))
+    check = filter_check(read, matches, bound, "overwrite", lambda plan: match(plan).row_count > 0)
     files = rewrite(pending, matches, "delete")
     stage_rewrite(
         pending, read, settings, matches, files, check, inserted=inserted, summary=summary

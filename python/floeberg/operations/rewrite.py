@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from floeberg._native import Files, Filter, Matches, Reader
+from floeberg._native import Files, Filter, Matches, Plan, Reader
 from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, filter_text
@@ -68,15 +68,22 @@ def rewrite(
 
 
 def filter_check(
-    read: BranchRead, matches: Matches, row_filter: Filter, command: str
+    read: BranchRead,
+    matches: Matches,
+    row_filter: Filter,
+    command: str,
+    holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,
 ) -> Callable[[TableState], None]:
-    """The validation of a change to the rows that pass a filter."""
+    """The validation of a change to the rows that pass a filter.
+
+    `holds_any` tells whether files that others added, planned with the filter, hold such a row.
+    """
     serializable = ISOLATION[command].of(read.state.metadata) == "serializable"
 
     def check(now: TableState) -> None:
         read.check_files_unchanged(now, matches.files, row_filter)
         if serializable:
-            read.check_no_new_rows(now, row_filter)
+            read.check_no_new_rows(now, row_filter, holds_any)
 
     return check
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from floeberg.errors import SchemaError
 from floeberg.ingest.target import pair_up
+from floeberg.metadata import counters
 from floeberg.metadata.layout import sources_of
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.transforms import describe
@@ -33,7 +34,8 @@ class SchemaEdit:
         self.schema = metadata.schema()
         self._metadata = metadata
         self._allow_incompatible = allow_incompatible
-        self._ids = count(metadata.last_column_id + 1)
+        self._last_old_id = counters.last_column_id(metadata)
+        self._ids = count(self._last_old_id + 1)
 
     def add(self, parent: Path, field: Field) -> None:
         name = dotted((*parent, field))
@@ -100,11 +102,18 @@ class SchemaEdit:
                         f"cannot change {dotted(path)!r} to {new}: the values of the partition "
                         f"field {describe(used, self.schema)} would change"
                     )
+        try:
+            initial_default = promote_default(field.initial_default, old, new)
+            write_default = promote_default(field.write_default, old, new)
+        except ValueError:
+            raise SchemaError(
+                f"cannot change {dotted(path)!r} to {new}: its default is outside that type's range"
+            ) from None
         self.set(
             path,
             field_type=with_children(new, renumber(children(new), self._ids)),
-            initial_default=promote_default(field.initial_default, old, new),
-            write_default=promote_default(field.write_default, old, new),
+            initial_default=initial_default,
+            write_default=write_default,
         )
 
     def set(self, path: Path, **changes: Any) -> None:
@@ -166,7 +175,7 @@ class SchemaEdit:
         self.schema = replace(self.schema, fields=tuple(descend(self.schema.fields, parent)))
 
     def _is_new(self, field: Field) -> bool:
-        return field.field_id > self._metadata.last_column_id
+        return field.field_id > self._last_old_id
 
     def _incompatible(self, reason: str) -> None:
         if not self._allow_incompatible:

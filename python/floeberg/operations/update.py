@@ -1,7 +1,7 @@
 """Set columns of the rows that pass a filter."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ from floeberg import ingest
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import Expression, RowFilter, col
+from floeberg.ingest.conforming import REPEATED_BYTES
 from floeberg.ingest.records import array_of
 from floeberg.operations.rewrite import (
     bind_filter,
@@ -34,7 +35,7 @@ def update(
     settings: WriteSettings,
 ) -> int:
     """Returns how many rows pass the filter."""
-    if pending.has_key(settings.idempotency_key):
+    if pending.skips(settings):
         return 0
     read = BranchRead(pending, settings.branch)
     assignments = _Assignments(read.state.metadata.schema(), values, case_sensitive)
@@ -42,7 +43,7 @@ def update(
     matches = read.plan(bound).match_rows()
     changed = []
     if len(matches.files):
-        changed.append(map(assignments.apply, matches.rows(lineage=has_lineage(read.state))))
+        changed.append(assignments.applied(matches.rows(lineage=has_lineage(read.state))))
     files = rewrite(pending, matches, "update", *changed)
     check = filter_check(read, matches, bound, "update")
     stage_rewrite(pending, read, settings, matches, files, check)
@@ -67,6 +68,18 @@ class _Assignments:
                 raise InvalidArgumentError(f"cannot set both {dotted(one)!r} and {dotted(other)!r}")
         # A mistake in an expression is reported even if no row matches.
         self.apply(pa.RecordBatch.from_pylist([], schema.as_arrow()))
+
+    def applied(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """The updated rows, in smaller batches if long constants are repeated in them."""
+        # An expression's text spells out the literals in it, so it is at least as long as they are.
+        repeated = sum(
+            len(str(value).encode()) if isinstance(value, pc.Expression) else value.nbytes
+            for _, value in self._targets
+        )
+        step = max(REPEATED_BYTES // max(repeated, 1), 1)
+        for batch in batches:
+            for start in range(0, len(batch), step):
+                yield self.apply(batch.slice(start, step))
 
     def apply(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = batch.columns

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.ingest.storable import folded
+from floeberg.metadata import counters
 from floeberg.metadata import updates as u
 from floeberg.metadata.layout import PartitionField, SortField, sources_of
 from floeberg.metadata.model import TableMetadata
@@ -19,6 +20,7 @@ from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import check_spec, describe
 from floeberg.operations.builder import Builder, Submit
 from floeberg.operations.column_properties import follow_schema
+from floeberg.operations.date_promotion import check_dates_fit
 from floeberg.operations.new_columns import SchemaLike, to_field, to_schema
 from floeberg.operations.schema_edit import Path, SchemaEdit
 from floeberg.schema import ColumnName, ListType, MapType, Schema, TypeLike
@@ -207,7 +209,8 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
         if not same_columns(now.schema(), old) or now.last_column_id != read.last_column_id:
             raise CommitConflictError(f"the schema of table {state.name!r} was changed meanwhile")
         _check_layout_survives(now, new)
-        last_id = max(now.last_column_id, new.highest_field_id)
+        check_dates_fit(state, new)
+        last_id = max(counters.last_column_id(now), new.highest_field_id)
         schema_id = max(schema.schema_id for schema in now.schemas) + 1
         return [
             u.AddSchema(replace(new, schema_id=schema_id), last_id),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
+from floeberg.metadata import counters
 from floeberg.metadata import updates as u
 from floeberg.metadata.layout import PartitionField, PartitionSpec
 from floeberg.metadata.model import TableMetadata
@@ -39,7 +40,7 @@ class UpdateSpec(Builder):
         self._schema = metadata.schema()
         self._case_sensitive = case_sensitive
         self._fields = [*metadata.spec().fields]
-        self._last_id = metadata.last_partition_id
+        self._last_id = counters.last_partition_id(metadata)
 
     def add_field(
         self,

@@ -7,13 +7,7 @@ import pyarrow as pa
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.errors import (
-    CommitConflictError,
-    InvalidArgumentError,
-    NoSuchFileError,
-    SchemaError,
-    StorageError,
-)
+from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import terms_of
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
@@ -54,7 +48,7 @@ class Upsert:
         self._settings = settings
 
     def stage(self, pending: PendingCommit) -> UpsertResult:
-        if pending.has_key(self._settings.idempotency_key):
+        if pending.skips(self._settings):
             return UpsertResult()
         branch_head(pending.state, self._settings.branch)
         given = self._read_input(pending)
@@ -85,11 +79,7 @@ class Upsert:
 
     def _read_input(self, pending: PendingCommit) -> pa.Table:
         rows = self._rows
-        try:
-            given = rows.conform(pending, rows.open(pending), partial=True).read_all()
-        except (CommitConflictError, NoSuchFileError) as error:
-            # These would have the upsert staged again, with what is left of a half-read stream.
-            raise StorageError(f"cannot read the rows to upsert: {error}") from error
+        given = rows.conform(pending, rows.open(pending), partial=True).read_all()
         self._rows = Input(given, {}, rows.evolve)
         return given
 

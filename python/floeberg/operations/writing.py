@@ -69,7 +69,7 @@ class Input:
 
         write_blocks = partial(FileWriter(state)._write, options=self.options)
         task_bytes = min(TARGET_FILE_SIZE.of(state.metadata), _RAY_TASK_BYTES)
-        return gather(state, ray.write(cast(Any, self.df), write_blocks, task_bytes))
+        return gather(state, [*ray.write(cast(Any, self.df), write_blocks, task_bytes)])
 
 
 @contextmanager

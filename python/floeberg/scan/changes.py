@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,12 @@ import msgspec
 import pyarrow as pa
 
 from floeberg import _native
-from floeberg.errors import CorruptFileError, InvalidArgumentError, NoSuchSnapshotError
+from floeberg.errors import (
+    CorruptFileError,
+    FloebergWarning,
+    InvalidArgumentError,
+    NoSuchSnapshotError,
+)
 from floeberg.extras import require
 from floeberg.filters import RowFilter, filter_text
 from floeberg.lazy import cached_property
@@ -62,9 +68,14 @@ class Changes:
         return pa.Table.from_batches(self._batches(), self._schema)
 
     def to_pandas(self, **kwargs: Any) -> pd.DataFrame:
-        """All the changes. The arguments are those of `pyarrow.Table.to_pandas`."""
+        """All the changes. The arguments are those of `pyarrow.Table.to_pandas`.
+
+        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond 2**53.
+        """
         require("pandas", "pandas", "to_pandas()")
-        return self.to_arrow().to_pandas(**kwargs)
+        from floeberg.scan.to_pandas import to_pandas
+
+        return to_pandas(self.to_arrow(), kwargs)
 
     def to_polars(self) -> pl.DataFrame:
         """All the changes."""
@@ -138,6 +149,14 @@ class IncrementalAppendScan(Scan):
         commits = _commits_after(state, self._start, self.snapshot())
         if self._includes_start and self._start is not None:
             commits.insert(0, state.metadata.require_snapshot(self._start))
+        if self._start is None and commits and _had_predecessors(commits[0]):
+            warnings.warn(
+                f"the snapshots of table {state.name!r} before {commits[0].snapshot_id} have "
+                "expired, so this scan leaves out the rows that they appended; table.scan() reads "
+                "all of the table's rows",
+                FloebergWarning,
+                stacklevel=4,
+            )
         bound = state.files.filter(self._filter, case_sensitive=self._case_sensitive)
         plans = []
         for commit in (commit for commit in commits if commit.operation == "append"):
@@ -149,6 +168,13 @@ class IncrementalAppendScan(Scan):
                     "manifest bears its id; table.changes() does without"
                 )
         return _native.chain_plans(state.plan(None, bound), plans)
+
+
+def _had_predecessors(oldest: Snapshot) -> bool:
+    """PyIceberg's expiry unlinks a snapshot from its parent. Then only its totals show the loss."""
+    added, total = (oldest.summary.get(f"{n}-data-files", "0") for n in ("added", "total"))
+    inherits = added.isdecimal() and total.isdecimal() and int(total) > int(added)
+    return oldest.parent_snapshot_id is not None or inherits
 
 
 def _appended(state: TableState, commit: Snapshot, bound: _native.Filter) -> _native.Plan | None:

@@ -99,9 +99,14 @@ class Scan:
         return pa.RecordBatchReader.from_batches(reader.schema, reader)
 
     def to_pandas(self, **kwargs: Any) -> pd.DataFrame:
-        """All the rows. The arguments are those of `pyarrow.Table.to_pandas`."""
+        """All the rows. The arguments are those of `pyarrow.Table.to_pandas`.
+
+        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond 2**53.
+        """
         require("pandas", "pandas", "to_pandas()")
-        return self.to_arrow().to_pandas(**kwargs)
+        from floeberg.scan.to_pandas import to_pandas
+
+        return to_pandas(self.to_arrow(), kwargs)
 
     def to_polars(self) -> pl.DataFrame:
         """All the rows."""

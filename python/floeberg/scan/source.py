@@ -44,8 +44,9 @@ class ScanSource:
     ) -> Iterator[pa.RecordBatch]:
         scan = self._scan if row_filter is None else self._scan.filter(row_filter)
         limit = min((n for n in (limit, scan._limit) if n is not None), default=None)
-        # A struct of which the scan selects only some fields cannot be asked for by its name.
-        is_whole = {*scan._columns} <= {"*", *self.schema.names}
+        # Two kinds of column cannot be asked for by name: a struct of which the scan selects only
+        # some fields, and a column named "*".
+        is_whole = {*scan._columns} <= {"*", *self.schema.names} and "*" not in columns
         names = columns if is_whole else scan._columns
         reader = scan._plan.read(
             names, limit=limit, case_sensitive=scan._case_sensitive, compact=compact

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from floeberg.errors import SchemaError, UnsupportedError
-from floeberg.schema.model import MAX_DEPTH, Schema
+from floeberg.errors import SchemaError
+from floeberg.schema.model import MAX_DEPTH, Schema, too_deep
 from floeberg.schema.text import decimal_type, parse_type
 from floeberg.schema.types import Field, IcebergType, ListType, MapType, StructType, renumber
 
@@ -64,7 +64,7 @@ def field_from_arrow(field: pa.Field, above: tuple[str, ...] = ()) -> Field:
 
 def _from_arrow(arrow: pa.DataType, path: tuple[str, ...]) -> IcebergType:
     if len(path) > MAX_DEPTH:
-        raise UnsupportedError(f"column {path[0]!r} nests more than {MAX_DEPTH} deep")
+        raise too_deep(path[0])
     where = f"column {'.'.join(path)!r}: " if path else ""
     if isinstance(arrow, pa.BaseExtensionType):
         return _EXTENSIONS.get(arrow.extension_name) or _from_arrow(arrow.storage_type, path)

@@ -157,11 +157,13 @@ def check_schema(schema: Schema, format_version: int, old: Schema | None = None)
     for path in schema.paths.values():
         field, name, kind = path[-1], dotted(path), kind_of(path[-1].field_type)
         if len(path) > MAX_DEPTH:
-            raise UnsupportedError(f"column {path[0].name!r} nests more than {MAX_DEPTH} deep")
+            raise too_deep(path[0].name)
         if kind == "struct":
             _check_siblings(children(field.field_type), f"the struct {name!r}")
         # Some writers give defaults to version 2 tables, which must stay changeable.
         before = old.paths[field.field_id][-1] if old and field.field_id in old.paths else None
+        if "\0" in field.name and not (before and before.name == field.name):
+            raise nul_in_name(name)
         new_default = _has_default(field) and not (before and _has_default(before))
         if format_version < 3 and (kind in V3_KINDS or new_default):
             what = f"the type {kind}" if kind in V3_KINDS else "a default value"
@@ -175,6 +177,17 @@ def check_schema(schema: Schema, format_version: int, old: Schema | None = None)
         raise SchemaError(f"format version 3 keeps the name {min(taken)!r} for row lineage")
     for field_id in schema.identifier_field_ids:
         _check_identifier(schema.find_path(field_id))
+
+
+def too_deep(path: str | None = None) -> UnsupportedError:
+    """The error for a value or a type past the nesting limit, in the column that `path` starts at."""
+    column = "a column" if path is None else f"column {path.partition('.')[0]!r}"
+    return UnsupportedError(f"{column} nests more than {MAX_DEPTH} deep")
+
+
+def nul_in_name(name: str) -> SchemaError:
+    """Arrow's C interface, by which libraries hand over columns, ends a name at a NUL."""
+    return SchemaError(f"the column name {name!r} holds a NUL character, which no name may")
 
 
 def _has_default(field: Field) -> bool:

@@ -63,6 +63,7 @@ pub fn translate(py: Python<'_>, error: Error) -> PyErr {
         Error::Unsupported(_) => "UnsupportedError",
         Error::Conflict(_) => "CommitConflictError",
         Error::Library(_) => "FloebergError",
+        Error::Internal(_) => "InternalError",
         Error::Interrupted => return PyKeyboardInterrupt::new_err(()),
     };
     let raised = py

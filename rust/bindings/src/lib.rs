@@ -33,8 +33,8 @@ mod _native {
     use crate::inspect::{inspect_history, inspect_snapshot};
     #[pymodule_export]
     use crate::maintenance::{
-        Clustered, Compaction, Sweep, chain_plans, changed_rows, rewrite_files, table_health,
-        verify_files,
+        Clustered, Compaction, Sweep, chain_plans, changed_rows, outdated_files, rewrite_files,
+        table_health, verify_files,
     };
     #[pymodule_export]
     use crate::matches::{Matches, Source};

@@ -34,7 +34,7 @@ impl Compaction {
     ) -> PyResult<Self> {
         call(py, || {
             let (plan, selected, policy) = (&plan.0, &selected.0, from_json(policy)?);
-            Ok(Self(compact::Compaction::new(plan, sequence_number, selected, &spared.0, &policy)))
+            compact::Compaction::new(plan, sequence_number, selected, &spared.0, &policy).map(Self)
         })
     }
 
@@ -85,15 +85,8 @@ impl Clustered {
         self.0.manifests.iter().map(|(_, listed)| listed.length).collect()
     }
 
-    fn snapshot_writer(
-        &self,
-        py: Python<'_>,
-        table: &TableFiles,
-        snapshot_id: i64,
-    ) -> PyResult<SnapshotWriter> {
-        let writer =
-            call(py, || snapshot::SnapshotWriter::of_clustered(&table.0, snapshot_id, &self.0))?;
-        Ok(SnapshotWriter(Mutex::new(writer)))
+    fn snapshot_writer(&self, snapshot_id: i64) -> SnapshotWriter {
+        SnapshotWriter(Mutex::new(snapshot::SnapshotWriter::of_clustered(snapshot_id, &self.0)))
     }
 }
 
@@ -170,6 +163,11 @@ pub fn verify_files(
         let found = verify::verify(&table.0, &snapshots(all)?, &snapshots(heads)?, &others, deep)?;
         serde_json::to_vec(&found).map_err(Error::library)
     })
+}
+
+#[pyfunction]
+pub fn outdated_files(py: Python<'_>, plan: &Plan) -> PyResult<Plan> {
+    call(py, || verify::outdated_files(&plan.0).map(Plan))
 }
 
 #[pyfunction]

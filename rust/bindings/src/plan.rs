@@ -1,5 +1,5 @@
 use arrow_pyarrow::{PyArrowType, Table};
-use floeberg_core::ops::matches;
+use floeberg_core::ops::{matches, partitions};
 use floeberg_core::read::{with_compact, with_lineage};
 use floeberg_core::{Error, filter, plan};
 use pyo3::prelude::*;
@@ -93,6 +93,10 @@ impl Plan {
         call(py, || self.0.count_up_to(limit.unwrap_or(u64::MAX)))
     }
 
+    fn without_deletes(&self, py: Python<'_>) -> Self {
+        py.detach(|| Self(self.0.without_deletes()))
+    }
+
     fn data_files(&self, py: Python<'_>) -> Files {
         py.detach(|| Files(self.0.tasks().map(|task| task.file()).collect()))
     }
@@ -121,6 +125,10 @@ impl Plan {
 
     fn match_rows(&self, py: Python<'_>) -> PyResult<Matches> {
         call(py, || matches::Matches::of_filter(&self.0).map(Matches))
+    }
+
+    fn match_partitions(&self, py: Python<'_>, files: &Files) -> PyResult<Matches> {
+        call(py, || partitions::matches(&self.0, &files.0).map(Matches))
     }
 
     fn match_keys(&self, py: Python<'_>, source: &Source) -> PyResult<Matches> {

@@ -30,11 +30,11 @@ impl SnapshotWriter {
         Ok((produced.manifest_list, produced.summary, produced.assigned_rows))
     }
 
-    fn committed(&self, py: Python<'_>) {
-        py.detach(|| lock(&self.0).clean_up(true));
+    fn written(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| lock(&self.0).written().to_vec())
     }
 
-    fn abort(&self, py: Python<'_>) {
-        py.detach(|| lock(&self.0).clean_up(false));
+    fn in_use(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| lock(&self.0).in_use())
     }
 }

@@ -2,7 +2,8 @@ use std::sync::{Arc, Mutex};
 
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::filter::{self, Tree};
-use floeberg_core::ops::{join, matches, snapshot};
+use floeberg_core::manifest::totals;
+use floeberg_core::ops::{join, partitions, snapshot};
 use floeberg_core::plan::{self, Scope};
 use floeberg_core::table::{Snapshot, Table, from_json};
 use floeberg_core::{Error, write};
@@ -40,7 +41,11 @@ impl TableFiles {
     }
 
     fn partitions_filter(&self, py: Python<'_>, files: &Files) -> PyResult<Filter> {
-        call(py, || matches::partitions_filter(&self.0, &files.0).map(Filter))
+        call(py, || partitions::filter(&self.0, &files.0).map(Filter))
+    }
+
+    fn counters(&self, py: Python<'_>, snapshot: &[u8]) -> PyResult<(i64, i64)> {
+        call(py, || totals::counters(&self.0, &from_json(snapshot)?))
     }
 
     fn source(
@@ -136,7 +141,6 @@ impl TableFiles {
     ) -> SnapshotWriter {
         let (added, removed) = (added.0.clone(), removed.0.clone());
         SnapshotWriter(Mutex::new(snapshot::SnapshotWriter::new(
-            &self.0,
             snapshot_id,
             added,
             removed,

@@ -30,6 +30,9 @@ pub enum Error {
     /// A failure inside a library. While a file is being read, it means that the file is bad.
     #[error("{0}")]
     Library(String),
+    /// A panic, or a broken rule of our own. It says nothing about the user's files.
+    #[error("internal error in floeberg: {0}. This is a bug; please report it")]
+    Internal(String),
 }
 
 impl Error {
@@ -42,6 +45,11 @@ impl Error {
         Self::Library(why.to_string())
     }
 
+    #[cold]
+    pub fn internal(why: impl Display) -> Self {
+        Self::Internal(why.to_string())
+    }
+
     /// Names the file that was being read. Storage errors name it already.
     pub fn in_file(self, location: &str) -> Self {
         match self {
@@ -50,6 +58,7 @@ impl Error {
             }
             Self::Schema(why) => Self::Schema(format!("{location}: {why}")),
             Self::Unsupported(why) => Self::Unsupported(format!("{location}: {why}")),
+            Self::Internal(why) => Self::Internal(format!("{why}, while reading {location}")),
             other => other,
         }
     }

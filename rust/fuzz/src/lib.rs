@@ -1,6 +1,7 @@
 //! Each target feeds any bytes to a reader, which may refuse them but must not panic, hang or
 //! take memory out of proportion. It returns whether they were accepted.
 
+mod flat;
 mod seeds;
 
 use std::sync::Arc;
@@ -23,12 +24,13 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 6] = [
     Target { name: "container", run: container, seeds: seeds::containers },
     Target { name: "manifest", run: manifest, seeds: seeds::manifests },
     Target { name: "puffin", run: puffin, seeds: seeds::puffins },
     Target { name: "vector", run: deletion_vector, seeds: seeds::vectors },
     Target { name: "filter", run: filter, seeds: seeds::filters },
+    Target { name: "flat", run: flat::run, seeds: flat::seeds },
 ];
 
 fn container(data: &[u8]) -> bool {
@@ -59,6 +61,7 @@ fn manifest(data: &[u8]) -> bool {
 }
 
 fn puffin(data: &[u8]) -> bool {
+    let _ = puffin::check(data);
     let blob = puffin::find_vector(&Bytes::copy_from_slice(data), seeds::DATA_PATH);
     blob.and_then(|blob| vector::decode(&blob)).is_ok()
 }

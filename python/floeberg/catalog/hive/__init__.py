@@ -10,6 +10,7 @@ from floeberg.catalog.hive.lock import TableLock
 from floeberg.catalog.hive_types import database_of, is_iceberg
 from floeberg.catalog.metastore import MetastoreCatalog
 from floeberg.catalog.names import absolute, dotted, folder_name
+from floeberg.commit.store import LockLostError
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
@@ -61,18 +62,18 @@ class HiveCatalog(MetastoreCatalog):
             if _pointer(entry) != base.metadata_location or (lock and not lock.held()):
                 raise conflict
             entry = entries.pointing_to(entry, new, base.metadata)
-            with _outcome(base):
-                try:
-                    self._alter_columns_too(base, new, entry)
-                except Refused as error:
-                    if "The table has been modified" in str(error):
-                        raise conflict from None
-                    raise
-            if lock and not lock.held():
-                raise CommitStateUnknownError(
-                    f"the lock on {base.name!r} was lost during the commit, so another writer "
-                    "may have overwritten it"
-                )
+            try:
+                with _outcome(base):
+                    try:
+                        self._alter_columns_too(base, new, entry)
+                    except Refused as error:
+                        if "The table has been modified" in str(error):
+                            raise conflict from None
+                        raise
+            except CommitStateUnknownError:
+                _check_still_held(lock)
+                raise
+            _check_still_held(lock)
 
     def _alter_columns_too(self, base: TableState, new: TableState, entry: wire.Struct) -> None:
         expected = str(base.metadata_location)
@@ -214,6 +215,11 @@ class HiveCatalog(MetastoreCatalog):
 
 def _address(identifier: Identifier) -> tuple[wire.Value, wire.Value]:
     return wire.text(database_of(identifier[:-1])), wire.text(identifier[-1].lower())
+
+
+def _check_still_held(lock: TableLock | None) -> None:
+    if lock and not lock.held():
+        raise LockLostError("the table's lock was lost, so another writer may overwrite it")
 
 
 def _pointer(entry: wire.Struct) -> str:

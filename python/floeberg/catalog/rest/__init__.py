@@ -12,6 +12,7 @@ from floeberg.catalog.names import dotted
 from floeberg.catalog.rest import protocol as api
 from floeberg.catalog.rest import vended
 from floeberg.catalog.rest.session import Reply, Session
+from floeberg.commit.request import CommitRequest, Outcome
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -34,9 +35,9 @@ _HINTS = {
     419: "the token has expired; with the property credential it would be renewed",
 }
 
-# A commit to another branch breaks no requirement, yet uses up the numbers that ours chose. Older
-# servers call that a bad request.
-_OVERTAKEN = re.compile("older than last sequence number|first-row-id is behind")
+# Another commit can break no requirement, yet use up the numbers that ours chose or expire a
+# snapshot that ours names. Some servers call that a bad request.
+_OVERTAKEN = re.compile("older than last sequence number|first-row-id is behind|unknown snapshot")
 
 
 class RestCatalog(Catalog):
@@ -111,12 +112,11 @@ class RestCatalog(Catalog):
                 f"{self._session} gave no metadata-location of {state.name!r}, so no commit is safe"
             )
 
-    def _commit(
-        self, base: TableState, requirements: Sequence[Requirement], updates: Sequence[Update]
-    ) -> TableState:
-        identifier, creating = base.identifier, base.metadata_location is None
+    def _commit(self, request: CommitRequest) -> TableState:
+        base, requirements, updates = request.base, request.requirements, request.updates
+        identifier, creating = base.identifier, request.is_creation
         if creating:
-            requirements, updates = [AssertCreate()], [*creation_updates(base.metadata), *updates]
+            updates = [*creation_updates(base.metadata), *updates]
         body = {"identifier": _name(identifier), "requirements": requirements, "updates": updates}
         reply = self._send_for_table("POST", api.TABLE, identifier, body)
         if reply.ok:
@@ -130,11 +130,15 @@ class RestCatalog(Catalog):
         # After an attempt in doubt even a conflict may be with that very attempt.
         if reply.in_doubt or "CommitStateUnknown" in reply.error_type:
             raise CommitStateUnknownError(f"{base.name} may have changed: {reply.problem}")
+        if reply.status == 429 or (reply.status == 404 and not creating):
+            # Another copy may have got through, or have arrived before the table was renamed.
+            request.outcome = Outcome.BLOCKED
         if reply.status == 404:
             raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
-        if reply.status == 409 and creating:
-            raise self._table_taken(identifier)
         if reply.status == 409 or (not creating and _OVERTAKEN.search(reply.problem)):
+            request.copy_may_land = True
+            if creating:
+                raise self._table_taken(identifier)
             raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
         raise self._failure(reply, f"commit to table {base.name!r}")
 

@@ -114,7 +114,9 @@ def _from_credential(settings: Settings, post: PostForm) -> Auth | None:
     if client:
         form["client_id"] = client[0]
     url = first(settings, "oauth2-server-uri", "rest.authorization-url")
-    url = url or f"{settings['uri'].rstrip('/')}/v1/oauth/tokens"
+    if not url:
+        catalog, mark, query = settings["uri"].strip().partition("#")[0].partition("?")
+        url = f"{catalog.rstrip('/')}/v1/oauth/tokens{mark}{query}"
     return OAuth2(lambda: post(url, form, {}), token, 0, 60)
 
 

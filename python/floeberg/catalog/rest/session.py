@@ -1,6 +1,7 @@
 """HTTP for the REST catalog: TLS, headers, and the rules on what may be sent again."""
 
 import copy
+import logging
 import os
 import random
 import re
@@ -8,17 +9,18 @@ import ssl
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, unquote_plus, urlencode
 
 import httpx
 import msgspec
 
 from floeberg._native import __version__
 from floeberg.catalog.rest.auth import Auth, Fixed, SigV4, auth_of
-from floeberg.errors import CatalogError, InvalidArgumentError
+from floeberg.errors import CatalogError, InvalidArgumentError, hide_url_secrets
 from floeberg.storage.settings import Settings, number
 
 _EXPIRED = (401, 419)
@@ -29,6 +31,17 @@ _SECRET_KEY = re.compile(r"token$|secret|credential$|password|key$|^header\.(?!x
 _BAD_HANDSHAKE = re.compile("CERTIFICATE|WRONG_VERSION_NUMBER")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_SENDING = ContextVar("sending", default=False)
+
+
+def _hide_secrets_in_log(record: logging.LogRecord) -> bool:
+    """httpx logs the whole URL of each request. The lines of its other users are left alone."""
+    if _SENDING.get():
+        record.msg, record.args = hide_url_secrets(record.getMessage()), ()
+    return True
+
+
+logging.getLogger("httpx").addFilter(_hide_secrets_in_log)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +77,10 @@ class Session:
         self._signer = SigV4.of(settings)
         self._auth = auth_of(settings, self._post_form)
         self._secrets = {v for k, v in settings.items() if _SECRET_KEY.search(k.lower())}
-        self._secrets |= {self._base.password, settings.get("credential", "").partition(":")[2]}
+        self._secrets |= {
+            settings.get("credential", "").partition(":")[2],
+            *_secrets_of(self._base),
+        }
         if self._base.userinfo:
             login = {"auth.basic.username": self._base.username, "auth.type": "basic"}
             login["auth.basic.password"] = self._base.password
@@ -72,14 +88,17 @@ class Session:
             self._base = self._base.copy_with(userinfo=b"")
 
     def __str__(self) -> str:
-        return str(self._base).rstrip("/")
+        return str(self._base.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
 
     def configure(self, merged: Settings, key_lifetime: float) -> None:
         """Take up the server's configuration."""
         moved = _parse_url(merged["uri"], "the uri in the server's configuration")
-        private = self._auth or self._signer or any(self._secrets)
-        # With credentials to protect, only the path may move.
-        self._base = self._base.copy_with(raw_path=moved.raw_path) if private else moved
+        if self._auth or self._signer or any(self._secrets):
+            # With credentials to protect, only the path may move.
+            path = moved.raw_path.partition(b"?")[0]
+            moved = self._base.copy_with(raw_path=path + b"?" + (self._base.query or moved.query))
+        self._base = moved
+        self._secrets = self._secrets | _secrets_of(moved)
         self._headers = _headers(merged)
         self._key_lifetime = key_lifetime
         if self._auth is None and merged.get("token"):
@@ -98,10 +117,15 @@ class Session:
     def send(
         self, method: str, path: str, query: Mapping[str, str] | None = None, body: Any = None
     ) -> Reply:
-        url = f"{self}/v1/{path}" + (f"?{urlencode(query, quote_via=quote)}" if query else "")
+        # A gateway may expect its key in the uri's own query, so each request carries that too.
+        parts = (self._base.query.decode(), urlencode(query or {}, quote_via=quote))
+        root = str(self._base.copy_with(query=None, fragment=None)).rstrip("/")
+        url = f"{root}/v1/{path}?{'&'.join(filter(None, parts))}".removesuffix("?")
         content = b"" if body is None else msgspec.json.encode(body)
         headers = httpx.Headers(self._headers)
         headers["Content-Type"] = "application/json"
+        # A table from a cache on the way would be no evidence of what was committed.
+        headers["Cache-Control"] = "no-cache"
         safe_for = float("inf") if method in ("GET", "HEAD") else 0.0
         if self._key_lifetime and not safe_for:
             headers["Idempotency-Key"] = _uuid7()
@@ -123,6 +147,7 @@ class Session:
         headers = httpx.Headers(self._headers if same_host else {})
         headers.pop("Content-Type", None)
         headers.update(login)
+        self._secrets = self._secrets | _secrets_of(target)
 
         def request() -> httpx.Request:
             return self._client().build_request("POST", target, headers=headers, data=form)
@@ -155,7 +180,7 @@ class Session:
                 raise
             wait = min(0.1 * 2**attempt, 5) * random.uniform(0.75, 1.25)
             try:
-                response = self._client().send(request)
+                response = self._send_once(request)
             except httpx.HTTPError as error:
                 unsent = isinstance(error, _NEVER_SENT)
                 in_doubt |= not unsent
@@ -179,6 +204,13 @@ class Session:
                 return reply
             attempt += 1
             time.sleep(wait)
+
+    def _send_once(self, request: httpx.Request) -> httpx.Response:
+        before = _SENDING.set(True)
+        try:
+            return self._client().send(request)
+        finally:
+            _SENDING.reset(before)
 
     def _reply(self, response: httpx.Response, in_doubt: bool) -> Reply:
         if response.is_success:
@@ -230,6 +262,14 @@ def _parse_url(text: str, what: str) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise InvalidArgumentError(f"{what} must be a URL that starts with http:// or https://")
     return url
+
+
+def _secrets_of(url: httpx.URL) -> set[str]:
+    """The login and the query's values, in each spelling in which a server might echo them."""
+    pairs = (pair.split("=", 1) for pair in url.query.decode().split("&"))
+    values = {pair[-1] for pair in pairs}
+    decoded = {decode(value) for value in values for decode in (unquote, unquote_plus)}
+    return {url.password or url.username, *values, *decoded}
 
 
 def _headers(settings: Settings) -> httpx.Headers:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from floeberg.cli.locate import readable_table, snapshot_at
+from floeberg.cli.locate import commits_of, readable_table, snapshot_at
 from floeberg.cli.options import (
     POINT,
     CatalogName,
@@ -50,7 +50,9 @@ def changes(
     if start is not None:
         after: int | None = snapshot_at(found, start).snapshot_id
     else:
-        after = last.parent_snapshot_id if last and not everything else None
+        after = (
+            next(commits_of(found, end))[-1].parent_snapshot_id if last and not everything else None
+        )
     rows = found.changes(
         after,
         last.snapshot_id if last else None,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
-from floeberg.cli.locate import readable_table, snapshot_at, writable_table
+from floeberg.cli.locate import commits_of, readable_table, snapshot_at, writable_table
 from floeberg.cli.options import (
     POINT,
     CatalogName,
@@ -20,7 +21,7 @@ from floeberg.cli.options import (
 from floeberg.errors import CommitConflictError, NoSuchSnapshotError
 
 if TYPE_CHECKING:
-    from floeberg import Table
+    from floeberg import Snapshot, Table
     from floeberg.cli.output import Output
 
 RefName = Annotated[str | None, Argument(metavar="[NAME]", help="Without one, list them.")]
@@ -107,19 +108,30 @@ def rollback(
 
     out = Output(output_format, None)
     found = writable_table(table, warehouse, catalog)
-    line = list(found.metadata.ancestors(snapshot_at(found, branch)))
-    if to is None and len(line) < 2:
-        raise NoSuchSnapshotError(f"branch {branch!r} of {table} has no earlier snapshot")
-    target = line[1] if to is None else snapshot_at(found, to, branch)
-    if target in line:
-        effect = f"undoing {messages.counted(line.index(target), 'commit')}"
+    head = snapshot_at(found, branch)
+    if to is not None:
+        target = snapshot_at(found, to, branch)
+    elif previous := next(islice(commits_of(found, branch), 1, None), None):
+        target = previous[0]
     else:
-        effect = "which is not one of its ancestors"
+        raise NoSuchSnapshotError(f"branch {branch!r} of {table} has no earlier commit")
+    effect = _effect_of_rollback(found, branch, target)
     messages.confirm(f"take {branch} of {table} to snapshot {target.snapshot_id}, {effect}", yes)
-    if snapshot_at(found.refresh(), branch).snapshot_id != line[0].snapshot_id:
+    if snapshot_at(found.refresh(), branch).snapshot_id != head.snapshot_id:
         raise CommitConflictError(f"{branch} of {table} has moved meanwhile; nothing was changed")
     found.manage_snapshots().replace_branch(target.snapshot_id, branch).commit()
     _done("Moved", "branch", branch, target.snapshot_id, out)
+
+
+def _effect_of_rollback(table: Table, branch: str, target: Snapshot) -> str:
+    if target in table.metadata.ancestors(snapshot_at(table, branch)):
+        for later, commit in enumerate(commits_of(table, branch)):
+            if target == commit[0]:
+                return f"undoing {messages.counted(later, 'commit')}"
+            if target in commit:
+                whole = f"{messages.counted(later, 'commit')} and " if later else ""
+                return f"undoing {whole}a part of a commit"
+    return "which is not one of its ancestors"
 
 
 def _confirm_removal(table: Table, kind: str, name: str, yes: bool) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +12,8 @@ from floeberg import _native
 from floeberg._native import Files
 from floeberg.commit import BranchRead, Change, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.errors import CommitConflictError, InvalidArgumentError
+from floeberg.commit.snapshot import new_snapshot_id
+from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter, filter_text
 from floeberg.metadata.model import MAIN
 from floeberg.metadata.portable import PortableFiles
@@ -49,6 +49,7 @@ class Settings:
     branch: str = MAIN
     case_sensitive: bool = False
     executor: Executor = None
+    outdated_only: bool = False
 
     def target(self, state: TableState) -> int:
         if self.target_file_size_bytes is None:
@@ -73,7 +74,7 @@ class Settings:
             "max_group_bytes": positive("max_group_bytes", group),
             "min_input_files": positive("min_input_files", self.min_input_files),
             "min_delete_ratio": float(ratio),
-            "rewrite_all": bool(self.rewrite_all) or self.strategy == "sort",
+            "rewrite_all": bool(self.rewrite_all or self.outdated_only) or self.strategy == "sort",
         }
         return msgspec.json.encode(policy)
 
@@ -82,31 +83,22 @@ def compact(session: Session, settings: Settings) -> CompactionReport:
     check_executor(settings.executor)
     WriteSettings.checked(None, settings.branch, None)
     report, written = CompactionReport(session.state.name, session.dry_run), Files()
-    for number in range(1, _ROUNDS + 1):
-        try:
-            done = session.reading(partial(_round, session, settings, written))
-        except CommitConflictError:
-            if number == _ROUNDS:
-                raise
-            session.reload()
-            continue
+    for _ in range(_ROUNDS):
+        done = session.commit(partial(_round, settings, written, session.dry_run))
         report, written = done.added_to(report), written + done.added
         if not report.conflicted_files:
             break
     return report
 
 
-def _round(session: Session, settings: Settings, spared: Files, state: TableState) -> _Rewrite:
-    """Plan, rewrite and commit. `spared` are the files that earlier rounds wrote."""
-    rewrite = _Rewrite(state, settings, spared)
-    if session.dry_run:
-        rewrite.settle(state)
-        return rewrite
-    pending = session.pending()
-    with pending.atomically():
-        rewrite.stage(pending)
+def _round(settings: Settings, spared: Files, dry_run: bool, pending: PendingCommit) -> _Rewrite:
+    """Plan and rewrite. `spared` are the files that earlier rounds wrote."""
+    rewrite = _Rewrite(BranchRead(pending, settings.branch), settings, spared)
+    if dry_run:
+        rewrite.settle(pending.state)
+    else:
+        pending.add(rewrite)
         rewrite_groups(rewrite.groups(), settings.executor, rewrite.outputs.__setitem__)
-    session.move_to(pending.commit())
     return rewrite
 
 
@@ -115,13 +107,18 @@ class _Rewrite(Change):
 
     adds_snapshot = True
 
-    def __init__(self, state: TableState, settings: Settings, spared: Files) -> None:
-        self._state, self._settings = state, settings
-        policy, self._head = settings.policy(state), branch_head(state, settings.branch)
+    def __init__(self, read: BranchRead, settings: Settings, spared: Files) -> None:
+        self._read, self._settings, self.branch = read, settings, read.branch
+        self._state = state = read.state
+        # With one id for all attempts, a catalog can accept only one of them.
+        self._snapshot_id = new_snapshot_id()
+        policy, self._head = settings.policy(state), read.head
         text = filter_text(settings.row_filter)
         bound = state.files.filter(text, case_sensitive=settings.case_sensitive)
         self._plan = state.plan(self._head)
         selected = self._plan if bound.always_true else state.plan(self._head, bound)
+        if settings.outdated_only:
+            selected = _native.outdated_files(selected)
         self._sequence_number = self._head.sequence_number if self._head else 0
         self._compaction = _native.Compaction(
             self._plan, self._sequence_number, selected, spared, policy
@@ -136,10 +133,6 @@ class _Rewrite(Change):
         target = self._settings.target(self._state)
         table = PortableFiles(with_property(self._state, TARGET_FILE_SIZE.key, target))
         return [Group(table, *plan.split(1)[0][:2]) for plan in self._groups]
-
-    def stage(self, pending: PendingCommit) -> None:
-        self._read = BranchRead(pending, self._settings.branch)
-        pending.add(self)
 
     def settle(self, now: TableState) -> None:
         head = branch_head(now, self._settings.branch)
@@ -158,23 +151,18 @@ class _Rewrite(Change):
             self.added,
             self._data + self._deletes,
             data_sequence_number=self._sequence_number,
+            schemas=[self._state.metadata.schema()],
         )
+        attempt.snapshot_id = self._snapshot_id
         self._attempts.append(attempt)
         return attempt.updates(state)
 
-    def committed(self) -> None:
-        *failed, last = self._attempts
-        last.committed()
-        self._discard(failed, self.outputs.keys() - self._committed_groups)
+    def written_files(self) -> Iterable[str]:
+        manifests = (path for attempt in self._attempts for path in attempt.written_files())
+        return [*manifests, *(path for files in self.outputs.values() for path in files.paths())]
 
-    def abort(self) -> None:
-        self._discard(self._attempts, self.outputs)
-
-    def _discard(self, attempts: Iterable[NewSnapshot], groups: Iterable[int]) -> None:
-        for attempt in attempts:
-            attempt.abort()
-        with suppress(Exception):
-            self._state.storage.delete([path for n in groups for path in self.outputs[n].paths()])
+    def used_files(self) -> Iterable[str]:
+        return self._attempts[-1].used_files()
 
     def added_to(self, report: CompactionReport) -> CompactionReport:
         made = [attempt.snapshot_id for attempt in self._attempts[-1:] if attempt.adds_snapshot]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from floeberg import _native
-from floeberg.commit import Change
+from floeberg.commit import Change, PendingCommit
 from floeberg.metadata.state import TableState
 from floeberg.metadata.updates import RemoveSnapshotRef, RemoveSnapshots, Update
 from floeberg.operations.maintenance.reports import ExpiryReport
@@ -31,9 +31,9 @@ class _Expiry(Change):
         self.sweep = _native.Sweep(state.files)
         if self._planned:
             self.sweep.consider([(at, size or 0) for at, size in statistics_files(metadata)], True)
-            going = encoded(s for s in metadata.snapshots if s.snapshot_id in self._planned)
+            expiring = encoded(s for s in metadata.snapshots if s.snapshot_id in self._planned)
             staying = encoded(s for s in metadata.snapshots if s.snapshot_id not in self._planned)
-            self.sweep.expire(going, staying, True)
+            self.sweep.expire(expiring, staying, True)
 
     def updates(self, state: TableState) -> Sequence[Update]:
         """On a later version, a new ref or a rollback may keep some of the planned snapshots."""
@@ -46,11 +46,13 @@ class _Expiry(Change):
 
 
 def expire_snapshots(session: Session, retention: Retention) -> ExpiryReport:
-    expiry = session.reading(partial(_Expiry, retention))
-    if not session.dry_run and (expiry.snapshots or expiry.refs):
-        pending = session.pending()
-        pending.add(expiry)
-        session.move_to(pending.commit())
+    def stage(pending: PendingCommit) -> _Expiry:
+        expiry = _Expiry(retention, pending.begin_reading())
+        if not session.dry_run and (expiry.snapshots or expiry.refs):
+            pending.add(expiry)
+        return expiry
+
+    expiry = session.commit(stage)
     sweep = expiry.sweep if expiry.snapshots else _native.Sweep(session.state.files)
     if expiry.snapshots:
         # After a commit only the catalog's answer counts: it may have kept what was to go.

@@ -47,6 +47,7 @@ class Maintenance:
         min_input_files: int = 2,
         min_delete_ratio: float = 0.0,
         rewrite_all: bool = False,
+        outdated_only: bool = False,
         max_group_bytes: int | None = None,
         branch: str = MAIN,
         case_sensitive: bool = False,
@@ -57,6 +58,7 @@ class Maintenance:
 
         `row_filter` limits it to the files that can hold a matching row; these are rewritten whole.
         `"sort"` rewrites them all, so that a partition's files follow the table's sort order.
+        `outdated_only` rewrites just the files that `verify` lists as `outdated_files`.
         """
         settings = Settings(
             row_filter=row_filter,
@@ -65,6 +67,7 @@ class Maintenance:
             min_input_files=min_input_files,
             min_delete_ratio=min_delete_ratio,
             rewrite_all=rewrite_all,
+            outdated_only=outdated_only,
             max_group_bytes=max_group_bytes,
             branch=branch,
             case_sensitive=case_sensitive,

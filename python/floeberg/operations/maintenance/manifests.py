@@ -8,7 +8,6 @@ from floeberg import _native
 from floeberg._native import Files, SnapshotWriter
 from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.redo import commit_with_redo
 from floeberg.metadata.properties import MANIFEST_TARGET_SIZE
 from floeberg.metadata.state import TableState
 from floeberg.operations.maintenance.arguments import positive
@@ -35,7 +34,7 @@ class _Replacement(NewSnapshot):
         )
 
     def _new_writer(self, state: TableState) -> SnapshotWriter:
-        return self._clustered.snapshot_writer(state.files, self.snapshot_id)
+        return self._clustered.snapshot_writer(self.snapshot_id)
 
 
 def rewrite_manifests(session: Session, target_size: int | None, branch: str) -> ManifestReport:
@@ -60,15 +59,11 @@ def rewrite_manifests(session: Session, target_size: int | None, branch: str) ->
         )
 
     def stage(pending: PendingCommit) -> ManifestReport:
-        clustered, report = cluster(pending.state)
-        if clustered is None:
+        clustered, report = cluster(pending.begin_reading())
+        if clustered is None or session.dry_run:
             return report
         change = _Replacement(BranchRead(pending, branch), clustered)
         pending.add(change)
         return replace(report, snapshot_id=change.snapshot_id)
 
-    if session.dry_run:
-        return session.reading(cluster)[1]
-    report, state = commit_with_redo(session.store, session.state, stage)
-    session.move_to(state)
-    return report or nothing
+    return session.commit(stage)

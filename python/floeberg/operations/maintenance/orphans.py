@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable
 
 from floeberg import _native
+from floeberg.errors import FloebergWarning
+from floeberg.metadata.model import now_ms
 from floeberg.metadata.state import TableState
 from floeberg.operations.maintenance.arguments import Cutoff, cutoff_ms
 from floeberg.operations.maintenance.reports import DeletionReport
@@ -22,6 +25,7 @@ from floeberg.operations.maintenance.sweeping import (
 
 _EMBEDDED_CATALOG = ["catalog.db", "catalog.db-journal", "catalog.db-shm", "catalog.db-wal"]
 """Spared by name: a table's location or data path can be the warehouse itself."""
+_SAFE_AGE_MS = 3_600_000
 
 
 def remove_orphans(
@@ -29,6 +33,13 @@ def remove_orphans(
 ) -> DeletionReport:
     before_ms = cutoff_ms(older_than)
     check_gc_enabled(session.state, "remove orphans of")
+    if before_ms > now_ms() - _SAFE_AGE_MS:
+        warnings.warn(
+            "files less than an hour old may belong to writes that are still running. Deleting "
+            f"them damages table {session.state.name!r} when those writes commit",
+            FloebergWarning,
+            stacklevel=3,
+        )
     sweep = _native.Sweep(session.state.files)
     sweep.list(None if location is None else os.fspath(location), before_ms)
     sweep.spare(session.state.files, encoded([]), _EMBEDDED_CATALOG)

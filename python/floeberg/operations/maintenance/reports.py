@@ -164,6 +164,9 @@ class VerifyReport(_Report):
     checked_files: int
     checked_bytes: int
     problems: tuple[Problem, ...]
+    outdated_files: tuple[str, ...] = ()
+    """Data files of branches and tags whose float columns many other readers refuse. They are
+    sound, so they are not problems. `compact(outdated_only=True)` rewrites them."""
 
     @property
     def ok(self) -> bool:
@@ -181,6 +184,9 @@ class VerifyReport(_Report):
         checked = _files(self.checked_files, self.checked_bytes)
         yield "checked", f"{checked} in {_count(self.snapshots, 'snapshot')}"
         yield from _first([(p.kind, f"{p.location}: {p.detail}") for p in self.problems])
+        yield from _first([("outdated", path) for path in self.outdated_files])
+        if self.outdated_files:
+            yield "", "some engines cannot read these; compact(outdated_only=True) rewrites them"
 
 
 @dataclass(frozen=True)

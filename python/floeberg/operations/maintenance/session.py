@@ -6,9 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from floeberg.commit import PendingCommit, TableStore
-from floeberg.commit.pending import reload
-from floeberg.errors import NoSuchFileError
+from floeberg.commit import PendingCommit, TableStore, commit, reload
 from floeberg.metadata.state import TableState
 
 _Result = TypeVar("_Result")
@@ -39,24 +37,16 @@ class Session:
         self.move_to(reload(self.store, self.state))
         return self.state.metadata_location != before
 
-    def pending(self) -> PendingCommit:
-        return PendingCommit(self.store, self.state)
+    def commit(self, step: Callable[[PendingCommit], _Result]) -> _Result:
+        """Commit what `step` stages. It runs again after a conflict."""
+        pending = PendingCommit(self.store, self.state, check=False)
+        result, state = commit(pending, step, redo=True)
+        self.move_to(state)
+        return result
 
     def reading(self, work: Callable[[TableState], _Result]) -> _Result:
         """Do `work` on the table, and again if another process expired what it was reading."""
-        while True:
-            before = self.state
-            try:
-                return work(before)
-            except NoSuchFileError:
-                if not self.has_lost_snapshots(before):
-                    raise
-
-    def has_lost_snapshots(self, before: TableState) -> bool:
-        """Reloads. Only if a snapshot has gone can a file have been deleted rightly."""
-        self.reload()
-        find = self.state.metadata.snapshot_by_id
-        return not all(find(snapshot.snapshot_id) for snapshot in before.metadata.snapshots)
+        return self.commit(lambda pending: work(pending.begin_reading()))
 
 
 def with_property(state: TableState, key: str, value: int) -> TableState:

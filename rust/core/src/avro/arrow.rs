@@ -149,9 +149,12 @@ impl Builder<'_> {
                 self.data.extend(f32::from_le_bytes(cursor.array()?).to_ne_bytes())
             }
             (_, data_type) => {
-                let decimal = matches!(data_type, DataType::Decimal128(..));
-                let as_type =
-                    if decimal { Type::Decimal { precision: 38, scale: 0 } } else { Type::Unknown };
+                let as_type = match *data_type {
+                    DataType::Decimal128(precision, scale) => {
+                        Type::Decimal { precision, scale: scale as u8 }
+                    }
+                    _ => Type::Unknown,
+                };
                 match ty.datum(cursor, &as_type)?.ok_or(Fault::Value)? {
                     Datum::Int(value) if *data_type == DataType::Boolean => {
                         self.data.push(value as u8)

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use arrow_schema::TimeUnit;
 use serde_json::Value as Json;
 
 use super::{Cursor, Fault};
@@ -44,8 +45,8 @@ pub enum Logical {
     Date,
     Uuid,
     Decimal { precision: u8, scale: u8 },
-    Time(arrow_schema::TimeUnit),
-    Timestamp { unit: arrow_schema::TimeUnit, zoned: bool },
+    Time(TimeUnit),
+    Timestamp { unit: TimeUnit, zoned: bool },
 }
 
 impl AvroType {
@@ -82,31 +83,43 @@ impl AvroType {
         }
     }
 
-    /// Reads a primitive as a value of the Iceberg type `ty`, which may be `Unknown`.
+    /// Reads a primitive as a value of the Iceberg type `ty`, which may be `Unknown`. The Avro
+    /// logical type gives the stored unit or scale, which need not be that of `ty`.
     #[inline(always)]
     pub fn datum<'a>(
         &self,
         cursor: &mut Cursor<'a>,
         ty: &Type,
     ) -> Result<Option<Datum<'a>>, Fault> {
-        let bytes = match self.branch(cursor)? {
+        let (bytes, logical) = match self.branch(cursor)? {
             Self::Null => return Ok(None),
             Self::Boolean => return Ok(Some(Datum::Int((cursor.array::<1>()? != [0]).into()))),
             // An int under a timestamp is a date from before the column's promotion.
-            Self::Int(_) => {
+            Self::Int(Logical::None | Logical::Date) | Self::Long(Logical::Date) => {
                 return Ok(Some(Datum::Int(cursor.long()?.saturating_mul(ty.units_per_day()))));
             }
-            Self::Long(_) | Self::Enum(_) => return Ok(Some(Datum::Int(cursor.long()?))),
+            Self::Int(Logical::Time(unit) | Logical::Timestamp { unit, .. })
+            | Self::Long(Logical::Time(unit) | Logical::Timestamp { unit, .. }) => {
+                return Ok(Some(Datum::Int(in_unit_of(ty, cursor.long()?, *unit)?)));
+            }
+            Self::Int(_) | Self::Long(_) | Self::Enum(_) => {
+                return Ok(Some(Datum::Int(cursor.long()?)));
+            }
             Self::Float => {
                 return Ok(Some(Datum::Float(f32::from_le_bytes(cursor.array()?).into())));
             }
             Self::Double => return Ok(Some(Datum::Float(f64::from_le_bytes(cursor.array()?)))),
-            Self::Bytes(_) | Self::String(_) => cursor.bytes()?,
-            Self::Fixed(size, _) => cursor.take(*size)?,
+            Self::Bytes(logical) | Self::String(logical) => (cursor.bytes()?, logical),
+            Self::Fixed(size, logical) => (cursor.take(*size)?, logical),
             _ => return Err(Fault::Value),
         };
         match ty {
-            Type::Decimal { .. } => Datum::from_bound(bytes, ty).map(Some).ok_or(Fault::Value),
+            Type::Decimal { scale, .. } => match (Datum::from_bound(bytes, ty), logical) {
+                (Some(Datum::Decimal(value)), Logical::Decimal { scale: stored, .. }) => {
+                    Ok(Some(Datum::Decimal(rescaled(value, *stored, *scale)?)))
+                }
+                (value, _) => value.map(Some).ok_or(Fault::Value),
+            },
             _ => Ok(Some(Datum::Bytes(bytes))),
         }
     }
@@ -120,6 +133,37 @@ impl AvroType {
             _ => Vec::new(),
         }
     }
+}
+
+/// Converts a time or timestamp to the unit of `ty`, rounding down as reading a data file does.
+#[inline(never)]
+fn in_unit_of(ty: &Type, value: i64, unit: TimeUnit) -> Result<i64, Fault> {
+    let stored_per_day: i64 = match unit {
+        TimeUnit::Second => 86_400,
+        TimeUnit::Millisecond => 86_400_000,
+        TimeUnit::Microsecond => 86_400_000_000,
+        TimeUnit::Nanosecond => 86_400_000_000_000,
+    };
+    let wanted_per_day = ty.units_per_day();
+    if wanted_per_day == stored_per_day
+        || !matches!(ty, Type::Date | Type::Time | Type::Timestamp { .. })
+    {
+        Ok(value)
+    } else if wanted_per_day > stored_per_day {
+        value.checked_mul(wanted_per_day / stored_per_day).ok_or(Fault::Value)
+    } else {
+        Ok(value.div_euclid(stored_per_day / wanted_per_day))
+    }
+}
+
+/// Converts a decimal's unscaled value to another scale. It fails rather than lose a digit.
+fn rescaled(value: i128, from: u8, to: u8) -> Result<i128, Fault> {
+    let factor = 10i128.checked_pow(from.abs_diff(to).into()).ok_or(Fault::Value)?;
+    match to >= from {
+        true => value.checked_mul(factor),
+        false => (value % factor == 0).then(|| value / factor),
+    }
+    .ok_or(Fault::Value)
 }
 
 fn too_deep() -> Error {
@@ -138,7 +182,7 @@ fn id(json: &Json, key: &str) -> Option<i32> {
 }
 
 fn logical(json: &Json) -> Logical {
-    use arrow_schema::TimeUnit::*;
+    use TimeUnit::*;
     let name = json["logicalType"].as_str().unwrap_or("");
     let unit = match name.rsplit('-').next() {
         Some("millis") => Millisecond,

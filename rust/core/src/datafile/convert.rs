@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Date32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, DictionaryArray, Int32Array, StructArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
@@ -36,6 +36,11 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
+/// The file is sound: the column was given a type that is too narrow for what it already stored.
+fn out_of_range(what: &str, ty: &Type) -> Error {
+    Error::Schema(format!("it stores a {what} outside the range of its column's type, {ty}"))
+}
+
 pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRef> {
     match (array.data_type(), target) {
         (stored, _) if stored == target => Ok(array.clone()),
@@ -59,7 +64,16 @@ pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRe
         // Stored instants count from 1970 in UTC whatever their label, so no zone may shift them.
         (DataType::Timestamp(stored, _), DataType::Timestamp(unit, _)) => {
             let bare = arrow::retyped(array, DataType::Timestamp(*stored, None))?;
-            arrow::retyped(&cast(&bare, &DataType::Timestamp(*unit, None))?, target.clone())
+            let scaled = cast(&bare, &DataType::Timestamp(*unit, None));
+            arrow::retyped(&scaled.map_err(|_| out_of_range("timestamp", ty))?, target.clone())
+        }
+        (DataType::Date32, DataType::Timestamp(..)) => {
+            let scale = |day| {
+                let scaled = i64::from(day).checked_mul(ty.units_per_day());
+                scaled.ok_or_else(|| out_of_range("date", ty))
+            };
+            let scaled = array.as_primitive::<Date32Type>().try_unary::<_, Int64Type, _>(scale)?;
+            arrow::retyped(&(Arc::new(scaled) as ArrayRef), target.clone())
         }
         (_, DataType::Timestamp(unit, _)) => {
             arrow::retyped(&cast(array, &DataType::Timestamp(*unit, None))?, target.clone())

@@ -1,9 +1,14 @@
 //! One Parquet or Avro file: read by field id, or written with its statistics.
 
+mod checksums;
 mod convert;
+mod encoded_chunk;
 mod flat;
+mod floats;
+mod footer;
 mod layout;
 mod metrics;
+mod page_header;
 mod parquet_batches;
 mod parquet_read;
 mod parquet_schema;
@@ -12,7 +17,9 @@ mod projection;
 mod reader;
 mod repeats;
 mod statistics;
+mod thrift;
 
+pub use flat::FlatColumn;
 pub use layout::{Layout, NameMapping};
 pub use metrics::MetricsPlan;
 pub use parquet_read::ParquetFile;

@@ -12,6 +12,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection
 
 use super::flat::{FlatColumn, has_narrow_deltas};
 use super::parquet_read::Fetched;
+use crate::runtime::guard_decoder;
 use crate::types::arrow;
 use crate::{Error, Result};
 
@@ -91,7 +92,7 @@ impl Batches {
                 builder =
                     builder.with_row_selection(RowSelection::from_boolean_buffer(chosen.clone()));
             }
-            let reader = others.insert(builder.build()?);
+            let reader = others.insert(guard_decoder(|| builder.build())?);
             fields.extend(arrow_array::RecordBatchReader::schema(reader).fields().iter().cloned());
         }
         let unread = 0..skipping.map_or(rows, BooleanBuffer::count_set_bits);
@@ -102,7 +103,7 @@ impl Batches {
         let mut rows = self.batch_rows.min(self.unread.len());
         let mut others = Vec::new();
         if let Some(reader) = &mut self.others {
-            let batch = reader.next().transpose()?;
+            let batch = guard_decoder(|| reader.next().transpose())?;
             let batch = batch.filter(|batch| (1..=self.unread.len()).contains(&batch.num_rows()));
             (_, others, rows) = batch.ok_or_else(miscounted)?.into_parts();
         }
@@ -110,7 +111,9 @@ impl Batches {
         let columns = flat.chain(others.into_iter().map(Ok)).collect::<Result<_>>()?;
         let (batch, first) = (arrow::batch(self.schema.clone(), columns, rows)?, self.unread.start);
         self.unread.start += rows;
-        if self.unread.is_empty() && self.others.as_mut().is_some_and(|r| r.next().is_some()) {
+        if let Some(reader) = self.others.as_mut().filter(|_| self.unread.is_empty())
+            && guard_decoder(|| reader.next().transpose())?.is_some()
+        {
             return Err(miscounted());
         }
         Ok(match &self.kept {

@@ -9,14 +9,16 @@ use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FooterTail, ParquetMetaData};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::checksums::{self, Checksums, Part};
 use super::parquet_batches::Batches;
 use super::statistics::{Chunk, has_known_order, page_facts};
-use super::{Layout, NameMapping, Projection, Pruned};
+use super::{Layout, NameMapping, Projection, Pruned, floats, footer};
 use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
+use crate::runtime::guard_decoder;
 use crate::storage::File;
 use crate::types::{Column, RESERVED_IDS};
 use crate::{Error, Result};
@@ -39,6 +41,15 @@ impl Fetched {
     fn get(&self, range: &Range<u64>) -> Option<Bytes> {
         let length = range.end.checked_sub(range.start)?;
         Some(self.from(range.start, length)?.slice(..length as usize))
+    }
+
+    /// Reads those of `ranges` that are not in memory yet.
+    fn fill(&mut self, file: &File, mut ranges: Vec<Range<u64>>) -> Result<()> {
+        ranges.retain(|range| self.get(range).is_none());
+        if !ranges.is_empty() {
+            self.0.extend(ranges.iter().map(|range| range.start).zip(file.read_ranges(&ranges)?));
+        }
+        Ok(())
     }
 }
 
@@ -69,6 +80,7 @@ pub struct ParquetFile {
     pub size: u64,
     pub(super) tail: Fetched,
     metadata: ArrowReaderMetadata,
+    checksums: Option<Checksums>,
     pub layout: Layout,
 }
 
@@ -84,21 +96,28 @@ impl ParquetFile {
             return Err(Error::Unsupported("encrypted Parquet files are not supported".into()));
         }
         let start = (size - 8).checked_sub(end.metadata_length() as u64);
-        let range =
-            start.ok_or_else(|| Error::corrupt("its footer is longer than the file"))?..size - 8;
-        let tail = Fetched(vec![(size - tail.len() as u64, tail)]);
-        let footer = match tail.get(&range) {
-            Some(footer) => footer,
-            None => file.read_ranges(&[range])?.remove(0),
+        let start = start.ok_or_else(|| Error::corrupt("its footer is longer than the file"))?;
+        let (tail, mut ends) =
+            (Fetched(vec![(size - tail.len() as u64, tail)]), Fetched::default());
+        // Checksums are short beside the footer that they precede, so one request gets both.
+        let margin = checksums::TRAILER + (size - start) / 4;
+        let mut read = |range: Range<u64>| {
+            if let Some(bytes) = tail.get(&range).or_else(|| ends.get(&range)) {
+                return Ok(bytes);
+            }
+            ends.fill(&file, vec![range.start.saturating_sub(margin)..range.end])?;
+            ends.get(&range).ok_or_else(|| Error::corrupt("it is shorter than its footer says"))
         };
-        let footer = ParquetMetaDataReader::decode_metadata(&footer)?;
-        if footer.row_groups().iter().any(|group| u32::try_from(group.num_rows()).is_err()) {
-            return Err(Error::corrupt("a row group claims an impossible number of rows"));
+        let footer = read(start..size - 8)?;
+        let checksums = Checksums::open(&footer, start, read)?;
+        let footer = guard_decoder(|| footer::decode(&footer))?;
+        if checksums.is_none() && checksums::are_promised(&footer) {
+            return Err(Error::corrupt("the checksums before its footer are missing"));
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let metadata = ArrowReaderMetadata::try_new(Arc::new(footer), options)?;
+        let metadata = guard_decoder(|| ArrowReaderMetadata::try_new(Arc::new(footer), options))?;
         let layout = Layout::new(metadata.schema().fields(), mapping);
-        Ok(Self { file, size, tail, metadata, layout })
+        Ok(Self { file, size, tail, metadata, checksums, layout })
     }
 
     /// Reads INT96 columns, but for those in `nanos`, as microseconds: as nanoseconds they
@@ -129,15 +148,47 @@ impl ParquetFile {
         self.metadata.schema()
     }
 
-    fn fetch(&self, fetched: &mut Fetched, mut ranges: Vec<Range<u64>>) -> Result<()> {
+    /// Whether it declares a column order that many readers refuse. See [`floats`].
+    pub fn is_outdated(&self) -> bool {
+        floats::has_total_order(self.footer())
+    }
+
+    /// Brings these parts of a row group's columns into memory, and checks them against their sums.
+    fn fetch(&self, fetched: &mut Fetched, group: usize, parts: &[(usize, Part)]) -> Result<()> {
+        let chunks = self.footer().row_group(group).columns();
+        let located = parts
+            .iter()
+            .filter_map(|&(leaf, part)| part.range(&chunks[leaf]).map(|range| (leaf, part, range)));
+        let ranges: Vec<_> = located.clone().map(|(.., range)| range).collect();
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(Error::corrupt("its footer points past the end of the file"));
         }
-        ranges.retain(|range| fetched.get(range).is_none());
-        if !ranges.is_empty() {
-            fetched.0.extend(
-                ranges.iter().map(|range| range.start).zip(self.file.read_ranges(&ranges)?),
-            );
+        fetched.fill(&self.file, ranges)?;
+        let Some(checksums) = &self.checksums else { return Ok(()) };
+        for (leaf, part, range) in located {
+            let stored = fetched.get(&range).unwrap_or_default();
+            checksums.check(group * chunks.len() + leaf, &chunks[leaf], part, &stored)?;
+        }
+        Ok(())
+    }
+
+    /// Checks every byte of a row group against floeberg's checksums, if the file has them.
+    pub(super) fn check_sums(&self, group: usize, fetched: &mut Fetched) -> Result<()> {
+        if self.checksums.is_none() {
+            return Ok(());
+        }
+        let chunks = self.footer().row_group(group).columns();
+        let parts = (0..chunks.len()).flat_map(|leaf| Part::ALL.map(|part| (leaf, part)));
+        self.fetch(fetched, group, &parts.collect::<Vec<_>>())?;
+        for chunk in chunks {
+            let stored = Part::PageHeaders.range(chunk).and_then(|range| fetched.get(&range));
+            checksums::check_pages(chunk, &stored.unwrap_or_default())?;
+        }
+        if group == 0 {
+            fetched.fill(&self.file, vec![0..4])?;
+            if fetched.get(&(0..4)).is_none_or(|magic| magic != b"PAR1"[..]) {
+                return Err(Error::corrupt("it does not start as a Parquet file does"));
+            }
         }
         Ok(())
     }
@@ -175,20 +226,22 @@ impl ParquetFile {
         filter: &Filter,
         fetched: &mut Fetched,
     ) -> Result<Option<BooleanBuffer>> {
-        let group = self.footer().row_group(group);
+        let chunks = self.footer().row_group(group);
         let indexed = |column: Arc<Column>| {
             let leaf =
                 self.leaf_of(&column).filter(|leaf| has_known_order(self.footer(), *leaf))?;
-            let chunk = group.column(leaf);
-            Some((column, chunk, [chunk.column_index_range()?, chunk.offset_index_range()?]))
+            let chunk = chunks.column(leaf);
+            Some((leaf, column, chunk, [chunk.column_index_range()?, chunk.offset_index_range()?]))
         };
         let columns: Vec<_> = filter.columns().into_iter().filter_map(indexed).collect();
-        self.fetch(fetched, columns.iter().flat_map(|(.., ranges)| ranges.clone()).collect())?;
-        let (rows, mut pages) = (group.num_rows(), Vec::new());
-        for (column, chunk, ranges) in columns {
+        let indexes = |leaf| [(leaf, Part::ColumnIndex), (leaf, Part::OffsetIndex)];
+        let parts: Vec<_> = columns.iter().flat_map(|(leaf, ..)| indexes(*leaf)).collect();
+        self.fetch(fetched, group, &parts)?;
+        let (rows, mut pages) = (chunks.num_rows(), Vec::new());
+        for (_, column, chunk, ranges) in columns {
             let [index, offsets] = ranges.map(|range| fetched.get(&range).unwrap_or_default());
-            let index = decode_column_index(&index, chunk.column_type())?;
-            let offsets = decode_offset_index(&offsets)?;
+            let index = guard_decoder(|| decode_column_index(&index, chunk.column_type()))?;
+            let offsets = guard_decoder(|| decode_offset_index(&offsets))?;
             let starts: Vec<i64> =
                 offsets.page_locations().iter().map(|page| page.first_row_index).collect();
             let sound =
@@ -231,11 +284,11 @@ impl ParquetFile {
         rows: Option<&BooleanBuffer>,
         fetched: &mut Fetched,
     ) -> Result<Batches> {
-        let (chunks, mut leaves) = (self.footer().row_group(group), projection.leaves.clone());
+        let mut leaves = projection.leaves.clone();
         leaves.sort_unstable();
         leaves.dedup();
-        let ranges = leaves.iter().map(|leaf| chunks.column(*leaf).byte_range());
-        self.fetch(fetched, ranges.map(|(at, size)| at..at.saturating_add(size)).collect())?;
+        let parts: Vec<_> = leaves.iter().map(|leaf| (*leaf, Part::PageHeaders)).collect();
+        self.fetch(fetched, group, &parts)?;
         Batches::new(&self.metadata, fetched, group, &leaves, &projection.compact, rows)
     }
 }

@@ -8,13 +8,18 @@ use arrow_schema::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, ParquetMetaData};
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, TypePtr};
 
+use super::checksums::{self, ChunkSums, Part};
+use super::encoded_chunk::{EncodedChunk, EncodedPages, GroupPages};
 use super::parquet_schema::{descriptor, leaf_ids, stored_fields};
 use super::repeats::repeats_often;
-use super::{Layout, MetricsPlan};
+use super::{Layout, MetricsPlan, floats};
 use crate::manifest::{Content, DataFile, Format};
 use crate::storage::{Sink, Storage};
 use crate::table::{Table, bad_property};
@@ -25,6 +30,9 @@ use crate::{Error, Result, runtime};
 const BUFFER_BYTES: usize = 1 << 20;
 /// A row group smaller than this is encoded faster than threads can share it out.
 const PARALLEL_ROWS: usize = 8192;
+
+/// The encoder of one column chunk, and the pages that it has finished.
+type Encoder = (ArrowColumnWriter, EncodedPages);
 
 /// All that files with the same fields have in common.
 pub struct ParquetFormat {
@@ -47,7 +55,7 @@ impl ParquetFormat {
             leaf_ids(std::slice::from_ref(field)).iter().map(|id| stored_ids.contains(id)).collect()
         };
         let mut properties = WriterProperties::builder()
-            .set_created_by(concat!("floeberg version ", env!("CARGO_PKG_VERSION")).into())
+            .set_created_by(checksums::CREATED_BY.into())
             .set_compression(compression(table)?)
             .set_data_page_size_limit(
                 table.size_property("write.parquet.page-size-bytes", 1 << 20)?,
@@ -81,11 +89,7 @@ impl ParquetFormat {
     }
 
     /// Writers for one row group. A dictionary of values that seldom repeat only costs time and room.
-    fn column_writers(
-        &self,
-        batches: &[RecordBatch],
-        group: usize,
-    ) -> Result<Vec<ArrowColumnWriter>> {
+    fn column_writers(&self, batches: &[RecordBatch], group: usize) -> Result<Vec<Encoder>> {
         let mut properties = WriterProperties::clone(&self.properties).into_builder();
         for (place, field) in self.schema.fields().iter().enumerate() {
             let parts: Vec<_> = batches.iter().map(|batch| batch.column(place)).collect();
@@ -97,8 +101,12 @@ impl ParquetFormat {
         // The factory takes its properties from a file's writer, so it is given one that leads nowhere.
         let file =
             SerializedFileWriter::new(io::sink(), self.root.clone(), properties.build().into())?;
-        Ok(ArrowRowGroupWriterFactory::try_new(&file, self.stored.clone())?
-            .create_column_writers(group)?)
+        let pages: Vec<_> =
+            file.schema_descr().columns().iter().map(|_| EncodedPages::default()).collect();
+        let writers = ArrowRowGroupWriterFactory::try_new(&file, self.stored.clone())?
+            .with_page_store_factory(Arc::new(GroupPages(pages.clone())))
+            .create_column_writers(group)?;
+        Ok(writers.into_iter().zip(pages).collect())
     }
 }
 
@@ -125,27 +133,20 @@ fn compression(table: &Table) -> Result<Compression> {
 }
 
 struct Output {
+    /// Once this is taken away, all that is written stays in the buffer.
     sink: Option<Box<dyn Sink>>,
     buffer: Vec<u8>,
 }
 
-impl Output {
-    fn drain(&mut self) -> Result<()> {
-        match &mut self.sink {
-            Some(sink) if !self.buffer.is_empty() => {
-                sink.write(std::mem::take(&mut self.buffer).into())
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
 impl Write for Output {
     fn write(&mut self, data: &[u8]) -> io::Result<usize> {
-        self.buffer.extend_from_slice(data);
-        if self.buffer.len() >= BUFFER_BYTES {
-            self.drain().map_err(io::Error::other)?;
+        if let Some(sink) = &mut self.sink
+            && self.buffer.len() + data.len() > BUFFER_BYTES
+        {
+            let full = std::mem::replace(&mut self.buffer, Vec::with_capacity(BUFFER_BYTES));
+            sink.write(full.into()).map_err(io::Error::other)?;
         }
+        self.buffer.extend_from_slice(data);
         Ok(data.len())
     }
 
@@ -158,6 +159,9 @@ pub struct FileWriter {
     format: Arc<ParquetFormat>,
     path: String,
     writer: SerializedFileWriter<Output>,
+    /// For each column chunk written so far: its checksums, and what [`floats`] replaced.
+    sums: Vec<ChunkSums>,
+    measured: Vec<Option<Statistics>>,
 }
 
 impl FileWriter {
@@ -165,7 +169,7 @@ impl FileWriter {
         let output = Output { sink: Some(storage.file(&path)?.create()?), buffer: Vec::new() };
         let writer =
             SerializedFileWriter::new(output, format.root.clone(), format.properties.clone())?;
-        Ok(Self { format: format.clone(), path, writer })
+        Ok(Self { format: format.clone(), path, writer, sums: Vec::new(), measured: Vec::new() })
     }
 
     pub fn bytes_written(&self) -> usize {
@@ -181,16 +185,18 @@ impl FileWriter {
         let share = |(place, kept): (usize, &Vec<bool>)| {
             (place, writers.by_ref().take(kept.iter().filter(|kept| **kept).count()).collect())
         };
-        let shares: Vec<(usize, Vec<ArrowColumnWriter>)> =
-            kept.iter().enumerate().map(share).collect();
-        let encode = |(place, mut writers): (usize, Vec<ArrowColumnWriter>)| {
+        let shares: Vec<(usize, Vec<Encoder>)> = kept.iter().enumerate().map(share).collect();
+        let encode = |(place, mut writers): (usize, Vec<Encoder>)| {
             for batch in batches {
                 runtime::poll()?;
                 let leaves = compute_leaves(schema.field(place), batch.column(place))?;
                 let leaves = leaves.iter().zip(&kept[place]).filter(|(_, kept)| **kept);
-                leaves.zip(&mut writers).try_for_each(|((leaf, _), writer)| writer.write(leaf))?;
+                leaves
+                    .zip(&mut writers)
+                    .try_for_each(|((leaf, _), (writer, _))| writer.write(leaf))?;
             }
-            writers.into_iter().map(|writer| Ok(writer.close()?)).collect::<Result<Vec<_>>>()
+            let close = |(writer, pages): Encoder| EncodedChunk::close(writer, &pages);
+            writers.into_iter().map(close).collect::<Result<Vec<_>>>()
         };
         let chunks = match batches.iter().map(RecordBatch::num_rows).sum::<usize>() < PARALLEL_ROWS
         {
@@ -198,10 +204,11 @@ impl FileWriter {
             false => runtime::map(shares, encode),
         };
         let mut group = self.writer.next_row_group()?;
-        chunks?
-            .into_iter()
-            .flatten()
-            .try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        for mut chunk in chunks?.into_iter().flatten() {
+            self.sums.push(chunk.sums);
+            self.measured.push(chunk.measured.take());
+            chunk.append_to(&mut group)?;
+        }
         group.close()?;
         Ok(())
     }
@@ -213,11 +220,17 @@ impl FileWriter {
         spec_id: i32,
         partition: Partition,
     ) -> Result<DataFile> {
-        let footer = self.writer.finish()?;
-        let size = self.writer.bytes_written() as i64;
-        let output = self.writer.inner_mut();
-        output.drain()?;
-        output.sink.take().ok_or_else(|| Error::library("the file is closed"))?.finish()?;
+        let (footer, size) = self.write_tail()?;
+        // A manifest counts NaNs apart from its bounds, so it gets the statistics as measured.
+        let mut footer = footer.into_builder();
+        let mut groups = footer.take_row_groups();
+        let chunks = groups.iter_mut().flat_map(|group| group.columns_mut());
+        for (chunk, measured) in chunks.zip(self.measured) {
+            if let Some(measured) = measured {
+                *chunk = chunk.clone().into_builder().set_statistics(measured).build()?;
+            }
+        }
+        let footer = footer.set_row_groups(groups).build();
         Ok(DataFile {
             content,
             path: self.path,
@@ -230,5 +243,32 @@ impl FileWriter {
             details: self.format.metrics.details(&footer, &self.format.layout),
             manifest: None,
         })
+    }
+
+    /// Writes the page indexes, the checksums and the footer. Returns the file's size too.
+    fn write_tail(&mut self) -> Result<(ParquetMetaData, i64)> {
+        let sink = self.writer.inner_mut().sink.take();
+        let mut sink = sink.ok_or_else(|| Error::internal("a file was closed twice"))?;
+        let metadata = self.writer.finish()?;
+        let mut tail = std::mem::take(&mut self.writer.inner_mut().buffer);
+        let start = self.writer.bytes_written() - tail.len();
+        let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+        for (chunk, sums) in chunks.zip(&mut self.sums) {
+            for part in [Part::ColumnIndex, Part::OffsetIndex] {
+                if let Some(range) = part.range(chunk) {
+                    sums.set(part, &tail[range.start as usize - start..range.end as usize - start]);
+                }
+            }
+        }
+        let end = tail.len() - FOOTER_SIZE;
+        let footer = end - FooterTail::try_from(&tail[end..])?.metadata_length()..end;
+        let columns = self.writer.schema_descr().num_columns();
+        floats::declare_type_defined_order(&mut tail[footer.clone()], columns)?;
+        let block = checksums::block(&self.sums, &tail[footer.clone()]);
+        tail.splice(footer.start..footer.start, block);
+        let size = start + tail.len();
+        sink.write(tail.into())?;
+        sink.finish()?;
+        Ok((metadata, size as i64))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StructArray};
+use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, FieldRef, Fields};
 
 use super::Layout;
@@ -15,12 +16,17 @@ use crate::{Error, Result};
 /// The values of a file's identity partition fields, by source id and partition type.
 pub type Constants<'a> = &'a [(i32, &'a Type, Option<&'a Value>)];
 
+/// The most that repeating defaults and partition values may add to one batch.
+const REPEATED_BYTES: usize = 64 << 20;
+
 pub struct Projection {
     shapes: Vec<Shape>,
     /// The Parquet columns to decode.
     pub(super) leaves: Vec<usize>,
     /// Those of them that are wanted in a compact type, which a decoder may give at once.
     pub(super) compact: Vec<(usize, DataType)>,
+    /// The bytes of all constants that have no fixed width.
+    constant_bytes: usize,
 }
 
 enum Shape {
@@ -42,6 +48,7 @@ struct Planner<'a> {
     positional: bool,
     leaves: Vec<usize>,
     compact: Vec<(usize, DataType)>,
+    constant_bytes: usize,
 }
 
 impl Projection {
@@ -51,15 +58,54 @@ impl Projection {
             positional: layout.positional,
             leaves: Vec::new(),
             compact: Vec::new(),
+            constant_bytes: 0,
         };
         let shapes = planner.shapes(&layout.columns, fields)?;
-        Ok(Self { shapes, leaves: planner.leaves, compact: planner.compact })
+        let Planner { leaves, compact, constant_bytes, .. } = planner;
+        Ok(Self { shapes, leaves, compact, constant_bytes })
     }
 
-    /// One array for each field, from a batch that has at least the needed columns.
-    pub(super) fn apply(&self, stored: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        build(&self.shapes, stored.num_rows(), |name| stored.column_by_name(name))
+    /// Hands `each` one array for each field, and the number of rows, from a batch that has at
+    /// least the needed columns. The batch is cut up if long constants would swell it too far.
+    pub(super) fn apply(
+        &self,
+        stored: &RecordBatch,
+        each: &mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let rows = stored.num_rows();
+        if self.constant_bytes > 0 && rows > 1 {
+            let repeats = stored.columns().iter().map(most_values).fold(rows, usize::max);
+            if repeats.saturating_mul(self.constant_bytes) > REPEATED_BYTES {
+                self.apply(&stored.slice(0, rows / 2), each)?;
+                return self.apply(&stored.slice(rows / 2, rows - rows / 2), each);
+            }
+        }
+        each(build(&self.shapes, rows, |name| stored.column_by_name(name))?, rows)
     }
+}
+
+/// The most values that any field inside `array` has. A constant in a list repeats for each one.
+fn most_values(array: &ArrayRef) -> usize {
+    let inside = match array.data_type() {
+        DataType::Struct(_) => array.as_struct().columns().iter().map(most_values).max(),
+        DataType::List(_) | DataType::Map(..) => Some(most_values(&elements(array).1)),
+        _ => None,
+    };
+    inside.unwrap_or(0).max(array.len())
+}
+
+/// The offsets and the elements of a list or a map, without those that a slice of it hides.
+fn elements(array: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
+    let (offsets, values): (_, &dyn Array) = match array.as_list_opt::<i32>() {
+        Some(list) => (list.offsets(), list.values()),
+        None => (array.as_map().offsets(), array.as_map().entries()),
+    };
+    let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+    let offsets = match first {
+        0 => offsets.clone(),
+        _ => OffsetBuffer::from_lengths(offsets.lengths()),
+    };
+    (offsets, values.slice(first, last - first))
 }
 
 impl Planner<'_> {
@@ -94,6 +140,9 @@ impl Planner<'_> {
             return Err(Error::Schema(format!(
                 "the required column {name:?} is missing and has no default"
             )));
+        }
+        if one.logical_null_count() == 0 && !one.data_type().is_primitive() {
+            self.constant_bytes += arrow::size_of(&one);
         }
         Ok(Shape::Constant(match field.compact {
             true => convert(&one, &field.ty, &arrow::read_as(field))?,
@@ -180,28 +229,15 @@ impl Form {
                 )?)
             }
             Self::List(element, form) => {
-                let list = array.as_list::<i32>();
-                let values = form.apply(list.values())?;
-                Arc::new(ListArray::try_new(
-                    element.clone(),
-                    list.offsets().clone(),
-                    values,
-                    nulls,
-                )?)
+                let (offsets, values) = elements(array);
+                Arc::new(ListArray::try_new(element.clone(), offsets, form.apply(&values)?, nulls)?)
             }
             Self::Map(pair, forms) => {
-                let (offsets, entries) = match array.as_list_opt::<i32>() {
-                    Some(list) => (list.offsets(), list.values().as_struct()),
-                    None => (array.as_map().offsets(), array.as_map().entries()),
-                };
+                let (offsets, entries) = elements(array);
+                let entries = entries.as_struct();
                 let columns =
                     forms.iter().zip(entries.columns()).map(|(form, part)| form.apply(part));
-                arrow::map_array(
-                    pair.clone(),
-                    offsets.clone(),
-                    columns.collect::<Result<_>>()?,
-                    nulls,
-                )?
+                arrow::map_array(pair.clone(), offsets, columns.collect::<Result<_>>()?, nulls)?
             }
         })
     }

@@ -89,6 +89,11 @@ impl DataReader {
         }
     }
 
+    /// Whether it is a Parquet file that many readers refuse, and that rewriting would mend.
+    pub fn is_outdated(&self) -> bool {
+        matches!(&self.source, Source::Parquet(file) if file.is_outdated())
+    }
+
     pub fn groups(&self) -> usize {
         self.starts.len() - 1
     }
@@ -137,6 +142,14 @@ impl Group<'_> {
         (self.positions.end - self.positions.start) as usize
     }
 
+    /// Checks all that has a checksum, including the parts that reading the rows leaves out.
+    pub fn check_sums(&mut self) -> Result<()> {
+        match self.source {
+            Source::Parquet(file) => file.check_sums(self.index, &mut self.fetched),
+            Source::Avro(..) => Ok(()),
+        }
+    }
+
     pub fn prune(&mut self, filter: &Filter) -> Result<Pruned> {
         match self.source {
             Source::Parquet(file) if !filter.is_true() => {
@@ -181,8 +194,7 @@ impl Group<'_> {
         };
         for batch in batches {
             runtime::poll()?;
-            let batch = batch?;
-            each(projection.apply(&batch)?, batch.num_rows())?;
+            projection.apply(&batch?, each)?;
         }
         Ok(())
     }

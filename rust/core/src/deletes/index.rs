@@ -53,8 +53,12 @@ impl DeleteFile {
             return Some(path.as_bytes());
         }
         let paths = self.segment.stats(PATH_ID, &Type::String)?.each.get(self.row);
+        // Equal bounds that end in the middle of a name are a prefix that many paths may share.
+        let is_whole = |path: &[u8]| {
+            [".parquet", ".avro", ".orc"].iter().any(|suffix| path.ends_with(suffix.as_bytes()))
+        };
         match paths.lower {
-            Some(Datum::Bytes(path)) if paths.lower == paths.upper => Some(path),
+            Some(Datum::Bytes(path)) if paths.lower == paths.upper && is_whole(path) => Some(path),
             _ => None,
         }
     }

@@ -14,6 +14,13 @@ use crate::{Error, Result};
 const MAGIC: &[u8] = b"PFA1";
 const VECTOR: &str = "deletion-vector-v1";
 const TARGET: &str = "referenced-data-file";
+/// The footers that we write end with these two properties. The second holds the CRC-32 of all
+/// that precedes its value, in hexadecimal. Either shows that there must be a checksum, so that
+/// damage to one name does not turn checking off.
+const CHECKSUM_KIND: &str = r#""floeberg.footer-checksum":"crc32""#;
+const CHECKSUM_KEY: &str = r#""floeberg.footer-crc32":""#;
+/// What follows a footer's JSON: its length, its flags and the magic number.
+const TRAILER: usize = 12;
 
 #[derive(Deserialize)]
 struct Footer {
@@ -30,6 +37,31 @@ struct Blob {
     properties: HashMap<String, String>,
 }
 
+/// The end of a footer's JSON, from its checksum on, and the trailer after it.
+fn footer_end(start: &[u8]) -> Vec<u8> {
+    let end = format!(r#"{:08x}"}}}}"#, crc32fast::hash(start));
+    let length = (start.len() + end.len()) as u32;
+    [end.as_bytes(), &length.to_le_bytes(), &[0; 4], MAGIC].concat()
+}
+
+/// Whether the file ends with one of our footers, damaged or not.
+fn has_checksum(file: &[u8]) -> bool {
+    let end = String::from_utf8_lossy(&file[file.len().saturating_sub(128)..]);
+    end.contains(CHECKSUM_KIND) || end.contains(CHECKSUM_KEY)
+}
+
+/// Checks every byte of a file that we wrote. Other writers' footers have no checksum.
+pub fn check(file: &[u8]) -> Result<()> {
+    if !has_checksum(file) {
+        return Ok(());
+    }
+    for blob in footer(file)?.blobs {
+        let bytes = file.get(blob.offset..).and_then(|rest| rest.get(..blob.length));
+        vector::decode(bytes.unwrap_or_default())?;
+    }
+    Ok(())
+}
+
 fn footer(file: &[u8]) -> Result<Footer> {
     let parts = || {
         let (rest, flags) =
@@ -39,7 +71,14 @@ fn footer(file: &[u8]) -> Result<Footer> {
             rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?);
         rest.ends_with(MAGIC).then_some((payload, flags[0]))
     };
+    let is_intact = |payload: &[u8]| {
+        let summed = (payload.len() + TRAILER).checked_sub(footer_end(&[]).len());
+        summed.is_some_and(|length| file.ends_with(&footer_end(&payload[..length])))
+    };
     match parts().ok_or_else(|| Error::corrupt("it is not a whole Puffin file"))? {
+        (payload, _) if has_checksum(file) && !is_intact(payload) => {
+            Err(Error::corrupt("its footer fails its checksum"))
+        }
         (_, flags) if flags & 1 != 0 => {
             Err(Error::Unsupported("compressed Puffin footers are not supported".into()))
         }
@@ -90,10 +129,9 @@ pub fn encode(path: &str, vectors: &[(&DataFile, Positions)]) -> Result<(Bytes, 
         });
     }
     let creator = concat!("floeberg ", env!("CARGO_PKG_VERSION"));
-    let footer = json!({"blobs": blobs, "properties": {"created-by": creator}}).to_string();
-    data.extend(
-        [MAGIC, footer.as_bytes(), &(footer.len() as u32).to_le_bytes(), &[0; 4], MAGIC].concat(),
-    );
+    let properties = format!(r#""created-by":"{creator}",{CHECKSUM_KIND},{CHECKSUM_KEY}"#);
+    let footer = format!(r#"{{"blobs":{},"properties":{{{properties}"#, json!(blobs));
+    data.extend([MAGIC, footer.as_bytes(), &footer_end(footer.as_bytes())].concat());
     files.iter_mut().for_each(|file| file.size = data.len() as i64);
     Ok((data.into(), files))
 }

@@ -37,7 +37,7 @@ impl Probe {
                 && field.ty.units_per_day() != leaf.column.ty.units_per_day();
             let tests = match &leaf.transform {
                 _ if promoted => return None,
-                same if *same == field.transform => None,
+                same if *same == field.transform => with_wrapped_ints(leaf),
                 Transform::Identity => Some(project(&leaf.test, &field.transform, &leaf.column.ty)),
                 _ => return None,
             };
@@ -68,6 +68,14 @@ impl Probe {
     }
 }
 
+/// The tests for a leaf that is already on partition values, if older files spell one differently.
+fn with_wrapped_ints(leaf: &Leaf) -> Option<Projected> {
+    let (now, before) = leaf.transform.wrapped_as_int(&leaf.column.ty)?;
+    let Test::In(values) = &leaf.test else { return None };
+    let test = values.contains(&now).then(|| Test::one_of([values, &[before][..]].concat()))?;
+    Some(Projected { inclusive: vec![test.clone()], strict: Some(test) })
+}
+
 fn project(test: &Test, transform: &Transform, source: &Type) -> Projected {
     let silent = || Projected { inclusive: vec![Test::Any], strict: None };
     match (test, transform) {
@@ -81,6 +89,8 @@ fn project(test: &Test, transform: &Transform, source: &Type) -> Projected {
                 images.extend(as_once_stored(&image, transform, source));
                 images.push(image);
             }
+            let wrapped = transform.wrapped_as_int(source).filter(|(now, _)| images.contains(now));
+            images.extend(wrapped.map(|(_, before)| before));
             Projected { inclusive: vec![Test::one_of(images)], strict: None }
         }
         (_, Transform::Bucket(_)) | (Test::Like(_), _) => silent(),
@@ -126,6 +136,7 @@ fn project_order(
     };
     let wrapped = lowest.and_then(|lowest| transform.apply_one(Datum::Int(lowest), source));
     tests.extend(wrapped.filter(|at| at.datum() > Datum::Int(0)).map(|at| Test::In(vec![at])));
+    tests.extend(transform.wrapped_as_int(source).map(|(_, before)| Test::In(vec![before])));
     let strict = Test::Below { bound: image(&first_out)?, inclusive: false };
     Some(Projected { inclusive: tests, strict: Some(strict) })
 }

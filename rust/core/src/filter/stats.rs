@@ -119,6 +119,18 @@ impl<'a> Facts<'a> {
             lower.is_some() || values.is_none_or(|values| values <= 0 || values != special);
         Self { lower, upper, nulls: nulls != Some(0), nans: nans != Some(0), ordinary }
     }
+
+    /// Whether the upper bound could be the start of a longer value of this type, given that
+    /// writers keep at least `shortest` bytes of a string or binary value.
+    #[inline(always)]
+    pub fn upper_may_be_cut(&self, ty: &Type, shortest: usize) -> bool {
+        match (self.upper, ty) {
+            (Some(Datum::Bytes(upper)), Type::Fixed(size)) => upper.len() < *size as usize,
+            (Some(Datum::Bytes(upper)), Type::Uuid) => upper.len() < 16,
+            (Some(Datum::Bytes(upper)), _) => upper.len() >= shortest,
+            _ => false,
+        }
+    }
 }
 
 const NULLS: u8 = 1;
@@ -160,6 +172,21 @@ impl Stats {
                 | flag(self.lower.push(facts.lower), LOWER)
                 | flag(self.upper.push(facts.upper), UPPER),
         );
+    }
+
+    /// Adds an item whose upper bound may be only the first bytes of the greatest value.
+    ///
+    /// The spec has a writer round a shortened upper bound up, but some only cut it. So the bound
+    /// is raised here, above every value that starts with it.
+    pub fn push_with_cut_upper(&mut self, facts: Facts, ty: &Type) {
+        let Some(Datum::Bytes(upper)) = facts.upper else { return self.push(facts) };
+        let raised = match ty {
+            // This byte is above every byte that occurs in UTF-8.
+            Type::String => Some([upper, &[u8::MAX]].concat()),
+            _ => (upper.iter().rposition(|byte| *byte < u8::MAX))
+                .map(|last| [&upper[..last], &[upper[last] + 1]].concat()),
+        };
+        self.push(Facts { upper: raised.as_deref().map(Datum::Bytes), ..facts });
     }
 
     #[inline(always)]

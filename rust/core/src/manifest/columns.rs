@@ -68,6 +68,8 @@ pub struct Entries {
     pub partition: Vec<Summarized>,
     /// How many entries are not `Deleted`.
     pub live: usize,
+    /// The sum of those entries' record counts.
+    pub live_records: i64,
     pub(super) snapshot_id: Repeated,
     pub(super) sequence_number: Repeated,
     pub(super) file_sequence_number: Repeated,
@@ -141,6 +143,11 @@ impl Manifest {
         self.segments.iter().map(|segment| segment.entries.len()).sum()
     }
 
+    /// How many rows its live entries claim for their files.
+    pub fn live_records(&self) -> i64 {
+        self.segments.iter().map(|s| s.entries.live_records).fold(0, i64::saturating_add)
+    }
+
     pub(super) fn bytes(&self) -> usize {
         let of = |s: &Segment| s.entries.bytes() + s.stats.iter().map(|c| c.bytes()).sum::<usize>();
         size_of::<Self>() + self.segments.iter().map(of).sum::<usize>()
@@ -188,6 +195,7 @@ impl Tracked {
             size: vec![file.size],
             partition: partition.collect(),
             live: 1,
+            live_records: file.record_count.max(0),
             snapshot_id: one(None),
             sequence_number: one(Some(sequence_number)),
             file_sequence_number: one(None),

@@ -15,11 +15,15 @@ use super::{Content, Details, Entries, Format, Manifest, Segment, Status, Summar
 use crate::avro::{AvroField, AvroType, Block, Container, Cursor, Fault, Skip};
 use crate::filter::{Facts, Stats};
 use crate::transform::{PartitionSpec, Transform};
-use crate::types::{Datum, Kind, Type};
+use crate::types::{Datum, Kind, RESERVED_IDS, Type};
 use crate::{Error, Result, runtime};
 
 /// Stored bytes per segment: the unit of parallel decoding, and of skipping by statistics.
 const SEGMENT_BYTES: usize = 512 << 10;
+/// Writers cut bounds to 16 bytes, or up to three fewer so as not to split a character.
+const SHORTEST_CUT_BOUND: usize = 13;
+/// How some writers spell a snapshot id that is absent.
+const NO_SNAPSHOT: i64 = -1;
 
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
@@ -156,6 +160,7 @@ impl<'a> Decoder<'a> {
                 size: Vec::with_capacity(capacity),
                 partition: Vec::new(),
                 live: 0,
+                live_records: 0,
                 snapshot_id: Repeated::default(),
                 sequence_number: Repeated::default(),
                 file_sequence_number: Repeated::default(),
@@ -353,7 +358,7 @@ impl<'a> Decoder<'a> {
     /// `block` runs from before the entry to the end of its block.
     #[inline(always)]
     fn push_stats(&mut self, block: &[u8], records: i64) {
-        for ((found, stats), (_, ty)) in
+        for ((found, stats), (id, ty)) in
             self.found.iter_mut().zip(&mut self.stats).zip(self.wanted.columns)
         {
             let Found { counts, bounds } = std::mem::take(found);
@@ -366,7 +371,12 @@ impl<'a> Decoder<'a> {
                 [Some(values), ..] if values != records => [None; 3],
                 counts => counts,
             };
-            stats.push(Facts::recorded(ty, (lower, upper), counts));
+            let facts = Facts::recorded(ty, (lower, upper), counts);
+            // A position delete file's path bounds do not prune: see `DeleteFile::target`.
+            match facts.upper_may_be_cut(ty, SHORTEST_CUT_BOUND) && *id < RESERVED_IDS {
+                true => stats.push_with_cut_upper(facts, ty),
+                false => stats.push(facts),
+            }
         }
     }
 
@@ -408,11 +418,14 @@ impl<'a> Decoder<'a> {
         let before = entries.rows_before[entries.status.len()];
         entries.rows_before.push(before.saturating_add(if inherits { records.max(0) } else { 0 }));
         entries.live += usize::from(live);
+        entries.live_records =
+            entries.live_records.saturating_add(if live { records.max(0) } else { 0 });
         entries.status.push(status);
         entries.format.push(format);
         entries.record_count.push(records);
         entries.size.push(number(Number::Size).max(0));
-        entries.snapshot_id.push(number(Number::SnapshotId));
+        let snapshot_id = number(Number::SnapshotId);
+        entries.snapshot_id.push(if snapshot_id == NO_SNAPSHOT { ABSENT } else { snapshot_id });
         entries.sequence_number.push(number(Number::Sequence));
         entries.file_sequence_number.push(number(Number::FileSequence));
         entries.first_row_id.push(number(Number::FirstRowId));

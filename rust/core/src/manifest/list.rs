@@ -58,12 +58,13 @@ impl ManifestFile {
         self.live_files() == Some(0) && self.files[Status::Deleted as usize] > Some(0)
     }
 
-    /// A manifest cut between two blocks is still valid Avro; only the counts show the loss.
+    /// A manifest that is cut between two blocks is still valid Avro, so only the counts show the
+    /// loss. If it has its recorded length then it is whole, and it is the counts that are wrong.
     pub(super) fn check(&self, manifest: &Manifest) -> Result<()> {
         let found = manifest.entry_count() as i64;
         let listed =
             self.files.iter().flatten().fold(0i64, |sum, count| sum.saturating_add(*count));
-        let why = if found < listed {
+        let why = if found < listed && manifest.stored_size != self.length {
             format!("it holds {found} entries, but the manifest list counts {listed}")
         } else if found == 0 && self.live_files().is_none() && manifest.stored_size < self.length {
             "it holds no entries, and is shorter than the manifest list says".into()

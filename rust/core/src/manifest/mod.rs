@@ -6,6 +6,7 @@ mod decode;
 mod entry;
 mod list;
 mod program;
+pub mod totals;
 pub mod write;
 
 pub use columns::{Entries, Manifest, Segment, Summarized, Tracked};

@@ -213,33 +213,30 @@ impl Source {
             .chain(compared.iter().map(|(field, _)| field.clone()))
             .collect();
         let (mut changed, mut source_rows, mut rows) = (Vec::new(), Vec::new(), rows.iter());
-        scan.open(task, Rows::Exactly(Arc::new(positions)))?.read_all(
-            &fields,
-            &mut |columns, _| {
-                let pairs = columns[1..]
-                    .iter()
-                    .zip(&compared)
-                    .filter(|(stored, _)| !stored.data_type().is_null());
-                let comparators = pairs
-                    .map(|(stored, (_, given))| make_comparator(stored, given, Default::default()));
-                let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
-                for ((stored, position), row) in
-                    positions_in(&columns[0]).enumerate().zip(&mut rows)
-                {
-                    if comparators.iter().any(|compare| compare(stored, *row as usize).is_ne()) {
-                        changed.push(position);
-                        source_rows.push(*row);
-                    }
+        let open = scan.open(task, Rows::Exactly(Arc::new(positions)))?;
+        open.read_all(&fields, &mut |columns, _| {
+            let pairs = columns[1..]
+                .iter()
+                .zip(&compared)
+                .filter(|(stored, _)| !stored.data_type().is_null());
+            let comparators = pairs
+                .map(|(stored, (_, given))| make_comparator(stored, given, Default::default()));
+            let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
+            for ((stored, position), row) in positions_in(&columns[0]).enumerate().zip(&mut rows) {
+                if comparators.iter().any(|compare| compare(stored, *row as usize).is_ne()) {
+                    changed.push(position);
+                    source_rows.push(*row);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         let positions = Positions::from_sorted_iter(changed).map_err(Error::library)?;
         Ok(FileMatches {
             task: task.clone(),
             count: positions.len(),
             positions: Some(Arc::new(positions)),
             source_rows: source_rows.into(),
+            stored_rows: Some(open.stored_rows()),
         })
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ahash::HashSet;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
@@ -12,12 +11,9 @@ use arrow_select::take::take;
 
 use super::join::Source;
 use crate::deletes::{Positions, position, puffin};
-use crate::filter::{Filter, Leaf, Tree};
 use crate::manifest::DataFile;
 use crate::plan::{Plan, Task};
-use crate::read::{Piece, Reader, Rows, Scan, with_lineage};
-use crate::table::Table;
-use crate::transform::Transform;
+use crate::read::{OpenTask, Piece, Reader, Rows, Scan, with_lineage};
 use crate::types::{Field, LAST_UPDATED, POSITION, metadata_column};
 use crate::write::NewFiles;
 use crate::{Error, Result, runtime};
@@ -37,6 +33,30 @@ pub(super) struct FileMatches {
     /// After a join, the source row for each position, in order.
     pub source_rows: Arc<[u32]>,
     pub count: u64,
+    /// How many rows the file stores. This comes from the file, since a manifest that counts too
+    /// few must not make part of a file pass for all of it. `None` if the file was not opened.
+    pub stored_rows: Option<u64>,
+}
+
+impl FileMatches {
+    /// All the live rows of a file.
+    pub fn whole(scan: &Scan, task: &Task) -> Result<Self> {
+        let (task, source_rows) = (task.clone(), Arc::default());
+        Ok(Self {
+            count: scan.count(&task)?,
+            task,
+            positions: None,
+            source_rows,
+            stored_rows: None,
+        })
+    }
+
+    /// The rows at these positions of an open file.
+    pub fn at(task: &Task, open: &OpenTask, positions: Positions) -> Self {
+        let (count, stored_rows) = (positions.len(), Some(open.stored_rows()));
+        let positions = (stored_rows != Some(count)).then(|| Arc::new(positions));
+        Self { task: task.clone(), positions, source_rows: Arc::default(), count, stored_rows }
+    }
 }
 
 pub(super) fn position_field() -> Vec<Field> {
@@ -53,22 +73,14 @@ impl Matches {
         let tasks: Vec<Task> = plan.tasks().collect();
         let (scan, fields) = (Scan::new(plan, tasks.iter())?, position_field());
         let mut files = runtime::map_io(plan.is_remote(), &tasks, |task| {
-            let (task, source_rows) = (task.clone(), Arc::default());
             if task.residual().is_true() {
-                return Ok(FileMatches {
-                    count: scan.count(&task)?,
-                    task,
-                    positions: None,
-                    source_rows,
-                });
+                return FileMatches::whole(&scan, task);
             }
-            let mut positions = Positions::new();
-            scan.open(&task, Rows::Matching)?.read_all(&fields, &mut |columns, _| {
+            let (open, mut positions) = (scan.open(task, Rows::Matching)?, Positions::new());
+            open.read_all(&fields, &mut |columns, _| {
                 positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
             })?;
-            let count = positions.len();
-            let positions = (task.record_count() != Some(count)).then(|| Arc::new(positions));
-            Ok(FileMatches { task, positions, source_rows, count })
+            Ok(FileMatches::at(task, &open, positions))
         })?;
         files.retain(|file| file.count > 0);
         Ok(Self { plan: plan.clone(), files, joined: None })
@@ -136,7 +148,7 @@ impl Matches {
         let fields = with_lineage(self.plan.schema.fields.clone(), lineage);
         let piece = |file: &FileMatches| {
             let positions =
-                file.positions.clone().filter(|_| file.task.record_count() != Some(file.count))?;
+                file.positions.clone().filter(|_| file.stored_rows != Some(file.count))?;
             Some(Piece { task: file.task.clone(), rows: Rows::LiveExcept(positions), finish: None })
         };
         Reader::new(
@@ -160,12 +172,12 @@ impl Matches {
         let merged = runtime::map_io(
             plan.is_remote(),
             &changed,
-            |FileMatches { task, positions, .. }| {
+            |FileMatches { task, positions, stored_rows, .. }| {
                 let Some(positions) = positions else { return Ok((task.file(), None)) };
                 let all =
                     scan.deletes.positions(table, task.path(), task.deletes())? | &**positions;
                 let is_emptied =
-                    task.record_count().is_some_and(|rows| rows > 0 && all.rank(rows - 1) == rows);
+                    stored_rows.is_some_and(|rows| rows > 0 && all.rank(rows - 1) == rows);
                 Ok((task.file(), (!is_emptied).then_some(all)))
             },
         )?;
@@ -202,24 +214,4 @@ impl Matches {
         new_files.keep()?;
         Ok((added, removed))
     }
-}
-
-/// Selects the rows, in files of any spec, that would be written to the partitions of these files.
-pub fn partitions_filter(table: &Table, files: &[DataFile]) -> Result<Filter> {
-    let (mut seen, mut partitions) = (HashSet::default(), Vec::new());
-    for file in files.iter().filter(|file| seen.insert(file.partition_key())) {
-        let mut terms = Vec::new();
-        for (field, value) in table.spec(file.spec_id)?.fields.iter().zip(&file.partition) {
-            if let Some(column) = field
-                .source_id
-                .and_then(|id| table.column(id))
-                .filter(|_| field.transform != Transform::Void)
-            {
-                let leaf = Leaf::among(Arc::new(column), [value.clone()]);
-                terms.push(Leaf { transform: field.transform.clone(), ..leaf }.into_filter());
-            }
-        }
-        partitions.push(Tree::join(true, terms));
-    }
-    Ok(Tree::join(false, partitions))
 }

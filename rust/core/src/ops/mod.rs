@@ -6,6 +6,7 @@ pub mod compact;
 pub mod inspect;
 pub mod join;
 pub mod matches;
+pub mod partitions;
 pub mod snapshot;
 pub mod sweep;
 pub mod verify;

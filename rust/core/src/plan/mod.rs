@@ -49,6 +49,8 @@ struct Part {
     delete_ends: Vec<usize>,
     /// The row groups to read of each file; `None` for all.
     share: Option<Share>,
+    /// Whether the manifest list or the snapshot's summary contradicts the files' record counts.
+    counts_in_doubt: bool,
 }
 
 impl Part {
@@ -83,6 +85,17 @@ impl Task {
     pub fn record_count(&self) -> Option<u64> {
         let whole = self.part.segment.entries().record_count[self.row()];
         whole.try_into().ok().filter(|_| self.share().is_none())
+    }
+
+    /// The record count, if a result may rest on it without the file being opened.
+    pub fn trusted_record_count(&self) -> Option<u64> {
+        // Some writers record zero for a count that they do not know.
+        self.record_count().filter(|records| *records > 0 && !self.count_is_in_doubt())
+    }
+
+    /// Whether other metadata contradicts the record counts of which this file's is one.
+    pub fn count_is_in_doubt(&self) -> bool {
+        self.part.counts_in_doubt
     }
 
     pub fn share(&self) -> Option<&Share> {
@@ -149,7 +162,7 @@ impl Plan {
     pub fn subset<'a>(&self, tasks: impl IntoIterator<Item = &'a Task>) -> Self {
         let tasks: Vec<&Task> = tasks.into_iter().collect();
         self.with_parts(tasks.chunk_by(|a, b| Arc::ptr_eq(&a.part, &b.part)).map(|tasks| {
-            let Part { segment, pruner, share, .. } = &*tasks[0].part;
+            let Part { segment, pruner, share, counts_in_doubt, .. } = &*tasks[0].part;
             let (mut deletes, mut delete_ends) = (Vec::new(), Vec::new());
             for task in tasks {
                 deletes.extend_from_slice(task.deletes());
@@ -157,8 +170,19 @@ impl Plan {
             }
             let rows = tasks.iter().map(|task| task.row() as u32).collect();
             let (segment, pruner, share) = (segment.clone(), pruner.clone(), share.clone());
-            Part { segment, pruner, rows, deletes, delete_ends, share }
+            let counts_in_doubt = *counts_in_doubt;
+            Part { segment, pruner, rows, deletes, delete_ends, share, counts_in_doubt }
         }))
+    }
+
+    /// The same files with all the rows that they store, deleted or not.
+    pub fn without_deletes(&self) -> Self {
+        let bare = |part: &Arc<Part>| Part {
+            deletes: Vec::new(),
+            delete_ends: Vec::new(),
+            ..Part::clone(part)
+        };
+        self.with_parts(self.parts.iter().map(bare))
     }
 
     /// The places of the delete files that apply to some task, in order.

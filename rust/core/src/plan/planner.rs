@@ -10,7 +10,7 @@ use super::{Part, Plan, Pruner};
 use crate::deletes::{DeleteFile, DeleteIndex};
 use crate::filter::{Filter, Tree};
 use crate::manifest::cache::{self, Request};
-use crate::manifest::{Content, ManifestFile, Status, Tracked};
+use crate::manifest::{Content, ManifestFile, Status, Tracked, totals};
 use crate::table::{Snapshot, Table};
 use crate::types::Schema;
 use crate::{Error, Result};
@@ -50,6 +50,9 @@ impl Plan {
             }
             if scope != Scope::AddedDeletes || !deletes.is_empty() {
                 parts = planner.data(added_by(Scope::AddedData), &deletes, &mut tally)?;
+            }
+            if !parts.is_empty() && totals::rows_disagree(&table, snapshot, &list)? {
+                parts.iter_mut().for_each(|part| part.counts_in_doubt = true);
             }
         }
         let (deletes, tally) = (deletes.into(), Arc::new(tally));
@@ -168,6 +171,8 @@ impl<'a> Planner<'a> {
         let requests: Vec<_> = manifests.iter().map(request).collect();
         let visited = cache::visit(self.table, &requests, |place, manifest| {
             let (mut parts, mut live, mut by_partition, mut key) = (Vec::new(), 0, 0, Vec::new());
+            let counts_in_doubt =
+                manifests[place].live_rows().is_some_and(|rows| rows != manifest.live_records());
             for segment in manifest.tracked(manifests[place]) {
                 let Selected { rows, skipped_by_partition } = self.select(&segment, added_by)?;
                 (live, by_partition) =
@@ -186,6 +191,7 @@ impl<'a> Planner<'a> {
                         deletes: found,
                         delete_ends,
                         share: None,
+                        counts_in_doubt,
                     });
                 }
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::report::Term;
 use crate::Result;
-use crate::filter::{Filter, Probe, Stats, Tree, Verdict};
+use crate::filter::{Facts, Filter, Probe, Stats, Tree, Verdict};
 use crate::manifest::{ManifestFile, Status, Summarized, Tracked};
 use crate::transform::PartitionSpec;
 use crate::types::{RESERVED_IDS, Type};
@@ -62,13 +62,20 @@ impl Pruner {
         }
         let fields = &self.spec.fields;
         let column = |slot: usize| {
-            let facts = manifests.iter().map(|manifest| match &manifest.partitions {
-                Some(summaries) if summaries.len() == fields.len() => {
-                    summaries[slot].facts(&fields[slot].ty)
+            let ty = &fields[slot].ty;
+            let mut stats = Stats::new(ty.kind(), manifests.len());
+            for manifest in &manifests {
+                let facts = match &manifest.partitions {
+                    Some(summaries) if summaries.len() == fields.len() => summaries[slot].facts(ty),
+                    _ => Facts::UNKNOWN,
+                };
+                // Doubting even a short bound costs little: the entries have the exact values.
+                match facts.upper_may_be_cut(ty, 0) {
+                    true => stats.push_with_cut_upper(facts, ty),
+                    false => stats.push(facts),
                 }
-                _ => crate::filter::Facts::UNKNOWN,
-            });
-            Stats::of(fields[slot].ty.kind(), facts)
+            }
+            stats
         };
         let summaries: Vec<Stats> = (0..fields.len()).map(column).collect();
         let items = 0..manifests.len();

@@ -61,6 +61,7 @@ struct Assigned {
     /// Places in [`State::deletes`].
     deletes: Vec<u32>,
     share: Option<Share>,
+    counts_in_doubt: bool,
 }
 
 impl Plan {
@@ -112,10 +113,11 @@ impl Plan {
             let stored = task.size().max(0) as u64;
             size = size.saturating_add(share.as_ref().map_or(stored, |share| share.of(stored)));
             let is_whole = share.is_none() && deletes.is_empty() && task.residual().is_true();
-            let known = task.record_count().filter(|_| is_whole);
+            let known = task.trusted_record_count().filter(|_| is_whole);
             rows = rows.zip(known).map(|(rows, more)| rows.saturating_add(more));
             let file = (task.file(), task.sequence_number());
-            state.data.push(Assigned { file, deletes, share: share.clone() });
+            let counts_in_doubt = task.count_is_in_doubt();
+            state.data.push(Assigned { file, deletes, share: share.clone(), counts_in_doubt });
         }
         Ok(Split { state: serde_json::to_vec(&state).map_err(Error::library)?, size, rows })
     }
@@ -140,13 +142,21 @@ impl Plan {
             Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
         });
         let (mut parts, mut pruners) = (Vec::new(), HashMap::default());
-        for Assigned { file, deletes, share } in state.data {
+        for Assigned { file, deletes, share, counts_in_doubt } in state.data {
             let spec = table.spec(file.0.spec_id)?;
             let pruner =
                 pruners.entry(spec.id).or_insert_with(|| Arc::new(Pruner::new(&terms, spec)));
             let (segment, pruner, delete_ends) =
                 (track(file)?, pruner.clone(), vec![deletes.len()]);
-            parts.push(Part { segment, pruner, rows: vec![0], deletes, delete_ends, share });
+            parts.push(Part {
+                segment,
+                pruner,
+                rows: vec![0],
+                deletes,
+                delete_ends,
+                share,
+                counts_in_doubt,
+            });
         }
         let empty = Self::new(table, None, schema, filter, super::Scope::All)?;
         Ok(Self { deletes, ..empty }.with_parts(parts))

@@ -3,19 +3,32 @@
 use std::sync::Mutex;
 
 use super::{Rows, Scan};
+use crate::datafile::DataReader;
+use crate::manifest::DataFile;
 use crate::plan::{Plan, Task};
 use crate::runtime::lock;
+use crate::table::Table;
 use crate::{Result, runtime};
+
+/// How many rows a data file says that it stores, whatever its manifest counts.
+pub fn stored_rows(table: &Table, file: &DataFile) -> Result<u64> {
+    let reader = runtime::guard(|| DataReader::open(table, file, None));
+    Ok(rows_of(&reader.map_err(|error| error.in_file(&file.path))?))
+}
+
+pub(super) fn rows_of(reader: &DataReader) -> u64 {
+    reader.groups().checked_sub(1).map_or(0, |last| reader.group(last).positions.end)
+}
 
 impl Scan {
     /// How many live rows of a file pass the filter.
     pub fn count(&self, task: &Task) -> Result<u64> {
-        if let Some(records) = task.record_count()
+        if let Some(records) = task.trusted_record_count()
             && !self.deletes.any_equality(task.deletes())
             && task.residual().is_true()
         {
             let deleted = self.deletes.positions(&self.table, task.path(), task.deletes())?;
-            return Ok(records - records.checked_sub(1).map_or(0, |last| deleted.rank(last)));
+            return Ok(records - deleted.rank(records - 1));
         }
         let mut count = 0;
         self.open(task, Rows::Matching)?.read_all(&[], &mut |_, rows| {
@@ -32,7 +45,7 @@ impl Plan {
         let (mut known, mut unknown) = (0u64, Vec::new());
         for task in self.tasks() {
             runtime::poll()?;
-            match task.record_count() {
+            match task.trusted_record_count() {
                 Some(records) if task.deletes().is_empty() && task.residual().is_true() => {
                     known = known.saturating_add(records);
                 }

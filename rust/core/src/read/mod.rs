@@ -6,6 +6,7 @@ mod task;
 
 use std::sync::Arc;
 
+pub use count::stored_rows;
 pub use stream::{Piece, Reader};
 pub use task::{OpenTask, Rows};
 
@@ -62,7 +63,7 @@ impl Plan {
     /// The live rows that pass the filter, in the order of the plan.
     pub fn read(&self, fields: Vec<Field>, limit: Option<usize>) -> Result<Reader> {
         let mut assured = 0;
-        // Files are left out once those before them are sure to fill the limit.
+        // Files are held back once the record counts of those before them fill the limit.
         let is_needed = |task: &Task| {
             let needed = limit.is_none_or(|limit| assured < limit as u64);
             if limit.is_some() && task.deletes().is_empty() && task.residual().is_true() {
@@ -70,11 +71,18 @@ impl Plan {
             }
             needed
         };
-        let pieces = self.tasks().take_while(is_needed).map(|task| Piece {
-            task,
-            rows: Rows::Matching,
-            finish: None,
-        });
-        Reader::new(self, pieces.collect(), fields.clone(), &fields, limit)
+        let piece = |task| Piece { task, rows: Rows::Matching, finish: None };
+        let pieces: Vec<_> = self.tasks().take_while(is_needed).map(piece).collect();
+        let taken = pieces.len();
+        let reader = Reader::new(self, pieces, fields.clone(), &fields, limit)?;
+        if taken == self.len() {
+            return Ok(reader);
+        }
+        // The others are needed only if those counts turn out to be too high.
+        let plan = self.clone();
+        Ok(reader.followed_by(move || {
+            let pieces = plan.tasks().skip(taken).map(piece).collect();
+            Reader::new(&plan, pieces, fields.clone(), &fields, None)
+        }))
     }
 }

@@ -29,6 +29,8 @@ pub struct Reader {
     pub stop: Stop,
     batches: Option<Stream<RecordBatch>>,
     remaining: usize,
+    /// Makes the reader to go on with if the batches end short of the limit.
+    rest: Option<Box<dyn Fn() -> Result<Reader> + Send>>,
 }
 
 struct Output {
@@ -101,7 +103,25 @@ impl Reader {
         threads: usize,
     ) -> Self {
         let batches = Stream::new(jobs, threads);
-        Self { schema, stop: batches.stop(), batches: Some(batches), remaining: usize::MAX }
+        let (stop, remaining) = (batches.stop(), usize::MAX);
+        Self { schema, stop, batches: Some(batches), remaining, rest: None }
+    }
+
+    pub(super) fn followed_by(self, rest: impl Fn() -> Result<Self> + Send + 'static) -> Self {
+        Self { rest: Some(Box::new(rest)), ..self }
+    }
+
+    fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
+        let batches = self.batches.as_mut().filter(|_| self.remaining > 0)?;
+        if let Some(batch) = batches.next() {
+            return Some(batch);
+        }
+        match self.rest.as_ref()?() {
+            Ok(rest) => batches.continue_with(rest.batches?),
+            Err(error) => return Some(Err(error)),
+        }
+        self.rest = None;
+        batches.next()
     }
 }
 
@@ -115,8 +135,7 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Result<RecordBatch>> {
-        let batch = self.batches.as_mut().filter(|_| self.remaining > 0)?.next()?;
-        Some(batch.map(|batch| {
+        Some(self.next_batch()?.map(|batch| {
             let rows = batch.num_rows().min(self.remaining);
             self.remaining -= rows;
             if self.remaining == 0 {

@@ -73,6 +73,11 @@ impl OpenTask {
         self.reader.groups()
     }
 
+    /// How many rows the file itself says that it stores.
+    pub fn stored_rows(&self) -> u64 {
+        super::count::rows_of(&self.reader)
+    }
+
     /// Hands `each` these fields of the chosen rows of a group, and their number, batch by batch.
     pub fn read(&self, group: usize, fields: &[Field], each: Each) -> Result<()> {
         if self.share.as_ref().is_some_and(|share| !share.holds(group, self.groups())) {

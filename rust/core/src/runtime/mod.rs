@@ -101,11 +101,19 @@ pub fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
     }
 }
 
-/// Turns a panic into an error: libraries panic on some damaged files.
+/// Calls a library's decoder, for which a panic is one way to refuse a damaged file.
+pub fn guard_decoder<T, E: Into<Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    guard(|| work().map_err(Into::into)).map_err(|error| match error {
+        Error::Internal(why) => Error::Library(why),
+        other => other,
+    })
+}
+
+/// Turns a panic into an internal error.
 pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
-        Err(Error::library(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("panic")))
+        Err(Error::internal(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("panic")))
     })
 }
 

@@ -51,6 +51,11 @@ impl<T: Send + 'static> Stream<T> {
         self.stop.clone()
     }
 
+    /// Takes over the jobs of a stream that has not started, once this one is read to its end.
+    pub fn continue_with(&mut self, mut next: Self) {
+        std::mem::swap(&mut self.state, &mut next.state);
+    }
+
     fn advance(&mut self) -> Result<Option<T>> {
         if let State::Idle { jobs, threads } = &mut self.state {
             let outputs =

@@ -72,6 +72,8 @@ impl fmt::Display for Location {
 }
 
 /// Pairs of recorded and present folders, the longest recorded one first.
+///
+/// A location in none of them is refused, unless the pair `("*", "*")` says to leave it as it is.
 pub struct Relocation(Vec<(Location, Location)>);
 
 impl Relocation {
@@ -88,7 +90,8 @@ impl Relocation {
             let path = format!("{}{}", to.path.trim_end_matches('/'), location.below(from)?);
             Some(Location { scheme: to.scheme.clone(), authority: to.authority.clone(), path })
         });
-        moved.ok_or_else(|| {
+        let keeps_others = self.0.iter().any(|(from, to)| from.path == "*" && from == to);
+        moved.or_else(|| keeps_others.then(|| location.clone())).ok_or_else(|| {
             let prefixes: Vec<String> = self.0.iter().map(|(from, _)| from.to_string()).collect();
             let prefixes = prefixes.join(", ");
             Error::Storage(format!("{location} is under none of the relocate prefixes: {prefixes}"))

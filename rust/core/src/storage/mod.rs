@@ -15,6 +15,9 @@ pub use remote::{Credentials, Granted};
 
 use crate::{Error, Result, runtime};
 
+/// Fewer files than this are deleted as quickly by requests that are sent side by side.
+const FEWEST_IN_BULK: usize = 10;
+
 /// A file system or a bucket. Calls block; paths are literal, and errors name the location.
 pub trait Store: Send + Sync {
     /// Tells apart endpoints and credentials that may see different files under one name.
@@ -36,6 +39,14 @@ pub trait Store: Send + Sync {
     }
     /// A missing file is no failure.
     fn delete(&self, file: &Location) -> Result<()>;
+    /// How many files one request can delete.
+    fn bulk_delete_size(&self) -> usize {
+        1
+    }
+    /// Deletes files with one request, and tells for each whether that is known to have worked.
+    fn delete_in_bulk(&self, files: &[&Location]) -> Result<Vec<bool>> {
+        Ok(vec![false; files.len()])
+    }
     /// Each location is given relative to the folder. A missing folder is empty.
     fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>>;
 }
@@ -119,9 +130,14 @@ impl Storage {
 
     /// Deletes all that it can, and returns the failures.
     pub fn delete(&self, locations: &[String]) -> Result<Vec<(String, Error)>> {
-        let outcomes = runtime::map_blocking(locations, |location| {
-            let deleted = self.file(location).and_then(|file| file.store.delete(&file.location));
-            Ok(deleted.err().map(|error| (location.clone(), error)))
+        let files: Vec<_> = locations.iter().map(|location| self.file(location)).collect();
+        let deleted = deleted_in_bulk(&files)?;
+        // A request of its own gives the reason why a file stays, and works on any store.
+        let left = locations.iter().zip(&files).zip(deleted).filter(|(_, deleted)| !deleted);
+        let left: Vec<_> = left.map(|(file, _)| file).collect();
+        let outcomes = runtime::map_blocking(&left, |(location, file)| {
+            let deleted = (*file).clone().and_then(|file| file.store.delete(&file.location));
+            Ok(deleted.err().map(|error| ((*location).clone(), error)))
         })?;
         Ok(outcomes.into_iter().flatten().collect())
     }
@@ -136,6 +152,32 @@ impl Storage {
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }
+}
+
+/// Deletes what it can in bulk, and tells for each file whether it is gone.
+fn deleted_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
+    let mut by_store: HashMap<*const (), Vec<(usize, &File)>> = HashMap::new();
+    for (place, file) in files.iter().enumerate() {
+        if let Ok(file) = file {
+            by_store.entry(Arc::as_ptr(&file.store).cast()).or_default().push((place, file));
+        }
+    }
+    let batches: Vec<_> = (by_store.values())
+        .flat_map(|files| files.chunks(files[0].1.store.bulk_delete_size()))
+        .filter(|batch| batch.len() >= FEWEST_IN_BULK)
+        .collect();
+    let outcomes = runtime::map_blocking(&batches, |batch| {
+        let locations: Vec<_> = batch.iter().map(|(_, file)| &file.location).collect();
+        match runtime::guard(|| batch[0].1.store.delete_in_bulk(&locations)) {
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            outcome => Ok(outcome.unwrap_or_default()),
+        }
+    })?;
+    let mut deleted = vec![false; files.len()];
+    for (batch, outcome) in batches.iter().zip(outcomes) {
+        batch.iter().zip(outcome).for_each(|((place, _), is_gone)| deleted[*place] = is_gone);
+    }
+    Ok(deleted)
 }
 
 impl File {

@@ -114,6 +114,19 @@ impl Transform {
         })
     }
 
+    /// For `truncate` of a `long` column that may once have been an `int`: the partition of the
+    /// lowest `int` values, and the partition that they wrapped around to before the promotion.
+    ///
+    /// The second is not a multiple of the width, so no other value can have it as its partition.
+    pub fn wrapped_as_int(&self, source: &Type) -> Option<(Value, Value)> {
+        if !matches!((self, source), (Self::Truncate(_), Type::Long)) {
+            return None;
+        }
+        let lowest = Datum::Int(i32::MIN.into());
+        let (now, before) = (self.apply_one(lowest, source)?, self.apply_one(lowest, &Type::Int)?);
+        (now != before).then_some((now, before))
+    }
+
     /// Transforms an array that has the Arrow form of `source`.
     pub fn apply(&self, array: &ArrayRef, source: &Type) -> Result<ArrayRef> {
         let refused =

@@ -161,15 +161,17 @@ impl Schema {
         Column::new(&chain).ok_or_else(|| "a column name is empty".into())
     }
 
-    /// The named columns, in the order asked for. `*` is all; `a.b` narrows the struct `a`.
+    /// The named columns, in the order asked for. `a.b` narrows the struct `a`. `*` is always all
+    /// the columns, so a column that has that name is asked for as `"*"`, with the quotes.
     pub fn select(&self, names: &[String], exact: bool) -> Result<Vec<Field>> {
         let mut roots: Vec<i32> = Vec::new();
         let mut chosen = Vec::new();
         for name in names {
             let picks = match self.fields.iter().find(|field| field.name == *name) {
+                _ if name == "*" => self.fields.iter().map(|f| (f.id, f.id)).collect(),
                 Some(field) => vec![(field.id, field.id)],
-                None if name == "*" => self.fields.iter().map(|f| (f.id, f.id)).collect(),
                 None => {
+                    let name = if name == "\"*\"" { "*" } else { name };
                     let path: Vec<&str> = name.split('.').collect();
                     let column = self.find(&path, exact).map_err(Error::Schema)?;
                     vec![(column.root.id, column.id)]

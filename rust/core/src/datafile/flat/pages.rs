@@ -12,6 +12,7 @@ use parquet::file::reader::{ChunkReader, SerializedPageReader};
 use zstd::zstd_safe::{DCtx, ResetDirective, get_frame_content_size};
 
 use super::{cut, has_narrow_deltas};
+use crate::runtime::guard_decoder;
 use crate::{Error, Result};
 
 /// A page's size is a 32-bit number.
@@ -52,8 +53,8 @@ impl Pages {
         }
         // Told that they are not compressed, the crate hands the pages over as they are stored.
         let raw = chunk.clone().into_builder().set_compression(UNCOMPRESSED).build().ok()?;
-        let stored = SerializedPageReader::new(file.clone(), &raw, rows, None).ok()?;
-        let stored: Vec<Page> = stored.collect::<Result<_, _>>().ok()?;
+        let read = || SerializedPageReader::new(file.clone(), &raw, rows, None)?.collect();
+        let stored: Vec<Page> = guard_decoder(read).ok()?;
         let mut found = 0;
         for (place, page) in stored.iter().enumerate() {
             match (page, page.encoding()) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use arrow_array::{Array, ArrayRef};
-use parquet::basic::Type as Physical;
+use parquet::basic::{LogicalType, TimeUnit, Type as Physical};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::Footer;
@@ -61,6 +61,7 @@ impl<'a> Describer<'a> {
         let mut file = Candidate { table, mapping, found, footer: &footer.metadata, layout, entry };
         let mut complete = || {
             table.schema.fields.iter().try_for_each(|field| file.check_required(field))?;
+            table.schema.fields.iter().try_for_each(|field| file.check_range(field))?;
             file.bound_int96()?;
             file.entry.partition = self.partitioner.partition_of(&file)?;
             Ok(())
@@ -98,6 +99,29 @@ impl Candidate<'_> {
             Error::Library(why) if why.contains("null") => refusal("has a part that is"),
             other => other,
         })
+    }
+
+    /// Refuses a date or timestamp, anywhere in a top-level field, that overflows the table's type.
+    fn check_range(&self, field: &Field) -> Result<()> {
+        let doubted = self.may_overflow(field).then(|| self.table.schema.column(field.id));
+        doubted.flatten().map_or(Ok(()), |column| self.read(&column, |_| Ok(())))
+    }
+
+    /// Whether a value may not fit in nanoseconds. The entry lacks any bound that does not fit.
+    fn may_overflow(&self, field: &Field) -> bool {
+        let Type::Timestamp { nanos: true, .. } = field.ty else {
+            return field.ty.children().iter().any(|child| self.may_overflow(child));
+        };
+        let is_coarser = |leaf| {
+            let column = self.footer.file_metadata().schema_descr().column(leaf);
+            let stored = column.logical_type_ref();
+            !matches!(stored, Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
+        };
+        let metrics = &self.entry.details.metrics;
+        let is_bounded = [&metrics.lower_bounds, &metrics.upper_bounds]
+            .iter()
+            .all(|bounds| bounds.iter().any(|(id, _)| *id == field.id));
+        !is_bounded && self.layout.leaf(field.id).is_some_and(is_coarser)
     }
 
     /// Whether statistics leave room for a null in a required field, here or below.

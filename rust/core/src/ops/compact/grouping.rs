@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use ahash::HashSet;
 use serde::Deserialize;
 
 use super::health::{DeletedRows, is_small};
@@ -32,14 +33,16 @@ struct Candidate<'a> {
 }
 
 impl Policy {
+    /// Files at the paths in `faulty` are rewritten whatever their size.
     pub(super) fn groups<'a>(
         &self,
         plan: &Plan,
         tasks: impl Iterator<Item = &'a Task>,
+        faulty: &HashSet<&str>,
     ) -> Vec<Vec<&'a Task>> {
         let mut groups: Vec<(Vec<&Task>, u64)> = Vec::new();
         let shared = SHARED_GROUP_BYTES.min(self.max_group_bytes);
-        for pool in self.pools(plan, tasks) {
+        for pool in self.pools(plan, tasks, faulty) {
             for (bin, bytes) in self.bins(pool) {
                 let is_worth = bin.iter().any(|candidate| candidate.is_due)
                     || bin.len() >= self.min_input_files.max(2)
@@ -64,6 +67,7 @@ impl Policy {
         &self,
         plan: &Plan,
         tasks: impl Iterator<Item = &'a Task>,
+        faulty: &HashSet<&str>,
     ) -> Vec<Vec<Candidate<'a>>> {
         let deleted = DeletedRows::of(plan);
         let mut partitions: BTreeMap<(bool, Vec<u8>), Vec<Candidate>> = BTreeMap::new();
@@ -72,6 +76,7 @@ impl Policy {
             let moves = file.spec_id != plan.table.default_spec_id;
             let is_due = self.rewrite_all
                 || moves
+                || faulty.contains(task.path())
                 || (bytes / OVERSIZE > self.target_bytes && file.record_count > 1)
                 || deleted.ratio(task).is_some_and(|ratio| ratio >= self.min_delete_ratio);
             let is_readable = matches!(file.format, Format::Parquet | Format::Avro);

@@ -9,11 +9,11 @@ pub use grouping::Policy;
 pub use health::Health;
 
 use crate::deletes::DeleteFile;
-use crate::manifest::DataFile;
+use crate::manifest::{DataFile, Format};
 use crate::plan::{Plan, Task};
-use crate::read::with_lineage;
+use crate::read::{stored_rows, with_lineage};
 use crate::write::Writer;
-use crate::{Error, Result};
+use crate::{Error, Result, runtime};
 
 pub struct Compaction {
     /// All files of the snapshot that is compacted.
@@ -42,7 +42,7 @@ impl Compaction {
         selected: &Plan,
         spared: &[DataFile],
         policy: &Policy,
-    ) -> Self {
+    ) -> Result<Self> {
         let selected: Vec<Task> = selected.tasks().collect();
         let mut allowed: HashSet<&str> = selected.iter().map(Task::path).collect();
         for file in spared {
@@ -53,12 +53,14 @@ impl Compaction {
         let eligible = tasks.iter().filter(|task| {
             allowed.contains(task.path()) && matches!(once.get(task.path()), Some(Some(_)))
         });
-        let groups = policy.groups(plan, eligible).into_iter();
-        Self {
+        let eligible: Vec<&Task> = eligible.collect();
+        let miscounted = miscounted(plan, &eligible)?;
+        let groups = policy.groups(plan, eligible.into_iter(), &miscounted).into_iter();
+        Ok(Self {
             plan: plan.clone(),
             sequence_number,
             groups: groups.map(|tasks| plan.subset(tasks)).collect(),
-        }
+        })
     }
 
     /// `now` is an unfiltered plan of the parent to be. Only its state counts, not how it came
@@ -139,16 +141,44 @@ pub fn rewrite(plan: &Plan) -> Result<Vec<DataFile>> {
 }
 
 /// The old files will be deleted one day, so rows that their manifests promise must be there.
+///
+/// A file may hold fewer rows if it is the count that is wrong: other metadata contradicts the
+/// count, or the file still has exactly its recorded size.
 fn check_row_count(plan: &Plan, read: u64) -> Result<()> {
-    let whole = plan.tasks().filter(|task| task.deletes().is_empty());
-    let least = whole.filter_map(|task| task.record_count()).fold(0, u64::saturating_add);
-    match plan.tasks().next() {
-        Some(first) if read < least => Err(Error::corrupt(format!(
-            "the {} files compacted with {} hold {read} rows, but their manifests count at least \
-             {least}; verify() finds the one at fault",
-            plan.len(),
-            first.path()
+    let whole: Vec<Task> = plan.tasks().filter(|task| task.deletes().is_empty()).collect();
+    if read >= whole.iter().filter_map(Task::record_count).fold(0, u64::saturating_add) {
+        return Ok(());
+    }
+    let stored = runtime::map_io(plan.is_remote(), &whole, |task| {
+        let file = task.file();
+        let rows = stored_rows(&plan.table, &file)?;
+        let Some(listed) = task.trusted_record_count().filter(|listed| rows < *listed) else {
+            return Ok(rows);
+        };
+        let (_, size) = plan.table.storage.file(&file.path)?.read_tail(1, file.size as u64)?;
+        let why = format!("it holds {rows} rows, but its manifest counts {listed}");
+        if size == file.size as u64 {
+            Ok(rows)
+        } else {
+            Err(Error::Corrupt(why).in_file(&file.path))
+        }
+    })?;
+    match stored.into_iter().sum::<u64>() {
+        stored if read < stored => Err(Error::corrupt(format!(
+            "only {read} rows were read from files that store {stored}; verify() finds the file"
         ))),
         _ => Ok(()),
     }
+}
+
+/// The paths of the files whose record counts are in doubt and prove to be wrong.
+fn miscounted<'a>(plan: &Plan, tasks: &[&'a Task]) -> Result<HashSet<&'a str>> {
+    let doubted: Vec<_> = tasks.iter().copied().filter(|task| task.count_is_in_doubt()).collect();
+    let wrong = runtime::map_io(plan.is_remote(), &doubted, |task| {
+        let file = task.file();
+        let is_wrong = matches!(file.format, Format::Parquet | Format::Avro)
+            && task.record_count() != Some(stored_rows(&plan.table, &file)?);
+        Ok(is_wrong.then(|| task.path()))
+    })?;
+    Ok(wrong.into_iter().flatten().collect())
 }

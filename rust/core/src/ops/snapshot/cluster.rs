@@ -82,14 +82,13 @@ fn by_partition(a: &Partition, b: &Partition) -> Ordering {
 }
 
 impl SnapshotWriter {
-    /// A snapshot of the same files, in the new manifests. These are stored at once.
-    pub fn of_clustered(table: &Table, snapshot_id: i64, clustered: &Clustered) -> Result<Self> {
-        let mut writer = Self::new(table, snapshot_id, Vec::new(), Vec::new(), None);
-        let stored = writer.store_encoded(table, clustered.manifests.clone());
-        let stored = stored.inspect_err(|_| writer.clean_up(false))?;
-        writer.own = Some((table.format_version, stored.into_iter().map(Arc::new).collect()));
-        writer.replaced = clustered.replaced.clone();
-        Ok(writer)
+    /// A snapshot of the same files, in the new manifests.
+    pub fn of_clustered(snapshot_id: i64, clustered: &Clustered) -> Self {
+        Self {
+            replaced: clustered.replaced.clone(),
+            replacements: clustered.manifests.clone(),
+            ..Self::new(snapshot_id, Vec::new(), Vec::new(), None)
+        }
     }
 }
 

@@ -17,12 +17,10 @@ use removal::Removal;
 
 use crate::manifest::write::{ListHeader, encode_list, encode_manifests, tally};
 use crate::manifest::{Content, DataFile, Entry, ManifestFile, Status, cache};
-use crate::storage::Storage;
 use crate::table::{Snapshot, Table};
 use crate::{Result, runtime};
 
 pub struct SnapshotWriter {
-    storage: Arc<Storage>,
     snapshot_id: i64,
     added: Vec<Entry>,
     removed: Vec<DataFile>,
@@ -31,6 +29,8 @@ pub struct SnapshotWriter {
     own: Option<(u8, Vec<Arc<ManifestFile>>)>,
     /// If any, `own` holds the entries of these manifests of the parent, and no file changes.
     replaced: Vec<Arc<ManifestFile>>,
+    /// The manifests that replace those.
+    replacements: Vec<(Bytes, ManifestFile)>,
     id: uuid::Uuid,
     written: Vec<String>,
     unsynced: usize,
@@ -47,7 +47,6 @@ pub struct Produced {
 impl SnapshotWriter {
     /// `data_sequence_number` dates the added data files back, as compaction needs.
     pub fn new(
-        table: &Table,
         snapshot_id: i64,
         added: Vec<DataFile>,
         removed: Vec<DataFile>,
@@ -61,12 +60,12 @@ impl SnapshotWriter {
             file: DataFile { first_row_id: None, ..file },
         };
         Self {
-            storage: table.storage.clone(),
             snapshot_id,
             added: added.into_iter().map(entry).collect(),
             removed,
             own: None,
             replaced: Vec::new(),
+            replacements: Vec::new(),
             id: uuid::Uuid::new_v4(),
             written: Vec::new(),
             unsynced: 0,
@@ -87,7 +86,7 @@ impl SnapshotWriter {
             None => Default::default(),
         };
         let removal = Removal::new(table, &inherited, &self.removed)?;
-        let (kept, removed) = removal.apply(table, &inherited, self.snapshot_id)?;
+        let (kept, removed) = removal.apply(table, parent, &inherited, self.snapshot_id)?;
         let mut drafts: Vec<Draft> =
             self.own_manifests(table)?.into_iter().map(Draft::Own).collect();
         if self.replaced.is_empty() {
@@ -143,7 +142,8 @@ impl SnapshotWriter {
 
     fn own_manifests(&mut self, table: &Table) -> Result<Vec<Arc<ManifestFile>>> {
         if self.own.as_ref().is_none_or(|(version, _)| *version != table.format_version) {
-            let mut manifests = Vec::new();
+            let replacements = self.store_encoded(table, self.replacements.clone())?;
+            let mut manifests: Vec<_> = replacements.into_iter().map(Arc::new).collect();
             for entries in by_kind(self.added.clone()) {
                 manifests.extend(self.store(table, &entries)?.into_iter().map(Arc::new));
             }
@@ -162,7 +162,6 @@ impl SnapshotWriter {
         table: &Table,
         mut manifests: Vec<(Bytes, ManifestFile)>,
     ) -> Result<Vec<ManifestFile>> {
-        self.storage = table.storage.clone();
         for (_, listed) in &mut manifests {
             let location =
                 format!("{}/{}-m{}.avro", table.folder("metadata"), self.id, self.written.len());
@@ -175,13 +174,14 @@ impl SnapshotWriter {
         Ok(manifests.into_iter().map(|(_, listed)| listed).collect())
     }
 
-    /// Deletes what was written and is not part of the table: all of it, unless the last attempt
-    /// was committed. What cannot be deleted is left as orphans.
-    pub fn clean_up(&mut self, committed: bool) {
-        let mut unused = std::mem::take(&mut self.written);
-        unused.retain(|location| !(committed && self.in_use.contains(location)));
-        (self.own, self.unsynced) = (None, 0);
-        let _ = runtime::uninterrupted(|| self.storage.delete(&unused));
+    /// The location of every file that any attempt has written, or has begun to write.
+    pub fn written(&self) -> &[String] {
+        &self.written
+    }
+
+    /// Those of [`Self::written`] that the last successful attempt uses.
+    pub fn in_use(&self) -> Vec<String> {
+        self.written.iter().filter(|location| self.in_use.contains(*location)).cloned().collect()
     }
 }
 

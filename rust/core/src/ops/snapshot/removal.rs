@@ -6,9 +6,10 @@ use ahash::HashSet;
 
 use super::draft::{Draft, carried_over};
 use crate::manifest::cache::{self, Request};
-use crate::manifest::{Content, DataFile, ManifestFile, Status, Tracked};
+use crate::manifest::{Content, DataFile, ManifestFile, Status, Tracked, totals};
 use crate::plan::live_deletes;
-use crate::table::Table;
+use crate::read::stored_rows;
+use crate::table::{Snapshot, Table};
 use crate::{Error, Result, runtime};
 
 type Key<'a> = (&'a str, Option<i64>);
@@ -22,6 +23,19 @@ pub struct Removal {
 
 fn key_of(segment: &Tracked, row: usize) -> Key<'_> {
     (segment.path(row), segment.entries().details(row).and_then(|details| details.content_offset))
+}
+
+/// A data file with the record count that it gives itself. One that is lost or unreadable keeps
+/// the count in its manifest, since it must still be possible to remove it.
+fn recounted(table: &Table, file: &DataFile) -> Result<DataFile> {
+    let record_count = match (file.content == Content::Data).then(|| stored_rows(table, file)) {
+        Some(Ok(rows)) => rows as i64,
+        None | Some(Err(Error::NotFound(_) | Error::Corrupt(_) | Error::Unsupported(_))) => {
+            file.record_count
+        }
+        Some(Err(error)) => return Err(error),
+    };
+    Ok(DataFile { record_count, ..file.clone() })
 }
 
 impl Removal {
@@ -61,9 +75,11 @@ impl Removal {
     }
 
     /// The parent's manifests without the files, and the files as those manifests described them.
+    /// Record counts that are in doubt are corrected, so that the summary's total stays right.
     pub fn apply(
         &self,
         table: &Table,
+        parent: Option<&Snapshot>,
         list: &[Arc<ManifestFile>],
         snapshot_id: i64,
     ) -> Result<(Vec<Draft>, Vec<DataFile>)> {
@@ -73,6 +89,13 @@ impl Removal {
         let remote = table.storage.is_remote(&table.location);
         let mut rewritten =
             runtime::map_io(remote, &affected, |listed| carried_over(table, listed))?;
+        let mut counts_in_doubt = affected.iter().zip(&rewritten).any(|(listed, entries)| {
+            let counts = entries.iter().map(|entry| entry.file.record_count.max(0));
+            listed.live_rows().is_some_and(|rows| rows != counts.fold(0, i64::saturating_add))
+        });
+        if let Some(parent) = parent.filter(|_| !affected.is_empty()) {
+            counts_in_doubt |= totals::rows_disagree(table, parent, list)?;
+        }
         let mut removed = Vec::new();
         for entry in rewritten.iter_mut().flatten().filter(|entry| keys.contains(&entry.file.key()))
         {
@@ -82,6 +105,9 @@ impl Removal {
         let found: HashSet<Key> = removed.iter().map(DataFile::key).collect();
         if let Some((path, _)) = keys.difference(&found).min() {
             return Err(Error::Conflict(format!("another commit removed {path}")));
+        }
+        if counts_in_doubt {
+            removed = runtime::map_io(remote, &removed, |file| recounted(table, file))?;
         }
         let mut rewritten = rewritten.into_iter();
         let draft = |listed: &Arc<ManifestFile>| match self.manifests.contains(&listed.path) {

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef};
 
 use super::Findings;
 use crate::datafile::{DataReader, Projection};
-use crate::deletes::{position, vector};
+use crate::deletes::{position, puffin, vector};
 use crate::manifest::{Content, DataFile, Format, Metrics};
 use crate::table::Table;
 use crate::transform::{PartitionField, Transform};
@@ -18,6 +18,11 @@ pub fn check_positions(table: &Table, file: &DataFile) -> Result<()> {
         Format::Puffin => vector::read(table, file).map(drop),
         _ => position::read(table, file).map(drop),
     }
+}
+
+/// Checks the parts of a Puffin file that reading one of its vectors leaves out.
+pub fn check_puffin(table: &Table, path: &str) -> Result<Findings> {
+    puffin::check(&table.storage.file(path)?.read()?).map(|()| Findings::new())
 }
 
 /// What one stored column turned out to hold.
@@ -113,7 +118,9 @@ pub fn check_rows(table: &Table, file: &DataFile, reader: &DataReader) -> Result
     let fields: Vec<Field> = observed.iter().map(|o| o.column.root.clone()).chain(all).collect();
     let (projection, mut findings) = (Projection::new(reader.layout(), &fields, &[])?, Vec::new());
     for group in 0..reader.groups() {
-        reader.group(group).read(&projection, None, &mut |roots, _| {
+        let mut group = reader.group(group);
+        group.check_sums()?;
+        group.read(&projection, None, &mut |roots, _| {
             for (observed, root) in observed.iter_mut().zip(&roots) {
                 let values = observed.column.in_root(root)?;
                 observed.add(&values);

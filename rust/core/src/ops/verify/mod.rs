@@ -2,7 +2,7 @@
 
 mod contents;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ahash::HashSet;
@@ -43,6 +43,8 @@ pub struct Verified {
     files: usize,
     bytes: u64,
     problems: Vec<Problem>,
+    /// The data files of branches and tags that many other readers refuse.
+    outdated: BTreeSet<String>,
 }
 
 /// What is inconsistent about a file that could be read.
@@ -54,7 +56,8 @@ impl Verified {
         self.bytes = self.bytes.saturating_add(size.max(0) as u64);
         let (kind, details) = match outcome {
             Ok(findings) => (Fault::Inconsistent, findings),
-            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(error @ Error::Interrupted) => return Err(error),
+            Err(error @ Error::Internal(_)) => return Err(error.in_file(location)),
             Err(Error::NotFound(_)) => (Fault::Missing, vec!["it does not exist".into()]),
             Err(Error::Corrupt(why) | Error::Library(why)) => (Fault::Damaged, vec![why]),
             Err(Error::Schema(why)) => (Fault::Inconsistent, vec![why]),
@@ -90,6 +93,7 @@ pub fn verify(
     }
     let (mapping, mut seen, mut is_plannable) = (NameMapping::of(table)?, HashSet::default(), true);
     is_plannable &= verified.problems.is_empty();
+    let (mut outdated, mut puffins) = (HashSet::default(), BTreeSet::new());
     for turn in manifests.values().collect::<Vec<_>>().chunks(AT_ONCE) {
         let read = runtime::map_io(remote, turn, |listed| Ok(check_manifest(table, listed, deep)))?;
         let mut files = Vec::new();
@@ -106,8 +110,24 @@ pub fn verify(
             Ok(runtime::guard(|| check_file(table, file, mapping.as_ref(), deep)))
         })?;
         for (file, outcome) in files.iter().zip(outcomes) {
-            verified.note(&file.path, file.content_size(), outcome)?;
+            if outcome.is_ok() && deep && file.format == Format::Puffin {
+                puffins.insert(file.path.clone());
+            }
+            if outcome.as_ref().is_ok_and(|(_, is_outdated)| *is_outdated) {
+                outdated.insert(file.path.clone());
+            }
+            verified.note(
+                &file.path,
+                file.content_size(),
+                outcome.map(|(findings, _)| findings),
+            )?;
         }
+    }
+    let puffins = Vec::from_iter(puffins);
+    let checked = runtime::map_io(remote, &puffins, |at| Ok(contents::check_puffin(table, at)))?;
+    for (location, outcome) in puffins.iter().zip(checked) {
+        verified.note(location, 0, outcome)?;
+        verified.files -= 1;
     }
     for (location, size) in others {
         let outcome = stored_size(table, location, size.unwrap_or(0));
@@ -116,7 +136,8 @@ pub fn verify(
         verified.note(location, found, outcome)?;
     }
     for head in heads.iter().filter(|_| is_plannable) {
-        verified.note(&name_of(head), 0, check_head(table, head))?;
+        let outcome = check_head(table, head, |path| verified.outdated.extend(outdated.take(path)));
+        verified.note(&name_of(head), 0, outcome)?;
         verified.files -= 1;
     }
     verified.problems.sort_unstable();
@@ -129,10 +150,12 @@ fn name_of(snapshot: &Snapshot) -> String {
 }
 
 /// Planning refuses two deletion vectors for one file; a file listed twice doubles its rows.
-fn check_head(table: &Arc<Table>, head: &Snapshot) -> Result<Findings> {
+/// `live` is given the path of each data file.
+fn check_head(table: &Arc<Table>, head: &Snapshot, live: impl FnMut(&str)) -> Result<Findings> {
     let (schema, all) = (table.schema.clone(), Tree::Const(true));
     let plan = Plan::new(table.clone(), Some(head), schema, &all, Scope::All)?;
     let (tasks, mut seen): (Vec<Task>, _) = (plan.tasks().collect(), HashSet::default());
+    tasks.iter().map(Task::path).for_each(live);
     let twice = tasks.iter().map(Task::path).filter(|path| !seen.insert(*path));
     Ok(twice.map(|path| format!("its snapshot lists {path} twice")).chain(plan.warnings).collect())
 }
@@ -199,12 +222,14 @@ fn check_size(found: i64, said: i64) -> Result<Findings> {
     }
 }
 
+/// Also returns whether the file is outdated.
 fn check_file(
     table: &Table,
     file: &DataFile,
     mapping: Option<&NameMapping>,
     deep: bool,
-) -> Result<Findings> {
+) -> Result<(Findings, bool)> {
+    let mut is_outdated = false;
     let size = stored_size(table, &file.path, file.size)?;
     let mut findings = match check_size(size, file.size) {
         // Only opening it can tell a cut file from a wrong record of its size.
@@ -213,6 +238,7 @@ fn check_file(
     };
     if file.format == Format::Parquet || (deep && file.format != Format::Puffin) {
         let reader = DataReader::open(table, file, mapping)?;
+        is_outdated = reader.is_outdated();
         let rows: usize = (0..reader.groups()).map(|group| reader.group(group).rows()).sum();
         if file.record_count >= 0 && rows as i64 != file.record_count {
             let said = file.record_count;
@@ -220,10 +246,24 @@ fn check_file(
         }
         if deep && file.content != Content::PositionDeletes {
             findings.extend(contents::check_rows(table, file, &reader)?);
+        } else if deep {
+            (0..reader.groups()).try_for_each(|group| reader.group(group).check_sums())?;
         }
     }
     if deep && file.content == Content::PositionDeletes {
         contents::check_positions(table, file)?;
     }
-    Ok(findings)
+    Ok((findings, is_outdated))
+}
+
+/// The files of a plan that [`verify`] would call outdated. It reads every Parquet footer.
+pub fn outdated_files(plan: &Plan) -> Result<Plan> {
+    let tasks: Vec<Task> = plan.tasks().collect();
+    let flags = runtime::map_io(plan.is_remote(), &tasks, |task| {
+        let file = task.file();
+        let open = || Ok(DataReader::open(&plan.table, &file, None)?.is_outdated());
+        Ok(file.format == Format::Parquet
+            && runtime::guard(open).map_err(|error| error.in_file(&file.path))?)
+    })?;
+    Ok(plan.subset(tasks.iter().zip(flags).filter(|(_, flag)| *flag).map(|(task, _)| task)))
 }

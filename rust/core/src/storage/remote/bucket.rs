@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
 
@@ -72,6 +72,10 @@ pub struct Bucket {
     hint: RegionHint,
     /// With the hint that it was made for.
     client: Arc<Mutex<(Option<String>, Client)>>,
+    /// Whether this is the copy of a bucket whose client deletes in bulk.
+    bulk: bool,
+    /// That copy, once it has been needed.
+    bulk_copy: Arc<OnceLock<Result<Self>>>,
     /// HTTP clients have timeouts of their own; that for HDFS can wait for ever.
     pub deadline: Deadline,
 }
@@ -88,9 +92,15 @@ impl Deadline {
     }
 }
 
-fn connect(service: Service, access: &Access, scope: u64, hint: &RegionHint) -> Result<Client> {
+fn connect(
+    service: Service,
+    access: &Access,
+    scope: u64,
+    hint: &RegionHint,
+    bulk: bool,
+) -> Result<Client> {
     match service {
-        Service::S3 => s3::open(access, hint),
+        Service::S3 => s3::open(access, hint, bulk),
         Service::Gcs => gcs::open(access),
         Service::Azure => azure::open(access),
         Service::Hdfs => hdfs::open(access, scope),
@@ -99,12 +109,16 @@ fn connect(service: Service, access: &Access, scope: u64, hint: &RegionHint) -> 
 
 impl Bucket {
     pub fn open(service: Service, access: Access, scope: u64) -> Result<Self> {
+        Self::new(service, access, scope, false)
+    }
+
+    fn new(service: Service, access: Access, scope: u64, bulk: bool) -> Result<Self> {
         let hint = s3::region_hint(scope, &access.location.authority)?;
         let region = lock(&hint).clone();
-        let client = Arc::new(Mutex::new((region, connect(service, &access, scope, &hint)?)));
+        let client = Arc::new(Mutex::new((region, connect(service, &access, scope, &hint, bulk)?)));
         let patience = network::patience(&access.settings(), service)?;
         let deadline = Deadline((service == Service::Hdfs).then_some(patience));
-        Ok(Self { service, access, scope, hint, client, deadline })
+        Ok(Self { service, access, scope, hint, client, bulk, bulk_copy: Arc::default(), deadline })
     }
 
     /// The client, for the right region and with credentials that have time left.
@@ -112,7 +126,8 @@ impl Bucket {
         self.access.grants.renew_if_due()?;
         let (region, mut made) = (lock(&self.hint).clone(), lock(&self.client));
         if made.0 != region {
-            *made = (region, connect(self.service, &self.access, self.scope, &self.hint)?);
+            *made =
+                (region, connect(self.service, &self.access, self.scope, &self.hint, self.bulk)?);
         }
         Ok(made.1.clone())
     }
@@ -251,6 +266,33 @@ impl Store for Bucket {
             Err(Error::NotFound(_)) => Ok(()),
             outcome => outcome,
         }
+    }
+
+    fn bulk_delete_size(&self) -> usize {
+        match self.service {
+            Service::S3 => 1000,
+            Service::Azure => 256,
+            Service::Gcs | Service::Hdfs => 1,
+        }
+    }
+
+    fn delete_in_bulk(&self, files: &[&Location]) -> Result<Vec<bool>> {
+        let open = || Self::new(self.service, self.access.clone(), self.scope, true);
+        let bucket = self.bulk_copy.get_or_init(open).as_ref().map_err(Clone::clone)?;
+        // A server's XML parser may trim a key, and so take it for another.
+        let key =
+            |file: &&Location| self.key(file).ok().filter(|k| k.as_ref().trim() == k.as_ref());
+        let keys: Vec<Option<Path>> = files.iter().map(key).collect();
+        let deleted = bucket.run("delete", files[0], async |store, _| {
+            let asked: Vec<_> = keys.iter().flatten().cloned().map(Ok).collect();
+            let outcomes: Vec<_> = store.delete_stream(stream::iter(asked).boxed()).collect().await;
+            // If nothing was deleted, the failure may call for another region or new credentials.
+            match outcomes.iter().any(Result::is_ok) {
+                true => Ok(outcomes.into_iter().flatten().collect()),
+                false => outcomes.into_iter().collect::<Attempt<HashSet<Path>>>(),
+            }
+        })?;
+        Ok(keys.iter().map(|key| key.as_ref().is_some_and(|key| deleted.contains(key))).collect())
     }
 
     fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>> {

@@ -22,15 +22,21 @@ pub fn region_hint(scope: u64, bucket: &str) -> Result<RegionHint> {
     Ok(lock(&hints).entry((scope, bucket.to_owned())).or_default().clone())
 }
 
-pub fn open(access: &Access, hint: &RegionHint) -> Result<Arc<dyn ObjectStore>> {
+/// With `bulk`, the client deletes by `DeleteObjects`, which not every S3-compatible store has.
+pub fn open(access: &Access, hint: &RegionHint, bulk: bool) -> Result<Arc<dyn ObjectStore>> {
     let settings = access.settings();
     let bucket = plain_name("bucket name", &access.location.authority)?;
+    let mut retries = network::retries(&settings, Service::S3)?;
+    if bulk {
+        // The library also retries 501 Not Implemented. Single deletes follow, with full patience.
+        retries.max_retries = retries.max_retries.min(2);
+    }
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         .with_client_options(network::client_options(&settings, Service::S3)?)
-        .with_retry(network::retries(&settings, Service::S3)?)
+        .with_retry(retries)
         .with_http_connector(Pooled(hint.clone()))
-        .with_disable_bulk_delete(true);
+        .with_disable_bulk_delete(!bulk);
     if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"]))
     {
         builder = builder.with_region(plain_name("region in s3.region", region)?);

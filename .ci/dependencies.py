@@ -1,0 +1,129 @@
+"""Run the tests that touch each dependency, with its newest release or with its declared floor.
+
+Usage: python .ci/dependencies.py {newest,floors} [PYTEST_ARGUMENT...]
+
+The dependencies and their floors are those of pyproject.toml, extras included. The environments use
+the extension module that `make build` has put in `python/`, which works on every Python version.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib  # pytest depends on it before Python 3.11.
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT))
+
+from tests.servers.environments import python_with, resolved, without_this_environment  # noqa: E402
+from tests.servers.process import conda_programs  # noqa: E402
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].removeprefix(">=")}
+
+# The paths under tests/ for each dependency. The jobs refuse to run while one has no entry.
+TESTS = {
+    "boto3": ["catalogs/test_rest_sigv4.py", "storage/test_s3_client.py"],
+    "duckdb": ["engines", "cli/test_sql.py", "ingest/test_inputs.py"],
+    "httpx": ["catalogs/test_rest_protocol.py"],
+    "msgspec": ["tables/test_metadata.py", "tables/test_schema.py", "compatibility"],
+    "pandas": ["ingest/test_inputs.py", "reading/test_time_travel.py"],
+    "polars": ["engines", "ingest/test_inputs.py"],
+    "psycopg": [],
+    "pure-sasl": [],
+    "pyarrow": ["ingest", "reading/test_columns.py", "reading/test_v3.py", "test_docs.py"],
+    "pyyaml": ["catalogs/test_config.py"],
+    "ray": [],
+    "rich": ["cli"],
+    "sqlalchemy": ["catalogs/test_contract.py", "tables/test_catalog.py"],
+    "thrift": [],
+    "typer": ["cli"],
+}
+# The tests above run without those marked `servers`. These run with their servers.
+SERVER_TESTS = {
+    "boto3": ["catalogs/test_glue.py"],
+    "psycopg": ["catalogs/test_postgres.py"],
+    "ray": ["engines/test_ray.py"],
+    "thrift": ["catalogs/test_hive.py"],
+}
+
+# What a job leaves out, and why. Each is a dependency, or the start of tests' ids under tests/.
+_KERBEROS = {"pure-sasl": "the tests have no Kerberos server"}
+LEFT_OUT = {
+    "newest": _KERBEROS,
+    "floors": _KERBEROS
+    | {"ray": "Ray has no wheel for Python 3.10; `make test-all` runs its floor on a later Python"},
+}
+
+
+def declared():
+    """Each dependency's requirement, by its name."""
+    project = PROJECT["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return {(found := Requirement(text)).name: found for group in groups for text in group}
+
+
+def newest_pins(requirements, python):
+    """What pip itself would install today."""
+    command = [python, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed"]
+    command += ["--report", "-", *map(str, requirements)]
+    report = json.loads(subprocess.check_output(command, env=without_this_environment()))
+    return [
+        f"{each['metadata']['name']}=={each['metadata']['version']}" for each in report["install"]
+    ]
+
+
+def floor_pins(requirements, python):
+    """Each floor, with the newest of what it needs. Fails if the floors cannot be had together."""
+    floors = [str(requirement).replace(">=", "==") for requirement in requirements]
+    # The oldest pandas was built for NumPy 1, and does not say so.
+    return resolved([*floors, "numpy<2"], python)
+
+
+def tools(pins):
+    """What the tests themselves need. DuckDB's extensions must be of DuckDB's own version."""
+    duckdb = next(pin for pin in pins if pin.startswith("duckdb==")).removeprefix("duckdb==")
+    group = [each for each in PROJECT["dependency-groups"]["test"] if isinstance(each, str)]
+    found = [each for each in group if not each.startswith("duckdb")]
+    found += [f"duckdb-extension-{name}<={duckdb}" for name in ("avro", "iceberg", "tpch")]
+    return [*found, "flask", "flask-cors", "moto[glue,s3,sts]"]
+
+
+def main(job, *pytest_arguments):
+    requirements, left_out = declared(), LEFT_OUT[job]
+    if unmatched := requirements.keys() ^ TESTS.keys():
+        sys.exit(f"TESTS in {__file__} and pyproject.toml disagree on {sorted(unmatched)}")
+    names = [name for name in requirements if name not in left_out]
+
+    base = conda_programs(f"python={PYTHONS[job]}") / "python"
+    resolve = newest_pins if job == "newest" else floor_pins
+    pins = resolve([requirements[name] for name in names], base)
+    # As overrides, the pins also hold against a test tool that asks for another release.
+    python = python_with(job, [*pins, *tools(pins)], python=base, overrides=pins)
+    print(f"Python {PYTHONS[job]} with", *(p for p in pins if p.split("==")[0].lower() in names))
+    for name, reason in left_out.items():
+        print(f"Left out: {name}, because {reason}")
+
+    def run_pytest(tests, *options):
+        paths = sorted({f"tests/{path}" for name in names for path in tests.get(name, [])})
+        options += tuple(f"--deselect=tests/{name}" for name in left_out if name not in TESTS)
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+        command = [python, "-m", "pytest", *paths, *options, *pytest_arguments]
+        return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
+
+    sys.stdout.flush()
+    quick = run_pytest(TESTS, "-m", "not servers", "--numprocesses=auto", "--maxprocesses=4")
+    sys.exit(run_pytest(SERVER_TESTS, "-m", "servers") or quick)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] not in (["newest"], ["floors"]):
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

@@ -1,0 +1,83 @@
+"""The one place that decides whether a file that was written for a commit may be deleted."""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import TypeAlias
+
+from floeberg._native import Storage
+from floeberg.commit.request import CommitRequest, Outcome
+from floeberg.errors import InvalidArgumentError
+
+Paths: TypeAlias = Callable[[], Iterable[str]]
+"""Lists files. It is called late, because a change writes more of them with each attempt."""
+
+
+class Ledger:
+    """The files that were written for one commit, and the requests that were sent for it.
+
+    A file is deleted only by the process that wrote it, and only once every request that names it
+    has failed for good. When in doubt it stays: an orphan costs space, but a missing file costs
+    the table.
+    """
+
+    def __init__(self) -> None:
+        self.requests: list[CommitRequest] = []
+        self.is_closed = False
+        self._entries: list[tuple[Storage, Paths]] = []
+        self._process = os.getpid()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def check_process(self) -> None:
+        """A forked child cannot go on with its parent's commit, since both could then make it."""
+        if self._entries and self._process != os.getpid():
+            raise InvalidArgumentError(
+                "this transaction belongs to the process that forked this one; start another"
+            )
+        self._process = os.getpid()
+
+    def track(self, storage: Storage, paths: Paths) -> None:
+        self._entries.append((storage, paths))
+
+    def requests_with(self, paths: Collection[str]) -> list[CommitRequest]:
+        """The requests that name one of the files, and that have been applied or may yet be."""
+        return [request for request in self._live() if not request.files.isdisjoint(paths)]
+
+    def give_up(self, entries: slice) -> None:
+        """Delete the files of some entries, which no later request will name."""
+        dropped = self._entries[entries]
+        # What an earlier request still needs is looked at again when the commit ends.
+        self._entries[entries] = [entry for entry in dropped if self.requests_with({*entry[1]()})]
+        self._delete_unneeded(dropped)
+
+    def close(self) -> None:
+        """Delete all that the commit has left over, whatever its outcome."""
+        self.is_closed = True
+        entries, self._entries = self._entries, []
+        entries += [
+            (request.base.storage, partial(_leftovers, request)) for request in self.requests
+        ]
+        self._delete_unneeded(entries)
+
+    def _live(self) -> list[CommitRequest]:
+        return [request for request in self.requests if request.outcome is not Outcome.FAILED]
+
+    def _delete_unneeded(self, entries: Iterable[tuple[Storage, Paths]]) -> None:
+        if self._process != os.getpid():
+            return
+        needed = [request.files for request in self._live()]
+        for storage, paths in entries:
+            if unneeded := {*paths()}.difference(*needed):
+                # A file that cannot be deleted is only an orphan.
+                with suppress(Exception):
+                    storage.delete(sorted(unneeded))
+
+
+def _leftovers(request: CommitRequest) -> list[str]:
+    """The metadata files that a request's outcome has made useless."""
+    if request.outcome is Outcome.FAILED and request.metadata_location:
+        return [request.metadata_location]
+    return request.obsolete_files if request.outcome is Outcome.COMMITTED else []

@@ -1,0 +1,97 @@
+"""What a version of a table proves about a request that was sent before it was loaded."""
+
+from floeberg.commit.request import CommitRequest, Outcome
+from floeberg.commit.store import has_lost_snapshots, is_same_table
+from floeberg.errors import FloebergError
+from floeberg.metadata.apply import apply_updates
+from floeberg.metadata.codec import decode_metadata
+from floeberg.metadata.model import TableMetadata
+from floeberg.metadata.requirements import check_requirements
+from floeberg.metadata.state import TableState
+
+
+def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:
+    """Whether the request has been applied. None if the table no longer tells."""
+    if request.is_creation:
+        return now is not None and now.metadata.table_uuid == request.expected.table_uuid
+    if now is None or not is_same_table(request.base, now):
+        return None
+    base = request.base.metadata_location
+    versions = [*(e.metadata_file for e in now.metadata.metadata_log), now.metadata_location]
+    if request.metadata_location and {base, request.metadata_location} & {*versions}:
+        return request.metadata_location in versions
+    if not request.snapshots:
+        return _has_effects(request, now.metadata)
+    if (shown := _shows_snapshots(request, now.metadata)) is not None:
+        return shown
+    # Its snapshots are not there, but they may have come and expired since.
+    if base in versions:
+        try:
+            return any(
+                _shows_snapshots(request, decode_metadata(now.storage.read(file), file))
+                for file in filter(None, versions[versions.index(base) + 1 : -1])
+            )
+        except FloebergError:
+            pass
+    return None if _may_have_expired(request.base, now) else False
+
+
+def prospect(request: CommitRequest, now: TableState | None) -> Outcome:
+    """What could still come of a request that has not been applied, if a copy of it arrives."""
+    if now is None:
+        return Outcome.BLOCKED
+    if request.is_creation:
+        return Outcome.FAILED
+    for snapshot in request.snapshots:
+        # A catalog accepts each snapshot id and each sequence number only once.
+        is_late = 0 < snapshot.sequence_number <= now.metadata.last_sequence_number
+        if is_late or now.metadata.snapshot_by_id(snapshot.snapshot_id):
+            return Outcome.FAILED
+    try:
+        check_requirements(now.metadata, request.requirements)
+        apply_updates(now.metadata, request.updates, 0)
+    except FloebergError:
+        return Outcome.BLOCKED
+    return Outcome.OPEN
+
+
+def _shows_snapshots(request: CommitRequest, metadata: TableMetadata) -> bool | None:
+    """None if the table has neither its snapshots nor a sign that they were never added."""
+    for snapshot in request.snapshots:
+        # Every attempt at a commit uses the same ids, but each has manifest lists of its own.
+        if found := metadata.snapshot_by_id(snapshot.snapshot_id):
+            return found.manifest_list == snapshot.manifest_list
+    number = request.snapshots[0].sequence_number
+    taken = (snapshot.sequence_number for snapshot in metadata.snapshots)
+    return False if number and (number > metadata.last_sequence_number or number in taken) else None
+
+
+def _may_have_expired(base: TableState, now: TableState) -> bool:
+    known, kept = base.metadata.snapshot_by_id, now.metadata.snapshot_by_id
+    parents = (s.parent_snapshot_id for s in now.metadata.snapshots if not known(s.snapshot_id))
+    return has_lost_snapshots(base, now) or not all(p is None or kept(p) for p in parents)
+
+
+def _has_effects(request: CommitRequest, metadata: TableMetadata) -> bool:
+    """A request without snapshots leaves no mark of its own. It counts if nothing is left to do."""
+    try:
+        return _settings(apply_updates(metadata, request.updates, 0)) == _settings(metadata)
+    except FloebergError:
+        return False
+
+
+def _settings(metadata: TableMetadata) -> tuple[object, ...]:
+    return (
+        metadata.format_version,
+        metadata.location,
+        metadata.schemas,
+        metadata.current_schema_id,
+        metadata.partition_specs,
+        metadata.default_spec_id,
+        metadata.sort_order(),
+        metadata.properties,
+        metadata.refs,
+        {snapshot.snapshot_id for snapshot in metadata.snapshots},
+        metadata.statistics,
+        metadata.partition_statistics,
+    )

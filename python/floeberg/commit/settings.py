@@ -1,0 +1,32 @@
+"""The arguments that every write takes besides its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata.model import MAIN
+from floeberg.metadata.properties import as_strings, check_text
+
+IDEMPOTENCY_KEY = "floeberg.idempotency-key"
+
+
+@dataclass(frozen=True)
+class WriteSettings:
+    snapshot_properties: Mapping[str, str] = field(default_factory=dict)
+    branch: str = MAIN
+    idempotency_key: str | None = None
+
+    @classmethod
+    def checked(
+        cls, snapshot_properties: Mapping[str, object] | None, branch: str | None, key: str | None
+    ) -> "WriteSettings":
+        properties = as_strings(snapshot_properties, "snapshot properties")
+        for name in ("operation", IDEMPOTENCY_KEY):
+            if name in properties:
+                raise InvalidArgumentError(f"the snapshot property {name!r} is floeberg's to set")
+        if key is not None and not (isinstance(key, str) and key):
+            raise InvalidArgumentError(f"idempotency_key must be a non-empty string, not {key!r}")
+        check_text(key or "", "idempotency_key")
+        if not isinstance(branch, str):
+            raise InvalidArgumentError(f"branch must be the name of a branch, not {branch!r}")
+        return cls(properties, branch, key)

@@ -1,0 +1,111 @@
+"""Commits the files of a `FileWriter`, and makes sure that they are committed only once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from hashlib import sha256
+
+import msgspec
+
+from floeberg import _native
+from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.commit.evidence import has_landed
+from floeberg.commit.request import Outcome
+from floeberg.errors import InvalidArgumentError
+from floeberg.metadata.model import Snapshot
+from floeberg.metadata.state import TableState
+from floeberg.metadata.updates import Update
+from floeberg.operations.file_writer import WrittenFiles, gather
+from floeberg.schema import Schema
+
+_WRITTEN_BETWEEN = "floeberg.written-between"
+"""When the first and the last of a snapshot's files were written, by their writers' own clocks.
+
+Only a snapshot whose span overlaps that of some files can hold them, so few need to be read.
+"""
+
+
+def append_written(
+    pending: PendingCommit, parts: Sequence[WrittenFiles], settings: WriteSettings
+) -> None:
+    """The files stay the caller's. Unless there is a key, their names are one."""
+    files = gather(pending.state, parts)
+    if len(files) and settings.idempotency_key is None:
+        names = "\n".join(sorted(files.paths())).encode()
+        settings = replace(settings, idempotency_key=f"files-{sha256(names).hexdigest()[:32]}")
+    if not pending.skips(settings):
+        branch_head(pending.state, settings.branch)
+        pending.add(_WrittenAppend(pending.state, settings, parts, files))
+        for part in parts:
+            part._ledgers.append(pending.ledger)
+
+
+class _WrittenAppend(NewSnapshot):
+    def __init__(
+        self,
+        read: TableState,
+        settings: WriteSettings,
+        parts: Sequence[WrittenFiles],
+        files: _native.Files,
+    ) -> None:
+        times = [part._written_ns for part in parts] or [0]
+        self._span = (min(times), max(times))
+        self._table_time_ms = min((part._table_time_ms for part in parts), default=0)
+        self._paths = {*files.paths()}
+        self._earlier = {ledger for part in parts for ledger in part._ledgers}
+        super().__init__(
+            read,
+            settings,
+            "append",
+            files,
+            summary={_WRITTEN_BETWEEN: f"{min(times)} {max(times)}"} if self._paths else None,
+            schemas=[*map(Schema.from_json, {part._schema for part in parts})],
+        )
+
+    def updates(self, state: TableState) -> Sequence[Update]:
+        held = self._held(state)
+        if held and held == self._paths:
+            return []
+        if held:
+            raise InvalidArgumentError(f"{min(held)} is already committed to table {state.name!r}")
+        if missing := _missing(state, self._paths):
+            raise InvalidArgumentError(
+                f"{missing} no longer exists: it was discarded, or it was committed before and has "
+                "since been replaced"
+            )
+        self._check_not_expired(state)
+        return super().updates(state)
+
+    def _held(self, state: TableState) -> set[str]:
+        """Those of the files that the branch has, or had in a snapshot that is still kept."""
+        history = [*state.metadata.ancestors(branch_head(state, self.branch))]
+        plans = [state.plan(s, added="data") for s in history if self._overlaps(s)]
+        # The oldest snapshot stands for those before it that have expired.
+        for oldest in history[-1:]:
+            if oldest.parent_snapshot_id is not None and oldest.timestamp_ms >= self._table_time_ms:
+                plans.append(state.plan(oldest, state.files.partitions_filter(self._added)))
+        return self._paths & {path for plan in plans for path in plan.data_files().paths()}
+
+    def _overlaps(self, snapshot: Snapshot) -> bool:
+        first, _, last = snapshot.summary.get(_WRITTEN_BETWEEN, "").partition(" ")
+        is_span = first.isdecimal() and last.isdecimal()
+        return is_span and int(first) <= self._span[1] and self._span[0] <= int(last)
+
+    def _check_not_expired(self, state: TableState) -> None:
+        """An expiry deletes files only after its commit, so that they exist proves little."""
+        for request in (r for ledger in self._earlier for r in ledger.requests_with(self._paths)):
+            is_kept = any(state.metadata.snapshot_by_id(s.snapshot_id) for s in request.snapshots)
+            has_failed = request.outcome is not Outcome.COMMITTED and (
+                has_landed(request, state) is False
+            )
+            if not (is_kept or has_failed):
+                raise InvalidArgumentError(
+                    f"these files were committed to table {state.name!r} before, or may have "
+                    "been, in a snapshot that has expired"
+                )
+
+
+def _missing(state: TableState, paths: Iterable[str]) -> str | None:
+    answer = _native.verify_files(state.files, b"[]", b"[]", [(at, None) for at in paths], False)
+    problems = msgspec.json.decode(answer)["problems"]
+    return next((problem["path"] for problem in problems if problem["kind"] == "missing"), None)

@@ -1,0 +1,157 @@
+//! A column chunk on its way from the `parquet` crate's encoder into a file.
+//!
+//! The crate cannot write page CRCs, but it lets its caller keep the encoded pages. They are
+//! taken from there, given new headers, and appended to the row group as a ready-made chunk.
+
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::{
+    ArrowColumnWriter, PageKey, PageStore, PageStoreArgs, PageStoreFactory,
+};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::SerializedRowGroupWriter;
+
+use super::checksums::ChunkSums;
+use super::floats;
+use super::page_header::PageHeader;
+use super::thrift::Cursor;
+use crate::runtime::lock;
+use crate::{Error, Result};
+
+/// What the encoder of one column has produced: each page's header, and then its data.
+#[derive(Clone, Debug, Default)]
+pub struct EncodedPages(Arc<Mutex<Vec<Bytes>>>);
+
+impl PageStore for EncodedPages {
+    fn put(&mut self, value: Bytes) -> ParquetResult<PageKey> {
+        let mut parts = lock(&self.0);
+        parts.push(value);
+        Ok(PageKey::new(parts.len() as u64 - 1))
+    }
+
+    fn take(&mut self, _: PageKey) -> ParquetResult<Bytes> {
+        Err(ParquetError::General("pages leave their store through EncodedChunk only".into()))
+    }
+}
+
+/// The pages of each column of a row group.
+#[derive(Debug)]
+pub struct GroupPages(pub Vec<EncodedPages>);
+
+impl PageStoreFactory for GroupPages {
+    fn create(&self, args: &PageStoreArgs<'_>) -> ParquetResult<Box<dyn PageStore>> {
+        Ok(Box::new(self.0[args.column_index()].clone()))
+    }
+}
+
+pub struct EncodedChunk {
+    parts: Parts,
+    description: ColumnCloseResult,
+    pub sums: ChunkSums,
+    /// The statistics as they were measured, if the footer gets others. See [`floats`].
+    pub measured: Option<Statistics>,
+}
+
+impl EncodedChunk {
+    /// Closes `writer`, whose pages went to `pages`.
+    pub fn close(writer: ArrowColumnWriter, pages: &EncodedPages) -> Result<Self> {
+        let mut description = writer.close()?.close().clone();
+        let encoded = std::mem::take(&mut *lock(&pages.0));
+        let (mut pages, mut dictionary_length) = (VecDeque::new(), None);
+        for pair in encoded.chunks(2) {
+            let (header, data) = (PageHeader::read(&mut Cursor(&pair[0]))?, &pair[pair.len() - 1]);
+            if (header.bytes.len(), header.data_length) != (pair[0].len(), data.len() as u64) {
+                return Err(Error::internal("an encoded page is not a header and its data"));
+            }
+            let page = [header.with_crc(crc32fast::hash(data))?.into(), data.clone()];
+            // The dictionary is complete only after the pages that use it, but is stored first.
+            if header.is_dictionary {
+                dictionary_length = Some(length_of(&page));
+                pages.push_front(page);
+            } else {
+                pages.push_back(page);
+            }
+        }
+        let mut end = dictionary_length.unwrap_or(0);
+        let mut locations = description.offset_index.iter_mut().flat_map(|i| &mut i.page_locations);
+        for page in pages.iter().skip(usize::from(dictionary_length.is_some())) {
+            if let Some(location) = locations.next() {
+                location.offset = end;
+                location.compressed_page_size =
+                    length_of(page).try_into().map_err(Error::library)?;
+            }
+            end += length_of(page);
+        }
+        let metadata = description.metadata;
+        let uncompressed = metadata.uncompressed_size() + end - metadata.compressed_size();
+        description.bytes_written = end as u64;
+        description.metadata = metadata
+            .into_builder()
+            .set_total_compressed_size(end)
+            .set_total_uncompressed_size(uncompressed)
+            .set_dictionary_page_offset(dictionary_length.map(|_| 0))
+            .set_data_page_offset(dictionary_length.unwrap_or(0))
+            .build()?;
+        let measured = floats::restate_statistics(&mut description)?;
+        let headers = pages.iter().map(|[header, _]| &header[..]);
+        let sums = ChunkSums::new(headers, description.bloom_filter.as_ref())?;
+        Ok(Self {
+            parts: Parts(pages.into_iter().flatten().collect()),
+            description,
+            sums,
+            measured,
+        })
+    }
+
+    pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>) -> Result<()> {
+        Ok(group.append_column(&self.parts, self.description)?)
+    }
+}
+
+fn length_of(parts: &[Bytes]) -> i64 {
+    parts.iter().map(|part| part.len() as i64).sum()
+}
+
+/// Several buffers that are read as one, so that they need not be copied together first.
+#[derive(Clone)]
+struct Parts(VecDeque<Bytes>);
+
+impl Read for Parts {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.0.front().is_some_and(Bytes::is_empty) {
+            self.0.pop_front();
+        }
+        let Some(part) = self.0.front_mut() else { return Ok(0) };
+        let length = out.len().min(part.len());
+        bytes::Buf::copy_to_slice(part, &mut out[..length]);
+        Ok(length)
+    }
+}
+
+impl Length for Parts {
+    fn len(&self) -> u64 {
+        self.0.iter().map(|part| part.len() as u64).sum()
+    }
+}
+
+impl ChunkReader for Parts {
+    type T = Self;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self> {
+        let mut parts = self.clone();
+        io::copy(&mut parts.by_ref().take(start), &mut io::sink())?;
+        Ok(parts)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        let mut bytes = vec![0; length];
+        self.get_read(start)?.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,59 @@
+//! The header before each page of a column chunk: where it ends, and the CRC in it.
+
+use super::thrift::{self, Cursor, kind};
+use crate::{Error, Result};
+
+// The ids of `PageHeader`'s fields in the Parquet format.
+const PAGE_TYPE: i16 = 1;
+const COMPRESSED_SIZE: i16 = 3;
+const CRC: i16 = 4;
+const DICTIONARY_PAGE: i64 = 2;
+
+pub struct PageHeader<'a> {
+    pub bytes: &'a [u8],
+    pub is_dictionary: bool,
+    /// The length of the page's stored data, which follows the header.
+    pub data_length: u64,
+    pub crc: Option<u32>,
+}
+
+impl<'a> PageHeader<'a> {
+    pub fn read(cursor: &mut Cursor<'a>) -> Result<Self> {
+        let (start, mut previous) = (*cursor, 0);
+        let (mut is_dictionary, mut data_length, mut crc) = (false, None, None);
+        while let Some((id, kind)) = cursor.field(previous)? {
+            match (id, kind) {
+                (PAGE_TYPE, kind::I32) => is_dictionary = cursor.integer()? == DICTIONARY_PAGE,
+                (COMPRESSED_SIZE, kind::I32) => data_length = cursor.integer()?.try_into().ok(),
+                (CRC, kind::I32) => crc = Some(cursor.integer()? as u32),
+                _ => cursor.skip(kind)?,
+            }
+            previous = id;
+        }
+        let data_length = data_length.ok_or_else(|| Error::corrupt("a page has no length"))?;
+        Ok(Self { bytes: cursor.since(start), is_dictionary, data_length, crc })
+    }
+
+    /// The same header with the CRC of its page's data.
+    pub fn with_crc(&self, crc: u32) -> Result<Vec<u8>> {
+        let (mut cursor, mut out) = (Cursor(self.bytes), Vec::with_capacity(self.bytes.len() + 6));
+        let (mut read, mut written) = (0, 0);
+        while let Some((id, kind)) = cursor.field(read)? {
+            let value = cursor;
+            cursor.skip(kind)?;
+            read = id;
+            if id != CRC {
+                thrift::write_field(&mut out, written, id, kind);
+                out.extend_from_slice(cursor.since(value));
+                written = id;
+            }
+            if id == COMPRESSED_SIZE {
+                thrift::write_field(&mut out, written, CRC, kind::I32);
+                thrift::write_integer(&mut out, (crc as i32).into());
+                written = CRC;
+            }
+        }
+        out.push(thrift::STOP);
+        Ok(out)
+    }
+}
