@@ -9,11 +9,15 @@ export PYO3_BUILD_EXTENSION_MODULE := 1
 # Every cargo command takes the whole workspace: a part of it would turn on other features of the
 # dependencies, and compile them again.
 
+# Only our own crate is compiled again with these checks, and not Arrow.
+OVERFLOW_CHECKS := --config profile.release.package.floeberg-core.overflow-checks=true
+
 SIZE ?= quick
+SEEDS ?= 10000
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= container manifest puffin vector filter flat
 
-.PHONY: build demo test test-all test-newest test-floors bench fuzz lint format wheel test-wheel clean
+.PHONY: build demo test test-all test-newest test-floors simulate bench fuzz lint format wheel test-wheel clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -31,7 +35,7 @@ demo: build $(VENV)/group-demo
 	$(BIN)/python examples/flights.py
 
 test: build $(VENV)/group-test
-	cargo test --release --workspace
+	cargo test --release --workspace $(OVERFLOW_CHECKS)
 	$(BIN)/pytest -m 'not servers' --numprocesses auto --maxprocesses 4
 
 test-all: test $(VENV)/group-servers
@@ -39,6 +43,9 @@ test-all: test $(VENV)/group-servers
 
 test-newest test-floors: build $(VENV)/group-test $(VENV)/group-servers
 	$(BIN)/python .ci/dependencies.py $(@:test-%=%)
+
+simulate: build $(VENV)/group-test
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS)
 
 bench: build $(VENV)/group-bench
 	$(BIN)/pytest benches --write-docs $(if $(filter full,$(SIZE)),--full)

@@ -269,9 +269,12 @@ class TableFiles:
     def counters(self, snapshot: bytes) -> tuple[int, int]:
         """The highest sequence number in a snapshot's manifest list, and the first row id above
         those that the list hands out."""
-    def source(self, rows: pa.Table, keys: Sequence[int]) -> Source:
+    def source(
+        self, rows: pa.Table, keys: Sequence[int], gaps: Sequence[tuple[str, pa.BooleanArray]]
+    ) -> Source:
         """`rows` holds some top-level columns of the current schema, by exact name and type.
-        `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null."""
+        `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null.
+        `gaps` marks, for some columns, the rows that leave the stored value as it is."""
     def plan(
         self,
         snapshot: bytes | None,

@@ -3,7 +3,7 @@
 import pickle
 import random
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,6 +96,63 @@ def test_a_commit_to_another_branch_only_delays_ours(catalog, proxy, table, name
     proxy.on(COMMIT, overtaken)
     table.append(rows(2))
     assert (ids(table), table.scan(ref="audit").count()) == ([1, 2], 2)
+
+
+@pytest.mark.parametrize("key", [None, "load"])
+@pytest.mark.parametrize("loads_before", [0, 1, 2])
+def test_a_second_copy_lands_after_the_first_was_refused(catalog, proxy, table, key, loads_before):
+    def refuse_and_deliver_later(commit, forward):
+        proxy.on(LOAD, lambda load, forward: forward(load), loads_before)
+        proxy.on(f"{LOAD}|{COMMIT}", lambda later, forward: forward(commit) and forward(later))
+        return answer(409)(commit, forward)
+
+    proxy.on(COMMIT, refuse_and_deliver_later)
+    table.append(rows(2), idempotency_key=key)
+    fresh = catalog.load_table(table.name())
+    assert (ids(fresh), fresh.maintenance.verify().ok) == ([1, 2], True)
+
+
+def test_a_refusal_that_the_table_does_not_explain_stays_in_doubt(catalog, proxy, table):
+    table.set_properties({"commit.retry.num-retries": 1})
+    proxy.on(COMMIT, answer(409), ALWAYS)
+    with pytest.raises(fb.CommitStateUnknownError, match="409"):
+        table.append(rows(2))
+    assert proxy._forward(proxy.seen(COMMIT)[-1]).status == 200
+    assert ids(catalog.load_table(table.name())) == [1, 2]
+
+
+def just_before_the_commit(proxy, action):
+    def act(request, forward):
+        action()
+        return forward(request)
+
+    proxy.on(COMMIT, act)
+
+
+@pytest.mark.parametrize("expires", [False, True])
+def test_a_cherry_pick_needs_its_snapshot_until_the_end(catalog, proxy, table, name, expires):
+    table.manage_snapshots().create_branch(table.current_snapshot().snapshot_id, "audit").commit()
+    table.append(rows(2), branch="audit")
+    picked = table.snapshot_by_name("audit").snapshot_id
+    table.manage_snapshots().remove_branch("audit").commit()
+    table.append(rows(3))
+    pick = table.manage_snapshots().cherrypick(picked).commit
+    if expires:
+        upkeep = catalog.load_table(name).maintenance
+        just_before_the_commit(proxy, lambda: upkeep.expire_snapshots(retain_last=1))
+    with pytest.raises(fb.CommitConflictError) if expires else nullcontext():
+        pick()
+    assert ids(table.refresh()) == ([1, 3] if expires else [1, 2, 3])
+    assert [*table.refs()] == ["main"]
+
+
+def test_a_column_dropped_at_the_last_moment_is_a_conflict(catalog, proxy, table, name):
+    table.update_schema().add_column("n", "int").commit()
+    drop = catalog.load_table(name).update_schema().delete_column("n")
+    just_before_the_commit(proxy, drop.commit)
+    with pytest.raises(fb.CommitConflictError, match="'n' was dropped"):
+        table.overwrite(rows(2), "n is null")
+    assert ids(table.refresh()) == [1]
 
 
 def test_a_table_without_a_metadata_location_is_only_read(backend, proxy, table, name):

@@ -165,3 +165,14 @@ def test_a_refused_format_changes_nothing(floeberg, sales, tmp_path, command):
 
 def test_a_point_without_a_name_is_refused(floeberg, sales):
     assert "name the tag" in floeberg.fails("tag", "shop.sales", "--at", "2024-03-05", code=2)
+
+
+def test_one_commit_is_a_whole_transaction(floeberg, catalog):
+    table = catalog.write("db.t", {"id": [1]})
+    with table.transaction() as changes:
+        changes.delete()
+        changes.append({"id": [2]})
+    changed = [line.split(",")[:2] for line in floeberg("changes", "db.t").splitlines()[1:]]
+    assert changed == [["1", "delete"], ["2", "insert"]]
+    floeberg("rollback", "db.t", "--yes")
+    assert floeberg("scan", "db.t") == "id\n1\n"

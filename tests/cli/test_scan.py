@@ -8,6 +8,7 @@ import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from rich.cells import cell_len
 
 from tests.ingest.samples import CSV, RECORDS
@@ -154,3 +155,12 @@ def test_an_unknown_extension_needs_a_format(floeberg, sales, tmp_path):
     assert not [*tmp_path.glob("a.*")]
     floeberg("scan", "shop.sales", "-o", "a.dat", "-f", "csv")
     assert (tmp_path / "a.dat").read_text().count("\n") == 4
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "jsonl"])
+def test_escape_codes_reach_a_pipe_but_not_a_terminal(floeberg, catalog, form):
+    catalog.write("db.t", {"v": ["\x1b]0;title\x07\x9b2J"]})
+    shown = floeberg.on_terminal("scan", "db.t", "--format", form, styles=True)
+    assert "title" in shown
+    assert not any(code in shown for code in ("\x1b]", "\x07", "\x9b"))
+    assert "\x9b2J" in floeberg("scan", "db.t", "--format", form)

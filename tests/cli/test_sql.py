@@ -1,6 +1,10 @@
 import json
 
+import pytest
 from rich.cells import cell_len
+
+import floeberg as fb
+from floeberg.engines.duckdb import query as duckdb_query
 
 
 def test_formats_and_standard_input(floeberg, sales):
@@ -62,3 +66,15 @@ def test_small_decimals_and_rows_without_names(floeberg, sales):
 def test_a_result_that_parquet_cannot_hold(floeberg, sales, tmp_path):
     assert "interval" in floeberg.fails("sql", "SELECT INTERVAL 1 DAY", "-o", "a.parquet")
     assert not [*tmp_path.glob("a.parquet*")]
+
+
+def test_a_late_error_is_the_querys_own(catalog, monkeypatch):
+    """Now and then DuckDB's stream reports only that a failing thread interrupted the others."""
+
+    def interrupted(*_):
+        raise OSError("INTERRUPT Error: Interrupted!")
+
+    monkeypatch.setattr(duckdb_query, "next", interrupted, raising=False)
+    late = "SELECT if(range < ?, range, error('late')) FROM range(4000000)"
+    with pytest.raises(fb.QueryError, match="late"):
+        catalog.sql(late, [3_000_000])

@@ -10,6 +10,7 @@ import pytest
 import floeberg as fb
 from tests.compatibility.warehouse import ARCHIVES, HOME, IDEMPOTENCY_KEY, LAKE, expected_file
 from tests.support.oracles import duckdb_rows
+from tests.tables.helpers import data_files
 
 RELEASES = sorted(ARCHIVES.glob("*.tar.xz"))
 each_format = pytest.mark.parametrize("version", [1, 2, 3])
@@ -66,3 +67,24 @@ def test_a_table_can_still_be_changed(released, version):
     table.maintenance.expire_snapshots(retain_last=1)
     assert customers(table.scan().to_arrow()) == {1: 8, 4: 7, 5: 50, 7: 9}
     assert table.scan(ref="first").count() == 4
+
+
+@each_format
+def test_a_moved_warehouse_is_read_from_its_own_files(released, version, tmp_path):
+    shutil.move(LAKE, tmp_path / "moved")
+    table = fb.load_catalog(warehouse=tmp_path / "moved").load_table(f"shop.v{version}")
+    assert table.scan().count() == table.scan().to_arrow().num_rows == 5
+    with pytest.raises(fb.UnsupportedError, match="copied or moved"):
+        table.maintenance.expire_snapshots(retain_last=1)
+
+
+@each_format
+def test_files_with_the_old_float_order_are_named_and_rewritten(released, version):
+    table = released.load_table(f"shop.v{version}")
+    table.append([{"id": 99}])
+    before, outdated = data_files(table), {*table.maintenance.verify().outdated_files}
+    assert len(outdated & before) == len(before) - 1
+    table.maintenance.compact(outdated_only=True)
+    assert data_files(table) & before == before - outdated
+    assert not data_files(table) & {*table.maintenance.verify().outdated_files}
+    assert table.scan().count() == 6

@@ -1,7 +1,7 @@
 """Old and new releases of other engines read what floeberg wrote.
 
-The tables are written once. Each reader runs in an environment of its own, and its rows are compared
-with the model's. Whatever it fails to read must be listed in gaps.py, and must still fail so.
+The tables are written once. Each reader runs in an environment of its own, and its rows are
+compared with the model's. Whatever it fails to read must be listed in gaps.py.
 """
 
 import json
@@ -27,7 +27,7 @@ def _duckdb(version):
     return [f"duckdb{part}=={version}" for part in ("", "-extension-avro", "-extension-iceberg")]
 
 
-# A release's name starts with its engine. It reads tables as Iceberg, their files as Parquet, or both.
+# A release's name starts with its engine. It reads Iceberg tables, their Parquet files, or both.
 RELEASES = {
     "pyarrow-14": ("parquet", ["pyarrow==14.0.2", "numpy<2"]),
     "pyarrow-21": ("parquet", ["pyarrow==21.0.0"]),

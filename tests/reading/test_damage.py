@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import fastavro
+import pyarrow as pa
 import pytest
 
 import floeberg as fb
@@ -165,7 +166,7 @@ def test_a_file_of_another_kind(files, part, other):
 @pytest.mark.filterwarnings("ignore::floeberg.FloebergWarning")
 @pytest.mark.parametrize("part", PARTS)
 def test_changed_bytes_raise_nothing_but_floeberg_errors(files, part):
-    """With few checksums in these formats, some changes go unseen. `relocate` confines reads."""
+    """Other writers' files have few checksums, so some changes go unseen."""
     rng, whole, refused = random.Random(part), files[part].read_bytes(), 0
     for _ in range(60):
         at = rng.randrange(len(whole))
@@ -175,7 +176,20 @@ def test_changed_bytes_raise_nothing_but_floeberg_errors(files, part):
         folder = str(files["metadata"].parents[1])
         fb.clear_cache()
         try:
+            # `relocate` keeps a changed path from leading out of the folder.
             fb.open_table(str(files["metadata"]), relocate={folder: folder}).scan().to_arrow()
+        except fb.InternalError:
+            raise
         except fb.FloebergError:
             refused += 1
     assert refused
+
+
+def test_a_panic_is_not_called_damage(catalog):
+    table = catalog.write("db.t", {"id": [1], "v": [1]})
+    # No public call is known to panic. This mask is too short for its rows.
+    gaps = [("v", pa.array([], pa.bool_()))]
+    source = table._state.files.source(table.scan().to_arrow(), [1], gaps)
+    with pytest.raises(fb.InternalError, match="floeberg") as raised:
+        table._state.plan(table.current_snapshot()).match_keys(source)
+    assert "damaged" not in str(raised.value)

@@ -283,3 +283,19 @@ def test_ctrl_c_does_not_wait_for_a_stalled_server(server, files):
         storage(server, KEYS).delete([f"{FILE}{number}" for number in range(files)])
     assert time.monotonic() - started < 20
     released.set()
+
+
+@pytest.mark.parametrize("has_bulk", [True, False])
+def test_many_files_are_deleted_in_bulk_where_the_store_can(server, has_bulk):
+    def deleted(request, forward):
+        keys = re.findall(r"<Key>.*?</Key>", request.body.decode())
+        body = "".join(f"<Deleted>{key}</Deleted>" for key in keys)
+        return answer(200, f"<DeleteResult>{body}</DeleteResult>".encode())(request, forward)
+
+    server.on("POST .*delete", deleted if has_bulk else answer(405), ALWAYS)
+    server.on("DELETE", answer(204), ALWAYS)
+    count = 2500 if has_bulk else 50
+    storage(server, KEYS).delete([f"{FILE}{number}" for number in range(count)])
+    in_bulk = sum(request.body.count(b"<Key>") for request in server.seen("POST"))
+    assert len(server.seen("DELETE")) == (0 if has_bulk else count)
+    assert not has_bulk or (len(server.seen("POST")), in_bulk) == (3, count)

@@ -42,7 +42,7 @@ WRITES = {
 }
 _NATIVE = ("TableFiles", "Writer", "SnapshotWriter", "Plan", "Matches", "Storage")
 _STEPS = ("read", "write", "write_all", "finish", "write_deletes", "plan", "match_rows")
-_STEPS += ("match_keys", "committed")
+_STEPS += ("match_keys",)
 
 
 class Faults:
@@ -71,6 +71,9 @@ class Watched:
     def __init__(self, inner, faults):
         self.inner, self.faults = inner, faults
 
+    def __bool__(self):
+        return True
+
     def __len__(self):
         return len(self.inner)
 
@@ -94,9 +97,13 @@ def faults(catalog, monkeypatch):
     faults = Faults()
     files, commit = TableState.files.func, MetastoreCatalog._commit
 
-    def watched_commit(self, base, requirements, updates):
-        watched = replace(base, storage=Watched(base.storage, faults))
-        return replace(commit(self, watched, requirements, updates), storage=base.storage)
+    def watched_commit(self, request):
+        base = request.base
+        request.base = replace(base, storage=Watched(base.storage, faults))
+        try:
+            return replace(commit(self, request), storage=base.storage)
+        finally:
+            request.base = base
 
     monkeypatch.setattr(TableState, "files", property(lambda s: Watched(files(s), faults)))
     monkeypatch.setattr(MetastoreCatalog, "_commit", watched_commit)
@@ -129,13 +136,13 @@ def test_a_fault_at_each_step_leaves_the_table_whole(catalog, faults, mode, afte
         if where is None:
             break
         hit.add(where)
-        assert acknowledged == (where == "committed" or (where == "_swap_pointer" and after))
+        assert acknowledged == (where == "_swap_pointer" and after)
         assert values_of(table.refresh()) == (changed if acknowledged else OLD), where
         # Files that a call wrote and then failed to report are known to no one.
         if not (after and where in ("finish", "write_deletes")):
             assert_tidy(table)
         table.append(pairs(50))
-    assert hit >= {"write", "_read_pointer", "_swap_pointer", "committed"}
+    assert hit >= {"write", "_read_pointer", "_swap_pointer"}
 
 
 @pytest.mark.parametrize("folder", ["data", "metadata"])

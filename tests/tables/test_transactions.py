@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 import pytest
 
 import floeberg as fb
-from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings, commit
 from floeberg.metadata.updates import RemoveSnapshots
 from tests.tables.helpers import (
     MODES,
@@ -46,8 +46,7 @@ def compact(table):
         validate=lambda now: read.check_files_unchanged(now, plan, None),
         data_sequence_number=read.head.sequence_number,
     )
-    pending.add(snapshot)
-    pending.commit()
+    commit(pending, lambda _: pending.add(snapshot))
 
 
 @every_kind

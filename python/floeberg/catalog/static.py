@@ -65,7 +65,7 @@ class _StaticStore:
         self._storage = self._direct if relocate is None else open_storage(properties, relocate)
 
     def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
-        location, listed = self._location, []
+        location, listed = self._location, list[str]()
         if not location.endswith((".json", ".json.gz")):
             location, listed = _current_metadata(self._direct, location)
         if known is not None and known.metadata_location == location:

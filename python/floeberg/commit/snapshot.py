@@ -113,8 +113,11 @@ class NewSnapshot(Change):
     ) -> Snapshot:
         """Write the manifests and their list, and describe them."""
         metadata, version = state.metadata, state.metadata.format_version
-        sequence_number = counters.last_sequence_number(metadata) + 1 if version > 1 else 0
-        first_row_id = counters.next_row_id(metadata) if version >= 3 else None
+        # The parent's manifests may show that the table's counters are too low.
+        used_number, used_ids = state.files.counters(parent.to_json()) if parent else (0, 0)
+        last_number = max(counters.last_sequence_number(metadata), used_number)
+        sequence_number = last_number + 1 if version > 1 else 0
+        first_row_id = max(counters.next_row_id(metadata), used_ids) if version >= 3 else None
         manifest_list, counts, added_rows = writer.write(
             state.files, parent.to_json() if parent else None, sequence_number, first_row_id
         )

@@ -16,11 +16,12 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.ingest.cast import Caster
 from floeberg.ingest.conforming import pieces
 from floeberg.ingest.frames import frame_reader, is_ray_dataset, ray_blocks
+from floeberg.ingest.gaps import Gaps
 from floeberg.ingest.merged import open_parts, part_of
 from floeberg.ingest.options import ReadOptions, checked_options
 from floeberg.ingest.part import Part
 from floeberg.ingest.paths import InputFile, input_files
-from floeberg.ingest.records import batch_of
+from floeberg.ingest.records import Conversion, batch_of
 from floeberg.ingest.storable import infer_schema
 from floeberg.ingest.target import Target, default_bytes, overlay, pair_up, targets_of
 from floeberg.schema import Field, Schema, to_type
@@ -31,18 +32,19 @@ _NOTHING = object()
 
 
 def open_input(
-    data: object, *, schema: Schema | None = None, **read_options: Any
+    data: object, gaps: Gaps | None = None, /, *, schema: Schema | None = None, **read_options: Any
 ) -> pa.RecordBatchReader:
     """The rows of a frame, an Arrow stream, an iterable of frames or of dicts, an open file, or
     one or more paths, globs and folders.
 
     `schema` is that of the table to be written, if it exists: its types rule the reading of text.
-    The result has the columns that the data has, so it still needs `conform`.
+    The result has the columns that the data has, so it still needs `conform`. `gaps` is told of
+    the rows that lack a column which others have.
     """
     options = checked_options(read_options)
     table = targets_of(schema) if schema else []
     named = _named_types(options.get("column_types", {}), table)
-    reader = _open(data, table + named, options, retype=bool(named))
+    reader = _open(data, table + named, options, gaps, retype=bool(named))
     for target, index in zip(
         named, pair_up(reader.schema.names, [t.field.name for t in named]), strict=True
     ):
@@ -54,19 +56,19 @@ def open_input(
 
 
 def _open(
-    data: Any, known: list[Target], options: ReadOptions, *, retype: bool
+    data: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None, *, retype: bool
 ) -> pa.RecordBatchReader:
     if isinstance(data, str | os.PathLike):
-        return _files(input_files([data]), known, options)
+        return _files(input_files([data]), known, options, gaps)
     if isinstance(data, io.IOBase):
-        return _open_file(data, known, options)
+        return _open_file(data, known, options, gaps)
     wanted = [target.field for target in known]
     if is_ray_dataset(data):
         schema, data = ray_blocks(data)
         if schema is not None:
-            return _frames(pa.RecordBatchReader.from_batches(schema, []), data, known, options)
+            return _frames(pa.RecordBatchReader.from_batches(schema, []), data, known, options, gaps)
     if (reader := frame_reader(data, wanted)) is not None:
-        return _frames(reader, (), known, options) if retype else reader
+        return _frames(reader, (), known, options, gaps) if retype else reader
     if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):
         raise _unusable(f"a {type(data).__name__}")
     rest = iter(data)
@@ -76,13 +78,13 @@ def _open(
             raise InvalidArgumentError("the data is empty, so it has no columns to make a table of")
         return pa.RecordBatchReader.from_batches(pa.schema(wanted), [])
     if isinstance(head, str | os.PathLike):
-        return _files(input_files([head, *rest]), known, options)
+        return _files(input_files([head, *rest]), known, options, gaps)
     if isinstance(head, Mapping):
         rows = data if isinstance(data, Sequence) else chain([head], rest)
-        return open_parts([_Dicts(rows, options)], known, options)
+        return open_parts([_Dicts(rows, options)], known, options, gaps)
     if (reader := frame_reader(head, wanted)) is None:
         raise _unusable(f"a {type(data).__name__} of {type(head).__name__}")
-    return _frames(reader, rest, known, options)
+    return _frames(reader, rest, known, options, gaps)
 
 
 def _unusable(what: str) -> Exception:
@@ -101,11 +103,11 @@ def _named_types(column_types: Mapping[str, Any], table: list[Target]) -> list[T
     return targets_of(Schema(renumber(fields, count(1)))) if fields else []
 
 
-def _files(files: list[InputFile], known: list[Target], options: ReadOptions) -> Any:
-    return open_parts([part_of(file, options, known) for file in files], known, options)
+def _files(files: list[InputFile], known: list[Target], options: ReadOptions, gaps: Gaps | None) -> Any:
+    return open_parts([part_of(file, options, known) for file in files], known, options, gaps)
 
 
-def _open_file(stream: Any, known: list[Target], options: ReadOptions) -> pa.RecordBatchReader:
+def _open_file(stream: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None) -> pa.RecordBatchReader:
     """Copied to disk first, because a pipe can be read only once."""
     handle, path = tempfile.mkstemp(prefix="floeberg-")
     name = getattr(stream, "name", None)
@@ -119,17 +121,17 @@ def _open_file(stream: Any, known: list[Target], options: ReadOptions) -> pa.Rec
         with open(handle, "wb") as binary:
             shutil.copyfileobj(stream, binary)
     file.size = os.path.getsize(path)
-    return _files([file], known, options)
+    return _files([file], known, options, gaps)
 
 
 def _frames(
-    first: pa.RecordBatchReader, rest: Iterable[Any], known: list[Target], options: ReadOptions
+    first: pa.RecordBatchReader, rest: Iterable[Any], known: list[Target], options: ReadOptions, gaps: Gaps | None
 ) -> pa.RecordBatchReader:
     """The first frame says which columns there are: the rest can be seen only once."""
     fields = [pa.field(field.name, field.type) for field in infer_schema(first.schema, 3)]
     targets = overlay(fields, known)
     schema = pa.schema([target.field for target in targets])
-    caster = Caster(options.get("truncate_nanoseconds", False))
+    caster = Caster(options.get("truncate_nanoseconds", False), gaps=gaps)
     repeated = default_bytes(targets)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -175,7 +177,7 @@ class _Dicts(Part):
         if self._spooled:
             self._spool.seek(0)
             chunks = (pickle.load(self._spool) for _ in range(self._spooled))
-        return (batch_of(chunk, wanted) for chunk in chunks)
+        return (batch_of(chunk, wanted, Conversion(marks_gaps=self.marks_gaps)) for chunk in chunks)
 
 
 def _chunks(rows: Iterable[Any]) -> Iterator[list[dict[Any, Any]]]:

@@ -14,6 +14,7 @@ from floeberg.ingest.conforming import pieces
 from floeberg.ingest.conventions import Ambiguous, Conventions
 from floeberg.ingest.csv_file import CsvPart
 from floeberg.ingest.folders import as_folder_column, folder_types
+from floeberg.ingest.gaps import Gaps
 from floeberg.ingest.json_file import JsonPart
 from floeberg.ingest.options import ReadOptions
 from floeberg.ingest.part import Part
@@ -38,7 +39,7 @@ def part_of(file: InputFile, options: ReadOptions, known: Sequence[Target]) -> P
 
 
 def open_parts(
-    parts: Sequence[Part], known: Sequence[Target], options: ReadOptions
+    parts: Sequence[Part], known: Sequence[Target], options: ReadOptions, gaps: Gaps | None
 ) -> pa.RecordBatchReader:
     """Columns among `known` come in its types. The others take a first pass over the rows."""
     conventions = Conventions(parts, options, [target.field for target in known])
@@ -62,7 +63,10 @@ def open_parts(
     def batches() -> Iterator[pa.RecordBatch]:
         for part in _reporting(parts, "Loading"):
             spelling = partial(conventions.spelling, part)
-            caster = Caster(truncate, spelling) if part.typed_by_hand else Caster(truncate)
+            cast = partial(Caster, truncate, gaps=gaps)
+            caster = cast(spelling) if part.typed_by_hand else cast()
+            # Without defaults, only an upsert treats a missing key otherwise than a null.
+            part.marks_gaps = gaps is not None or repeated > 0
             rows = 0
             for batch in _again(part, kept.pop(part, None), schema):
                 for piece in pieces(batch, repeated):

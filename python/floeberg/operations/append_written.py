@@ -108,4 +108,4 @@ class _WrittenAppend(NewSnapshot):
 def _missing(state: TableState, paths: Iterable[str]) -> str | None:
     answer = _native.verify_files(state.files, b"[]", b"[]", [(at, None) for at in paths], False)
     problems = msgspec.json.decode(answer)["problems"]
-    return next((problem["path"] for problem in problems if problem["kind"] == "missing"), None)
+    return next((problem["location"] for problem in problems if problem["kind"] == "missing"), None)

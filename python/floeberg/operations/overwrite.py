@@ -27,7 +27,7 @@ def overwrite(
     reader = rows.open(pending)
     bound = bind_filter(pending.state, overwrite_filter, case_sensitive)
     inserted = rows.write(pending, reader, within=None if bound.always_true else bound)
-    _replace(pending, bound, Plan.match_rows, inserted, settings, None)
+    _replace(pending, bound, lambda plan: plan.match_rows(), inserted, settings, None)
 
 
 def dynamic_partition_overwrite(

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.ingest.gaps import Gaps
 from floeberg.metadata.state import TableState
 from floeberg.metadata.transforms import terms_of
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
@@ -46,6 +48,8 @@ class Upsert:
         self._insert_unmatched = insert_unmatched
         self._case_sensitive = case_sensitive
         self._settings = settings
+        self._gaps: dict[str, pa.BooleanArray] = {}
+        """For each column that only some rows have, which rows lack it."""
 
     def stage(self, pending: PendingCommit) -> UpsertResult:
         if pending.skips(self._settings):
@@ -54,7 +58,8 @@ class Upsert:
         given = self._read_input(pending)
         read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
-        source = read.state.files.source(given, self._keys(read.state.metadata.schema(), given))
+        keys = self._keys(read.state.metadata.schema(), given)
+        source = read.state.files.source(given, keys, [*self._gaps.items()])
         matches = read.plan(source.filter).match_keys(source)
 
         updating = self._update_matched and len(matches.files) > 0
@@ -78,8 +83,13 @@ class Upsert:
         return UpsertResult(matches.row_count if updating else 0, new.num_rows)
 
     def _read_input(self, pending: PendingCommit) -> pa.Table:
-        rows = self._rows
-        given = rows.conform(pending, rows.open(pending), partial=True).read_all()
+        rows, gaps = self._rows, Gaps()
+        opened = rows.open(pending, gaps).read_all()
+        self._gaps = self._gaps or gaps.masks()
+        # A matched row can do without a required column. New rows are checked when they are added.
+        schema = pending.state.metadata.schema()
+        fields = [replace(f, required=f.required and f.name not in self._gaps) for f in schema.fields]
+        given = rows.conform(Schema(tuple(fields)), opened.to_reader(), partial=True).read_all()
         self._rows = Input(given, {}, rows.evolve)
         return given
 
@@ -99,7 +109,7 @@ class Upsert:
         self, pending: PendingCommit, new: pa.Table, lineage: bool
     ) -> Iterator[pa.RecordBatch]:
         """New rows with every column: those not given take their default, or null."""
-        for batch in self._rows.conform(pending, new.to_reader()):
+        for batch in self._rows.conform(pending.state.metadata.schema(), new.to_reader()):
             for name in _LINEAGE if lineage else ():
                 batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
             yield batch

@@ -13,10 +13,12 @@ import pyarrow as pa
 from floeberg import _native, ingest
 from floeberg.commit import PendingCommit
 from floeberg.ingest.frames import is_ray_dataset
+from floeberg.ingest.gaps import Gaps
 from floeberg.metadata.properties import TARGET_FILE_SIZE
 from floeberg.metadata.state import TableState
 from floeberg.operations.file_writer import FileWriter, gather
 from floeberg.operations.update_schema import evolve_to_fit
+from floeberg.schema import Schema
 
 if TYPE_CHECKING:
     from floeberg.ingest import ReadOptions
@@ -32,22 +34,19 @@ class Input:
     options: ReadOptions
     evolve: bool = False
 
-    def open(self, pending: PendingCommit) -> pa.RecordBatchReader:
+    def open(self, pending: PendingCommit, gaps: Gaps | None = None) -> pa.RecordBatchReader:
         """The rows in their own types. With `evolve`, first stages the columns that they need."""
-        reader = ingest.open_input(self.df, schema=pending.state.metadata.schema(), **self.options)
+        schema = pending.state.metadata.schema()
+        reader = ingest.open_input(self.df, gaps, schema=schema, **self.options)
         if self.evolve:
             evolve_to_fit(pending, reader.schema)
         return reader
 
     def conform(
-        self, pending: PendingCommit, reader: pa.RecordBatchReader, *, partial: bool = False
+        self, schema: Schema, reader: pa.RecordBatchReader, *, partial: bool = False
     ) -> pa.RecordBatchReader:
-        return ingest.conform(
-            reader,
-            pending.state.metadata.schema(),
-            partial=partial,
-            truncate_nanoseconds=bool(self.options.get("truncate_nanoseconds")),
-        )
+        truncate = bool(self.options.get("truncate_nanoseconds"))
+        return ingest.conform(reader, schema, partial=partial, truncate_nanoseconds=truncate)
 
     def write(
         self,
@@ -56,7 +55,7 @@ class Input:
         within: _native.Filter | None = None,
     ) -> _native.Files:
         """Write all the rows that `open` gave. One outside `within` is refused."""
-        rows = self.conform(pending, reader)
+        rows = self.conform(pending.state.metadata.schema(), reader)
         if is_ray_dataset(self.df) and (within is None or within.always_true):
             return pending.own(self._write_on_ray(pending.state))
         with new_files(pending, within=within) as writer:

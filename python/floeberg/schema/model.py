@@ -180,7 +180,7 @@ def check_schema(schema: Schema, format_version: int, old: Schema | None = None)
 
 
 def too_deep(path: str | None = None) -> UnsupportedError:
-    """The error for a value or a type past the nesting limit, in the column that `path` starts at."""
+    """The error for a value or a type past the nesting limit, in the column of `path`."""
     column = "a column" if path is None else f"column {path.partition('.')[0]!r}"
     return UnsupportedError(f"{column} nests more than {MAX_DEPTH} deep")
 

@@ -53,11 +53,13 @@ impl TableFiles {
         py: Python<'_>,
         rows: PyArrowType<arrow_pyarrow::Table>,
         keys: Vec<i32>,
+        gaps: Vec<(String, PyArrowType<arrow_data::ArrayData>)>,
     ) -> PyResult<Source> {
         let (batches, schema) = rows.0.into_inner();
         call(py, || {
             let rows = arrow_select::concat::concat_batches(&schema, &batches)?;
-            Ok(Source(Arc::new(join::Source::new(&self.0, &rows, &keys)?)))
+            let gaps = gaps.into_iter().map(|(name, mask)| (name, mask.0.into())).collect();
+            Ok(Source(Arc::new(join::Source::new(&self.0, &rows, &keys, gaps)?)))
         })
     }
 

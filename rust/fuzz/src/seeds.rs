@@ -148,7 +148,7 @@ fn bitmaps() -> [Positions; 3] {
 pub fn puffins() -> Vec<Vec<u8>> {
     bitmaps()
         .map(|positions| {
-            puffin::encode("p", &[(&data_file(0), positions)]).expect("it is valid").0.into()
+            puffin::encode("p", &data_file(0), &positions).expect("it is valid").0.into()
         })
         .into()
 }

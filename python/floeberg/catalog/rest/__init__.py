@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -24,9 +24,7 @@ from floeberg.errors import (
 )
 from floeberg.metadata.codec import decode_metadata
 from floeberg.metadata.create import TableDefinition, creation_updates
-from floeberg.metadata.requirements import AssertCreate, Requirement
 from floeberg.metadata.state import Identifier, TableState
-from floeberg.metadata.updates import Update
 from floeberg.storage import Grants, open_storage
 from floeberg.storage.settings import storage_settings
 

@@ -40,7 +40,7 @@ class Step(str, Enum):
 
 _FLAGS: dict[Step | None, set[str]] = {
     None: {"--ray"},
-    Step.compact: {"--where", "--sort", "--target-size", "--ray"},
+    Step.compact: {"--where", "--sort", "--outdated", "--target-size", "--ray"},
     Step.manifests: {"--target-size"},
     Step.expire: {"--older-than", "--retain-last"},
     Step.orphans: {"--older-than"},
@@ -61,6 +61,9 @@ def maintain(
         list[str] | None, Option(metavar="FILTER", help="compact: only files that can match.")
     ] = None,
     sort: Annotated[bool, Option("--sort", help="compact: into the table's sort order.")] = False,
+    outdated: Annotated[
+        bool, Option("--outdated", help="compact: only the files that verify calls outdated.")
+    ] = False,
     target_size: Annotated[
         str | None, Option(metavar="SIZE", help="compact, manifests: such as 128MB.")
     ] = None,
@@ -84,6 +87,7 @@ def maintain(
     given: dict[str, object] = {
         "--where": all_of(where),
         "--sort": sort or None,
+        "--outdated": outdated or None,
         "--ray": ray or None,
         "--target-size": target_size,
         "--older-than": older_than,
@@ -104,6 +108,7 @@ def maintain(
             all_of(where),
             strategy="sort" if sort else "binpack",
             target_file_size_bytes=size,
+            outdated_only=outdated,
             executor="ray" if ray else None,
         ),
         Step.manifests: partial(upkeep.rewrite_manifests, target_size_bytes=size),

@@ -110,10 +110,24 @@ def _running(
                 _explain_unknown_table(str(error), mentions, find)
                 raise
 
+        def find_error() -> None:
+            """When one of DuckDB's threads fails, it interrupts the others, and a stream may then
+            report only that. On a single thread, the query fails with its own error."""
+            database.is_reusable = False
+            connection.execute("SET threads = 1")
+            last = connection.extract_statements(query)[-1]
+            for _ in connection.execute(last, parameters).to_arrow_reader(_BATCH_ROWS):
+                pass
+
         def batches() -> Iterator[pa.RecordBatch]:
             with _explained(datasets, OSError, pa.ArrowException):
-                while (batch := interruptibly(lambda: next(result, None), stop)) is not None:
-                    yield batch
+                try:
+                    while (batch := interruptibly(lambda: next(result, None), stop)) is not None:
+                        yield batch
+                except OSError as error:
+                    if str(error).startswith("INTERRUPT") and not any(d.failure for d in datasets):
+                        interruptibly(find_error, stop)
+                    raise
 
         yield pa.RecordBatchReader.from_batches(result.schema, batches())
 

@@ -33,7 +33,7 @@ def remove_orphans(
 ) -> DeletionReport:
     before_ms = cutoff_ms(older_than)
     check_gc_enabled(session.state, "remove orphans of")
-    if before_ms > now_ms() - _SAFE_AGE_MS:
+    if before_ms > now_ms() + 1 - _SAFE_AGE_MS:
         warnings.warn(
             "files less than an hour old may belong to writes that are still running. Deleting "
             f"them damages table {session.state.name!r} when those writes commit",

@@ -99,39 +99,34 @@ pub fn find_vector(file: &Bytes, target: &str) -> Result<Bytes> {
         .ok_or_else(|| Error::corrupt(format!("it has no deletion vector for {target}")))
 }
 
-/// A file of one deletion vector for each data file, and their manifest entries.
-pub fn encode(path: &str, vectors: &[(&DataFile, Positions)]) -> Result<(Bytes, Vec<DataFile>)> {
-    let (mut data, mut blobs, mut files) = (MAGIC.to_vec(), Vec::new(), Vec::new());
-    for (target, positions) in vectors {
-        let (offset, blob) = (data.len(), vector::encode(positions)?);
-        data.extend_from_slice(&blob);
-        blobs.push(json!({
-            "type": VECTOR, "fields": [POSITION], "snapshot-id": -1, "sequence-number": -1,
-            "offset": offset, "length": blob.len(),
-            "properties": {TARGET: target.path, "cardinality": positions.len().to_string()},
-        }));
-        files.push(DataFile {
-            content: Content::PositionDeletes,
-            path: path.into(),
-            format: Format::Puffin,
-            spec_id: target.spec_id,
-            partition: target.partition.clone(),
-            record_count: positions.len() as i64,
-            size: 0,
-            first_row_id: None,
-            details: Details {
-                referenced_data_file: Some(target.path.clone()),
-                content_offset: Some(offset as i64),
-                content_size: Some(blob.len() as i64),
-                ..Details::default()
-            },
-            manifest: None,
-        });
-    }
+/// A file that holds the deletion vector of one data file, and its manifest entry.
+pub fn encode(path: &str, target: &DataFile, positions: &Positions) -> Result<(Bytes, DataFile)> {
+    let (offset, blob) = (MAGIC.len(), vector::encode(positions)?);
+    let blobs = json!([{
+        "type": VECTOR, "fields": [POSITION], "snapshot-id": -1, "sequence-number": -1,
+        "offset": offset, "length": blob.len(),
+        "properties": {TARGET: target.path, "cardinality": positions.len().to_string()},
+    }]);
     let creator = concat!("floeberg ", env!("CARGO_PKG_VERSION"));
     let properties = format!(r#""created-by":"{creator}",{CHECKSUM_KIND},{CHECKSUM_KEY}"#);
-    let footer = format!(r#"{{"blobs":{},"properties":{{{properties}"#, json!(blobs));
-    data.extend([MAGIC, footer.as_bytes(), &footer_end(footer.as_bytes())].concat());
-    files.iter_mut().for_each(|file| file.size = data.len() as i64);
-    Ok((data.into(), files))
+    let footer = format!(r#"{{"blobs":{blobs},"properties":{{{properties}"#);
+    let data = [MAGIC, &blob, MAGIC, footer.as_bytes(), &footer_end(footer.as_bytes())].concat();
+    let file = DataFile {
+        content: Content::PositionDeletes,
+        path: path.into(),
+        format: Format::Puffin,
+        spec_id: target.spec_id,
+        partition: target.partition.clone(),
+        record_count: positions.len() as i64,
+        size: data.len() as i64,
+        first_row_id: None,
+        details: Details {
+            referenced_data_file: Some(target.path.clone()),
+            content_offset: Some(offset as i64),
+            content_size: Some(blob.len() as i64),
+            ..Details::default()
+        },
+        manifest: None,
+    };
+    Ok((data.into(), file))
 }

@@ -1,10 +1,11 @@
 //! The hash join of an upsert: the source is hashed by key, and the table streams past it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_ord::ord::make_comparator;
 use arrow_row::Rows as Keys;
 use hashbrown::HashTable;
@@ -26,6 +27,8 @@ const FEW_FILES: usize = 16;
 pub struct Source {
     /// The source's columns, each with the table's field.
     columns: Vec<(Field, ArrayRef)>,
+    /// By column name, the rows that give no value and so keep the stored one.
+    gaps: HashMap<String, BooleanArray>,
     key_columns: Vec<(Arc<Column>, ArrayRef)>,
     encoder: KeyEncoder,
     keys: Keys,
@@ -35,7 +38,12 @@ pub struct Source {
 
 impl Source {
     /// `rows` has some of the table's top-level columns, in their exact Arrow form.
-    pub fn new(table: &Table, rows: &RecordBatch, key_ids: &[i32]) -> Result<Self> {
+    pub fn new(
+        table: &Table,
+        rows: &RecordBatch,
+        key_ids: &[i32],
+        gaps: HashMap<String, BooleanArray>,
+    ) -> Result<Self> {
         let mut columns = Vec::new();
         for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             let fits = |f: &&Field| {
@@ -66,7 +74,7 @@ impl Source {
         let keys = encoder.encode(&values)?;
         let (hasher, rows_by_key) =
             (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
-        let mut source = Self { columns, key_columns, encoder, keys, hasher, rows_by_key };
+        let mut source = Self { columns, gaps, key_columns, encoder, keys, hasher, rows_by_key };
         source.hash_keys()?;
         Ok(source)
     }
@@ -98,6 +106,10 @@ impl Source {
 
     pub(super) fn column(&self, id: i32) -> Option<&ArrayRef> {
         self.columns.iter().find(|(field, _)| field.id == id).map(|(_, values)| values)
+    }
+
+    pub(super) fn gaps(&self, field: &Field) -> Option<&BooleanArray> {
+        self.gaps.get(&field.name)
     }
 
     fn ordered_keys(&self) -> impl Iterator<Item = &(Arc<Column>, ArrayRef)> {
@@ -219,11 +231,15 @@ impl Source {
                 .iter()
                 .zip(&compared)
                 .filter(|(stored, _)| !stored.data_type().is_null());
-            let comparators = pairs
-                .map(|(stored, (_, given))| make_comparator(stored, given, Default::default()));
-            let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
+            let comparators = pairs.map(|(stored, (field, given))| {
+                Ok((make_comparator(stored, given, Default::default())?, self.gaps(field)))
+            });
+            let comparators = comparators.collect::<Result<Vec<_>>>()?;
             for ((stored, position), row) in positions_in(&columns[0]).enumerate().zip(&mut rows) {
-                if comparators.iter().any(|compare| compare(stored, *row as usize).is_ne()) {
+                let given = *row as usize;
+                if comparators.iter().any(|(compare, gaps)| {
+                    !gaps.is_some_and(|gaps| gaps.value(given)) && compare(stored, given).is_ne()
+                }) {
                     changed.push(position);
                     source_rows.push(*row);
                 }

@@ -8,6 +8,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, UInt32Array, new_null_array};
 use arrow_schema::DataType;
 use arrow_select::take::take;
+use arrow_select::zip::zip;
 
 use super::join::Source;
 use crate::deletes::{Positions, position, puffin};
@@ -111,7 +112,9 @@ impl Matches {
         let output = Arc::new(with_lineage(self.plan.schema.fields.clone(), lineage));
         let source = self.joined.as_ref().map(|(source, _)| source.clone());
         let is_stored = |field: &&Field| {
-            field.id != LAST_UPDATED && source.as_ref().is_none_or(|s| s.column(field.id).is_none())
+            let replaces =
+                |s: &Arc<Source>| s.column(field.id).is_some() && s.gaps(field).is_none();
+            field.id != LAST_UPDATED && !source.as_ref().is_some_and(replaces)
         };
         let fields =
             position_field().into_iter().chain(output.iter().filter(is_stored).cloned()).collect();
@@ -126,13 +129,21 @@ impl Matches {
                     source_rows.get(first..first + rows).unwrap_or_default().to_vec(),
                 );
                 let mut stored = columns.into_iter().skip(1);
-                let column = |field: &Field| match source
-                    .as_ref()
-                    .and_then(|source| source.column(field.id))
-                {
-                    Some(values) => Ok(take(values, &from_source, None)?),
-                    None if field.id == LAST_UPDATED => Ok(new_null_array(&DataType::Int64, rows)),
-                    None => stored.next().ok_or_else(|| Error::library("a column was not read")),
+                let column = |field: &Field| {
+                    let mut stored =
+                        || stored.next().ok_or_else(|| Error::internal("a column was not read"));
+                    match source.as_ref().and_then(|s| Some((s.column(field.id)?, s.gaps(field)))) {
+                        Some((values, None)) => Ok(take(values, &from_source, None)?),
+                        Some((values, Some(gaps))) => {
+                            let gaps = take(gaps, &from_source, None)?;
+                            let given = take(values, &from_source, None)?;
+                            Ok(zip(gaps.as_boolean(), &stored()?, &given)?)
+                        }
+                        None if field.id == LAST_UPDATED => {
+                            Ok(new_null_array(&DataType::Int64, rows))
+                        }
+                        None => stored(),
+                    }
                 };
                 output.iter().map(column).collect()
             };
@@ -206,10 +217,14 @@ impl Matches {
                 position::write(table, &format, location, target, positions)
             })?
         } else {
-            let location = new_files.location(None, "-deletes.puffin")?;
-            let (data, files) = puffin::encode(&location, &targets)?;
-            table.storage.write(&location, data)?;
-            files
+            // DuckDB 1.5 mixes up the vectors of one file if a manifest lists them out of order.
+            runtime::map_io(new_files.is_remote(), &targets, |(target, positions)| {
+                let location = new_files
+                    .location(Some((target.spec_id, &target.partition)), "-deletes.puffin")?;
+                let (data, file) = puffin::encode(&location, target, positions)?;
+                table.storage.write(&location, data)?;
+                Ok(file)
+            })?
         };
         new_files.keep()?;
         Ok((added, removed))

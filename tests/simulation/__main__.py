@@ -1,0 +1,53 @@
+"""Runs the simulation for many seeds, and prints what it injected and what it found."""
+
+import argparse
+import multiprocessing
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import pytest
+
+from tests.simulation.fixes import FIXES
+from tests.simulation.run import simulate
+from tests.simulation.world import Violation
+
+
+def run_seed(without, seed):
+    """The run's faults and outcomes, and the story of its violation if it has one."""
+    with pytest.MonkeyPatch.context() as patch:
+        if without:
+            FIXES[without][0](patch)
+        try:
+            run = simulate(seed)
+        except Violation as violation:
+            return Counter(), str(violation)
+    counts = Counter({f"fault: {kind}": count for kind, count in run.world.injected.items()})
+    counts.update(f"write: {call.outcome}" for call in run.calls if call.marks)
+    counts[f"run: {type(run.backend).__name__}"] += 1
+    return counts, None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10_000, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--without", choices=FIXES, help="take this safeguard out")
+    arguments = parser.parse_args()
+    seeds = range(arguments.first, arguments.first + arguments.seeds)
+    totals, violations = Counter(), 0
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
+        for counts, story in pool.map(partial(run_seed, arguments.without), seeds):
+            totals += counts
+            if story:
+                violations += 1
+                print(story if violations <= 3 else story.partition("\n")[0], flush=True)
+    for name, count in sorted(totals.items()):
+        print(f"{count:9,} {name}")
+    print(f"{violations:,} violations in {len(seeds):,} seeds")
+    return bool(violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

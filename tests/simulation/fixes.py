@@ -1,0 +1,101 @@
+"""Ways to take one safeguard out of floeberg, to show that the simulation notices.
+
+Each comes with a narrow scenario, in which few seeds are enough.
+"""
+
+import os
+import threading
+
+import sqlalchemy as sa
+
+from floeberg.catalog import hive, sql, sqlite
+from floeberg.commit import cleanup, outcome, pending, snapshot
+from floeberg.commit.request import Outcome
+from floeberg.metadata.requirements import AssertCurrentSchemaId
+from floeberg.operations import append_written, cherry_pick, file_writer
+
+FIXES = {}
+
+
+def fix(backend, faults, operations):
+    def register(take_out):
+        scenario = {"backend": backend, "faults": faults, "operations": operations}
+        FIXES[take_out.__name__] = (take_out, scenario)
+
+    return register
+
+
+@fix("sqlite", ["read lock"], ["append", "expire"])
+def fresh_connections(patch):
+    options = sqlite.engine_options
+    patch.setattr(sqlite, "engine_options", lambda url: options(url) | {"poolclass": sa.QueuePool})
+    patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)
+
+
+@fix("sqlite", ["ctrl-c"], ["append", "read"])
+def closing_after_an_interrupt(patch):
+    patch.setattr(sqlite._Connection, "close", sqlite.sqlite3.Connection.close)
+    patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)
+
+
+@fix("sqlite", ["fork in commit"], ["append"])
+def forks_wait_for_sqlite(patch):
+    patch.setattr(sqlite, "_IN_USE", threading.RLock())
+
+
+@fix("rest", ["409 and a late copy"], ["append"])
+def a_refused_request_may_still_land(patch):
+    patch.setattr(outcome, "prospect", lambda request, now: Outcome.FAILED)
+
+
+@fix("sqlite", ["child exits"], ["transaction"])
+def only_the_writing_process_cleans_up(patch):
+    delete = cleanup.Ledger._delete_unneeded
+
+    def in_any_process(ledger, entries):
+        ledger._process = os.getpid()
+        delete(ledger, entries)
+
+    patch.setattr(cleanup.Ledger, "_delete_unneeded", in_any_process)
+
+
+@fix("sqlite", [], ["append", "work_on_a_copy"])
+def copies_are_recognized(patch):
+    patch.setattr(sql, "original_folder", lambda database, location: None)
+
+
+@fix("sqlite", [], ["append_files_then_discard"])
+def committed_files_are_not_discarded(patch):
+    def discard(writer, files):
+        writer._portable.storage.delete(files.paths)
+
+    patch.setattr(file_writer.FileWriter, "discard", discard)
+
+
+@fix("sqlite", [], ["append_files_twice"])
+def written_files_are_committed_once(patch):
+    patch.delattr(append_written._WrittenAppend, "updates")
+
+
+@fix("hive", ["lock lost"], ["append"])
+def a_lost_lock_is_reported(patch):
+    patch.setattr(hive, "LockLostError", hive.CommitStateUnknownError)
+
+
+@fix("rest", [], ["cherry_pick"])
+def a_picked_snapshot_must_still_exist(patch):
+    change = cherry_pick.MetadataChange
+    patch.setattr(cherry_pick, "MetadataChange", lambda updates: change(lambda state: []))
+
+
+@fix("rest", [], ["append_null_to_required_column"])
+def the_schema_is_a_requirement(patch):
+    def without_schema(*arguments, of=pending.requirements_for):
+        return [each for each in of(*arguments) if not isinstance(each, AssertCurrentSchemaId)]
+
+    patch.setattr(pending, "requirements_for", without_schema)
+
+
+@fix("sqlite", [], ["append_null_to_required_column"])
+def new_rows_must_fit_the_schema(patch):
+    patch.setattr(snapshot, "stricter_columns", lambda written, now: [])

@@ -1,0 +1,134 @@
+"""A REST catalog in this process, behind a network that drops, delays and repeats requests."""
+
+import functools
+import itertools
+import json
+import operator
+import ssl
+from pathlib import Path
+
+import httpx
+import msgspec
+
+import floeberg as fb
+from floeberg.catalog.rest import session
+from floeberg.metadata import decode_metadata, encode_metadata
+from floeberg.metadata.apply import apply_updates, log_previous
+from floeberg.metadata.create import define_table, new_metadata
+from floeberg.metadata.model import now_ms
+from floeberg.metadata.requirements import AssertCreate, Requirement, check_requirements
+from floeberg.metadata.updates import Update
+
+_Requirements = list[functools.reduce(operator.or_, Requirement.__subclasses__())]
+_Updates = list[functools.reduce(operator.or_, Update.__subclasses__())]
+_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+class Rest:
+    FAULTS = (
+        "request dropped",
+        "reply dropped",
+        "request delayed",
+        "sent twice",
+        "sent again later",
+        "409 and a late copy",
+    )
+
+    def __init__(self, world, warehouse, patch):
+        self.world, self._server = world, _Server(warehouse)
+        patch.setattr(httpx.HTTPTransport, "handle_request", lambda _, it: self._carry(it))
+        # Loading the certificates takes longer than a whole run.
+        patch.setattr(session, "_tls", lambda _: _TLS)
+
+    def open(self):
+        return fb.load_catalog("simulated", uri="http://127.0.0.1:1")
+
+    def _carry(self, request):
+        world, is_commit = self.world, request.method == "POST" and "/tables/" in request.url.path
+        world.sleep()
+        kind = world.fault(*self.FAULTS[: None if is_commit else 2], boost=2 if is_commit else 0.5)
+        deliver = functools.partial(self._deliver, request)
+        if kind:
+            world.inject(kind, f"{request.method} {request.url.path}")
+        if kind in ("request delayed", "sent again later", "409 and a late copy"):
+            world.after(world.dice.random() * world.dice.choice([0.03, 0.1, 1]), deliver)
+        if kind in ("request dropped", "request delayed"):
+            raise httpx.ReadTimeout("timed out")
+        if kind == "sent twice":
+            deliver()
+            world.sleep()
+        response = _error(409, "lost a race") if kind == "409 and a late copy" else deliver()
+        world.sleep()
+        if kind == "reply dropped":
+            raise httpx.ReadError("connection reset")
+        return response
+
+    def _deliver(self, request):
+        with self.world.outside():
+            response = self._server.answer(request)
+        if request.method == "POST":
+            self.world.note(f"server: {request.url.path} {response.status_code}")
+        return response
+
+
+class _Server:
+    """Checks only what the protocol asks for: the requirements, and that the updates apply."""
+
+    def __init__(self, warehouse):
+        self._warehouse, self._numbers = warehouse, itertools.count()
+        self._pointers = {}
+
+    def answer(self, request):
+        body = json.loads(request.content or "{}")
+        match request.method, request.url.path.split("/")[2:]:
+            case "GET", ["config"] | ["namespaces", _]:
+                return httpx.Response(200, json={})
+            case "GET", ["namespaces", _, "tables", name] if name in self._pointers:
+                return self._loaded(name)
+            case "POST", ["namespaces", _, "tables"]:
+                return self._stage(body)
+            case "POST", ["namespaces", _, "tables", name]:
+                try:
+                    return self._commit(name, body)
+                except fb.CommitConflictError as error:
+                    return _error(409, str(error))
+                except fb.NoSuchSnapshotError:
+                    return _error(400, "Cannot set the ref to unknown snapshot")
+        return _error(404, "no such table")
+
+    def _stage(self, body):
+        if body["name"] in self._pointers:
+            return _error(409, "the table exists")
+        schema = fb.Schema.from_json(json.dumps(body["schema"]))
+        fields = body.get("partition-spec", {}).get("fields", [])
+        definition = define_table(
+            schema, partition_by=["bucket(2, id)"] if fields else [], properties=body["properties"]
+        )
+        self._blank = new_metadata(definition, f"{self._warehouse}/{body['name']}")
+        return httpx.Response(200, json={"metadata": json.loads(encode_metadata(self._blank))})
+
+    def _commit(self, name, body):
+        requirements = msgspec.convert(body["requirements"], _Requirements)
+        previous = self._pointers.get(name)
+        base = previous and decode_metadata(Path(previous).read_bytes(), previous)
+        check_requirements(base, requirements)
+        assert base or AssertCreate() in requirements
+        updates = msgspec.json.decode(json.dumps(body["updates"]), type=_Updates)
+        metadata = apply_updates(base or self._blank, updates, now_ms())
+        if previous:
+            metadata = log_previous(metadata, base, previous)
+        file = Path(metadata.location, "metadata", f"{next(self._numbers):05}-a.metadata.json")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(encode_metadata(metadata))
+        self._pointers[name] = str(file)
+        return self._loaded(name)
+
+    def _loaded(self, name):
+        location = self._pointers[name]
+        metadata = msgspec.Raw(Path(location).read_bytes())
+        body = msgspec.json.encode({"metadata-location": location, "metadata": metadata})
+        return httpx.Response(200, content=body)
+
+
+def _error(status, message):
+    return httpx.Response(status, json={"error": {"message": message, "code": status}})

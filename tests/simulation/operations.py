@@ -1,0 +1,211 @@
+"""What the actors do. Each write leaves a mark of its own, so the final rows show how often it
+was applied, in whatever order the writes came.
+
+Operation number `k` owns the first table's row `k`, the new ids `100 * k` and `100 * k + 1`, and
+one digit of a counter that all share.
+"""
+
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import floeberg as fb
+from tests.simulation.world import Violation
+
+COUNTER = 0
+"""The id of the row whose `n` is the shared counter."""
+OPERATIONS = {}
+
+
+def rows(*ids, n=0, note="text", **more):
+    columns = {"id": ids, "n": [n] * len(ids), "note": pa.array([note] * len(ids), pa.string())}
+    return pa.table(columns | more)
+
+
+@dataclass(eq=False)
+class Call:
+    """One operation, and what came of it."""
+
+    name: str
+    number: int
+    run: object
+    catalog: fb.Catalog = None
+    table: fb.Table = None
+    outcome: str = "not begun"
+    """Then "acknowledged", "failed" or "unknown"."""
+    marks: set = field(default_factory=set)
+    """Which of `adds`, `deletes`, `counts`, `sets` and `evolves` it does if it is applied."""
+
+    @property
+    def ids(self):
+        return 100 * self.number, 100 * self.number + 1
+
+    @property
+    def digit(self):
+        return 4**self.number
+
+    def meanwhile(self, action):
+        """Another client does `action` just before this one's next commit reaches the catalog."""
+        send = self.catalog._commit
+
+        def late(request):
+            del self.catalog._commit
+            with self.run.world.outside():
+                action(self.run.backend.open().load_table("db.t"))
+            return send(request)
+
+        self.catalog._commit = late
+
+
+def operation(role, *marks):
+    def register(function):
+        OPERATIONS[function.__name__] = (role, function, {*marks})
+        return function
+
+    return register
+
+
+@operation("writer", "adds")
+def append(call):
+    key = call.run.world.dice.choice([None, f"load-{call.number}"])
+    call.table.append(rows(*call.ids), idempotency_key=key)
+
+
+@operation("writer", "adds", "evolves")
+def append_with_new_column(call):
+    call.table.append(rows(*call.ids, **{f"c{call.number}": call.ids}), evolve=True)
+
+
+@operation("writer", "adds")
+def write_second_table(call):
+    call.catalog.write("db.second", rows(*call.ids), properties=call.run.properties)
+
+
+@operation("writer", "deletes")
+def delete(call):
+    call.table.delete(f"id = {call.number}")
+
+
+@operation("writer", "counts")
+def update(call):
+    call.table.update({"n": pc.field("n") + call.digit}, f"id = {COUNTER}")
+
+
+@operation("writer", "adds", "sets")
+def upsert(call):
+    call.table.upsert(rows(call.number, *call.ids, n=1), "id")
+
+
+@operation("writer", "adds", "deletes")
+def overwrite(call):
+    call.table.overwrite(rows(*call.ids), f"id in {(call.number, *call.ids)}")
+
+
+@operation("writer", "adds", "deletes", "counts")
+def transaction(call):
+    with call.table.transaction() as changes:
+        changes.append(rows(*call.ids))
+        changes.delete(f"id = {call.number}")
+        changes.update({"n": pc.field("n") + call.digit}, f"id = {COUNTER}")
+        changes.set_properties({f"p{call.number}": "set"})
+
+
+@operation("writer", "adds")
+def append_files_then_discard(call):
+    writer = call.table.file_writer()
+    files = writer.write(rows(*call.ids))
+    try:
+        call.table.append_files(files)
+    finally:
+        with suppress(fb.FloebergError):
+            writer.discard(files)
+
+
+@operation("writer", "adds")
+def append_files_twice(call):
+    files = call.table.file_writer().write(rows(*call.ids))
+    try:
+        call.table.append_files(files)
+    finally:
+        # An engine that took over a lost Hive lock has finished by then.
+        call.run.world.sleep(0.5)
+        call.outcome = "unknown"
+        with suppress(fb.FloebergError):
+            if call.run.world.dice.random() < 0.7:
+                compact(call)
+                expire(call)
+            call.table.append_files(files)
+
+
+@operation("writer", "adds")
+def cherry_pick(call):
+    table, branch = call.table.refresh(), f"audit{call.number}"
+    with table.transaction() as changes:
+        head = table.current_snapshot().snapshot_id
+        changes.manage_snapshots().create_branch(head, branch).commit()
+        # With two snapshots, the pick cannot be a fast-forward.
+        changes.append(rows(-call.number), branch=branch)
+        changes.append(rows(*call.ids), branch=branch)
+        picked = changes.table_metadata.snapshot_by_name(branch).snapshot_id
+        changes.manage_snapshots().remove_branch(branch).commit()
+    if call.run.world.dice.random() < 0.5:
+        call.meanwhile(lambda other: other.maintenance.expire_snapshots(retain_last=1))
+    table.manage_snapshots().cherrypick(picked).commit()
+
+
+@operation("writer", "adds")
+def append_null_to_required_column(call):
+    def require(other):
+        with other.update_schema(allow_incompatible_changes=True) as schema:
+            schema.update_column("note", required=True)
+
+    if call.run.world.dice.random() < 0.5:
+        call.meanwhile(require)
+    else:
+        with call.run.world.outside():
+            require(call.run.backend.open().load_table("db.t"))
+    call.table.append(rows(*call.ids, note=None))
+    raise Violation("a null was committed to a required column")
+
+
+@operation("maintainer")
+def compact(call):
+    call.table.maintenance.compact(rewrite_all=True)
+
+
+@operation("maintainer")
+def expire(call):
+    call.table.maintenance.expire_snapshots(retain_last=1)
+
+
+@operation("maintainer")
+def rewrite_manifests(call):
+    call.table.maintenance.rewrite_manifests()
+
+
+@operation("maintainer")
+def work_on_a_copy(call):
+    run = call.run
+    if not (run.warehouse / "catalog.db").exists():
+        return
+    copy = run.warehouse.with_name(f"copy{call.number}")
+    with run.world.outside():
+        shutil.copytree(run.warehouse, copy)
+    with fb.load_catalog(warehouse=copy) as catalog, suppress(fb.UnsupportedError):
+        if run.world.dice.random() < 0.5:
+            catalog.purge_table("db.t")
+        else:
+            upkeep = catalog.load_table("db.t").maintenance
+            upkeep.compact(rewrite_all=True)
+            upkeep.expire_snapshots(retain_last=1)
+
+
+@operation("reader")
+def read(call):
+    before = [other for other in call.run.calls if other.outcome == "acknowledged"]
+    # A snapshot can expire while it is being read.
+    with suppress(fb.NoSuchFileError):
+        call.run.check_read(call.table.refresh().scan().to_arrow().to_pylist(), before)

@@ -1,0 +1,52 @@
+"""What must hold after a run, worked out from the outcomes that the callers saw."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from tests.simulation.operations import COUNTER
+from tests.simulation.world import Violation
+from tests.tables.helpers import avro_records
+
+_ALLOWED = {"acknowledged": {1}, "unknown": {0, 1}, "failed": {0}, "not begun": {0}}
+
+
+def times_applied(call, rows):
+    """How often the rows show each mark of a call. An atomic write shows all equally often."""
+    by_id = Counter(row["id"] for row in rows)
+    n = {row["id"]: row["n"] for row in rows}
+    column = f"c{call.number}"
+    seen = {
+        "adds": {by_id[key] for key in call.ids},
+        "deletes": {1 - by_id[call.number]},
+        "sets": {n.get(call.number)},
+        "counts": {n.get(COUNTER, 0) // call.digit % 4},
+        "evolves": {sum(r.get(column) == r["id"] == key for r in rows) for key in call.ids},
+    }
+    return {count for mark in call.marks for count in seen[mark]}
+
+
+def check_rows(calls, rows, outcome_of):
+    for call in calls:
+        counts, outcome = times_applied(call, rows), outcome_of(call)
+        if len(counts) > 1:
+            raise Violation(f"{call.name} {call.number} was applied in part")
+        if not counts <= _ALLOWED[outcome]:
+            raise Violation(f"{call.name} {call.number} ({outcome}) shows {counts.pop()} times")
+    by_id = Counter(row["id"] for row in rows)
+    untouched = [COUNTER, *(call.number for call in calls if "deletes" not in call.marks)]
+    if max(by_id.values()) > 1 or min(by_id) < 0 or not all(by_id[key] for key in untouched):
+        raise Violation(f"rows were doubled, lost or made up: {sorted(by_id.elements())}")
+
+
+def check_files(table):
+    """Every file that a snapshot reaches exists. They are found without floeberg."""
+    metadata = json.loads(Path(table.metadata_location).read_text())
+    try:
+        lists = {snapshot["manifest-list"] for snapshot in metadata["snapshots"]}
+        for manifest in {record["manifest_path"] for at in lists for record in avro_records(at)}:
+            for entry in avro_records(manifest):
+                if entry["status"] != 2:
+                    Path(entry["data_file"]["file_path"]).stat()
+    except FileNotFoundError as error:
+        raise Violation(f"the table needs {error.filename}, which is gone") from None

@@ -1,0 +1,141 @@
+"""One run of the simulation: writers, a maintainer and a reader on one catalog, under faults."""
+
+import logging
+import random
+import tempfile
+import traceback
+import warnings
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import floeberg as fb
+from floeberg.commit import retry
+from tests.simulation import lines, oracle
+from tests.simulation.on_hive import Hive
+from tests.simulation.on_rest import Rest
+from tests.simulation.on_sqlite import Sqlite
+from tests.simulation.operations import OPERATIONS, Call, rows
+from tests.simulation.world import Violation, World
+from tests.tables.helpers import KINDS, settings_of
+
+BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive}
+_ACTORS = {"writer 1": 4, "writer 2": 3, "writer 3": 3, "maintainer": 4, "reader": 2}
+_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
+_WITHOUT_FAULTS = (fb.CommitConflictError, fb.NoSuchSnapshotError, fb.SchemaError)
+
+
+def simulate(seed, *, backend=None, faults=None, operations=None):
+    """Raises `Violation`. Arguments that are left out are drawn from the seed."""
+    dice = random.Random(f"setup {seed}")
+    kind = BACKENDS[backend or dice.choice(["sqlite", "sqlite", "rest", "rest", "hive"])]
+    if faults is None:
+        # With fewer kinds of fault, a run gets further into the paths that each one opens.
+        share = dice.choice([0, 0.3, 0.3, 0.6, 0.6, 1, 1])
+        faults = [fault for fault in (*kind.FAULTS, *lines.FAULTS) if dice.random() < share]
+    world = World(seed, faults)
+    with (
+        tempfile.TemporaryDirectory(dir=_MEMORY) as folder,
+        pytest.MonkeyPatch.context() as patch,
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        # SQLAlchemy logs an interrupt that comes while it closes a connection.
+        patch.setattr(logging.getLogger("sqlalchemy"), "handlers", [logging.NullHandler()])
+        random.seed(seed)
+        patch.setattr(retry, "_RANDOM", random.Random(seed))
+        world.install(patch)
+        warehouse = Path(folder) / "warehouse"
+        run = Run(world, warehouse, kind(world, warehouse, patch))
+        try:
+            run.play(operations or [*OPERATIONS])
+            run.check()
+        except Exception as error:
+            story = "\n".join(world.log)
+            raise Violation(f"seed {seed} on {kind.__name__}: {error!r}\n{story}") from error
+    return run
+
+
+class Run:
+    def __init__(self, world, warehouse, backend):
+        self.world, self.warehouse, self.backend = world, warehouse, backend
+        self.calls, self._errors = [], []
+        dice = world.dice
+        self.properties = settings_of(*dice.choice(KINDS)) | {
+            "commit.retry.num-retries": dice.choice([0, 2, 20]),
+            "commit.status-check.min-wait-ms": 20,
+            "commit.manifest.min-count-to-merge": dice.choice([2, 100]),
+            "write.metadata.previous-versions-max": dice.choice([1, 3, 100]),
+            "write.metadata.delete-after-commit.enabled": dice.choice([False, True]),
+        }
+        world.note(f"{self.properties} with the faults {world.faults}")
+
+    def play(self, names):
+        dice, works = self.world.dice, {}
+        first = rows(*range(sum(_ACTORS.values()) + 1))
+        layout = dice.choice([None, "bucket(2, id)"])
+        self.backend.open().write("db.t", first, partition_by=layout, properties=self.properties)
+        for actor, count in _ACTORS.items():
+            choices = [name for name in names if actor.startswith(OPERATIONS[name][0])]
+            chosen = dice.choices(choices, k=count) if choices else []
+            calls = [Call(name, n, self) for n, name in enumerate(chosen, len(self.calls) + 1)]
+            self.calls += calls
+            catalog = self.backend.open()
+            works[actor] = partial(self._act, catalog, catalog.load_table("db.t"), calls)
+        for call in self.calls:
+            call.marks = OPERATIONS[call.name][2]
+        self.world.run(works)
+
+    def _act(self, catalog, table, calls):
+        """The table is not refreshed between calls, so it is often stale."""
+        for call in calls:
+            call.catalog, call.table = catalog, table
+            self.world.note(f"{call.name} {call.number} begins")
+            error = self._attempt(call)
+            vars(catalog).pop("_commit", None)
+            self.world.note(f"{call.name} {call.number} {call.outcome} {error or ''!r:.300}")
+            self.world.sleep()
+
+    def _attempt(self, call):
+        try:
+            with lines.maybe_fault(self.world):
+                OPERATIONS[call.name][1](call)
+        except (fb.FloebergError, KeyboardInterrupt) as error:
+            # A notebook keeps the last exception, and with it all that its frames refer to.
+            self._errors.append(error)
+            is_unknown = isinstance(error, fb.CommitStateUnknownError | KeyboardInterrupt)
+            if call.outcome != "unknown":
+                call.outcome = "unknown" if is_unknown else "failed"
+            if isinstance(error, fb.InternalError) or not (
+                self.world.injected or isinstance(error, _WITHOUT_FAULTS)
+            ):
+                raise Violation("".join(traceback.format_exception(error))) from None
+            return error
+        call.outcome = "acknowledged"
+        return None
+
+    def check_read(self, found, acknowledged):
+        """A reader sees whole writes only, among them all that were acknowledged before it."""
+        calls = [call for call in self.calls if call.name != "write_second_table"]
+        oracle.check_rows(calls, found, lambda c: "acknowledged" if c in acknowledged else "unknown")
+
+    def check(self):
+        """With a fresh catalog and empty caches, and again after all unneeded files are removed."""
+        # Locks that an interrupted client left in the metastore have expired by then.
+        self.world.clock += 60
+        catalog = self.backend.open()
+        tables = [catalog.load_table(n) for n in ("db.t", "db.second") if catalog.table_exists(n)]
+        self._check_tables(tables)
+        tables[0].append(rows(10**6))
+        for table in tables:
+            table.maintenance.remove_orphans(older_than=timedelta(0))
+        self._check_tables(tables)
+
+    def _check_tables(self, tables):
+        fb.clear_cache()
+        for table in tables:
+            oracle.check_files(table)
+        found = [row for table in tables for row in table.scan().to_arrow().to_pylist()]
+        oracle.check_rows(self.calls, found, lambda call: call.outcome)

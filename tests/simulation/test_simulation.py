@@ -1,0 +1,32 @@
+"""The quick form of the simulation. `make simulate` runs many more seeds."""
+
+import pytest
+
+from tests.simulation.fixes import FIXES
+from tests.simulation.run import simulate
+from tests.simulation.world import Violation
+
+
+@pytest.mark.parametrize("first", range(0, 80, 20))
+def test_no_write_is_lost_or_doubled_and_no_needed_file_is_deleted(first):
+    runs = [simulate(seed) for seed in range(first, first + 20)]
+    outcomes = {call.outcome for run in runs for call in run.calls if call.marks}
+    assert outcomes == {"acknowledged", "failed", "unknown"}
+
+
+@pytest.mark.parametrize("name", FIXES)
+def test_the_simulation_notices_when_a_safeguard_is_taken_out(name, monkeypatch):
+    take_out, scenario = FIXES[name]
+    with monkeypatch.context() as patch:
+        take_out(patch)
+        seed = next((seed for seed in range(300) if not passes(seed, scenario)), None)
+    assert seed is not None
+    simulate(seed, **scenario)
+
+
+def passes(seed, scenario):
+    try:
+        simulate(seed, **scenario)
+    except Violation:
+        return False
+    return True
