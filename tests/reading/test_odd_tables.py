@@ -34,7 +34,9 @@ def test_a_partition_in_milliseconds(make, adopt):
     made.append({"id": [1, 2], "p": [dt.datetime(2024, 5, 1), dt.datetime(1999, 1, 1)]})
 
     def in_milliseconds(schema):
-        schema.update(json.loads(json.dumps(schema).replace("timestamp-micros", "timestamp-millis")))
+        schema.update(
+            json.loads(json.dumps(schema).replace("timestamp-micros", "timestamp-millis"))
+        )
 
     rewrite_manifest(made, schema=in_milliseconds)
     table = adopt(made)
@@ -140,4 +142,7 @@ def test_a_new_table_takes_the_field_ids_of_its_files(catalog, tmp_path):
     assert {field.name: field.field_id for field in table.schema().fields} == ids
     assert ids_of(table, "v = 7") == sorted(duckdb_rows(table)["id"].to_pylist()) == [1, 2]
     manifest = avro_records(table.current_snapshot().manifest_list)[0]["manifest_path"]
-    assert {pair["key"] for pair in avro_records(manifest)[0]["data_file"]["lower_bounds"]} == {10, 20}
+    assert {pair["key"] for pair in avro_records(manifest)[0]["data_file"]["lower_bounds"]} == {
+        10,
+        20,
+    }

@@ -41,7 +41,9 @@ class Hive:
             world.inject(kind, method)
         if kind == "call delayed":
             world.after(world.dice.random() / 5, lambda: self._answer(method, arguments))
-        reply = None if kind in ("call dropped", "call delayed") else self._answer(method, arguments)
+        reply = (
+            None if kind in ("call dropped", "call delayed") else self._answer(method, arguments)
+        )
         if kind:
             raise Unanswered("timed out")
         if isinstance(reply, Refused):

@@ -159,8 +159,10 @@ def cherry_pick(call):
 @operation("writer", "adds")
 def append_null_to_required_column(call):
     def require(other):
-        with other.update_schema(allow_incompatible_changes=True) as schema:
-            schema.update_column("note", required=True)
+        while not other.refresh().schema().find_field("note").required:
+            with suppress(fb.CommitConflictError):
+                schema = other.update_schema(allow_incompatible_changes=True)
+                schema.update_column("note", required=True).commit()
 
     if call.run.world.dice.random() < 0.5:
         call.meanwhile(require)

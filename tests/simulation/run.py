@@ -119,7 +119,9 @@ class Run:
     def check_read(self, found, acknowledged):
         """A reader sees whole writes only, among them all that were acknowledged before it."""
         calls = [call for call in self.calls if call.name != "write_second_table"]
-        oracle.check_rows(calls, found, lambda c: "acknowledged" if c in acknowledged else "unknown")
+        oracle.check_rows(
+            calls, found, lambda c: "acknowledged" if c in acknowledged else "unknown"
+        )
 
     def check(self):
         """With a fresh catalog and empty caches, and again after all unneeded files are removed."""

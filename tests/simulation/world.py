@@ -99,7 +99,9 @@ class World:
             self.clock += seconds + 0.01
         elif actor := self.actor:
             with self.outside():
-                self.after(seconds + self.dice.random() * self.dice.choice([0.01] * 9 + [0.3]), actor)
+                self.after(
+                    seconds + self.dice.random() * self.dice.choice([0.01] * 9 + [0.3]), actor
+                )
                 self.hand_over()
                 actor.turn.acquire()
         else:

@@ -22,7 +22,9 @@ CHANGES = {
 
 @pytest.fixture(params=[2, 3])
 def table(catalog, request):
-    made = catalog.write("db.t", pairs(1, 2), properties=settings_of(request.param, "merge-on-read"))
+    made = catalog.write(
+        "db.t", pairs(1, 2), properties=settings_of(request.param, "merge-on-read")
+    )
     made.append(pairs(3, 4))
     made.delete("id = 4")
     return made

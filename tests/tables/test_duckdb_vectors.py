@@ -10,7 +10,9 @@ from tests.tables.helpers import ids_of, pairs, settings_of
 
 def table_of(catalog, ids):
     properties = settings_of(3, "merge-on-read")
-    return catalog.write("db.t", pairs(*ids), partition_by="truncate(10, id)", properties=properties)
+    return catalog.write(
+        "db.t", pairs(*ids), partition_by="truncate(10, id)", properties=properties
+    )
 
 
 def duckdb_ids(table):

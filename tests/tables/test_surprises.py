@@ -71,7 +71,9 @@ def test_an_upsert_of_frames_keeps_the_columns_that_one_lacks(catalog):
 
 
 def test_only_a_new_row_needs_a_required_column(create):
-    table = create(pa.schema([("id", pa.int64()), pa.field("a", pa.int64(), False), ("b", "int64")]))
+    table = create(
+        pa.schema([("id", pa.int64()), pa.field("a", pa.int64(), False), ("b", "int64")])
+    )
     table.append({"id": [1, 2], "a": [1, 2]})
     table.upsert([{"id": 1, "a": 10}, {"id": 2, "b": 20}], "id")
     for bad in ({"id": 3, "b": 0}, {"id": 2, "a": None}):

@@ -5,7 +5,14 @@ import pyarrow.compute as pc
 import pytest
 
 import floeberg as fb
-from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings, commit
+from floeberg.commit import (
+    BranchRead,
+    MetadataChange,
+    NewSnapshot,
+    PendingCommit,
+    WriteSettings,
+    commit,
+)
 from floeberg.metadata.updates import RemoveSnapshots
 from tests.tables.helpers import (
     MODES,

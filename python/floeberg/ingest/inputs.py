@@ -66,7 +66,9 @@ def _open(
     if is_ray_dataset(data):
         schema, data = ray_blocks(data)
         if schema is not None:
-            return _frames(pa.RecordBatchReader.from_batches(schema, []), data, known, options, gaps)
+            return _frames(
+                pa.RecordBatchReader.from_batches(schema, []), data, known, options, gaps
+            )
     if (reader := frame_reader(data, wanted)) is not None:
         return _frames(reader, (), known, options, gaps) if retype else reader
     if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):
@@ -103,11 +105,15 @@ def _named_types(column_types: Mapping[str, Any], table: list[Target]) -> list[T
     return targets_of(Schema(renumber(fields, count(1)))) if fields else []
 
 
-def _files(files: list[InputFile], known: list[Target], options: ReadOptions, gaps: Gaps | None) -> Any:
+def _files(
+    files: list[InputFile], known: list[Target], options: ReadOptions, gaps: Gaps | None
+) -> Any:
     return open_parts([part_of(file, options, known) for file in files], known, options, gaps)
 
 
-def _open_file(stream: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None) -> pa.RecordBatchReader:
+def _open_file(
+    stream: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None
+) -> pa.RecordBatchReader:
     """Copied to disk first, because a pipe can be read only once."""
     handle, path = tempfile.mkstemp(prefix="floeberg-")
     name = getattr(stream, "name", None)
@@ -125,7 +131,11 @@ def _open_file(stream: Any, known: list[Target], options: ReadOptions, gaps: Gap
 
 
 def _frames(
-    first: pa.RecordBatchReader, rest: Iterable[Any], known: list[Target], options: ReadOptions, gaps: Gaps | None
+    first: pa.RecordBatchReader,
+    rest: Iterable[Any],
+    known: list[Target],
+    options: ReadOptions,
+    gaps: Gaps | None,
 ) -> pa.RecordBatchReader:
     """The first frame says which columns there are: the rest can be seen only once."""
     fields = [pa.field(field.name, field.type) for field in infer_schema(first.schema, 3)]

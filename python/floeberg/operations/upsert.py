@@ -88,7 +88,9 @@ class Upsert:
         self._gaps = self._gaps or gaps.masks()
         # A matched row can do without a required column. New rows are checked when they are added.
         schema = pending.state.metadata.schema()
-        fields = [replace(f, required=f.required and f.name not in self._gaps) for f in schema.fields]
+        fields = [
+            replace(f, required=f.required and f.name not in self._gaps) for f in schema.fields
+        ]
         given = rows.conform(Schema(tuple(fields)), opened.to_reader(), partial=True).read_all()
         self._rows = Input(given, {}, rows.evolve)
         return given
