@@ -38,9 +38,25 @@ def closing_after_an_interrupt(patch):
     patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)
 
 
+class _LockOfEachProcess:
+    """A fork does not wait for this lock, and the child leaves its parent's connections open."""
+
+    def __init__(self):
+        self._locks = {os.getpid(): threading.RLock()}
+
+    def __enter__(self):
+        if os.getpid() not in self._locks:
+            self._locks[os.getpid()] = threading.RLock()
+            self._inherited, sqlite._OPEN = sqlite._OPEN, []
+        self._locks[os.getpid()].acquire()
+
+    def __exit__(self, *error):
+        self._locks[os.getpid()].release()
+
+
 @fix("sqlite", ["fork in commit"], ["append"])
 def forks_wait_for_sqlite(patch):
-    patch.setattr(sqlite, "_IN_USE", threading.RLock())
+    patch.setattr(sqlite, "_IN_USE", _LockOfEachProcess())
 
 
 @fix("rest", ["409 and a late copy"], ["append"])

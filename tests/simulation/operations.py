@@ -8,6 +8,7 @@ one digit of a counter that all share.
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -133,11 +134,13 @@ def append_files_twice(call):
         # An engine that took over a lost Hive lock has finished by then.
         call.run.world.sleep(0.5)
         call.outcome = "unknown"
-        with suppress(fb.FloebergError):
-            if call.run.world.dice.random() < 0.7:
-                compact(call)
-                expire(call)
-            call.table.append_files(files)
+        # A forked child has only a copy of the simulated server, so it must not commit.
+        if not call.run.world.is_child:
+            with suppress(fb.FloebergError):
+                if call.run.world.dice.random() < 0.7:
+                    compact(call)
+                    expire(call)
+                call.table.append_files(files)
 
 
 @operation("writer", "adds")
@@ -152,7 +155,8 @@ def cherry_pick(call):
         picked = changes.table_metadata.snapshot_by_name(branch).snapshot_id
         changes.manage_snapshots().remove_branch(branch).commit()
     if call.run.world.dice.random() < 0.5:
-        call.meanwhile(lambda other: other.maintenance.expire_snapshots(retain_last=1))
+        soon = datetime.now(timezone.utc) + timedelta(minutes=1)
+        call.meanwhile(lambda other: other.maintenance.expire_snapshots(older_than=soon))
     table.manage_snapshots().cherrypick(picked).commit()
 
 

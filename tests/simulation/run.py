@@ -24,7 +24,6 @@ from tests.tables.helpers import KINDS, settings_of
 BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive}
 _ACTORS = {"writer 1": 4, "writer 2": 3, "writer 3": 3, "maintainer": 4, "reader": 2}
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
-_WITHOUT_FAULTS = (fb.CommitConflictError, fb.NoSuchSnapshotError, fb.SchemaError)
 
 
 def simulate(seed, *, backend=None, faults=None, operations=None):
@@ -56,6 +55,14 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
             story = "\n".join(world.log)
             raise Violation(f"seed {seed} on {kind.__name__}: {error!r}\n{story}") from error
     return run
+
+
+def _needs_no_fault(error):
+    """Whether the other actors alone can cause this error."""
+    if isinstance(error, fb.CommitStateUnknownError):
+        # A refused request may have had a twin, whose snapshot came and expired.
+        return "history has expired" in str(error)
+    return isinstance(error, fb.CommitConflictError | fb.NoSuchSnapshotError | fb.SchemaError)
 
 
 class Run:
@@ -109,7 +116,7 @@ class Run:
             if call.outcome != "unknown":
                 call.outcome = "unknown" if is_unknown else "failed"
             if isinstance(error, fb.InternalError) or not (
-                self.world.injected or isinstance(error, _WITHOUT_FAULTS)
+                self.world.injected or _needs_no_fault(error)
             ):
                 raise Violation("".join(traceback.format_exception(error))) from None
             return error
