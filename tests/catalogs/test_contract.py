@@ -162,6 +162,19 @@ def test_every_kind_of_change_reaches_the_catalog(catalog, name):
     assert loaded.metadata_location == table.metadata_location
 
 
+def test_a_table_can_go_back_to_an_earlier_schema_spec_and_sort_order(catalog, name):
+    table = catalog.create_table(name, SCHEMA)
+    first = (table.schema(), table.spec(), table.sort_order())
+    table.update_schema().add_column("n", "int").commit()
+    table.update_spec().add_identity("id").commit()
+    table.update_sort_order().asc("id").commit()
+    table.update_schema().delete_column("n").commit()
+    table.update_spec().remove_field("id").commit()
+    table.update_sort_order().commit()
+    table = catalog.load_table(name)
+    assert (table.schema(), table.spec(), table.sort_order()) == first
+
+
 def test_racing_appends_all_land_once(backend, catalog, name):
     catalog.create_table(name, SCHEMA, properties=QUICK_RETRIES)
     tables = [backend.open().load_table(name) for _ in range(4)]

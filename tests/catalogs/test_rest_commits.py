@@ -5,6 +5,7 @@ import random
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -139,7 +140,7 @@ def test_a_cherry_pick_needs_its_snapshot_until_the_end(catalog, proxy, table, n
     pick = table.manage_snapshots().cherrypick(picked).commit
     if expires:
         upkeep = catalog.load_table(name).maintenance
-        just_before_the_commit(proxy, lambda: upkeep.expire_snapshots(retain_last=1))
+        just_before_the_commit(proxy, lambda: upkeep.expire_snapshots(older_than=timedelta(0)))
     with pytest.raises(fb.CommitConflictError) if expires else nullcontext():
         pick()
     assert ids(table.refresh()) == ([1, 3] if expires else [1, 2, 3])
@@ -153,6 +154,12 @@ def test_a_column_dropped_at_the_last_moment_is_a_conflict(catalog, proxy, table
     with pytest.raises(fb.CommitConflictError, match="'n' was dropped"):
         table.overwrite(rows(2), "n is null")
     assert ids(table.refresh()) == [1]
+
+
+def test_a_refused_first_write_is_unknown_while_its_copy_can_land(backend, proxy, name):
+    proxy.on(COMMIT, answer(409))
+    with pytest.raises(fb.CommitStateUnknownError):
+        backend.open(uri=proxy.url).write(name, rows(1))
 
 
 def test_a_table_without_a_metadata_location_is_only_read(backend, proxy, table, name):

@@ -23,7 +23,7 @@ from tests.maintenance.helpers import (
 )
 from tests.support.handmade import Handmade
 from tests.support.oracles import assert_same_rows, duckdb_rows
-from tests.tables.helpers import MODES, every_kind, files_under, head, ids_of, pairs, settings_of
+from tests.tables.helpers import every_kind, files_under, head, ids_of, pairs
 from tests.tables.samples import changed_in_every_way
 
 DAY_MS = 86_400_000
@@ -118,10 +118,12 @@ def test_a_snapshot_on_no_branch_goes_by_its_age_alone(table):
     assert_exact(table)
 
 
-def test_a_puffin_file_stays_while_one_of_its_vectors_does(catalog):
-    table = catalog.write("db.t", pairs(1, 2), properties=settings_of(3, MODES[1]))
-    table.append(pairs(3, 4))
-    table.delete("id IN (1, 3)")
+def test_a_puffin_file_stays_while_one_of_its_vectors_does(catalog, tmp_path):
+    made = Handmade(tmp_path / "made", {"id": "long"}, version=3)
+    files = [*made.append({"id": [1, 2]}), *made.append({"id": [3, 4]})]
+    made.commit(*made.deletion_vectors({file: [0] for file in files}))
+    table = registered(catalog, made)
+    table.set_properties({"write.delete.mode": "merge-on-read"})
     table.delete("id = 2")
     assert table.maintenance.expire_snapshots(retain_last=1).delete_files == 0
     assert ids_of(table) == [4]

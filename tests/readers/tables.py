@@ -21,8 +21,11 @@ _TIMES = [
 ]
 _NANOSECONDS = [1_510_871_468_000_001_001, -1, 0]
 _POINTS = [struct.pack("<BIdd", 1, 1, x, y) for x, y in [(30, 10), (-1.5, 2), (0, 0)]]
-# The integer 42, true, and the string "ice", in the variant encoding.
-_VARIANTS = [{"metadata": b"\1\0\0", "value": v} for v in (b"\x0c\x2a", b"\x04", b"\x0dice")]
+# Each JSON value in the variant encoding.
+VARIANTS = {
+    text: {"metadata": b"\1\0\0", "value": value}
+    for text, value in [("42", b"\x0c\x2a"), ("true", b"\x04"), ('"ice"', b"\x0dice")]
+}
 
 # A reader that lacks one type refuses the whole table, so each rarer type has tables of its own.
 # A column is given by its type and three values.
@@ -57,7 +60,7 @@ VERSION_3_TYPES = {
         "timestamptz_ns": ("timestamptz_ns", _NANOSECONDS),
     },
     "unknown": {"unknown": ("unknown", [None] * 3)},
-    "variant": {"variant": ("variant", _VARIANTS)},
+    "variant": {"variant": ("variant", [*VARIANTS.values()])},
     "geometry": {"geometry": ("geometry", _POINTS)},
     "geography": {"geography": ("geography", _POINTS)},
 }

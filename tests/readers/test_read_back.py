@@ -16,7 +16,7 @@ import pytest
 
 import floeberg as fb
 from tests.readers import run_reader
-from tests.readers.tables import Sample, write_floats, write_samples
+from tests.readers.tables import VARIANTS, Sample, write_floats, write_samples
 from tests.servers.environments import python_with, without_this_environment
 from tests.support.oracles import assert_same_rows
 
@@ -29,7 +29,7 @@ def _duckdb(version):
 
 # A release's name starts with its engine. It reads Iceberg tables, their Parquet files, or both.
 RELEASES = {
-    "pyarrow-14": ("parquet", ["pyarrow==14.0.2", "numpy<2"]),
+    "pyarrow-15": ("parquet", ["pyarrow==15.0.2", "numpy<2"]),
     "pyarrow-21": ("parquet", ["pyarrow==21.0.0"]),
     "pyarrow-newest": ("parquet", []),
     "polars-1.30": ("parquet iceberg", ["polars==1.30.0", "pyiceberg==0.9.1", "pyarrow==21.0.0"]),
@@ -57,6 +57,14 @@ FLOAT_FILTERS = [
     (">", 1.0),
     ("<", -1.0),
 ]
+# These put -0.0 below 0.0: DataFusion 50 always, and Spark when Iceberg Java prunes files.
+_ORDER_ZEROS = ("datafusion-50", "spark")
+# Spark cannot hand these types to Arrow as they are.
+_SPARK_CASTS = {
+    "geometry": "st_asbinary(geometry)",
+    "geography": "st_asbinary(geography)",
+    "variant": "to_json(variant)",
+}
 
 
 @dataclass
@@ -71,10 +79,10 @@ class Read:
 
     def request(self, form):
         table = self.sample.table
+        asked = {"columns": self.sample.rows.column_names, "filter": self.filter}
         if form == "iceberg":
-            return {"filter": self.filter, "metadata": table.metadata_location}
-        files = [task.file.file_path for task in table.scan().plan_files()]
-        return {"filter": self.filter, "files": files}
+            return asked | {"metadata": table.metadata_location}
+        return asked | {"files": [task.file.file_path for task in table.scan().plan_files()]}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +104,8 @@ def test_another_engine_reads_our_tables(reads, release, form, tmp_path):
     (tmp_path / "requests.json").write_text(json.dumps([read.request(form) for read in reads]))
     python = python_with(release, ["pyarrow", *RELEASES[release][1]])
     command = [python, "-I", run_reader.__file__, release.partition("-")[0], tmp_path]
-    subprocess.run(command, cwd=tmp_path, env=without_this_environment(), timeout=900, check=True)
+    # chDB reads only below its working folder.
+    subprocess.run(command, cwd=tmp_path.parent, env=without_this_environment(), timeout=900, check=True)
 
     def answer(number):
         if (error := tmp_path / f"{number}.error").exists():
@@ -108,8 +117,11 @@ def test_another_engine_reads_our_tables(reads, release, form, tmp_path):
 
 def test_spark_reads_our_tables(reads, spark):
     def answer(read):
+        names = read.sample.rows.column_names
+        columns = [f"{_SPARK_CASTS.get(name, f'`{name}`')} AS `{name}`" for name in names]
+        where = run_reader.sql_condition(read.filter, "`")
         try:
-            return spark.rows(read.sample.table, where=run_reader.sql_condition(read.filter, "`"))
+            return spark.rows(read.sample.table, where=where, columns=columns)
         except Exception as error:
             return f"{type(error).__name__}: {error}"
 
@@ -144,13 +156,15 @@ def difference(reader, read, rows):
 
 
 def passes(reader, filter, value):
-    """Whether a row passes the filter. None where engines disagree: on how NaN is ordered."""
+    """Whether a row passes the filter. None where engines disagree: on how NaN and -0.0 are ordered."""
     _, sign, number = filter
     if value is None:
         return False
     if sign == "is_nan":
         return math.isnan(value)
     if math.isnan(value) and sign not in ("=", "!="):
+        return None
+    if reader.startswith(_ORDER_ZEROS) and value == number == 0 and str(value) != str(number):
         return None
     return run_reader.OPERATORS[sign](value, number)
 
@@ -161,6 +175,8 @@ def respelled(column, kind):
     column = getattr(column, "storage", column)
     if kind == pa.binary(16) and pa.types.is_string(column.type):
         return pa.array([text and uuid.UUID(text).bytes for text in column.to_pylist()], kind)
+    if pa.types.is_struct(kind) and pa.types.is_string(column.type):
+        return pa.array([text and VARIANTS[text] for text in column.to_pylist()], kind)
     if pa.types.is_map(kind) and not pa.types.is_map(column.type):
         return pa.array(column.to_pylist(), kind)
     if pa.types.is_string(kind) and pa.types.is_binary(column.type):

@@ -5,6 +5,7 @@ import random
 import tempfile
 import traceback
 import warnings
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -138,8 +139,11 @@ class Run:
         tables = [catalog.load_table(n) for n in ("db.t", "db.second") if catalog.table_exists(n)]
         self._check_tables(tables)
         tables[0].append(rows(10**6))
+        # Commits that were lost with their lock look like those of a second catalog, and are kept.
+        refusals = [fb.InvalidArgumentError] if self.world.injected["lock lost"] else []
         for table in tables:
-            table.maintenance.remove_orphans(older_than=timedelta(0))
+            with suppress(*refusals):
+                table.maintenance.remove_orphans(older_than=timedelta(0))
         self._check_tables(tables)
 
     def _check_tables(self, tables):

@@ -215,3 +215,12 @@ def test_removing_young_orphans_warns(table):
         warnings.simplefilter("error")
         table.maintenance.remove_orphans(older_than=timedelta(minutes=61))
         table.maintenance.remove_orphans(older_than=timedelta(hours=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_does_not_discard_its_parents_files(table):
+    writer = table.file_writer()
+    files = writer.write(pairs(77))
+    assert exit_code_of(lambda: writer.discard(files)) == 0
+    table.append_files(files)
+    assert 77 in ids_of(table)

@@ -39,7 +39,8 @@ def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:
 def prospect(request: CommitRequest, now: TableState | None) -> Outcome:
     """What could still come of a request that has not been applied, if a copy of it arrives."""
     if now is None:
-        return Outcome.BLOCKED
+        # Nothing stands in the way of a late copy that creates the table with its first rows.
+        return Outcome.OPEN if request.is_creation and request.snapshots else Outcome.BLOCKED
     if request.is_creation:
         return Outcome.FAILED
     for snapshot in request.snapshots:

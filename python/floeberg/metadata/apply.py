@@ -1,7 +1,7 @@
 """Applies updates to table metadata. Pure: nothing here reads a file or the clock."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 from msgspec.structs import replace
 
@@ -18,6 +18,13 @@ from floeberg.metadata.model import (
 )
 from floeberg.metadata.properties import PREVIOUS_VERSIONS_MAX
 from floeberg.schema.model import same_columns
+
+_Addition: TypeAlias = u.AddSchema | u.AddSpec | u.AddSortOrder
+_CHOOSERS: dict[type[u.Update], Callable[[int], u.Update]] = {
+    u.AddSchema: u.SetCurrentSchema,
+    u.AddSpec: u.SetDefaultSpec,
+    u.AddSortOrder: u.SetDefaultSortOrder,
+}
 
 
 def apply_updates(base: TableMetadata, updates: Sequence[u.Update], now_ms: int) -> TableMetadata:
@@ -37,6 +44,27 @@ def log_previous(metadata: TableMetadata, base: TableMetadata, location: str) ->
     return replace(metadata, metadata_log=log[-max(1, PREVIOUS_VERSIONS_MAX.of(metadata)) :])
 
 
+def make_current(table: TableMetadata, addition: _Addition) -> list[u.Update]:
+    """The updates that make a schema, a partition spec or a sort order the table's current one.
+
+    One that the table already has is chosen by its id, because Iceberg Java refuses `LAST_ADDED`
+    after an addition that added nothing.
+    """
+    choose, known = _CHOOSERS[type(addition)], _known_id(table, addition)
+    return [addition, choose(u.LAST_ADDED)] if known is None else [choose(known)]
+
+
+def _known_id(table: TableMetadata, addition: _Addition) -> int | None:
+    match addition:
+        case u.AddSchema(schema):
+            ids = [old.schema_id for old in table.schemas if same_columns(old, schema)]
+        case u.AddSpec(spec):
+            ids = [old.spec_id for old in table.partition_specs if old.fields == spec.fields]
+        case u.AddSortOrder(order):
+            ids = [old.order_id for old in table.sort_orders if old.fields == order.fields]
+    return ids[0] if ids else None
+
+
 def _apply(
     table: TableMetadata, update: u.Update, last_added: dict[type[u.Update], int]
 ) -> TableMetadata:
@@ -54,12 +82,13 @@ def _apply(
             return replace(table, properties=kept)
 
         case u.AddSchema(schema, last_column_id):
-            known = [old.schema_id for old in table.schemas if same_columns(old, schema)]
+            known = _known_id(table, update)
             new_id = _next_id(old.schema_id for old in table.schemas)
-            last_added[u.AddSchema] = known[0] if known else new_id
+            last_added[u.AddSchema] = new_id if known is None else known
+            new_schemas = (replace(schema, schema_id=new_id),) if known is None else ()
             return replace(
                 table,
-                schemas=table.schemas + (() if known else (replace(schema, schema_id=new_id),)),
+                schemas=table.schemas + new_schemas,
                 last_column_id=max(
                     counters.last_column_id(table), schema.highest_field_id, last_column_id or 0
                 ),
@@ -74,10 +103,9 @@ def _apply(
             return replace(table, schemas=schemas, last_column_id=counters.last_column_id(table))
 
         case u.AddSpec(spec):
-            known = [old.spec_id for old in table.partition_specs if old.fields == spec.fields]
-            new_id = _next_id(table.specs())
-            last_added[u.AddSpec] = known[0] if known else new_id
-            new_specs = () if known else (replace(spec, spec_id=new_id),)
+            known, new_id = _known_id(table, update), _next_id(table.specs())
+            last_added[u.AddSpec] = new_id if known is None else known
+            new_specs = (replace(spec, spec_id=new_id),) if known is None else ()
             highest = max([counters.last_partition_id(table), *(f.field_id for f in spec.fields)])
             return replace(
                 table, partition_specs=table.partition_specs + new_specs, last_partition_id=highest
@@ -93,10 +121,9 @@ def _apply(
 
         case u.AddSortOrder(order):
             ids = [old.order_id for old in table.sort_orders]
-            known = [old.order_id for old in table.sort_orders if old.fields == order.fields]
-            new_id = _next_id([0, *ids]) if order.fields else 0
-            last_added[u.AddSortOrder] = known[0] if known else new_id
-            new_orders = () if known else (replace(order, order_id=new_id),)
+            known, new_id = _known_id(table, update), _next_id([0, *ids]) if order.fields else 0
+            last_added[u.AddSortOrder] = new_id if known is None else known
+            new_orders = (replace(order, order_id=new_id),) if known is None else ()
             return replace(table, sort_orders=table.sort_orders + new_orders)
         case u.SetDefaultSortOrder(order_id):
             ids = [order.order_id for order in table.sort_orders]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import warnings
 from collections.abc import Iterable, Sequence
@@ -40,6 +41,8 @@ class WrittenFiles:
     """The commits of this process that were given the files."""
     _is_shared: bool = field(default=False, repr=False)
     """Whether another process may know of the files, and so may have committed them."""
+    _process: int = field(default_factory=os.getpid, repr=False)
+    """The process that wrote or unpickled this. A forked child has only inherited it."""
 
     @property
     def paths(self) -> list[str]:
@@ -54,6 +57,9 @@ class WrittenFiles:
     def __getstate__(self) -> dict[str, Any]:
         self._is_shared = True
         return vars(self) | {"_ledgers": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _process=os.getpid())
 
     def __repr__(self) -> str:
         return f"WrittenFiles({len(self._files):,} files, {self.record_count:,} rows)"
@@ -80,8 +86,11 @@ class FileWriter:
         """Delete files that have not been committed, and never will be.
 
         Files that are committed, or may be, are refused. A writer that was unpickled cannot ask the
-        catalog about files that were pickled too, so it leaves those to `remove_orphans`.
+        catalog about files that were pickled too, so it leaves those to `remove_orphans`. In a forked
+        child, files that it inherited are left alone, because its parent may still commit them.
         """
+        if files._process != os.getpid():
+            return
         paths = files.paths
         if any(not ledger.is_closed or ledger.requests_with(paths) for ledger in files._ledgers):
             raise InvalidArgumentError(f"cannot discard {files}: they are committed, or may yet be")

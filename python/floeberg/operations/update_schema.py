@@ -13,6 +13,7 @@ from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.ingest.storable import folded
 from floeberg.metadata import counters
 from floeberg.metadata import updates as u
+from floeberg.metadata.apply import make_current
 from floeberg.metadata.layout import PartitionField, SortField, sources_of
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import check_text
@@ -212,11 +213,8 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
         check_dates_fit(state, new)
         last_id = max(counters.last_column_id(now), new.highest_field_id)
         schema_id = max(schema.schema_id for schema in now.schemas) + 1
-        return [
-            u.AddSchema(replace(new, schema_id=schema_id), last_id),
-            u.SetCurrentSchema(u.LAST_ADDED),
-            *follow_schema(now, new),
-        ]
+        addition = u.AddSchema(replace(new, schema_id=schema_id), last_id)
+        return [*make_current(now, addition), *follow_schema(now, new)]
 
     pending.add(MetadataChange(updates))
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
 from floeberg.metadata import updates as u
+from floeberg.metadata.apply import make_current
 from floeberg.metadata.layout import SortField, SortOrder, sources_of
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.state import TableState
@@ -66,6 +67,6 @@ class UpdateSortOrder(Builder):
                 bind(now.schema(), sources_of(field)[0], field.transform)
             last_id = max((order.order_id for order in now.sort_orders), default=0)
             order = SortOrder(last_id + 1 if fields else 0, fields)
-            return [u.AddSortOrder(order), u.SetDefaultSortOrder(u.LAST_ADDED)]
+            return make_current(now, u.AddSortOrder(order))
 
         pending.add(MetadataChange(updates))

@@ -11,6 +11,7 @@ from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.metadata import counters
 from floeberg.metadata import updates as u
+from floeberg.metadata.apply import make_current
 from floeberg.metadata.layout import PartitionField, PartitionSpec
 from floeberg.metadata.model import TableMetadata
 from floeberg.metadata.properties import check_text
@@ -144,7 +145,7 @@ class UpdateSpec(Builder):
                 )
             spec = PartitionSpec(max(now.specs()) + 1, fields)
             check_spec(spec, now.schema())
-            return [u.AddSpec(spec), u.SetDefaultSpec(u.LAST_ADDED)]
+            return make_current(now, u.AddSpec(spec))
 
         if fields != read.spec().fields:
             pending.add(MetadataChange(updates))
