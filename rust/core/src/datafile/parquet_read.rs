@@ -51,6 +51,10 @@ impl Fetched {
         }
         Ok(())
     }
+
+    fn fill_one(&mut self, file: &File, range: Range<u64>) -> Result<()> {
+        self.fill(file, vec![range])
+    }
 }
 
 fn outside() -> ParquetError {
@@ -105,7 +109,7 @@ impl ParquetFile {
             if let Some(bytes) = tail.get(&range).or_else(|| ends.get(&range)) {
                 return Ok(bytes);
             }
-            ends.fill(&file, vec![range.start.saturating_sub(margin)..range.end])?;
+            ends.fill_one(&file, range.start.saturating_sub(margin)..range.end)?;
             ends.get(&range).ok_or_else(|| Error::corrupt("it is shorter than its footer says"))
         };
         let footer = read(start..size - 8)?;
@@ -185,7 +189,7 @@ impl ParquetFile {
             checksums::check_pages(chunk, &stored.unwrap_or_default())?;
         }
         if group == 0 {
-            fetched.fill(&self.file, vec![0..4])?;
+            fetched.fill_one(&self.file, 0..4)?;
             if fetched.get(&(0..4)).is_none_or(|magic| magic != b"PAR1"[..]) {
                 return Err(Error::corrupt("it does not start as a Parquet file does"));
             }
