@@ -98,6 +98,8 @@ class Case:
     @property
     def is_plain_parquet(self):
         """Whether the data files alone hold the rows, in the table's current columns."""
+        if self.types == "unknown":  # No file stores such a column.
+            return False
         return self.steps[-1:] == ("compact",) or not (
             self.has_deletes or {"evolve", "add_default"} & set(self.steps)
         )

@@ -116,6 +116,8 @@ def test_another_engine_reads_our_tables(reads, release, form, tmp_path):
 
 
 def test_spark_reads_our_tables(reads, spark):
+    spark.sql("SET spark.sql.geospatial.enabled = true")
+
     def answer(read):
         names = read.sample.rows.column_names
         columns = [f"{_SPARK_CASTS.get(name, f'`{name}`')} AS `{name}`" for name in names]
@@ -141,7 +143,7 @@ def difference(reader, read, rows):
     expected = read.sample.rows
     try:
         rows = pa.table(
-            {name: respelled(rows[name], expected[name].type) for name in rows.column_names}
+            {name: respelled(reader, rows[name], expected[name].type) for name in rows.column_names}
         )
         if read.filter:
             column = read.filter[0]
@@ -169,16 +171,19 @@ def passes(reader, filter, value):
     return run_reader.OPERATORS[sign](value, number)
 
 
-def respelled(column, kind):
+def respelled(reader, column, kind):
     """The column in the model's Arrow type, for engines that lack that type."""
     column = column.combine_chunks()
     column = getattr(column, "storage", column)
     if kind == pa.binary(16) and pa.types.is_string(column.type):
         return pa.array([text and uuid.UUID(text).bytes for text in column.to_pylist()], kind)
     if pa.types.is_struct(kind) and pa.types.is_string(column.type):
-        return pa.array([text and VARIANTS[text] for text in column.to_pylist()], kind)
+        return pa.array([VARIANTS.get(text) for text in column.to_pylist()], kind)
     if pa.types.is_map(kind) and not pa.types.is_map(column.type):
         return pa.array(column.to_pylist(), kind)
-    if pa.types.is_string(kind) and pa.types.is_binary(column.type):
+    if pa.types.is_time(kind) and column.type == pa.int64():
+        return column.cast(kind)
+    if reader.startswith("chdb") and kind != column.type:
+        # It has one type for text and bytes, and gives every timestamp a time zone.
         return column.cast(kind)
     return column
