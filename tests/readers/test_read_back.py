@@ -16,6 +16,7 @@ import pytest
 
 import floeberg as fb
 from tests.readers import run_reader
+from tests.readers.gaps import gaps_of
 from tests.readers.tables import VARIANTS, Sample, write_floats, write_samples
 from tests.servers.environments import python_with, without_this_environment
 from tests.support.oracles import assert_same_rows
@@ -105,7 +106,9 @@ def test_another_engine_reads_our_tables(reads, release, form, tmp_path):
     python = python_with(release, ["pyarrow", *RELEASES[release][1]])
     command = [python, "-I", run_reader.__file__, release.partition("-")[0], tmp_path]
     # chDB reads only below its working folder.
-    subprocess.run(command, cwd=tmp_path.parent, env=without_this_environment(), timeout=900, check=True)
+    subprocess.run(
+        command, cwd=tmp_path.parent, env=without_this_environment(), timeout=900, check=True
+    )
 
     def answer(number):
         if (error := tmp_path / f"{number}.error").exists():
@@ -132,10 +135,16 @@ def test_spark_reads_our_tables(reads, spark):
 
 def check(reader, reads, answers):
     """Each answer, which is rows or an error's text, is right or else is a listed gap."""
-    dump = open(f"/tmp/peers/out/{reader.replace(' ', '_')}", "w")
+    problems = []
     for read, answer in zip(reads, answers, strict=True):
         failure = answer if isinstance(answer, str) else difference(reader, read, answer)
-        print(json.dumps([str(read), failure]), file=dump)
+        gaps = gaps_of(reader, read.sample.case, read.filter)
+        if failure and not any(sign in failure for gap in gaps for sign in gap.signs):
+            problems.append(f"{read}: {failure[:2000]}")
+        # The newest release may close a gap on any day, which is no fault of ours.
+        elif gaps and not failure and "newest" not in reader:
+            problems.append(f"{read} was read right, but is listed as a gap: {gaps[0].reason}")
+    assert not problems, "\n".join(problems)
 
 
 def difference(reader, read, rows):
@@ -158,7 +167,7 @@ def difference(reader, read, rows):
 
 
 def passes(reader, filter, value):
-    """Whether a row passes the filter. None where engines disagree: on how NaN and -0.0 are ordered."""
+    """Whether a row passes the filter, or None where engines order NaN and -0.0 differently."""
     _, sign, number = filter
     if value is None:
         return False

@@ -86,8 +86,8 @@ class FileWriter:
         """Delete files that have not been committed, and never will be.
 
         Files that are committed, or may be, are refused. A writer that was unpickled cannot ask the
-        catalog about files that were pickled too, so it leaves those to `remove_orphans`. In a forked
-        child, files that it inherited are left alone, because its parent may still commit them.
+        catalog about files that were pickled too, so it leaves those to `remove_orphans`. A forked
+        child leaves the files that it inherited alone, because its parent may still commit them.
         """
         if files._process != os.getpid():
             return
