@@ -24,6 +24,8 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
     location = fb.open_table(copy / case["metadata"]).location()
     if not location.startswith(tuple(origins)):
         origins.append(location)
+    # A copy is read-only, but this storage keeps every write inside it.
+    catalog._copies.relocation_of_registered = lambda table: None
     catalog._storage = open_storage({}, dict.fromkeys([*origins, str(copy)], str(copy)))
     catalog.create_namespace("db")
     table = catalog.register_table("db.t", copy / case["metadata"])

@@ -81,6 +81,56 @@ def test_a_table_outside_the_folder_stays_the_originals(tmp_path, catalog, wareh
     catalog.load_table("db.outside").append(pairs(1))
 
 
+@pytest.mark.parametrize(
+    "uri", ["sqlite:///{}/renamed.db", "sqlite:///file:{}/renamed.db?uri=true"]
+)
+def test_a_copy_is_known_under_any_name_of_its_database(tmp_path, catalog, warehouse, table, uri):
+    catalog.create_table("db.outside", pairs().schema, location=str(tmp_path / "outside"))
+    (warehouse / "notes.db").write_text("another program's file")
+    scratch = shutil.copytree(warehouse, tmp_path / "scratch")
+    (scratch / "catalog.db").rename(scratch / "renamed.db")
+    copy = fb.load_catalog(uri=uri.format(scratch), warehouse=scratch)
+    for name in ("db.t", "db.outside"):
+        with pytest.raises(fb.UnsupportedError, match="copied or moved"):
+            copy.purge_table(name)
+
+
+def test_a_commit_during_the_copying_does_not_hide_the_copy(warehouse, table):
+    copy = copy_of(warehouse)
+    table.append(pairs(5))
+    shutil.copy(warehouse / "catalog.db", warehouse.with_name("scratch"))
+    with pytest.raises(fb.UnsupportedError, match="copied or moved"):
+        copy.purge_table("db.t")
+    assert ids_of(table.refresh()) == [1, 2, 3, 5]
+
+
+def test_a_namespaces_location_does_not_lead_into_the_original(catalog, warehouse, table):
+    catalog.create_namespace("fixed", {"location": str(warehouse / "fixed")})
+    with pytest.raises(fb.InvalidArgumentError, match="copied or moved"):
+        copy_of(warehouse).write("fixed.new", pairs(1))
+    assert not (warehouse / "fixed").exists()
+    assert ids_of(catalog.write("fixed.new", pairs(1))) == [1]
+
+
+def test_a_registered_copy_of_one_table_is_read_from_its_own_files(tmp_path, catalog, table):
+    backup = shutil.copytree(table.location(), tmp_path / "backup")
+    other = fb.load_catalog(warehouse=tmp_path / "other")
+    other.create_namespace("db")
+    other.register_table("db.t", table.metadata_location.replace(table.location(), str(backup)))
+    with pytest.raises(fb.UnsupportedError, match="copied or moved"):
+        other.load_table("db.t").maintenance.expire_snapshots(retain_last=1)
+    catalog.purge_table("db.t")
+    fb.clear_cache()
+    assert ids_of(other.load_table("db.t")) == [1, 2, 3]
+
+
+def test_a_table_with_its_metadata_elsewhere_is_no_copy(tmp_path, catalog, table):
+    table.set_properties({"write.metadata.path": str(tmp_path / "elsewhere" / "metadata")})
+    for key in (5, 6):
+        catalog.load_table("db.t").append(pairs(key))
+    assert ids_of(table.refresh()) == [1, 2, 3, 5, 6]
+
+
 def test_registering_the_copied_metadata_does_not_help(warehouse, table):
     copy = copy_of(warehouse)
     copy.drop_table("db.t")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from floeberg.catalog.copies import original_folder, refuse_change
+from floeberg.catalog.copies import Copies
 from floeberg.catalog.metastore import MetastoreCatalog
 from floeberg.catalog.names import absolute, dotted
 from floeberg.catalog.sql_database import (
@@ -22,7 +22,6 @@ from floeberg.errors import (
     NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
 )
-from floeberg.lazy import cached_property
 from floeberg.metadata.create import TableDefinition
 from floeberg.metadata.state import Identifier, TableState
 from floeberg.storage.settings import flag
@@ -39,12 +38,15 @@ class SqlCatalog(MetastoreCatalog):
     Other clients of the same database see these tables only under the same catalog name.
     """
 
+    _has_direct_connection = True
+
     def __init__(self, name: str, /, **properties: str) -> None:
         if properties.get("warehouse"):
             properties["warehouse"] = absolute(properties["warehouse"])
         super().__init__(name, **properties)
         create = all(flag(properties, key, True) for key in _INIT_KEYS)
         self._database = Database(properties.get("uri") or self._embedded_url(), create)
+        self._copies = Copies(self._database.file, _pointers)
 
     def close(self) -> None:
         """Close the catalog's connections. They open again when needed."""
@@ -71,44 +73,20 @@ class SqlCatalog(MetastoreCatalog):
         self, identifier: Identifier, location: str, relocate: Mapping[str, str] | None = None
     ) -> TableState:
         """The tables of a copied or moved warehouse are read from its own files."""
-        table = super()._read(identifier, location, self._relocation(location))
-        if table.relocate is None:
-            # A copy's own metadata file can be registered, and still names the original's folder.
-            usual = f"{table.metadata.location}/metadata/{location.rpartition('/')[2]}"
-            if usual != location and (relocate := self._relocation(usual)):
-                return super()._read(identifier, location, relocate)
+        table = super()._read(identifier, location, self._copies.relocation(location))
+        if table.relocate is None and (relocate := self._copies.relocation_of_registered(table)):
+            return super()._read(identifier, location, relocate)
         return table
 
-    def _relocation(self, metadata_location: str) -> dict[str, str] | None:
-        file = self._database.file
-        if file and (original := original_folder(Path(file), metadata_location)):
-            return {str(original): str(Path(file).parent), "*": "*"}
-        return None
-
     def _check_writable(self, state: TableState) -> None:
-        if self._database.file is None or state.metadata_location is None:
-            return
-        here = Path(self._database.file).parent
-        if state.relocate:
-            raise refuse_change(state, Path(next(iter(state.relocate))), here)
-        # A table outside the folder was not copied with it, so both catalogs name the same files.
-        folder = state.metadata_location.rpartition("/")[0]
-        if not folder.removeprefix("file://").startswith(f"{here}/"):
-            for original in self._originals:
-                theirs = Database(sa.URL.create("sqlite", database=str(original)), False)
-                if any(at.rpartition("/")[0] == folder for at in _pointers(theirs)):
-                    raise refuse_change(state, original.parent, here)
-
-    @cached_property
-    def _originals(self) -> set[Path]:
-        """The databases that this one was copied from."""
-        file = Path(self._database.file or "")
-        folders = {original_folder(file, location) for location in _pointers(self._database)}
-        return {folder / file.name for folder in folders if folder}
+        self._copies.check_writable(state)
 
     def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         _key(identifier)
-        return super()._stage(identifier, definition)
+        table = super()._stage(identifier, definition)
+        if not definition.location:
+            self._copies.check_new_folder(table)
+        return table
 
     def _create_pointer(self, table: TableState) -> None:
         row = {
@@ -242,7 +220,8 @@ class SqlCatalog(MetastoreCatalog):
         ]
 
 
-def _pointers(database: Database) -> list[str]:
+def _pointers(file: Path) -> list[str]:
+    database = Database(sa.URL.create("sqlite", database=str(file)), False)
     return [at for (at,) in database.rows(sa.select(TABLES.c.metadata_location)) if at]
 
 

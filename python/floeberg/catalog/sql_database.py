@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 from sqlalchemy import exc
@@ -76,10 +77,13 @@ class Database:
         self._is_sqlite = self._url.get_backend_name() == "sqlite"
         self.file: str | None = None
         """Where an SQLite database is."""
-        path = self._url.database
-        if self._is_sqlite and path and path != ":memory:" and "uri" not in self._url.query:
-            self.file = os.path.abspath(path)
-            self._url = self._url.set(database=self.file)
+        path = self._url.database or ""
+        if self._is_sqlite and not sqlite.is_in_memory(self._url):
+            if "uri" in self._url.query:
+                self.file = os.path.abspath(unquote(urlsplit(path).path))
+            else:
+                self.file = os.path.abspath(path)
+                self._url = self._url.set(database=self.file)
         self._create_tables = create_tables
         self._engines: dict[int, sa.Engine] = {}
         self._has_types: bool | None = None
@@ -186,6 +190,8 @@ class Database:
         reason = str(getattr(error, "orig", None) or error).strip()
         for secret in filter(None, [self._url.password, self._url.query.get("password")]):
             reason = reason.replace(str(secret), "***")
+        if isinstance(error, exc.DBAPIError) and sqlite.is_busy(error):
+            reason += f": another program kept a transaction open for over {sqlite.BUSY_SECONDS} s"
         return f"{self}: {reason}"
 
     def __str__(self) -> str:

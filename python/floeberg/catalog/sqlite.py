@@ -50,9 +50,14 @@ class _Connection(sqlite3.Connection):
         """Left to `_close_all`, which also runs when an interrupt cuts SQLAlchemy short."""
 
 
+def is_in_memory(url: sa.URL) -> bool:
+    path = (url.database or "").removeprefix("file:")
+    return path in ("", ":memory:") or url.query.get("mode") == "memory"
+
+
 def engine_options(url: sa.URL) -> dict[str, Any]:
     arguments: dict[str, Any] = {"timeout": _TURN_SECONDS, "check_same_thread": False}
-    if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
+    if is_in_memory(url):
         return {"connect_args": arguments, "poolclass": sa.StaticPool}
     arguments["factory"] = _Connection
     return {"connect_args": arguments, "poolclass": sa.NullPool, "pool_reset_on_return": None}
