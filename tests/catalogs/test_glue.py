@@ -89,6 +89,8 @@ def test_tables_of_other_kinds_are_hidden_and_safe(catalog, glue, namespace, nam
         catalog.drop_table(name)
     with pytest.raises(fb.TableAlreadyExistsError):
         catalog.create_table(name, {"id": "long"})
+    with pytest.raises(fb.NoSuchTableError, match="not an Iceberg table"):
+        catalog.write(name, rows(1))
     with pytest.raises(fb.NamespaceNotEmptyError):
         catalog.drop_namespace(namespace)
     assert (
@@ -115,6 +117,30 @@ def test_a_commit_lands_once(catalog, proxy, table, name, fault):
     left = on_operation(proxy, "UpdateTable", fault)
     table.append(rows(2))
     assert (ids(catalog.load_table(name)), left) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("key", [None, "load"])
+@pytest.mark.parametrize("loads_before", [0, 1, 2])
+def test_a_second_copy_lands_after_the_first_was_refused(catalog, proxy, table, key, loads_before):
+    def refuse_and_deliver_later(update, forward):
+        def deliver(later, forward):
+            forward(update)
+            return forward(later)
+
+        script.extend([lambda load, forward: forward(load)] * loads_before + [deliver])
+        return answer(400, {"__type": "ConcurrentModificationException"})(update, forward)
+
+    def act(request, forward):
+        if script:
+            return script.pop(0)(request, forward)
+        is_update = request.headers["x-amz-target"].endswith(".UpdateTable")
+        return first.pop()(request, forward) if is_update and first else forward(request)
+
+    first, script = [refuse_and_deliver_later], []
+    proxy.on("", act, ALWAYS)
+    table.append(rows(2), idempotency_key=key)
+    fresh = catalog.load_table(table.name())
+    assert (ids(fresh), fresh.maintenance.verify().ok, script) == ([1, 2], True, [])
 
 
 def test_a_commit_in_doubt_says_so(catalog, proxy, table, name):

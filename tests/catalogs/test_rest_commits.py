@@ -122,6 +122,35 @@ def test_a_refusal_that_the_table_does_not_explain_stays_in_doubt(catalog, proxy
     assert ids(catalog.load_table(table.name())) == [1, 2]
 
 
+@pytest.mark.parametrize("status", [400, 422, 429])
+def test_any_refusal_keeps_the_files_that_a_second_copy_needs(catalog, proxy, table, name, status):
+    proxy.on(COMMIT, answer(status, Retry_After="0"), ALWAYS)
+    with pytest.raises(fb.CatalogError, match=str(status)):
+        table.append(rows(2))
+    assert proxy._forward(proxy.seen(COMMIT)[-1]).status == 200
+    assert ids(catalog.load_table(name)) == [1, 2]
+
+
+def test_a_change_without_a_snapshot_is_found_under_later_commits(catalog, proxy, table, name):
+    def lands_before_its_twin(request, forward):
+        forward(request)
+        other = catalog.load_table(name)
+        other.update_schema().add_column("later", "int").commit()
+        other.append(rows(9))
+        return forward(request)
+
+    first = table.current_snapshot().snapshot_id
+    table.append(rows(2))
+    proxy.on(COMMIT, lands_before_its_twin)
+    table.manage_snapshots().rollback_to_snapshot(first).commit()
+    assert ids(catalog.load_table(name)) == [1, 9]
+
+    table.refresh().update_schema().delete_column("later").commit()
+    proxy.on(COMMIT, lands_before_its_twin)
+    table.update_schema().add_column("n", "int").commit()
+    assert [field.name for field in table.schema().fields][-2:] == ["n", "later"]
+
+
 def just_before_the_commit(proxy, action):
     def act(request, forward):
         action()

@@ -8,7 +8,7 @@ import threading
 
 import sqlalchemy as sa
 
-from floeberg.catalog import hive, sql, sqlite
+from floeberg.catalog import copies, hive, sqlite
 from floeberg.commit import cleanup, outcome, pending, snapshot
 from floeberg.commit.request import Outcome
 from floeberg.metadata.requirements import AssertCurrentSchemaId
@@ -61,7 +61,7 @@ def forks_wait_for_sqlite(patch):
 
 @fix("rest", ["409 and a late copy"], ["append"])
 def a_refused_request_may_still_land(patch):
-    patch.setattr(outcome, "prospect", lambda request, now: Outcome.FAILED)
+    patch.setattr(outcome, "outcome_if_delayed", lambda request, now: Outcome.FAILED)
 
 
 @fix("sqlite", ["child exits"], ["transaction"])
@@ -77,7 +77,7 @@ def only_the_writing_process_cleans_up(patch):
 
 @fix("sqlite", [], ["append", "work_on_a_copy"])
 def copies_are_recognized(patch):
-    patch.setattr(sql, "original_folder", lambda database, location: None)
+    patch.setattr(copies, "_original_folder", lambda database, location: None)
 
 
 @fix("sqlite", [], ["append_files_then_discard"])
@@ -91,6 +91,7 @@ def committed_files_are_not_discarded(patch):
 @fix("sqlite", [], ["append_files_twice"])
 def written_files_are_committed_once(patch):
     patch.delattr(append_written._WrittenAppend, "updates")
+    patch.delattr(append_written._WrittenAppend, "check_before_sending")
 
 
 @fix("hive", ["lock lost"], ["append"])

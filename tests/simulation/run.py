@@ -5,7 +5,7 @@ import random
 import tempfile
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -66,6 +66,17 @@ def _needs_no_fault(error):
     return isinstance(error, fb.CommitConflictError | fb.NoSuchSnapshotError | fb.SchemaError)
 
 
+@contextmanager
+def _interrupt_unmasked():
+    """SQLAlchemy fails an assertion of its own if Ctrl-C comes while it ends a transaction."""
+    try:
+        yield
+    except AssertionError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
+
+
 class Run:
     def __init__(self, world, warehouse, backend):
         self.world, self.warehouse, self.backend = world, warehouse, backend
@@ -108,7 +119,7 @@ class Run:
 
     def _attempt(self, call):
         try:
-            with lines.maybe_fault(self.world):
+            with _interrupt_unmasked(), lines.maybe_fault(self.world):
                 OPERATIONS[call.name][1](call)
         except (fb.FloebergError, KeyboardInterrupt) as error:
             # A notebook keeps the last exception, and with it all that its frames refer to.
@@ -139,8 +150,11 @@ class Run:
         tables = [catalog.load_table(n) for n in ("db.t", "db.second") if catalog.table_exists(n)]
         self._check_tables(tables)
         tables[0].append(rows(10**6))
-        # Commits that were lost with their lock look like those of a second catalog, and are kept.
-        refusals = [fb.InvalidArgumentError] if self.world.injected["lock lost"] else []
+        # Commits that were lost with their lock look like those of a second catalog, and a first
+        # write that never landed looks like a second table in the folder. Orphan removal stops.
+        unknown = {call.name for call in self.calls if call.outcome == "unknown"}
+        may_refuse = self.world.injected["lock lost"] or "write_second_table" in unknown
+        refusals = [fb.InvalidArgumentError] if may_refuse else []
         for table in tables:
             with suppress(*refusals):
                 table.maintenance.remove_orphans(older_than=timedelta(0))

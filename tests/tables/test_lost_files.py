@@ -166,6 +166,51 @@ def test_files_cannot_be_committed_again_in_other_company(table, rival):
     assert ids_of(table.refresh()) == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("tagged", [0, 1])
+def test_files_that_only_a_tag_keeps_are_not_committed_again(table, tagged):
+    files = table.file_writer().write(pairs(4))
+    table.append_files(files)
+    table.append(pairs(5))
+    table.manage_snapshots().create_tag(table.snapshots()[tagged - 2].snapshot_id, "kept").commit()
+    table.maintenance.compact()
+    table.append(pairs(6))
+    table.maintenance.expire_snapshots(retain_last=1)
+    with pytest.raises(fb.InvalidArgumentError, match="committed before"):
+        table.append_files(pickle.loads(pickle.dumps(files)), idempotency_key="another")
+    assert ids_of(table.refresh()) == [1, 2, 3, 4, 5, 6]
+
+
+def test_files_that_were_adopted_are_not_committed_again(table):
+    files = table.file_writer().write(pairs(4))
+    table.add_files(files.paths)
+    table.append_files(files)
+    assert ids_of(table.refresh()) == [1, 2, 3, 4]
+
+
+def test_files_that_are_discarded_during_a_transaction_fail_it(table):
+    writer = table.file_writer()
+    files = writer.write(pairs(4))
+    changes = table.transaction()
+    changes.append_files(pickle.loads(pickle.dumps(files)))
+    assert changes.scan().count() == 4
+    with pytest.raises(fb.InvalidArgumentError, match="not a list"):
+        writer.discard([files])
+    writer.discard(files)
+    with pytest.raises(fb.InvalidArgumentError, match="no longer exists"):
+        changes.commit_transaction()
+    assert ids_of(table.refresh()) == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_worker_does_not_discard_what_its_forked_child_committed(table):
+    worker = pickle.loads(pickle.dumps(table.file_writer()))
+    files = worker.write(pairs(4))
+    assert exit_code_of(lambda: table.append_files(files)) == 0
+    with pytest.warns(fb.FloebergWarning, match="not deleted"):
+        worker.discard(files)
+    assert ids_of(table.refresh()) == [1, 2, 3, 4]
+
+
 WRITES = {
     "append": lambda table, rows: table.append(rows),
     "append_files": lambda table, rows: table.append_files(table.file_writer().write(rows)),

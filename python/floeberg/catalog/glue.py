@@ -102,22 +102,13 @@ class GlueCatalog(MetastoreCatalog):
                 SkipArchive=self._skip_archive,
             )
         except GlueError as error:
-            if error.code == _STALE and (not error.in_doubt or self._was_beaten(base, new)):
+            if error.code == _STALE:
                 raise conflict from None
             if error.in_doubt:
                 raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
             if error.code == _NOT_FOUND:
                 raise self._no_table(base.identifier) from None
             raise
-
-    def _was_beaten(self, base: TableState, new: TableState) -> bool:
-        """Whether the table's log proves that another commit, not ours, followed `base`."""
-        try:
-            now = self._load(base.identifier)
-        except FloebergError:
-            return False
-        files = [*(e.metadata_file for e in now.metadata.metadata_log), now.metadata_location]
-        return base.metadata_location in files and new.metadata_location not in files
 
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"

@@ -31,6 +31,9 @@ from floeberg.storage import open_storage
 class MetastoreCatalog(Catalog):
     """A commit writes a new metadata file, then swaps the pointer if it has not moved."""
 
+    _has_direct_connection = False
+    """Whether no proxy can repeat a call, so that a refusal is final."""
+
     @abstractmethod
     def _read_pointer(self, identifier: Identifier) -> str:
         """The location of the table's current metadata file."""
@@ -99,6 +102,7 @@ class MetastoreCatalog(Catalog):
         request.obsolete_files = _dropped_from_log(base.metadata, metadata)
         base.storage.write(location, data)
         new = replace(base, metadata=metadata, metadata_location=location)
+        request.copy_may_land = not self._has_direct_connection
         if previous:
             self._swap_pointer(base, new)
         else:

@@ -20,6 +20,9 @@ class Change(ABC):
         Raises `CommitConflictError` if the table has changed in a way that this cannot survive.
         """
 
+    def check_before_sending(self, state: TableState) -> None:  # noqa: B027
+        """Raise if the last updates no longer hold, for a reason that the table does not show."""
+
     def written_files(self) -> Iterable[str]:
         """The files that any call of `updates` has written."""
         return ()

@@ -1,14 +1,15 @@
 """The one place that decides whether a file that was written for a commit may be deleted."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from floeberg._native import Storage
 from floeberg.commit.request import CommitRequest, Outcome
-from floeberg.errors import InvalidArgumentError
+from floeberg.errors import FloebergWarning, InvalidArgumentError
 
 Paths: TypeAlias = Callable[[], Iterable[str]]
 """Lists files. It is called late, because a change writes more of them with each attempt."""
@@ -46,7 +47,7 @@ class Ledger:
         """The requests that name one of the files, and that have been applied or may yet be."""
         return [request for request in self._live() if not request.files.isdisjoint(paths)]
 
-    def give_up(self, entries: slice) -> None:
+    def drop_entries(self, entries: slice) -> None:
         """Delete the files of some entries, which no later request will name."""
         dropped = self._entries[entries]
         # What an earlier request still needs is looked at again when the commit ends.
@@ -74,6 +75,54 @@ class Ledger:
                 # A file that cannot be deleted is only an orphan.
                 with suppress(Exception):
                     storage.delete(sorted(unneeded))
+
+
+class Custody:
+    """Who may commit some files that were written ahead of any commit. It can be pickled."""
+
+    _forks = 0
+    """How often this process has forked."""
+
+    def __init__(self) -> None:
+        self.ledgers: list[Ledger] = []
+        """The commits of this process that were given the files."""
+        self._was_pickled = False
+        self._process, self._forks_before = os.getpid(), Custody._forks
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._was_pickled = True
+        return {"_was_pickled": True}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(Custody()), **state)
+
+    def discard(
+        self, storage: Storage, paths: list[str], is_any_committed: Callable[[], bool] | None
+    ) -> None:
+        """Delete the files, unless they are committed or may be. None means no catalog to ask."""
+        if self._process != os.getpid():
+            return  # The parent of this forked child may still commit them.
+        is_in_use = any(not each.is_closed or each.requests_with(paths) for each in self.ledgers)
+        if is_in_use or (is_any_committed and is_any_committed()):
+            raise InvalidArgumentError("cannot discard files that are committed, or may yet be")
+        if is_any_committed is None and (self._was_pickled or self._forks_before != Custody._forks):
+            warnings.warn(
+                "the files were not deleted, since another process may have committed them. "
+                "Discard them with the writer that Table.file_writer returned, or run "
+                "remove_orphans",
+                FloebergWarning,
+                stacklevel=3,
+            )
+        else:
+            storage.delete(paths)
+
+    @classmethod
+    def count_fork(cls) -> None:
+        cls._forks += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=Custody.count_fork)
 
 
 def _leftovers(request: CommitRequest) -> list[str]:

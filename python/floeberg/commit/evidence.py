@@ -1,5 +1,7 @@
 """What a version of a table proves about a request that was sent before it was loaded."""
 
+from contextlib import suppress
+
 from floeberg.commit.request import CommitRequest, Outcome
 from floeberg.commit.store import has_lost_snapshots, is_same_table
 from floeberg.errors import FloebergError
@@ -20,29 +22,32 @@ def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:
     versions = [*(e.metadata_file for e in now.metadata.metadata_log), now.metadata_location]
     if request.metadata_location and {base, request.metadata_location} & {*versions}:
         return request.metadata_location in versions
-    if not request.snapshots:
-        return _has_effects(request, now.metadata)
-    if (shown := _shows_snapshots(request, now.metadata)) is not None:
+    shows = _shows_snapshots if request.snapshots else _shows_effects
+    if (shown := shows(request, now.metadata)) is not None:
         return shown
-    # Its snapshots are not there, but they may have come and expired since.
+    # It may have been applied, and then have expired or been overwritten.
     if base in versions:
-        try:
+        with suppress(FloebergError):
             return any(
-                _shows_snapshots(request, decode_metadata(now.storage.read(file), file))
+                shows(request, decode_metadata(now.storage.read(file), file))
                 for file in filter(None, versions[versions.index(base) + 1 : -1])
             )
-        except FloebergError:
-            pass
-    return None if _may_have_expired(request.base, now) else False
+    return False if request.snapshots and not _may_have_expired(request.base, now) else None
 
 
-def prospect(request: CommitRequest, now: TableState | None) -> Outcome:
+def outcome_if_delayed(request: CommitRequest, now: TableState | None) -> Outcome:
     """What could still come of a request that has not been applied, if a copy of it arrives."""
     if now is None:
-        # Nothing stands in the way of a late copy that creates the table with its first rows.
-        return Outcome.OPEN if request.is_creation and request.snapshots else Outcome.BLOCKED
+        # A late copy could create the table with its first rows. A metastore, though, refuses a
+        # name only if it has an entry for it, which is then not an Iceberg table.
+        could_create = request.is_creation and request.snapshots and not request.metadata_location
+        return Outcome.OPEN if could_create else Outcome.REFUSED
     if request.is_creation:
         return Outcome.FAILED
+    if request.metadata_location:
+        # Such a request swaps the pointer only from the version that it is based on.
+        has_moved = now.metadata_location != request.base.metadata_location
+        return Outcome.FAILED if has_moved else Outcome.OPEN
     for snapshot in request.snapshots:
         # A catalog accepts each snapshot id and each sequence number only once.
         is_late = 0 < snapshot.sequence_number <= now.metadata.last_sequence_number
@@ -52,7 +57,7 @@ def prospect(request: CommitRequest, now: TableState | None) -> Outcome:
         check_requirements(now.metadata, request.requirements)
         apply_updates(now.metadata, request.updates, 0)
     except FloebergError:
-        return Outcome.BLOCKED
+        return Outcome.REFUSED
     return Outcome.OPEN
 
 
@@ -73,12 +78,12 @@ def _may_have_expired(base: TableState, now: TableState) -> bool:
     return has_lost_snapshots(base, now) or not all(p is None or kept(p) for p in parents)
 
 
-def _has_effects(request: CommitRequest, metadata: TableMetadata) -> bool:
+def _shows_effects(request: CommitRequest, metadata: TableMetadata) -> bool | None:
     """A request without snapshots leaves no mark of its own. It counts if nothing is left to do."""
-    try:
-        return _settings(apply_updates(metadata, request.updates, 0)) == _settings(metadata)
-    except FloebergError:
-        return False
+    with suppress(FloebergError):
+        if _settings(apply_updates(metadata, request.updates, 0)) == _settings(metadata):
+            return True
+    return None
 
 
 def _settings(metadata: TableMetadata) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
-from floeberg.commit.outcome import review, send, unknown
+from floeberg.commit.outcome import send, unknown, update_outcomes
 from floeberg.commit.pending import ExpiredError, PendingCommit
 from floeberg.commit.request import Outcome
 from floeberg.commit.retry import Backoff
@@ -47,7 +47,7 @@ def _try_until_done(
     for turn in count():
         if turn and now.metadata_location is not None:
             now = reload(store, now)
-            if review(sent, now):
+            if update_outcomes(sent, now):
                 break
         try:
             if not is_staged:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from floeberg.commit.evidence import has_landed, prospect
+from floeberg.commit.evidence import has_landed, outcome_if_delayed
 from floeberg.commit.request import CommitRequest, Outcome
 from floeberg.commit.store import LockLostError, TableStore
 from floeberg.errors import (
@@ -31,37 +31,37 @@ def send(store: TableStore, sent: Sequence[CommitRequest]) -> TableState:
     except LockLostError as error:
         raise unknown(sent[-1], error) from error
     except Exception as error:
-        if (found := _look(store, sent, error)) is None:
+        if (found := _find_outcome(store, sent, error)) is None:
             raise
         return found
     sent[-1].outcome = Outcome.COMMITTED
     with suppress(Exception):
-        review(sent, now)
+        update_outcomes(sent, now)
     return now
 
 
-def review(sent: Sequence[CommitRequest], now: TableState | None) -> bool:
+def update_outcomes(sent: Sequence[CommitRequest], now: TableState | None) -> bool:
     """Update the outcomes of refused requests, and return whether one is committed after all.
 
     `now` is None if there is no table of the name. Raises `CommitStateUnknownError` if the table
     no longer tells, since another attempt could then apply the same changes twice.
     """
-    untraced = None
+    undecided = None
     for request in sent:
-        if request.outcome in (Outcome.OPEN, Outcome.BLOCKED):
+        if request.outcome in (Outcome.OPEN, Outcome.REFUSED):
             landed = has_landed(request, now)
             if landed:
                 request.outcome = Outcome.COMMITTED
-            elif not request.copy_may_land:
+            elif request.was_rejected or not request.copy_may_land:
                 _take_refusal_as_final(request)
             elif landed is not None:
-                request.outcome = prospect(request, now)
+                request.outcome = outcome_if_delayed(request, now)
             elif request.outcome is Outcome.OPEN:
-                untraced = request
+                undecided = request
     if any(request.outcome is Outcome.COMMITTED for request in sent):
         return True
-    if untraced:
-        raise unknown(untraced, "the table is gone, or its history has expired")
+    if undecided:
+        raise unknown(undecided, "the table is gone, or its history has expired")
     return False
 
 
@@ -74,11 +74,14 @@ def unknown(request: CommitRequest, reason: object) -> CommitStateUnknownError:
     )
 
 
-def _look(store: TableStore, sent: Sequence[CommitRequest], error: Exception) -> TableState | None:
+def _find_outcome(
+    store: TableStore, sent: Sequence[CommitRequest], error: Exception
+) -> TableState | None:
     """After an error: the table if it shows the commit, or None if the error stands."""
     request = sent[-1]
-    is_answer = isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
+    is_refusal = isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
     is_conflict = isinstance(error, CommitConflictError | TableAlreadyExistsError)
+    request.was_rejected = is_refusal and not is_conflict
     retries, wait_ms = STATUS_CHECK_RETRIES.default, STATUS_CHECK_WAIT_MS.default
     with suppress(Exception):
         retries = STATUS_CHECK_RETRIES.of(request.expected)
@@ -87,14 +90,14 @@ def _look(store: TableStore, sent: Sequence[CommitRequest], error: Exception) ->
         if attempt:
             time.sleep(min(wait_ms * 2 ** (attempt - 1), 60_000) / 1000)
         try:
-            now = _find(store, request.base)
+            now = _load_if_exists(store, request.base)
         except Exception:
-            if is_answer and not is_conflict:
+            if request.was_rejected:
                 _take_refusal_as_final(request)
                 return None
             continue
-        if is_answer:
-            return now if review(sent, now) else None
+        if is_refusal:
+            return now if update_outcomes(sent, now) else None
         live = [each for each in sent if each.outcome is not Outcome.FAILED]
         if landed := [each for each in live if has_landed(each, now)]:
             landed[-1].outcome = Outcome.COMMITTED
@@ -104,10 +107,10 @@ def _look(store: TableStore, sent: Sequence[CommitRequest], error: Exception) ->
 
 def _take_refusal_as_final(request: CommitRequest) -> None:
     if request.outcome is Outcome.OPEN:
-        request.outcome = Outcome.FAILED
+        request.outcome = Outcome.REFUSED if request.copy_may_land else Outcome.FAILED
 
 
-def _find(store: TableStore, base: TableState) -> TableState | None:
+def _load_if_exists(store: TableStore, base: TableState) -> TableState | None:
     try:
         return store._load(base.identifier)
     except (NoSuchTableError, NoSuchNamespaceError):

@@ -86,7 +86,7 @@ class PendingCommit:
                 return step(self)
         except BaseException:
             del self._changes[changes:], self._staged[changes:]
-            self.ledger.give_up(slice(entries, None))
+            self.ledger.drop_entries(slice(entries, None))
             raise
 
     def restage(self, step: Callable[["PendingCommit"], _Result], now: TableState) -> _Result:
@@ -94,7 +94,7 @@ class PendingCommit:
         earlier = len(self.ledger)
         self.base, self._changes, self._staged, self._skipped = now, [], [], []
         result = self.stage(step)
-        self.ledger.give_up(slice(earlier))
+        self.ledger.drop_entries(slice(earlier))
         return result
 
     def add(self, change: Change) -> None:
@@ -140,6 +140,8 @@ class PendingCommit:
         updates = [update for updates, _ in self._staged for update in updates]
         if not updates and now.metadata_location is not None:
             return None
+        for change in self._changes:
+            change.check_before_sending(now)
         branches = [change.branch for change in self._changes if change.branch]
         base = None if now.metadata_location is None else now.metadata
         files = frozenset(path for change in self._changes for path in change.used_files())

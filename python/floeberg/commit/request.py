@@ -13,9 +13,9 @@ from floeberg.metadata.updates import AddSnapshot, Update
 class Outcome(Enum):
     OPEN = auto()
     """It may have been applied, or may still be."""
-    BLOCKED = auto()
-    """It was refused. Its files are kept, since a delayed copy could be applied if, say, the table
-    is rolled back."""
+    REFUSED = auto()
+    """It would be refused again as things stand. Its files are kept, since a delayed copy could be
+    applied if, say, the table is rolled back."""
     FAILED = auto()
     """It was not applied, and never can be."""
     COMMITTED = auto()
@@ -32,6 +32,8 @@ class CommitRequest:
     files: frozenset[str]
     """The new files that the table would depend on."""
     outcome: Outcome = Outcome.OPEN
+    was_rejected: bool = False
+    """Whether the catalog refused it for another reason than a conflict."""
 
     # The catalog fills in the fields below.
 
@@ -40,7 +42,8 @@ class CommitRequest:
     obsolete_files: list[str] = field(default_factory=list)
     """Old metadata files that are to be deleted once this request is committed."""
     copy_may_land: bool = False
-    """Whether a second copy, made by a proxy, could succeed although the first was refused."""
+    """Whether it went over a network on which a proxy may have made a second copy of it, which
+    could succeed although the first was refused."""
 
     @property
     def is_creation(self) -> bool:

@@ -20,7 +20,10 @@ class TableStore(Protocol):
 
         - `CommitConflictError`: refused, since the table changed. It will be tried again.
         - `CommitStateUnknownError`, or an exception that is no `FloebergError`: no answer came.
-        - Any other `FloebergError`: refused for good.
+        - Any other `FloebergError`: refused, and not to be tried again.
+
+        Before sending it over HTTP, set `request.copy_may_land`. Otherwise a refusal counts as
+        proof that the request will never be applied, and its files are deleted.
         """
 
     def _check_writable(self, state: TableState) -> None:

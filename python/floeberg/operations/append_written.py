@@ -28,7 +28,10 @@ Only a snapshot whose span overlaps that of some files can hold them, so few nee
 def append_written(
     pending: PendingCommit, parts: Sequence[WrittenFiles], settings: WriteSettings
 ) -> None:
-    """The files stay the caller's. Unless there is a key, their names are one."""
+    """Stage an append of the files, which are not deleted if the commit fails.
+
+    Without an idempotency key, one is derived from the file paths.
+    """
     files = gather(pending.state, parts)
     if len(files) and settings.idempotency_key is None:
         names = "\n".join(sorted(files.paths())).encode()
@@ -37,7 +40,7 @@ def append_written(
         branch_head(pending.state, settings.branch)
         pending.add(_WrittenAppend(pending.state, settings, parts, files))
         for part in parts:
-            part._ledgers.append(pending.ledger)
+            part._custody.ledgers.append(pending.ledger)
 
 
 class _WrittenAppend(NewSnapshot):
@@ -52,7 +55,8 @@ class _WrittenAppend(NewSnapshot):
         self._span = (min(times), max(times))
         self._table_time_ms = min((part._table_time_ms for part in parts), default=0)
         self._paths = {*files.paths()}
-        self._earlier = {ledger for part in parts for ledger in part._ledgers}
+        self._is_repeat = False
+        self._earlier = {ledger for part in parts for ledger in part._custody.ledgers}
         super().__init__(
             read,
             settings,
@@ -63,27 +67,51 @@ class _WrittenAppend(NewSnapshot):
         )
 
     def updates(self, state: TableState) -> Sequence[Update]:
-        held = self._held(state)
+        history = [*state.metadata.ancestors(branch_head(state, self.branch))]
+        held = self._held_by(state, history) or self._adopted_by(state, history)
+        self._is_repeat = bool(held)
         if held and held == self._paths:
             return []
         if held:
             raise InvalidArgumentError(f"{min(held)} is already committed to table {state.name!r}")
-        if missing := _missing(state, self._paths):
+        if self._is_beyond_gap(state, history) or self._was_sent_and_expired(state):
+            raise InvalidArgumentError(
+                f"these files were committed before, or may have been, in a snapshot of table "
+                f"{state.name!r} that has expired"
+            )
+        return super().updates(state)
+
+    def check_before_sending(self, state: TableState) -> None:
+        if not self._is_repeat and (missing := _missing(state, self._paths)):
             raise InvalidArgumentError(
                 f"{missing} no longer exists: it was discarded, or it was committed before and has "
                 "since been replaced"
             )
-        self._check_not_expired(state)
-        return super().updates(state)
 
-    def _held(self, state: TableState) -> set[str]:
-        """Those of the files that the branch has, or had in a snapshot that is still kept."""
-        history = [*state.metadata.ancestors(branch_head(state, self.branch))]
-        plans = [state.plan(s, added="data") for s in history if self._overlaps(s)]
-        # The oldest snapshot stands for those before it that have expired.
-        for oldest in history[-1:]:
-            if oldest.parent_snapshot_id is not None and oldest.timestamp_ms >= self._table_time_ms:
-                plans.append(state.plan(oldest, state.files.partitions_filter(self._added)))
+    def _held_by(self, state: TableState, snapshots: Sequence[Snapshot]) -> set[str]:
+        """Those of the files that one of the snapshots added, or has from an expired parent."""
+        plans = [state.plan(s, added="data") for s in snapshots if self._overlaps(s)]
+        for snapshot in snapshots:
+            if snapshot.timestamp_ms >= self._table_time_ms and _has_lost_parent(state, snapshot):
+                plans.append(state.plan(snapshot, state.files.partitions_filter(self._added)))
+        return self._among(plans)
+
+    def _adopted_by(self, state: TableState, history: Sequence[Snapshot]) -> set[str]:
+        """Those of the files that the branch has by other means, such as `add_files`."""
+        later = (s for s in history if s.timestamp_ms > self._table_time_ms)
+        if all(_WRITTEN_BETWEEN in snapshot.summary for snapshot in later):
+            return set()
+        return self._among([state.plan(history[0], state.files.partitions_filter(self._added))])
+
+    def _is_beyond_gap(self, state: TableState, history: Sequence[Snapshot]) -> bool:
+        """Whether a snapshot has the files that an expiry may have cut off from the branch."""
+        if not (history and _has_lost_parent(state, history[-1])):
+            return False
+        known = {snapshot.snapshot_id for snapshot in history}
+        others = [s for s in state.metadata.snapshots if s.snapshot_id not in known]
+        return bool(self._held_by(state, others))
+
+    def _among(self, plans: Iterable[_native.Plan]) -> set[str]:
         return self._paths & {path for plan in plans for path in plan.data_files().paths()}
 
     def _overlaps(self, snapshot: Snapshot) -> bool:
@@ -91,7 +119,7 @@ class _WrittenAppend(NewSnapshot):
         is_span = first.isdecimal() and last.isdecimal()
         return is_span and int(first) <= self._span[1] and self._span[0] <= int(last)
 
-    def _check_not_expired(self, state: TableState) -> None:
+    def _was_sent_and_expired(self, state: TableState) -> bool:
         """An expiry deletes files only after its commit, so that they exist proves little."""
         for request in (r for ledger in self._earlier for r in ledger.requests_with(self._paths)):
             is_kept = any(state.metadata.snapshot_by_id(s.snapshot_id) for s in request.snapshots)
@@ -99,10 +127,13 @@ class _WrittenAppend(NewSnapshot):
                 has_landed(request, state) is False
             )
             if not (is_kept or has_failed):
-                raise InvalidArgumentError(
-                    f"these files were committed to table {state.name!r} before, or may have "
-                    "been, in a snapshot that has expired"
-                )
+                return True
+        return False
+
+
+def _has_lost_parent(state: TableState, snapshot: Snapshot) -> bool:
+    parent = snapshot.parent_snapshot_id
+    return parent is not None and state.metadata.snapshot_by_id(parent) is None
 
 
 def _missing(state: TableState, paths: Iterable[str]) -> str | None:

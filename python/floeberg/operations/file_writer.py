@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import time
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +13,8 @@ import msgspec
 
 from floeberg import _native, ingest
 from floeberg.commit import TableStore, reload
-from floeberg.commit.cleanup import Ledger
-from floeberg.errors import FloebergWarning, InvalidArgumentError
+from floeberg.commit.cleanup import Custody
+from floeberg.errors import InvalidArgumentError
 from floeberg.metadata.portable import PortableFiles
 from floeberg.metadata.state import TableState
 from floeberg.schema import Schema
@@ -37,12 +35,7 @@ class WrittenFiles:
     _table_time_ms: int = field(repr=False)
     """When the table was last changed before the files were written."""
     _written_ns: int = field(default_factory=time.time_ns, repr=False)
-    _ledgers: list[Ledger] = field(default_factory=list, repr=False)
-    """The commits of this process that were given the files."""
-    _is_shared: bool = field(default=False, repr=False)
-    """Whether another process may know of the files, and so may have committed them."""
-    _process: int = field(default_factory=os.getpid, repr=False)
-    """The process that wrote or unpickled this. A forked child has only inherited it."""
+    _custody: Custody = field(default_factory=Custody, repr=False)
 
     @property
     def paths(self) -> list[str]:
@@ -53,13 +46,6 @@ class WrittenFiles:
     def record_count(self) -> int:
         """How many rows they hold."""
         return self._files.record_count
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._is_shared = True
-        return vars(self) | {"_ledgers": []}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _process=os.getpid())
 
     def __repr__(self) -> str:
         return f"WrittenFiles({len(self._files):,} files, {self.record_count:,} rows)"
@@ -86,27 +72,18 @@ class FileWriter:
         """Delete files that have not been committed, and never will be.
 
         Files that are committed, or may be, are refused. A writer that was unpickled cannot ask the
-        catalog about files that were pickled too, so it leaves those to `remove_orphans`. A forked
+        catalog, so it leaves files that another process knows of to `remove_orphans`. A forked
         child leaves the files that it inherited alone, because its parent may still commit them.
         """
-        if files._process != os.getpid():
-            return
-        paths = files.paths
-        if any(not ledger.is_closed or ledger.requests_with(paths) for ledger in files._ledgers):
-            raise InvalidArgumentError(f"cannot discard {files}: they are committed, or may yet be")
+        if not isinstance(files, WrittenFiles):
+            raise InvalidArgumentError(
+                f"discard takes the result of one call of write, not a {type(files).__name__}"
+            )
         if files._table != self._table:
             raise InvalidArgumentError(f"cannot discard {files}: they are another table's")
-        if files._is_shared and self._catalog is None:
-            warnings.warn(
-                f"{files} were not deleted, since another process may have committed them. Discard "
-                "them with the writer that Table.file_writer returned, or run remove_orphans",
-                FloebergWarning,
-                stacklevel=2,
-            )
-        elif self._catalog and _is_any_committed(*self._catalog, paths):
-            raise InvalidArgumentError(f"cannot discard {files}: they are committed")
-        else:
-            self._portable.storage.delete(paths)
+        paths = files.paths
+        ask = partial(_is_any_committed, *self._catalog, paths) if self._catalog else None
+        files._custody.discard(self._portable.storage, paths, ask)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_catalog": None}

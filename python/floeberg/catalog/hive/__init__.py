@@ -33,6 +33,8 @@ _KEEP_FILES = wire.boolean(False)
 class HiveCatalog(MetastoreCatalog):
     """Tables in a Hive Metastore, version 2.3 or later. A commit holds the table's lock."""
 
+    _has_direct_connection = True
+
     def __init__(self, name: str, /, **properties: str) -> None:
         super().__init__(name, **properties)
         self._client = Client(properties)

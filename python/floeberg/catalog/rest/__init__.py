@@ -12,7 +12,7 @@ from floeberg.catalog.names import dotted
 from floeberg.catalog.rest import protocol as api
 from floeberg.catalog.rest import vended
 from floeberg.catalog.rest.session import Reply, Session
-from floeberg.commit.request import CommitRequest, Outcome
+from floeberg.commit.request import CommitRequest
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -116,6 +116,7 @@ class RestCatalog(Catalog):
         if creating:
             updates = [*creation_updates(base.metadata), *updates]
         body = {"identifier": _name(identifier), "requirements": requirements, "updates": updates}
+        request.copy_may_land = True
         reply = self._send_for_table("POST", api.TABLE, identifier, body)
         if reply.ok:
             try:
@@ -128,13 +129,11 @@ class RestCatalog(Catalog):
         # After an attempt in doubt even a conflict may be with that very attempt.
         if reply.in_doubt or "CommitStateUnknown" in reply.error_type:
             raise CommitStateUnknownError(f"{base.name} may have changed: {reply.problem}")
-        if reply.status == 429 or (reply.status == 404 and not creating):
-            # Another copy may have got through, or have arrived before the table was renamed.
-            request.outcome = Outcome.BLOCKED
+        if reply.status in (401, 403):
+            request.copy_may_land = False  # A copy has the same credentials.
         if reply.status == 404:
             raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
         if reply.status == 409 or (not creating and _OVERTAKEN.search(reply.problem)):
-            request.copy_may_land = True
             if creating:
                 raise self._table_taken(identifier)
             raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")

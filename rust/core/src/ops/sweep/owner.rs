@@ -48,7 +48,8 @@ impl Sweep {
             };
             let is_logged = found.table_uuid.is_none() && known.contains(&name_of(location));
             let why = if uuid(&found) != uuid(own) && !is_logged {
-                "belongs to another table, which shares this one's folder or lies inside it"
+                "belongs to another table, which shares this one's folder or lies inside it. If \
+                 no catalog has that table, delete its metadata files"
             } else if found.metadata_log.iter().flatten().last().is_some_and(is_astray) {
                 "holds commits that this catalog does not know: the table is also registered \
                  under another name or in another catalog. If those commits were abandoned, \
