@@ -56,10 +56,29 @@ SERVER_TESTS = {
 
 # What a job leaves out, and why. Each is a dependency, or the start of tests' ids under tests/.
 _KERBEROS = {"pure-sasl": "the tests have no Kerberos server"}
+_SQL_TESTS = [
+    "cli/test_sql.py",
+    "engines/test_sql",
+    "engines/test_tpch.py",
+    "engines/test_pruning.py::test_a_",
+    "engines/test_pruning.py::test_sql",
+    "engines/test_pruning.py::test_the_users_own_connection",
+    "engines/test_random_filters.py::test_a_join_on_each_type",
+    "engines/test_random_filters.py::test_catalog_sql",
+    "engines/test_random_filters.py::test_duckdb",
+]
 LEFT_OUT = {
-    "newest": _KERBEROS,
+    "newest": _KERBEROS | dict.fromkeys(_SQL_TESTS, "SQL does not work on DuckDB 2 yet"),
     "floors": _KERBEROS
-    | {"ray": "Ray has no wheel for Python 3.10; `make test-all` runs its floor on a later Python"},
+    | {
+        "ray": "Ray has no wheel for Python 3.10; `make test-all` runs its floor on a later Python",
+        'engines/test_pruning.py::test_polars[[(col("price")) == (10)]': (
+            "old Polars does not cast the integer to a decimal, so the filter prunes nothing"
+        ),
+        "ingest/test_add_files.py::test_the_row_numbers_of_pandas_are_no_column": (
+            "DuckDB 1.5.0, which checks the result, refuses a file with an unmapped column"
+        ),
+    },
 }
 
 

@@ -15,7 +15,8 @@ def kind():
 
 
 def execute(uri, statement):
-    engine = sa.create_engine(uri, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    url = sa.make_url(uri).set(drivername="postgresql+psycopg")
+    engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     with engine.connect() as connection:
         result = connection.execute(sa.text(statement))
         return result.all() if result.returns_rows else None
