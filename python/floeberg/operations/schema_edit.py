@@ -1,6 +1,6 @@
 """A schema under change: each edit, and the reasons to refuse it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import count, pairwise
 from typing import Any
 
@@ -38,19 +38,8 @@ class SchemaEdit:
         self._ids = count(self._last_old_id + 1)
 
     def add(self, parent: Path, field: Field) -> None:
-        name = dotted((*parent, field))
-        self._check_not_in_key((*parent, field))
-        if parent and not isinstance(parent[-1].field_type, StructType):
-            raise SchemaError(f"cannot add {name!r}: {dotted(parent)!r} is not a struct")
-        if any(sibling.name == field.name for sibling in self._children(parent)):
-            raise SchemaError(f"cannot add {name!r}: there is already a column of that name")
-        has_old_rows = not parent or not self._is_new(parent[-1])
-        if field.required and field.initial_default is None and has_old_rows:
-            self._incompatible(
-                f"cannot add the required column {name!r} without a default: older rows have no "
-                "value for it"
-            )
-        self._edit(parent, lambda fields: [*fields, *renumber([field], self._ids)])
+        new = self._new_field(parent, field, {sibling.name for sibling in self._children(parent)})
+        self._edit(parent, lambda fields: [*fields, new])
 
     def drop(self, path: Path) -> None:
         self._check_in_struct(path, "drop")
@@ -131,12 +120,32 @@ class SchemaEdit:
         """
         siblings = self._children(parent)
         names, wanted = [field.name for field in siblings], [field.name for field in given]
+        taken, added = {*names}, []
         for field, at in zip(given, pair_up(names, wanted), strict=True):
             parent = parent and self.schema.paths[parent[-1].field_id]
             if at is not None and (names[at] == field.name or not exact):
                 self._merge((*parent, siblings[at]), field, for_data, exact)
             else:
-                self.add(parent, replace(field, required=False))
+                added.append(self._new_field(parent, replace(field, required=False), taken))
+                taken.add(field.name)
+        if added:
+            self._edit(parent, lambda fields: [*fields, *added])
+
+    def _new_field(self, parent: Path, field: Field, taken: Container[str]) -> Field:
+        """The field with ids of its own, if it may be added beside the names that are `taken`."""
+        name = dotted((*parent, field))
+        self._check_not_in_key((*parent, field))
+        if parent and not isinstance(parent[-1].field_type, StructType):
+            raise SchemaError(f"cannot add {name!r}: {dotted(parent)!r} is not a struct")
+        if field.name in taken:
+            raise SchemaError(f"cannot add {name!r}: there is already a column of that name")
+        has_old_rows = not parent or not self._is_new(parent[-1])
+        if field.required and field.initial_default is None and has_old_rows:
+            self._incompatible(
+                f"cannot add the required column {name!r} without a default: older rows have no "
+                "value for it"
+            )
+        return renumber([field], self._ids)[0]
 
     def _merge(self, path: Path, given: Field, for_data: bool, exact: bool) -> None:
         field = path[-1]

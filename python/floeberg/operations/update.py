@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -63,7 +63,9 @@ class _Assignments:
                 raise SchemaError(f"cannot set {dotted(path)!r}, inside a list or a map")
             is_expression = isinstance(value, pc.Expression)
             self._targets.append((path, value if is_expression else _constant(value, path)))
-        for (one, _), (other, _) in combinations(self._targets, 2):
+        # In this order, a struct comes just before the fields inside it.
+        paths = sorted((path for path, _ in self._targets), key=lambda p: [f.field_id for f in p])
+        for one, other in pairwise(paths):
             if all(a.field_id == b.field_id for a, b in zip(one, other, strict=False)):
                 raise InvalidArgumentError(f"cannot set both {dotted(one)!r} and {dotted(other)!r}")
         # A mistake in an expression is reported even if no row matches.

@@ -99,7 +99,7 @@ class Schema(
             wanted = fold(shown) if isinstance(name_or_id, str) else tuple(map(fold, name_or_id))
             found = [
                 path
-                for path in self.paths.values()
+                for path in self._by_folded_name.get(shown.casefold(), {}).values()
                 for names in _spellings(path)
                 if wanted in (fold(".".join(names)), tuple(map(fold, names)))
             ]
@@ -117,6 +117,15 @@ class Schema(
         return "\n".join(
             f"{field}  -- {field.doc}" if field.doc else str(field) for field in self.fields
         )
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, dict[int, tuple[Field, ...]]]:
+        """For each dotted name without regard to case, the paths that it can mean, by field id."""
+        index: dict[str, dict[int, tuple[Field, ...]]] = {}
+        for field_id, path in self.paths.items():
+            for names in _spellings(path):
+                index.setdefault(".".join(names).casefold(), {})[field_id] = path
+        return index
 
     @cached_property
     def _arrow(self) -> pa.Schema:

@@ -1,7 +1,9 @@
 //! The columns that a file stores, each with the field id that it stands for.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use ahash::HashMap;
 use arrow_schema::{DataType, Field, Fields};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::Deserialize;
@@ -64,6 +66,7 @@ pub struct Layout {
     pub(super) columns: Vec<Node>,
     /// The file has no ids and the table no mapping: columns go by position, fields by name.
     pub(super) positional: bool,
+    leaves_by_id: OnceLock<HashMap<i32, usize>>,
 }
 
 impl Layout {
@@ -75,20 +78,22 @@ impl Layout {
         if positional {
             columns.iter_mut().zip(1..).for_each(|(column, id)| column.id = Some(id));
         }
-        Self { columns, positional }
+        Self { columns, positional, leaves_by_id: OnceLock::new() }
     }
 
     /// The Parquet column of a primitive field.
     pub fn leaf(&self, id: i32) -> Option<usize> {
-        fn search(nodes: &[Node], id: i32) -> Option<usize> {
-            nodes.iter().find_map(|node| match node.children.is_empty() {
-                true => {
-                    (node.id == Some(id) && node.leaves.len() == 1).then_some(node.leaves.start)
-                }
-                false => search(&node.children, id),
-            })
-        }
-        search(&self.columns, id)
+        let index = || {
+            let (mut found, mut unseen) = (HashMap::default(), Vec::from_iter(&self.columns));
+            // From the last column to the first, so that the first with an id wins.
+            while let Some(node) = unseen.pop() {
+                unseen.extend(&node.children);
+                let is_primitive = node.children.is_empty() && node.leaves.len() == 1;
+                found.extend(node.id.filter(|_| is_primitive).map(|id| (id, node.leaves.start)));
+            }
+            found
+        };
+        self.leaves_by_id.get_or_init(index).get(&id).copied()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ahash::HashMap;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
@@ -54,10 +55,11 @@ impl Batches {
         let (mut flat, mut fields, mut rest) = (Vec::new(), Vec::<FieldRef>::new(), Vec::new());
         let one_for_each =
             metadata.schema().fields().len() == parquet.root_schema().get_fields().len();
+        let compact: HashMap<usize, &DataType> = compact.iter().map(|(at, ty)| (*at, ty)).collect();
         for leaf in leaves.iter().copied() {
             if skipping.is_none() && one_for_each {
                 let field = &metadata.schema().fields()[parquet.get_column_root_idx(leaf)];
-                let wanted = compact.iter().find(|(place, _)| *place == leaf).map(|(_, ty)| ty);
+                let wanted = compact.get(&leaf).copied();
                 if let Some(column) =
                     FlatColumn::open(&file, chunks.column(leaf), rows, field.data_type(), wanted)?
                 {

@@ -1,5 +1,6 @@
 //! Reads a Parquet file's footer, then whole column chunks of the row groups that are wanted.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -25,17 +26,16 @@ use crate::{Error, Result};
 
 const FOOTER_GUESS: u64 = 64 << 10;
 
-/// The parts of a file that are in memory, by offset.
+/// The parts of a file that are in memory, sorted by offset. None lies inside another.
 #[derive(Clone, Default)]
 pub struct Fetched(Vec<(u64, Bytes)>);
 
 impl Fetched {
     /// From `start` to the end of the part that holds it and `length` bytes after it.
     fn from(&self, start: u64, length: u64) -> Option<Bytes> {
-        self.0.iter().find_map(|(offset, part)| {
-            let skip = start.checked_sub(*offset)?;
-            (skip.checked_add(length)? <= part.len() as u64).then(|| part.slice(skip as usize..))
-        })
+        let (offset, part) = self.0[..self.0.partition_point(|(at, _)| *at <= start)].last()?;
+        let skip = start - offset;
+        (skip.checked_add(length)? <= part.len() as u64).then(|| part.slice(skip as usize..))
     }
 
     fn get(&self, range: &Range<u64>) -> Option<Bytes> {
@@ -48,6 +48,9 @@ impl Fetched {
         ranges.retain(|range| self.get(range).is_none());
         if !ranges.is_empty() {
             self.0.extend(ranges.iter().map(|range| range.start).zip(file.read_ranges(&ranges)?));
+            self.0.sort_by_key(|(offset, part)| (*offset, Reverse(part.len())));
+            let end = |(offset, part): &(u64, Bytes)| offset + part.len() as u64;
+            self.0.dedup_by(|later, earlier| end(later) <= end(earlier));
         }
         Ok(())
     }
@@ -63,7 +66,7 @@ fn outside() -> ParquetError {
 
 impl Length for Fetched {
     fn len(&self) -> u64 {
-        self.0.iter().map(|(offset, part)| offset + part.len() as u64).max().unwrap_or(0)
+        self.0.last().map_or(0, |(offset, part)| offset + part.len() as u64)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ahash::HashMap;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, StructArray};
 use arrow_buffer::OffsetBuffer;
@@ -80,7 +81,7 @@ impl Projection {
                 return self.apply(&stored.slice(rows / 2, rows - rows / 2), each);
             }
         }
-        each(build(&self.shapes, rows, |name| stored.column_by_name(name))?, rows)
+        each(build(&self.shapes, rows, stored.schema_ref().fields(), stored.columns())?, rows)
     }
 }
 
@@ -110,16 +111,19 @@ fn elements(array: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
 
 impl Planner<'_> {
     fn shapes(&mut self, nodes: &[Node], fields: &[Field]) -> Result<Vec<Shape>> {
-        fields.iter().map(|field| self.shape(nodes, field)).collect()
+        // Of two columns with one id, a stored id wins over an inferred one, and then the first.
+        let ranked = [true, false]
+            .into_iter()
+            .flat_map(|inferred| nodes.iter().rev().filter(move |node| node.inferred == inferred));
+        let by_id: HashMap<i32, &Node> = ranked.filter_map(|node| Some((node.id?, node))).collect();
+        let unnumbered = nodes.iter().rev().filter(|node| self.positional && node.id.is_none());
+        let by_name: HashMap<&str, &Node> = unnumbered.map(|node| (&*node.name, node)).collect();
+        let node = |field: &Field| by_id.get(&field.id).or_else(|| by_name.get(&*field.name));
+        fields.iter().map(|field| self.shape(node(field).copied(), field)).collect()
     }
 
     /// The spec's order: the file's own id, the partition, the name mapping, the default.
-    fn shape(&mut self, nodes: &[Node], field: &Field) -> Result<Shape> {
-        let matches = |node: &&Node| match node.id {
-            Some(id) => id == field.id,
-            None => self.positional && node.name == field.name,
-        };
-        let node = nodes.iter().filter(matches).min_by_key(|node| node.inferred);
+    fn shape(&mut self, node: Option<&Node>, field: &Field) -> Result<Shape> {
         let node =
             node.filter(|node| field.ty != Type::Unknown && node.data_type != DataType::Null);
         let constant = self.constants.iter().find(|(source, ..)| *source == field.id);
@@ -198,15 +202,20 @@ fn smallest_part(node: &Node) -> &Node {
     parts.map(smallest_part).min_by_key(|part| part.leaves.len()).unwrap_or(node)
 }
 
-fn build<'a>(
+fn build(
     shapes: &[Shape],
     rows: usize,
-    stored: impl Fn(&str) -> Option<&'a ArrayRef>,
+    fields: &Fields,
+    columns: &[ArrayRef],
 ) -> Result<Vec<ArrayRef>> {
+    let stored: HashMap<&String, &ArrayRef> =
+        fields.iter().map(|field| field.name()).zip(columns).rev().collect();
     let one = |shape: &Shape| match shape {
         Shape::Constant(one) => arrow::repeated(one, rows),
         Shape::Stored(name, form) => form.apply(
-            stored(name).ok_or_else(|| Error::corrupt(format!("it lacks the column {name:?}")))?,
+            stored
+                .get(name)
+                .ok_or_else(|| Error::corrupt(format!("it lacks the column {name:?}")))?,
         ),
     };
     shapes.iter().map(one).collect()
@@ -219,8 +228,8 @@ impl Form {
             Self::Primitive(ty, target) => convert(array, ty, target)?,
             Self::Variant => variant(array.as_struct())?,
             Self::Struct(fields, shapes) => {
-                let columns =
-                    build(shapes, array.len(), |name| array.as_struct().column_by_name(name))?;
+                let stored = array.as_struct();
+                let columns = build(shapes, array.len(), stored.fields(), stored.columns())?;
                 Arc::new(StructArray::try_new_with_length(
                     fields.clone(),
                     columns,

@@ -25,7 +25,7 @@ use crate::{Error, Result, runtime};
 const FEW_FILES: usize = 16;
 
 pub struct Source {
-    /// The source's columns, each with the table's field.
+    /// The source's columns, each with the table's field, sorted by field id.
     columns: Vec<(Field, ArrayRef)>,
     /// By column name, the rows that give no value and so keep the stored one.
     gaps: HashMap<String, BooleanArray>,
@@ -44,16 +44,15 @@ impl Source {
         key_ids: &[i32],
         gaps: HashMap<String, BooleanArray>,
     ) -> Result<Self> {
-        let mut columns = Vec::new();
+        let (mut columns, by_name) = (Vec::new(), table.schema.by_name());
         for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-            let fits = |f: &&Field| {
-                f.name == *given.name() && arrow::data_type(&f.ty) == *given.data_type()
-            };
-            let field = table.schema.fields.iter().find(fits);
+            let fits = |field: &&Field| arrow::data_type(&field.ty) == *given.data_type();
+            let field = by_name.get(given.name().as_str()).copied().filter(fits);
             let field =
                 field.ok_or_else(|| Error::Schema(format!("the table has no column {given}")))?;
             columns.push((field.clone(), values.clone()));
         }
+        columns.sort_by_key(|(field, _)| field.id);
         let mut key_columns = Vec::new();
         for id in key_ids {
             let column = table.schema.column(*id);
@@ -105,7 +104,8 @@ impl Source {
     }
 
     pub(super) fn column(&self, id: i32) -> Option<&ArrayRef> {
-        self.columns.iter().find(|(field, _)| field.id == id).map(|(_, values)| values)
+        let place = self.columns.binary_search_by_key(&id, |(field, _)| field.id).ok()?;
+        Some(&self.columns[place].1)
     }
 
     pub(super) fn gaps(&self, field: &Field) -> Option<&BooleanArray> {

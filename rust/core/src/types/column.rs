@@ -1,5 +1,6 @@
 //! Finding columns by name or id, and narrowing a schema to some of them.
 
+use ahash::{HashMap, HashSet};
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::NullBuffer;
@@ -146,7 +147,30 @@ fn chain_of<'a>(top: &'a [Field], path: &[&str], exact: bool) -> Result<Chain<'a
 
 impl Schema {
     pub fn column(&self, id: i32) -> Option<Column> {
-        Column::new(&chain_to(&self.fields, id)?)
+        let place = self.place_of(id)?;
+        let mut chain = chain_to(&self.fields[place..=place], id)?;
+        chain[0].0 = place;
+        Column::new(&chain)
+    }
+
+    fn place_of(&self, id: i32) -> Option<usize> {
+        let index = || {
+            let mut unseen: Vec<_> = self.fields.iter().enumerate().collect();
+            let mut found = HashMap::default();
+            while let Some((place, field)) = unseen.pop() {
+                found.insert(field.id, place);
+                if let Type::Struct(children) = &field.ty {
+                    unseen.extend(children.iter().map(|child| (place, child)));
+                }
+            }
+            found
+        };
+        self.places.get_or_init(index).get(&id).copied()
+    }
+
+    /// The top-level fields, for looking many of them up.
+    pub fn by_name(&self) -> HashMap<&str, &Field> {
+        self.fields.iter().rev().map(|field| (&*field.name, field)).collect()
     }
 
     /// Looks a path up. Failing that, the dotted path may be one column's name, or that of a
@@ -164,10 +188,11 @@ impl Schema {
     /// The named columns, in the order asked for. `a.b` narrows the struct `a`. `*` is always all
     /// the columns, so a column that has that name is asked for as `"*"`, with the quotes.
     pub fn select(&self, names: &[String], exact: bool) -> Result<Vec<Field>> {
-        let mut roots: Vec<i32> = Vec::new();
-        let mut chosen = Vec::new();
+        let (mut roots, mut seen, mut chosen) =
+            (Vec::new(), HashSet::default(), HashSet::default());
+        let by_name = self.by_name();
         for name in names {
-            let picks = match self.fields.iter().find(|field| field.name == *name) {
+            let picks = match by_name.get(name.as_str()) {
                 _ if name == "*" => self.fields.iter().map(|f| (f.id, f.id)).collect(),
                 Some(field) => vec![(field.id, field.id)],
                 None => {
@@ -178,21 +203,21 @@ impl Schema {
                 }
             };
             for (root, id) in picks {
-                chosen.push(id);
-                if !roots.contains(&root) {
+                chosen.insert(id);
+                if seen.insert(root) {
                     roots.push(root);
                 }
             }
         }
-        let field = |root: i32| match self.fields.iter().find(|field| field.id == root) {
-            Some(field) => keep(field, &chosen),
+        let field = |root: i32| match self.place_of(root) {
+            Some(place) => keep(&self.fields[place], &chosen),
             None => metadata_column(|id, _| id == root),
         };
         Ok(roots.into_iter().filter_map(field).collect())
     }
 }
 
-fn keep(field: &Field, ids: &[i32]) -> Option<Field> {
+fn keep(field: &Field, ids: &HashSet<i32>) -> Option<Field> {
     match &field.ty {
         _ if ids.contains(&field.id) => Some(field.clone()),
         Type::Struct(children) => {

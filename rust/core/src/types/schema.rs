@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
+use ahash::HashMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
@@ -72,6 +74,15 @@ pub struct Schema {
     #[serde(rename = "schema-id", default)]
     pub id: i32,
     pub fields: Vec<Field>,
+    /// For each id at any depth, the place of its top-level field.
+    #[serde(skip)]
+    pub(super) places: OnceLock<HashMap<i32, usize>>,
+}
+
+impl Schema {
+    pub fn new(id: i32, fields: Vec<Field>) -> Self {
+        Self { id, fields, places: OnceLock::new() }
+    }
 }
 
 impl Field {

@@ -72,7 +72,7 @@ proptest! {
     #[test]
     fn verdicts_hold_for_every_row((ty, transform, rows, text) in case()) {
         let (ty, transform) = (ty.parse::<Type>().unwrap(), Transform::from(transform.to_string()));
-        let schema = Schema { id: 0, fields: vec![Field::new(1, "v", false, ty.clone())] };
+        let schema = Schema::new(0, vec![Field::new(1, "v", false, ty.clone())]);
         let read = |text: &str| if let Some(Place::At(value)) = parse(text, &ty) { value } else { panic!("{text}") };
         let rows: Vec<Option<Value>> = rows.iter().map(|row| row.map(read)).collect();
         let array = arrow::array(&ty, rows.iter().map(|row| row.as_ref().map(Value::datum))).unwrap();
