@@ -66,6 +66,7 @@ _SQL_TESTS = [
     "engines/test_random_filters.py::test_a_join_on_each_type",
     "engines/test_random_filters.py::test_catalog_sql",
     "engines/test_random_filters.py::test_duckdb",
+    "test_docs.py::test_examples_run[docs/engines.md]",
 ]
 LEFT_OUT = {
     "newest": _KERBEROS | dict.fromkeys(_SQL_TESTS, "SQL does not work on DuckDB 2 yet"),

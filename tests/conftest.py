@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,8 @@ from tests.servers.spark import spark  # noqa: F401
 pytest_plugins = ["tests.support.skips"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

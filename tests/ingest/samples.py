@@ -134,6 +134,7 @@ JSON_REFUSALS = {
     "not an object": (JSONL + "null\n", "line 4 has 'null' where a JSON object"),
     "same key twice": (JSONL.replace('"id": 3', '"id": 3, "id": 4'), "line 3 .* 'id' twice"),
     "ambiguous dates": ('{"day": "01/02/2024"}\n', "day and month are ambiguous.*date_order"),
-    "too deep": ('{"a":' * 5000 + "1" + "}" * 5000, "nests"),
+    "too deep": ("{} " + '{"a":' * 40 + "1" + "}" * 40, "nests"),
+    "too deep to parse": ("{} " + '{"a":' * 5000 + "1" + "}" * 5000, "nests"),
     "empty": ("", "no columns and no rows"),
 }

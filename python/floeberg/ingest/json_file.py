@@ -76,13 +76,21 @@ class JsonPart(Part):
         first = True
         for row in self._objects(blocks, line):
             if len(rows) == _ROWS:
-                yield batch_of(rows, wanted, how)
+                yield self._batch(rows, wanted, how)
                 rows, first = [], False
             rows.append(row)
         if first and len(rows) == 1 and not self._is_lines:
             rows = self._unwrapped(rows[0], wanted)
         if rows:
-            yield batch_of(rows, wanted, how)
+            yield self._batch(rows, wanted, how)
+
+    def _batch(
+        self, rows: list[dict[str, Any]], wanted: Sequence[pa.Field], how: Conversion
+    ) -> pa.RecordBatch:
+        try:
+            return batch_of(rows, wanted, how)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{self.file.name}: {error}") from None
 
     def _unwrapped(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
         """The rows of a file that is one object."""
