@@ -17,7 +17,7 @@ from floeberg.metadata.apply import apply_updates, log_previous
 from floeberg.metadata.create import define_table, new_metadata
 from floeberg.metadata.model import now_ms
 from floeberg.metadata.requirements import AssertCreate, Requirement, check_requirements
-from floeberg.metadata.updates import Update
+from floeberg.metadata.updates import AddSnapshot, Update
 
 _Requirements = list[functools.reduce(operator.or_, Requirement.__subclasses__())]
 _Updates = list[functools.reduce(operator.or_, Update.__subclasses__())]
@@ -72,11 +72,15 @@ class Rest:
 
 
 class _Server:
-    """Checks only what the protocol asks for: the requirements, and that the updates apply."""
+    """Checks only what the protocol asks for: the requirements, and that the updates apply.
+
+    It also refuses a version 1 snapshot that it has added once. Without sequence numbers, no client
+    can keep a copy of its request from bringing back a snapshot that has since expired.
+    """
 
     def __init__(self, warehouse):
         self._warehouse, self._numbers = warehouse, itertools.count()
-        self._pointers = {}
+        self._pointers, self._added = {}, set()
 
     def answer(self, request):
         body = json.loads(request.content or "{}")
@@ -115,6 +119,13 @@ class _Server:
         assert base or AssertCreate() in requirements
         updates = msgspec.json.decode(json.dumps(body["updates"]), type=_Updates)
         metadata = apply_updates(base or self._blank, updates, now_ms())
+        if metadata.format_version == 1:
+            added = {
+                each.snapshot.manifest_list for each in updates if isinstance(each, AddSnapshot)
+            }
+            if added & self._added:
+                raise fb.CommitConflictError("this request was applied before")
+            self._added |= added
         if previous:
             metadata = log_previous(metadata, base, previous)
         file = Path(metadata.location, "metadata", f"{next(self._numbers):05}-a.metadata.json")

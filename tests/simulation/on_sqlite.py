@@ -80,6 +80,8 @@ class Sqlite:
             os.close(writer)
             return
         try:
+            # A storage fault of the committing actor may have begun before the fork.
+            self.world._apply(None)
             os.read(reader, 1)
             catalog = self.open()
             catalog.load_table("db.t")
