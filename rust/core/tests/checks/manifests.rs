@@ -115,6 +115,17 @@ fn lookup<'a>(file: &'a Avro, map: &str, id: i32) -> Option<Datum<'a>> {
     datum(get(pairs.iter().find(|pair| *get(pair, "key") == Avro::Int(id))?, "value"))
 }
 
+/// A long upper bound may have been cut, so it must cover every value that starts with it.
+fn above_longer_values(upper: Datum) -> Option<Vec<u8>> {
+    let Datum::Bytes(bytes) = upper else { panic!("{upper:?} is not binary") };
+    let mut bytes = bytes.to_vec();
+    if bytes.len() >= 16 {
+        while bytes.pop_if(|last| *last == u8::MAX).is_some() {}
+        *bytes.last_mut()? += 1;
+    }
+    Some(bytes)
+}
+
 proptest! {
     #![proptest_config(crate::seeded(60))]
 
@@ -150,9 +161,12 @@ proptest! {
                 let counts = [count("value_counts"), count("null_value_counts"), None];
                 let counts = if counts[0].is_some_and(|values| values != 900) { [None; 3] } else { counts };
                 let bounds = (lookup(file, "lower_bounds", *id), lookup(file, "upper_bounds", *id));
+                let recorded = Facts::recorded(&Type::Binary, bounds, counts);
+                let raised = recorded.upper.and_then(above_longer_values);
+                let expected = Facts { upper: raised.as_deref().map(Datum::Bytes), ..recorded };
                 for segment in [&quick, &whole] {
                     let facts = segment.stats(*id, &Type::Binary).unwrap().each.get(row);
-                    prop_assert_eq!(facts, Facts::recorded(&Type::Binary, bounds, counts));
+                    prop_assert_eq!(facts, expected);
                 }
             }
             prop_assert_eq!(DataFile { manifest: None, ..whole.file(row) }, entries[row].file.clone());
