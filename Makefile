@@ -5,6 +5,8 @@ export VIRTUAL_ENV := $(abspath $(VENV))
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 # maturin sets this for its own build. Setting it for all keeps cargo from building PyO3 twice.
 export PYO3_BUILD_EXTENSION_MODULE := 1
+# The tests start hundreds of Python processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Every cargo command takes the whole workspace: a part of it would turn on other features of the
 # dependencies, and compile them again.
