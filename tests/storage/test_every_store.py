@@ -90,6 +90,8 @@ def test_concurrent_appends_all_land(connect):
 
 def test_a_forked_child_has_connections_of_its_own(connect):
     table = connect().write("shop.sales", rows(1))
+    assert ids(table) == [1]  # This leaves idle connections for the child to inherit.
+    fb.clear_cache()
     child = multiprocessing.get_context("fork").Process(target=table.append, args=[rows(2)])
     child.start()
     child.join(60)

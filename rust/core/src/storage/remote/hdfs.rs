@@ -1,7 +1,9 @@
 //! HDFS, through its own protocol. The cluster's settings are read from `HADOOP_CONF_DIR`.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hdfs_native::ClientBuilder;
 use hdfs_native_object_store::HdfsObjectStore;
@@ -13,6 +15,19 @@ use crate::runtime::{PerProcess, lock};
 use crate::{Error, Result};
 
 type Clients = HashMap<(u64, String), Arc<dyn ObjectStore>>;
+
+/// A little longer than hdfs-native keeps an idle connection to a data node.
+const IDLE_CONNECTION_LIFETIME: Duration = Duration::from_millis(3100);
+
+/// hdfs-native keeps idle connections to data nodes in a global cache that cannot be cleared. A
+/// forked child that took one would share the socket with its parent, so it waits until they expire.
+fn outwait_inherited_connections() {
+    static LAST_PROCESS: AtomicU32 = AtomicU32::new(0);
+    if ![0, std::process::id()].contains(&LAST_PROCESS.load(Ordering::Relaxed)) {
+        std::thread::sleep(IDLE_CONNECTION_LIFETIME);
+    }
+    LAST_PROCESS.store(std::process::id(), Ordering::Relaxed);
+}
 
 pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
     // A client keeps its connections and leases, so all tables share it.
@@ -27,6 +42,7 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
         (named, _) => named.into(),
     };
     let url = format!("{}://{authority}", location.scheme);
+    outwait_inherited_connections();
     let clients = CLIENTS.get(|| Ok(Mutex::default()))?;
     let mut clients = lock(&clients);
     if let Some(client) = clients.get(&(scope, url.clone())) {
