@@ -102,6 +102,28 @@ def test_other_engines_read_the_files(catalog, codec):
     assert_same_rows(duckdb_rows(table), table.scan().to_arrow())
 
 
+def test_each_table_is_compressed_at_its_own_level(catalog):
+    """A thread keeps one zstd context for all tables."""
+    chance = random.Random(0)
+    text = [" ".join(chance.choices(["ice", "floe", "berg"], k=30)) for _ in range(2000)]
+
+    def chunk(name, codec, level=1):
+        chosen = {"write.parquet.compression-codec": codec}
+        chosen["write.parquet.compression-level"] = str(level)
+        table = catalog.write(f"db.{name}", {"text": text}, properties=chosen)
+        (task,) = table.scan().plan_files()
+        return pq.read_metadata(task.file.file_path).row_group(0).column(0)
+
+    fast, small, again = chunk("a", "zstd"), chunk("b", "zstd", 19), chunk("c", "zstd")
+    plain = chunk("d", "uncompressed")
+
+    assert (fast.compression, plain.compression) == ("ZSTD", "UNCOMPRESSED")
+    assert small.total_compressed_size < fast.total_compressed_size == again.total_compressed_size
+    assert plain.total_uncompressed_size == plain.total_compressed_size
+    # Only the page's header differs, by the width of its numbers.
+    assert abs(fast.total_uncompressed_size - plain.total_uncompressed_size) < 8
+
+
 def test_pyarrow_checks_the_crc_of_every_kind_of_page(catalog):
     _, path, _ = written(catalog, "uncompressed")
     whole, group = path.read_bytes(), pq.read_metadata(path).row_group(1)

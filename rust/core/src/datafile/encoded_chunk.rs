@@ -2,7 +2,11 @@
 //!
 //! The crate cannot write page CRCs, but it lets its caller keep the encoded pages. They are
 //! taken from there, given new headers, and appended to the row group as a ready-made chunk.
+//!
+//! Pages are compressed with zstd here too. The crate makes a zstd context for each column chunk,
+//! which is a tenth of the time of writing small files.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
@@ -11,11 +15,13 @@ use bytes::Bytes;
 use parquet::arrow::arrow_writer::{
     ArrowColumnWriter, PageKey, PageStore, PageStoreArgs, PageStoreFactory,
 };
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedRowGroupWriter;
+use zstd::bulk::Compressor;
 
 use super::checksums::ChunkSums;
 use super::floats;
@@ -24,15 +30,73 @@ use super::thrift::Cursor;
 use crate::runtime::lock;
 use crate::{Error, Result};
 
-/// What the encoder of one column has produced: each page's header, and then its data.
-#[derive(Clone, Debug, Default)]
-pub struct EncodedPages(Arc<Mutex<Vec<Bytes>>>);
+thread_local! {
+    static ZSTD: RefCell<Compressor<'static>> = RefCell::default();
+}
+
+/// What the encoder of one column has produced. It hands over each page's header, then its data.
+#[derive(Clone, Debug)]
+pub struct EncodedPages {
+    /// The level to compress with, if the encoder has left that to this store.
+    zstd: Option<ZstdLevel>,
+    received: Arc<Mutex<Received>>,
+}
+
+#[derive(Debug, Default)]
+struct Received {
+    /// The header whose data comes next.
+    header: Option<Bytes>,
+    /// Each page's header and data, as they will be in the file.
+    pages: VecDeque<[Bytes; 2]>,
+    dictionary_length: Option<i64>,
+    /// How many bytes longer the new headers are than the encoder's.
+    header_growth: i64,
+}
+
+impl EncodedPages {
+    pub fn new(zstd: Option<ZstdLevel>) -> Self {
+        Self { zstd, received: Arc::default() }
+    }
+
+    fn receive(&self, part: Bytes) -> Result<()> {
+        let mut received = lock(&self.received);
+        let Some(encoded) = received.header.take() else {
+            received.header = Some(part);
+            return Ok(());
+        };
+        let header = PageHeader::read(&mut Cursor(&encoded))?;
+        if (header.bytes.len(), header.data_length) != (encoded.len(), part.len() as u64) {
+            return Err(Error::internal("an encoded page is not a header and its data"));
+        }
+        let data = match self.zstd {
+            Some(level) => compress(&part, level).map_err(Error::library)?,
+            None => part,
+        };
+        let page = [header.describing(&data)?.into(), data];
+        received.header_growth += length_of(&page[..1]) - encoded.len() as i64;
+        // The dictionary is complete only after the pages that use it, but is stored first.
+        if header.is_dictionary {
+            received.dictionary_length = Some(length_of(&page));
+            received.pages.push_front(page);
+        } else {
+            received.pages.push_back(page);
+        }
+        Ok(())
+    }
+}
+
+fn compress(data: &[u8], level: ZstdLevel) -> io::Result<Bytes> {
+    ZSTD.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(level.compression_level())?;
+        Ok(zstd.compress(data)?.into_boxed_slice().into())
+    })
+}
 
 impl PageStore for EncodedPages {
     fn put(&mut self, value: Bytes) -> ParquetResult<PageKey> {
-        let mut parts = lock(&self.0);
-        parts.push(value);
-        Ok(PageKey::new(parts.len() as u64 - 1))
+        self.receive(value).map_err(|error| ParquetError::External(error.into()))?;
+        // No page is ever asked for by its key.
+        Ok(PageKey::new(0))
     }
 
     fn take(&mut self, _: PageKey) -> ParquetResult<Bytes> {
@@ -59,25 +123,11 @@ pub struct EncodedChunk {
 }
 
 impl EncodedChunk {
-    /// Closes `writer`, whose pages went to `pages`.
-    pub fn close(writer: ArrowColumnWriter, pages: &EncodedPages) -> Result<Self> {
+    /// Closes `writer`, whose pages went to `store`.
+    pub fn close(writer: ArrowColumnWriter, store: &EncodedPages) -> Result<Self> {
         let mut description = writer.close()?.close().clone();
-        let encoded = std::mem::take(&mut *lock(&pages.0));
-        let (mut pages, mut dictionary_length) = (VecDeque::new(), None);
-        for pair in encoded.chunks(2) {
-            let (header, data) = (PageHeader::read(&mut Cursor(&pair[0]))?, &pair[pair.len() - 1]);
-            if (header.bytes.len(), header.data_length) != (pair[0].len(), data.len() as u64) {
-                return Err(Error::internal("an encoded page is not a header and its data"));
-            }
-            let page = [header.with_crc(crc32fast::hash(data))?.into(), data.clone()];
-            // The dictionary is complete only after the pages that use it, but is stored first.
-            if header.is_dictionary {
-                dictionary_length = Some(length_of(&page));
-                pages.push_front(page);
-            } else {
-                pages.push_back(page);
-            }
-        }
+        let Received { pages, dictionary_length, header_growth, .. } =
+            std::mem::take(&mut *lock(&store.received));
         let mut end = dictionary_length.unwrap_or(0);
         let mut locations = description.offset_index.iter_mut().flat_map(|i| &mut i.page_locations);
         for page in pages.iter().skip(usize::from(dictionary_length.is_some())) {
@@ -89,10 +139,12 @@ impl EncodedChunk {
             end += length_of(page);
         }
         let metadata = description.metadata;
-        let uncompressed = metadata.uncompressed_size() + end - metadata.compressed_size();
+        let uncompressed = metadata.uncompressed_size() + header_growth;
+        let codec = store.zstd.map_or(metadata.compression(), Compression::ZSTD);
         description.bytes_written = end as u64;
         description.metadata = metadata
             .into_builder()
+            .set_compression(codec)
             .set_total_compressed_size(end)
             .set_total_uncompressed_size(uncompressed)
             .set_dictionary_page_offset(dictionary_length.map(|_| 0))

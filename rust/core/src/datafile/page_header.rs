@@ -34,23 +34,25 @@ impl<'a> PageHeader<'a> {
         Ok(Self { bytes: cursor.since(start), is_dictionary, data_length, crc })
     }
 
-    /// The same header with the CRC of its page's data.
-    pub fn with_crc(&self, crc: u32) -> Result<Vec<u8>> {
+    /// The same header with the length and the CRC of `stored`, its page's data as in the file.
+    pub fn describing(&self, stored: &[u8]) -> Result<Vec<u8>> {
+        let length = i32::try_from(stored.len()).map_err(Error::library)?;
         let (mut cursor, mut out) = (Cursor(self.bytes), Vec::with_capacity(self.bytes.len() + 6));
         let (mut read, mut written) = (0, 0);
         while let Some((id, kind)) = cursor.field(read)? {
             let value = cursor;
             cursor.skip(kind)?;
             read = id;
-            if id != CRC {
+            if id == COMPRESSED_SIZE {
+                for (id, number) in [(id, length), (CRC, crc32fast::hash(stored) as i32)] {
+                    thrift::write_field(&mut out, written, id, kind::I32);
+                    thrift::write_integer(&mut out, number.into());
+                    written = id;
+                }
+            } else if id != CRC {
                 thrift::write_field(&mut out, written, id, kind);
                 out.extend_from_slice(cursor.since(value));
                 written = id;
-            }
-            if id == COMPRESSED_SIZE {
-                thrift::write_field(&mut out, written, CRC, kind::I32);
-                thrift::write_integer(&mut out, (crc as i32).into());
-                written = CRC;
             }
         }
         out.push(thrift::STOP);

@@ -43,6 +43,8 @@ pub struct ParquetFormat {
     root: TypePtr,
     layout: Layout,
     properties: WriterPropertiesPtr,
+    /// With zstd, the encoders write uncompressed pages, and [`EncodedPages`] compresses them.
+    zstd: Option<ZstdLevel>,
     metrics: MetricsPlan,
 }
 
@@ -54,9 +56,13 @@ impl ParquetFormat {
         let kept = |field| {
             leaf_ids(std::slice::from_ref(field)).iter().map(|id| stored_ids.contains(id)).collect()
         };
+        let (codec, zstd) = match compression(table)? {
+            Compression::ZSTD(level) => (Compression::UNCOMPRESSED, Some(level)),
+            other => (other, None),
+        };
         let mut properties = WriterProperties::builder()
             .set_created_by(checksums::CREATED_BY.into())
-            .set_compression(compression(table)?)
+            .set_compression(codec)
             .set_data_page_size_limit(
                 table.size_property("write.parquet.page-size-bytes", 1 << 20)?,
             )
@@ -84,6 +90,7 @@ impl ParquetFormat {
             root: descriptor.root_schema_ptr(),
             layout: Layout::new(parquet_to_arrow_schema(&descriptor, None)?.fields(), None),
             properties: Arc::new(properties.build()),
+            zstd,
             metrics,
         })
     }
@@ -102,7 +109,7 @@ impl ParquetFormat {
         let file =
             SerializedFileWriter::new(io::sink(), self.root.clone(), properties.build().into())?;
         let pages: Vec<_> =
-            file.schema_descr().columns().iter().map(|_| EncodedPages::default()).collect();
+            file.schema_descr().columns().iter().map(|_| EncodedPages::new(self.zstd)).collect();
         let writers = ArrowRowGroupWriterFactory::try_new(&file, self.stored.clone())?
             .with_page_store_factory(Arc::new(GroupPages(pages.clone())))
             .create_column_writers(group)?;
