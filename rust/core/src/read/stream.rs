@@ -13,6 +13,8 @@ use crate::types::{Field, arrow};
 
 /// Threads that wait for a remote store, besides those that the cores keep busy.
 const REMOTE_THREADS: usize = 14;
+/// Small local files share a job, since waking threads for each costs a tenth of reading it.
+const FILES_IN_A_JOB: usize = 8;
 
 /// Makes a batch's columns out of the columns read for it and their length.
 pub type Finish = Arc<dyn Fn(Vec<ArrayRef>, usize) -> Result<Vec<ArrayRef>> + Send + Sync>;
@@ -73,15 +75,34 @@ impl Reader {
         let threads = runtime::cores() + if remote { REMOTE_THREADS } else { 0 };
         let threads =
             threads.min(pieces.iter().map(|piece| 1 + piece.task.size() as usize / large).sum());
-        let jobs = pieces.into_iter().flat_map(move |Piece { task, rows, finish }| {
+        // Remote files are waited for, so each needs a thread. Few files must reach all threads too.
+        let most = if remote { 1 } else { pieces.len() / (4 * threads.max(1)) };
+        let most = most.clamp(1, FILES_IN_A_JOB);
+        let mut pieces = pieces.into_iter().peekable();
+        let runs = std::iter::from_fn(move || {
+            let first = pieces.next()?;
+            let mut size = first.task.size() as usize;
+            let mut fits = |piece: &Piece| {
+                size = size.saturating_add(piece.task.size() as usize);
+                size < large
+            };
+            let others = std::iter::from_fn(|| pieces.next_if(&mut fits));
+            Some((first, others.take(most - 1).collect::<Vec<_>>()))
+        });
+        let jobs = runs.flat_map(move |(first, others)| {
             let (scan, output) = (scan.clone(), output.clone());
-            if (task.size() as usize) < large {
+            if (first.task.size() as usize) < large {
                 return vec![job(move |emit| {
-                    let open = scan.open(&task, rows)?;
-                    (0..open.groups())
-                        .try_for_each(|group| output.emit(&open, group, &finish, emit))
+                    for Piece { task, rows, finish } in std::iter::once(first).chain(others) {
+                        runtime::poll()?;
+                        let open = scan.open(&task, rows)?;
+                        (0..open.groups())
+                            .try_for_each(|group| output.emit(&open, group, &finish, emit))?;
+                    }
+                    Ok(())
                 })];
             }
+            let Piece { task, rows, finish } = first;
             let group_job = |open: &Arc<OpenTask>, group| {
                 let (open, output, finish) = (open.clone(), output.clone(), finish.clone());
                 job(move |emit| output.emit(&open, group, &finish, emit))
