@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use arrow_pyarrow::PyArrowType;
 use arrow_schema::Schema;
 use floeberg_core::Error;
-use floeberg_core::ops::adopt::{self, Progress};
+use floeberg_core::adopt::{self, Progress};
 use pyo3::prelude::*;
 
 use crate::call::call;

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use floeberg_core::Error;
-use floeberg_core::manifest::DataFile;
+use floeberg_core::datafile::DataFile;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow_array::make_array;
 use arrow_data::ArrayData;
 use arrow_pyarrow::PyArrowType;
-use floeberg_core::avro::{Container, arrow::Records};
-use floeberg_core::manifest::cache;
+use floeberg_core::avro::Container;
+use floeberg_core::avro::arrow::Records;
+use floeberg_core::index::memory;
 use floeberg_core::runtime::{self, Job};
 use floeberg_core::table::from_json;
 use floeberg_core::transform::Transform;
@@ -20,17 +21,17 @@ use crate::streams::Reader;
 
 #[pyfunction]
 pub fn clear_cache(py: Python<'_>) -> PyResult<()> {
-    call(py, cache::clear)
+    call(py, memory::clear)
 }
 
 #[pyfunction]
 pub fn set_cache_size(py: Python<'_>, budget: usize) -> PyResult<()> {
-    call(py, || cache::set_budget(budget))
+    call(py, || memory::set_budget(budget))
 }
 
 #[pyfunction]
 pub fn cache_usage(py: Python<'_>) -> PyResult<(usize, usize)> {
-    call(py, cache::usage)
+    call(py, memory::usage)
 }
 
 #[pyfunction]

@@ -1,7 +1,7 @@
 use arrow_array::RecordBatch;
 use arrow_pyarrow::{PyArrowType, Table};
 use floeberg_core::filter::Tree;
-use floeberg_core::ops::inspect::{Contents, History};
+use floeberg_core::inspect::{Contents, History};
 use floeberg_core::table::{Snapshot, from_json};
 use floeberg_core::{Error, Result};
 use pyo3::prelude::*;

@@ -1,10 +1,11 @@
 use std::sync::Mutex;
 
-use floeberg_core::ops::sweep::{self, Kind};
-use floeberg_core::ops::{changes, compact, snapshot, verify};
+use floeberg_core::inspect::changes;
+use floeberg_core::maintain::sweep::{self, Kind};
+use floeberg_core::maintain::{compact, verify};
 use floeberg_core::runtime::lock;
 use floeberg_core::table::{Snapshot, from_json};
-use floeberg_core::{Error, Result};
+use floeberg_core::{Error, Result, snapshot};
 use pyo3::prelude::*;
 
 use crate::call::call;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arrow_array::{Array, UInt32Array};
 use arrow_data::ArrayData;
 use arrow_pyarrow::PyArrowType;
-use floeberg_core::ops::{join, matches};
+use floeberg_core::mutate::{join, matches};
 use pyo3::prelude::*;
 
 use crate::call::call;

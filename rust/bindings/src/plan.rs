@@ -1,5 +1,5 @@
 use arrow_pyarrow::{PyArrowType, Table};
-use floeberg_core::ops::{matches, partitions};
+use floeberg_core::mutate::{matches, partitions};
 use floeberg_core::read::{with_compact, with_lineage};
 use floeberg_core::{Error, filter, plan};
 use pyo3::prelude::*;

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use floeberg_core::ops::snapshot;
 use floeberg_core::runtime::lock;
+use floeberg_core::snapshot;
 use floeberg_core::table::{Snapshot, from_json};
 use pyo3::prelude::*;
 

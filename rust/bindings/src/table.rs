@@ -2,11 +2,11 @@ use std::sync::{Arc, Mutex};
 
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::filter::{self, Tree};
-use floeberg_core::manifest::totals;
-use floeberg_core::ops::{join, partitions, snapshot};
+use floeberg_core::index::totals;
+use floeberg_core::mutate::{join, partitions};
 use floeberg_core::plan::{self, Scope};
 use floeberg_core::table::{Snapshot, Table, from_json};
-use floeberg_core::{Error, write};
+use floeberg_core::{Error, snapshot, write};
 use pyo3::prelude::*;
 
 use crate::call::call;

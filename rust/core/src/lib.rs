@@ -10,17 +10,19 @@ pub mod types;
 
 pub mod transform;
 
-pub mod filter;
-
 pub mod storage;
+
+pub mod filter;
 
 pub mod table;
 
 pub mod avro;
 
+pub mod datafile;
+
 pub mod manifest;
 
-pub mod datafile;
+pub mod index;
 
 pub mod deletes;
 
@@ -30,6 +32,14 @@ pub mod read;
 
 pub mod write;
 
-pub mod ops;
+pub mod mutate;
+
+pub mod snapshot;
+
+pub mod maintain;
+
+pub mod adopt;
+
+pub mod inspect;
 
 pub use error::{Error, Result};

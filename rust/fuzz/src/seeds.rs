@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use floeberg_core::datafile::{Content, DataFile, Details, Format, Metrics};
 use floeberg_core::deletes::{Positions, puffin, vector};
 use floeberg_core::manifest::write::{ListHeader, encode_list, encode_manifests};
-use floeberg_core::manifest::{Content, DataFile, Details, Entry, Format, Metrics, Status};
+use floeberg_core::manifest::{Entry, Status};
 use floeberg_core::storage::Storage;
 use floeberg_core::table::Table;
 use floeberg_core::types::Value;

@@ -4,10 +4,9 @@ use std::str::FromStr;
 
 use parquet::file::metadata::ParquetMetaData;
 
-use super::Layout;
 use super::statistics::Chunk;
+use super::{Details, Layout, Metrics};
 use crate::Result;
-use crate::manifest::{Details, Metrics};
 use crate::table::Table;
 use crate::transform::prefix;
 use crate::types::{Datum, Field, Type};

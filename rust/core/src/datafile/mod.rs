@@ -2,6 +2,7 @@
 
 mod checksums;
 mod convert;
+mod data_file;
 mod encoded_chunk;
 mod flat;
 mod floats;
@@ -19,6 +20,7 @@ mod repeats;
 mod statistics;
 mod thrift;
 
+pub use data_file::{Content, DataFile, Details, Format, Metrics};
 pub use flat::FlatColumn;
 pub use layout::{Layout, NameMapping};
 pub use metrics::MetricsPlan;

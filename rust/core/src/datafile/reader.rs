@@ -8,11 +8,10 @@ use arrow_schema::Schema;
 use arrow_select::filter::filter_record_batch;
 
 use super::parquet_read::Fetched;
-use super::{Layout, NameMapping, ParquetFile, Projection};
+use super::{DataFile, Format, Layout, NameMapping, ParquetFile, Projection};
 use crate::avro::arrow::Records;
 use crate::avro::{Block, Container};
 use crate::filter::Filter;
-use crate::manifest::{DataFile, Format};
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Error, Result, runtime};

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ahash::HashMap;
 
 use super::position::PATH_ID;
-use crate::manifest::{Content, DataFile, Format, Tracked};
+use crate::datafile::{Content, DataFile, Format};
+use crate::manifest::Tracked;
 use crate::table::Table;
 use crate::types::{Datum, Type};
 use crate::{Error, Result};

@@ -8,8 +8,9 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
 use super::Positions;
-use crate::datafile::{DataReader, FileWriter, MetricsPlan, NameMapping, ParquetFormat};
-use crate::manifest::{Content, DataFile};
+use crate::datafile::{
+    Content, DataFile, DataReader, FileWriter, MetricsPlan, NameMapping, ParquetFormat,
+};
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Error, Result};

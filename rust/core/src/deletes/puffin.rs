@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Positions, vector};
-use crate::manifest::{Content, DataFile, Details, Format};
+use crate::datafile::{Content, DataFile, Details, Format};
 use crate::types::POSITION;
 use crate::{Error, Result};
 

@@ -1,7 +1,7 @@
 //! Deletion vectors: a Roaring bitmap, framed by its length, a magic number and a checksum.
 
 use super::{Positions, puffin};
-use crate::manifest::DataFile;
+use crate::datafile::DataFile;
 use crate::table::Table;
 use crate::{Error, Result};
 

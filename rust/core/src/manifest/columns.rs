@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::{Array, StringArray};
 
-use super::{Content, DataFile, Details, Entry, Format, ManifestFile, Status};
+use super::{Entry, ManifestFile, Status};
+use crate::datafile::{Content, DataFile, Details, Format};
 use crate::filter::{Facts, Stats};
 use crate::transform::PartitionSpec;
 use crate::types::{Datum, Type};
@@ -134,7 +135,7 @@ pub struct Manifest {
     pub segments: Vec<Segment>,
     /// The ids of the columns whose statistics are loaded, and the types they were read as.
     pub columns: Vec<(i32, Type)>,
-    pub(super) partition_types: Vec<Type>,
+    pub(crate) partition_types: Vec<Type>,
     pub stored_size: i64,
 }
 
@@ -148,7 +149,7 @@ impl Manifest {
         self.segments.iter().map(|s| s.entries.live_records).fold(0, i64::saturating_add)
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let of = |s: &Segment| s.entries.bytes() + s.stats.iter().map(|c| c.bytes()).sum::<usize>();
         size_of::<Self>() + self.segments.iter().map(of).sum::<usize>()
     }

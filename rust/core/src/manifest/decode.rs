@@ -11,8 +11,9 @@ use bytes::Bytes;
 
 use super::columns::{ABSENT, Repeated};
 use super::program::{Action, Count, NUMBERS, Number, Step, compile};
-use super::{Content, Details, Entries, Format, Manifest, Segment, Status, Summarized};
+use super::{Entries, Manifest, Segment, Status, Summarized};
 use crate::avro::{AvroField, AvroType, Block, Container, Cursor, Fault, Skip};
+use crate::datafile::{Content, Details, Format};
 use crate::filter::{Facts, Stats};
 use crate::transform::{PartitionSpec, Transform};
 use crate::types::{Datum, Kind, RESERVED_IDS, Type};

@@ -60,7 +60,7 @@ impl ManifestFile {
 
     /// A manifest that is cut between two blocks is still valid Avro, so only the counts show the
     /// loss. If it has its recorded length then it is whole, and it is the counts that are wrong.
-    pub(super) fn check(&self, manifest: &Manifest) -> Result<()> {
+    pub(crate) fn check(&self, manifest: &Manifest) -> Result<()> {
         let found = manifest.entry_count() as i64;
         let listed =
             self.files.iter().flatten().fold(0i64, |sum, count| sum.saturating_add(*count));

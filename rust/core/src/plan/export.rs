@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef, Int32Array, Int64Array, ListArray, RecordBatch};
-use arrow_array::{StringArray, StructArray, UInt32Array};
+use arrow_array::{
+    Array, ArrayRef, Int32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
+    UInt32Array,
+};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::SchemaRef;
-use arrow_select::{concat::concat, take::take};
+use arrow_select::concat::concat;
+use arrow_select::take::take;
 
 use super::{Part, Plan};
-use crate::manifest::{DataFile, Entries, Tracked};
+use crate::datafile::DataFile;
+use crate::manifest::{Entries, Tracked};
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Result, runtime};

@@ -20,9 +20,10 @@ use prune::Pruner;
 pub use report::{Report, TermReport};
 pub use split::{Share, Split};
 
+use crate::datafile::DataFile;
 use crate::deletes::DeleteFile;
 use crate::filter::{Facts, Filter};
-use crate::manifest::{DataFile, Tracked};
+use crate::manifest::Tracked;
 use crate::table::Table;
 use crate::types::{Column, Schema};
 

@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::Pruner;
 use super::report::Term;
 use crate::Result;
+use crate::datafile::Content;
 use crate::filter::{Filter, Tree};
-use crate::manifest::cache::{self, Request};
-use crate::manifest::{Content, ManifestFile, Tracked};
+use crate::index::{self, Request};
+use crate::manifest::{ManifestFile, Tracked};
 use crate::table::{Snapshot, Table};
 use crate::transform::PartitionSpec;
 
@@ -54,7 +55,7 @@ pub fn outline(
     let terms = filter.replace(&mut |leaf| {
         Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
     });
-    let (list, _) = cache::manifests_of(table, snapshot)?;
+    let (list, _) = index::manifests_of(table, snapshot)?;
     let (mut outlines, mut opened) = (Vec::new(), Vec::new());
     for listed in list.iter().filter(|listed| !listed.is_spent()) {
         let spec = table.spec(listed.spec_id)?;
@@ -72,7 +73,7 @@ pub fn outline(
         .iter()
         .map(|(_, listed, _, pruner)| Request { listed, columns: &pruner.columns })
         .collect();
-    let filled = cache::visit(table, &requests, |index, manifest| {
+    let filled = index::visit(table, &requests, |index, manifest| {
         let (_, listed, spec, pruner) = &opened[index];
         let segments: Vec<Tracked> = manifest.tracked(listed).collect();
         let mut fates = Vec::new();

@@ -7,10 +7,11 @@ use ahash::{HashMap, HashSet};
 use super::prune::Selected;
 use super::report::{Tally, Term};
 use super::{Part, Plan, Pruner};
+use crate::datafile::Content;
 use crate::deletes::{DeleteFile, DeleteIndex};
 use crate::filter::{Filter, Tree};
-use crate::manifest::cache::{self, Request};
-use crate::manifest::{Content, ManifestFile, Status, Tracked, totals};
+use crate::index::{self, Request, totals};
+use crate::manifest::{ManifestFile, Status, Tracked};
 use crate::table::{Snapshot, Table};
 use crate::types::Schema;
 use crate::{Error, Result};
@@ -40,7 +41,7 @@ impl Plan {
             Tally { terms: terms.leaves().into_iter().cloned().collect(), ..Tally::default() };
         let (mut parts, mut deletes, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         if let Some(snapshot) = snapshot {
-            let (list, warning) = cache::manifests_of(&table, snapshot)?;
+            let (list, warning) = index::manifests_of(&table, snapshot)?;
             warnings.extend(warning);
             warnings.extend(check_uncounted(&table, snapshot, &list)?);
             let planner = Planner::new(&table, &list, &terms)?;
@@ -121,7 +122,7 @@ impl<'a> Planner<'a> {
             .iter()
             .map(|listed| Request { listed, columns: DeleteFile::STATISTICS })
             .collect();
-        let found = cache::visit(self.table, &requests, |index, manifest| {
+        let found = index::visit(self.table, &requests, |index, manifest| {
             let (listed, mut files) = (manifests[index], Vec::new());
             for segment in manifest.tracked(listed).map(Arc::new) {
                 let rows = self.select(&segment, added_by)?.rows;
@@ -169,7 +170,7 @@ impl<'a> Planner<'a> {
             columns: &self.pruners[&listed.spec_id].columns,
         };
         let requests: Vec<_> = manifests.iter().map(request).collect();
-        let visited = cache::visit(self.table, &requests, |place, manifest| {
+        let visited = index::visit(self.table, &requests, |place, manifest| {
             let (mut parts, mut live, mut by_partition, mut key) = (Vec::new(), 0, 0, Vec::new());
             let counts_in_doubt =
                 manifests[place].live_rows().is_some_and(|rows| rows != manifest.live_records());
@@ -232,7 +233,7 @@ fn check_uncounted(
     let Some(total) = snapshot.total("total-data-files").filter(|_| !uncounted.is_empty()) else {
         return Ok(None);
     };
-    let loaded = cache::visit(table, &uncounted, |place, manifest| {
+    let loaded = index::visit(table, &uncounted, |place, manifest| {
         let live: usize = manifest.segments.iter().map(|segment| segment.entries.live).sum();
         Ok((live as i64, manifest.stored_size < uncounted[place].listed.length))
     })?;

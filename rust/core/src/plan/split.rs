@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::report::Term;
 use super::{Part, Plan, Pruner, Task};
+use crate::datafile::DataFile;
 use crate::deletes::DeleteFile;
 use crate::filter::{Filter, Tree};
-use crate::manifest::{DataFile, Tracked};
+use crate::manifest::Tracked;
 use crate::table::Table;
 use crate::types::Schema;
 use crate::{Error, Result, runtime};

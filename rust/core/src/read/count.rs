@@ -3,8 +3,7 @@
 use std::sync::Mutex;
 
 use super::{Rows, Scan};
-use crate::datafile::DataReader;
-use crate::manifest::DataFile;
+use crate::datafile::{DataFile, DataReader};
 use crate::plan::{Plan, Task};
 use crate::runtime::lock;
 use crate::table::Table;

@@ -6,6 +6,10 @@ mod task;
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+
 pub use count::stored_rows;
 pub use stream::{Piece, Reader};
 pub use task::{OpenTask, Rows};
@@ -15,7 +19,7 @@ use crate::datafile::NameMapping;
 use crate::deletes::Deletes;
 use crate::plan::{Plan, Task};
 use crate::table::Table;
-use crate::types::{Field, LAST_UPDATED, RESERVED_IDS, ROW_ID, Type, metadata_column};
+use crate::types::{Field, LAST_UPDATED, POSITION, RESERVED_IDS, ROW_ID, Type, metadata_column};
 
 /// What the tasks of one pass over a plan share.
 pub struct Scan {
@@ -44,6 +48,16 @@ pub fn with_lineage(mut fields: Vec<Field>, lineage: bool) -> Vec<Field> {
     let ids = [ROW_ID, LAST_UPDATED].into_iter().filter(|_| lineage);
     fields.extend(ids.filter_map(|wanted| metadata_column(|id, _| id == wanted)));
     fields
+}
+
+/// The `_pos` metadata column, as a list of fields to read.
+pub fn position_field() -> Vec<Field> {
+    metadata_column(|id, _| id == POSITION).into_iter().collect()
+}
+
+/// The values of a `_pos` column.
+pub fn positions_in(column: &ArrayRef) -> impl Iterator<Item = u64> + '_ {
+    column.as_primitive::<Int64Type>().values().iter().map(|position| *position as u64)
 }
 
 /// With `compact`, strings come as dictionaries and decimals of 10 to 18 digits in 64 bits.

@@ -8,10 +8,9 @@ use arrow_array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
 use super::Scan;
-use crate::datafile::{DataReader, Group, Projection, Pruned};
+use crate::datafile::{DataFile, DataReader, Group, Projection, Pruned};
 use crate::deletes::{DeletedKeys, Positions};
 use crate::filter::{Filter, Tree, matching_rows};
-use crate::manifest::DataFile;
 use crate::plan::{Share, Task};
 use crate::transform::{PartitionSpec, Transform};
 use crate::types::{FILE, Field, LAST_UPDATED, POSITION, RESERVED_IDS, ROW_ID, SPEC_ID, Type};

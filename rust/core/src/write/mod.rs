@@ -20,8 +20,8 @@ use partition_files::{PartitionFiles, Settings};
 use pending::{Chunk, Pending, Spill};
 use split::Splitter;
 
+use crate::datafile::DataFile;
 use crate::filter::{Filter, matching_rows};
-use crate::manifest::DataFile;
 use crate::table::Table;
 use crate::transform::Partition;
 use crate::types::{arrow, text};

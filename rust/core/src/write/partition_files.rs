@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, UInt32Array};
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::SortOptions;
-use arrow_select::{concat::concat_batches, take::take_record_batch};
+use arrow_select::concat::concat_batches;
+use arrow_select::take::take_record_batch;
 
 use super::NewFiles;
 use super::split::Derived;
 use crate::Result;
-use crate::datafile::{FileWriter, MetricsPlan, ParquetFormat};
-use crate::manifest::{Content, DataFile};
+use crate::datafile::{Content, DataFile, FileWriter, MetricsPlan, ParquetFormat};
 use crate::read::with_lineage;
 use crate::table::Table;
 use crate::transform::Partition;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use apache_avro::Reader;
 use apache_avro::types::Value as Avro;
+use floeberg_core::datafile::{Content, DataFile, Details, Format, Metrics};
 use floeberg_core::filter::Facts;
 use floeberg_core::manifest::write::{ListHeader, encode_list, encode_manifests};
 use floeberg_core::manifest::*;

@@ -1,0 +1,128 @@
+//! The rows that one commit deleted and inserted, from the plans before and after it.
+
+mod carried;
+
+use std::sync::Arc;
+
+use ahash::{HashMap, HashSet};
+use arrow_array::{ArrayRef, Int64Array, StringArray};
+
+use crate::deletes::Positions;
+use crate::plan::{Plan, Task};
+use crate::read::{Piece, Reader, Rows, Scan, position_field, positions_in};
+use crate::types::{Field, ROW_ID, Type};
+use crate::{Error, Result, runtime};
+
+/// Some rows of a file: these positions, or else all that are live and pass the filter.
+struct Selection {
+    task: Task,
+    positions: Option<Arc<Positions>>,
+}
+
+impl Selection {
+    fn whole(task: &Task) -> Self {
+        Self { task: task.clone(), positions: None }
+    }
+
+    fn of(task: &Task, positions: Positions) -> Option<Self> {
+        let task = task.clone();
+        (!positions.is_empty()).then(|| Self { task, positions: Some(Arc::new(positions)) })
+    }
+
+    fn rows(&self) -> Rows {
+        self.positions.clone().map_or(Rows::Matching, Rows::Exactly)
+    }
+}
+
+/// The rows that only one of the two plans has.
+struct Side<'a> {
+    plan: &'a Plan,
+    files: Vec<Selection>,
+}
+
+/// The deleted rows and the inserted ones: `fields`, then `_change_type` and `_commit_snapshot_id`.
+/// Both plans have the same filter and schema.
+pub fn between(
+    before: &Plan,
+    after: &Plan,
+    fields: &[Field],
+    snapshot_id: i64,
+) -> Result<[Reader; 2]> {
+    let labels = [
+        Field::new(-1, "_change_type", true, Type::String),
+        Field::new(-2, "_commit_snapshot_id", true, Type::Long),
+    ];
+    if let Some(field) = fields.iter().find(|f| labels.iter().any(|label| label.name == f.name)) {
+        let name = &field.name;
+        return Err(Error::Schema(format!(
+            "a changelog has a column {name:?} of its own; leave the table's out of selected_fields"
+        )));
+    }
+    let mut sides = differences(before, after)?;
+    if sides.iter().all(|side| !side.files.is_empty()) {
+        // Rows are compared whole, whichever columns are wanted of them.
+        let row_id = fields.iter().filter(|field| field.id == ROW_ID);
+        let compared: Vec<Field> = after.schema.fields.iter().chain(row_id).cloned().collect();
+        carried::cancel(&mut sides, &compared)?;
+    }
+    let output = [fields, &labels].concat();
+    let reader = |side: &Side, kind: &'static str| {
+        let finish = move |mut columns: Vec<ArrayRef>, rows: usize| {
+            columns.push(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(kind, rows))));
+            columns.push(Arc::new(Int64Array::from_value(snapshot_id, rows)));
+            Ok(columns)
+        };
+        let piece = |file: &Selection| Piece {
+            task: file.task.clone(),
+            rows: file.rows(),
+            finish: Some(Arc::new(finish)),
+        };
+        let pieces = side.files.iter().map(piece).collect();
+        Reader::new(side.plan, pieces, fields.to_vec(), &output, None)
+    };
+    Ok([reader(&sides[0], "delete")?, reader(&sides[1], "insert")?])
+}
+
+fn delete_keys<'a>(plan: &'a Plan, task: &Task) -> HashSet<(&'a str, Option<i64>)> {
+    task.deletes().iter().map(|place| plan.deletes[*place as usize].key()).collect()
+}
+
+/// By file and position. Rows that were copied to another file are on both sides.
+fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
+    let old: Vec<Task> = before.tasks().collect();
+    let mut unpaired: HashMap<&str, usize> = HashMap::default();
+    let (mut is_gone, mut inserted, mut pairs) = (vec![true; old.len()], Vec::new(), Vec::new());
+    // Of a path that is listed twice, one copy is paired and the other cancels out by its rows.
+    unpaired.extend(old.iter().map(Task::path).zip(0..));
+    for new in after.tasks() {
+        let Some(place) = unpaired.remove(new.path()) else {
+            inserted.push(Selection::whole(&new));
+            continue;
+        };
+        is_gone[place] = false;
+        if delete_keys(before, &old[place]) != delete_keys(after, &new) {
+            pairs.push((&old[place], new));
+        }
+    }
+    let gone = old.iter().zip(is_gone).filter(|(_, is_gone)| *is_gone);
+    let mut deleted: Vec<_> = gone.map(|(task, _)| Selection::whole(task)).collect();
+    let then = Scan::new(before, pairs.iter().map(|(old, _)| *old))?;
+    let now = Scan::new(after, pairs.iter().map(|(_, new)| new))?;
+    let changed = runtime::map_io(after.is_remote(), &pairs, |(old, new)| {
+        let (was, is) = (matching(&then, old)?, matching(&now, new)?);
+        Ok((Selection::of(old, &was - &is), Selection::of(new, is - was)))
+    })?;
+    for (lost, regained) in changed {
+        deleted.extend(lost);
+        inserted.extend(regained);
+    }
+    Ok([Side { plan: before, files: deleted }, Side { plan: after, files: inserted }])
+}
+
+fn matching(scan: &Scan, task: &Task) -> Result<Positions> {
+    let mut positions = Positions::new();
+    scan.open(task, Rows::Matching)?.read_all(&position_field(), &mut |columns, _| {
+        positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
+    })?;
+    Ok(positions)
+}

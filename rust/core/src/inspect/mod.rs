@@ -1,0 +1,75 @@
+//! A table's metadata as Arrow tables, under the column names that PyIceberg and Spark use.
+
+pub mod changes;
+mod columns;
+mod files;
+mod history;
+mod manifests;
+mod partitions;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+
+pub use history::History;
+
+use crate::filter::Filter;
+use crate::manifest::{Entry, ManifestFile, ManifestList, read_manifest};
+use crate::table::{Snapshot, Table};
+use crate::{Result, index, runtime};
+
+/// The manifests of one snapshot, and the tables that describe what they hold.
+pub struct Contents<'a> {
+    table: &'a Table,
+    list: ManifestList,
+    /// Why the manifest list may be damaged.
+    pub warning: Option<String>,
+}
+
+impl<'a> Contents<'a> {
+    /// `None` is the empty table.
+    pub fn new(table: &'a Table, snapshot: Option<&Snapshot>) -> Result<Self> {
+        let listed = snapshot.map(|snapshot| index::manifests_of(table, snapshot)).transpose()?;
+        let (list, warning) = listed.unwrap_or_default();
+        Ok(Self { table, list, warning })
+    }
+
+    pub fn manifests(&self) -> Result<RecordBatch> {
+        manifests::describe(self.table, &self.list)
+    }
+
+    /// Every entry, those of removed files too. There is at least one batch.
+    pub fn entries(&self) -> Result<Vec<RecordBatch>> {
+        let layout = files::Layout::new(self.table);
+        self.each_manifest(|_| true, |entries| layout.entries(&entries))
+    }
+
+    /// The live data files, delete files, or both. There is at least one batch.
+    pub fn files(&self, data: bool, deletes: bool) -> Result<Vec<RecordBatch>> {
+        let layout = files::Layout::new(self.table);
+        let wanted = |listed: &ManifestFile| if listed.holds_deletes { deletes } else { data };
+        self.each_manifest(wanted, |entries| layout.live_files(&entries))
+    }
+
+    /// The partitions that can hold a row that passes the filter.
+    pub fn partitions(&self, filter: &Filter, history: &History) -> Result<RecordBatch> {
+        partitions::describe(self.table, &self.list, filter, history)
+    }
+
+    /// A batch for each manifest, so that only a few are held as rows at a time.
+    fn each_manifest(
+        &self,
+        wanted: impl Fn(&ManifestFile) -> bool,
+        describe: impl Fn(Vec<Entry>) -> Result<RecordBatch> + Sync,
+    ) -> Result<Vec<RecordBatch>> {
+        let chosen: Vec<&Arc<ManifestFile>> = self.list.iter().filter(|m| wanted(m)).collect();
+        let Some(first) = chosen.first() else { return Ok(vec![describe(Vec::new())?]) };
+        runtime::map_io(self.table.storage.is_remote(&first.path), &chosen, |listed| {
+            let mut entries = Vec::new();
+            for part in read_manifest(self.table, listed, true)?.tracked(listed) {
+                entries.extend((0..part.entries().len()).map(|row| part.entry(row)));
+            }
+            describe(entries).map_err(|error| error.in_file(&listed.path))
+        })
+    }
+}

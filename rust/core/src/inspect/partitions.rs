@@ -1,0 +1,157 @@
+//! The partitions table, and partition values of several specs in one column.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+
+use super::History;
+use super::columns::Columns;
+use crate::Result;
+use crate::datafile::Content;
+use crate::filter::{Filter, Probe, Verdict};
+use crate::index::{self, Request};
+use crate::manifest::{Entries, ManifestFile};
+use crate::table::Table;
+use crate::transform::{Partition, PartitionSpec};
+use crate::types::{Field, Value};
+
+/// The partition fields of all specs, and where each stands in each spec.
+pub struct Unified {
+    fields: Vec<Field>,
+    slots: HashMap<i32, Vec<Option<usize>>>,
+}
+
+impl Unified {
+    pub fn new(table: &Table) -> Self {
+        let fields = table.partition_fields();
+        let slots = table.specs.iter().map(|spec| {
+            let slot = |field: &Field| spec.fields.iter().position(|f| f.field_id == field.id);
+            (spec.id, fields.iter().map(slot).collect())
+        });
+        Self { slots: slots.collect(), fields }
+    }
+
+    /// `None` if the table was never partitioned: many tools refuse a struct without fields.
+    pub fn column<'a, R>(
+        &self,
+        rows: &'a [R],
+        get: impl Fn(&'a R) -> (i32, &'a Partition),
+    ) -> Result<Option<ArrayRef>> {
+        let mut out = Columns::of(rows);
+        for (place, field) in self.fields.iter().enumerate() {
+            out.values(&field.name, &field.ty, |row| {
+                let (spec_id, values) = get(row);
+                values.get(self.slots.get(&spec_id)?[place]?)?.as_ref().map(Value::datum)
+            })?;
+        }
+        (!self.fields.is_empty()).then(|| out.into_struct()).transpose()
+    }
+}
+
+/// What the live files of one partition of one spec add up to. Arrays are indexed by `Content`.
+#[derive(Default)]
+struct Totals {
+    spec_id: i32,
+    partition: Partition,
+    files: [i64; 3],
+    records: [i64; 3],
+    data_size: i64,
+    /// The time and the id of the latest snapshot that added a file, of those not expired.
+    updated: Option<(i64, i64)>,
+}
+
+impl Totals {
+    fn add(&mut self, other: &Self) {
+        for content in 0..3 {
+            self.files[content] += other.files[content];
+            self.records[content] = self.records[content].saturating_add(other.records[content]);
+        }
+        self.data_size = self.data_size.saturating_add(other.data_size);
+        self.updated = self.updated.max(other.updated);
+    }
+}
+
+pub fn describe(
+    table: &Table,
+    list: &[Arc<ManifestFile>],
+    filter: &Filter,
+    history: &History,
+) -> Result<RecordBatch> {
+    let times = history.commit_times();
+    let requests: Vec<_> = list.iter().map(|listed| Request { listed, columns: &[] }).collect();
+    let by_manifest = index::visit(table, &requests, |index, manifest| {
+        let (mut found, mut key) = (HashMap::<Vec<u8>, Totals>::new(), Vec::new());
+        let spec = table.spec(list[index].spec_id)?;
+        for part in manifest.tracked(&list[index]) {
+            let entries = part.entries();
+            let verdicts = judge(filter, spec, entries)?;
+            for row in entries.live_rows().filter(|row| verdicts[*row] != Verdict::Never) {
+                let (content, id) = (entries.content[row], part.snapshot_id(row));
+                let mut one = Totals {
+                    data_size: if content == Content::Data { entries.size[row] } else { 0 },
+                    updated: times.get(&id).map(|time| (*time, id)),
+                    ..Totals::default()
+                };
+                one.files[content as usize] = 1;
+                one.records[content as usize] = entries.record_count[row].max(0);
+                part.partition_key(row, &mut key);
+                if let Some(totals) = found.get_mut(&key) {
+                    totals.add(&one);
+                } else {
+                    let partition = part.file(row).partition;
+                    found.insert(key.clone(), Totals { spec_id: spec.id, partition, ..one });
+                }
+            }
+        }
+        Ok(found)
+    })?;
+    let mut merged = HashMap::<Vec<u8>, Totals>::new();
+    for (key, totals) in by_manifest.into_iter().flatten() {
+        merged.entry(key).and_modify(|known| known.add(&totals)).or_insert(totals);
+    }
+    let mut rows: Vec<Totals> = merged.into_values().collect();
+    rows.sort_by(|a, b| a.spec_id.cmp(&b.spec_id).then_with(|| order(&a.partition, &b.partition)));
+    to_batch(table, &rows)
+}
+
+/// Judges by partition values alone, so that a partition is counted whole or not at all.
+fn judge(filter: &Filter, spec: &PartitionSpec, entries: &Entries) -> Result<Vec<Verdict>> {
+    filter.judge(entries.len(), &mut |leaf| {
+        let mut verdicts = vec![Verdict::Maybe; entries.len()];
+        for probe in Probe::all(leaf, spec) {
+            let values = &entries.partition[probe.slot].each;
+            let judged = values.judge_partitions(leaf, &probe, values.all());
+            verdicts.iter_mut().zip(judged).for_each(|(known, new)| *known = new.min(*known));
+        }
+        Ok(verdicts)
+    })
+}
+
+fn order(a: &Partition, b: &Partition) -> Ordering {
+    let mut orders = a.iter().zip(b).map(|pair| match pair {
+        (Some(a), Some(b)) => a.datum().total_cmp(&b.datum()),
+        (a, b) => a.is_some().cmp(&b.is_some()),
+    });
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+fn to_batch(table: &Table, rows: &[Totals]) -> Result<RecordBatch> {
+    let mut out = Columns::of(rows);
+    if let Some(partition) = Unified::new(table).column(rows, |t| (t.spec_id, &t.partition))? {
+        out.array("partition", partition);
+        out.int("spec_id", |t| i64::from(t.spec_id))?;
+    }
+    out.long("record_count", |t| t.records[Content::Data as usize])?;
+    out.int("file_count", |t| t.files[Content::Data as usize])?;
+    out.long("total_data_file_size_in_bytes", |t| t.data_size)?;
+    let deletes = [("position", Content::PositionDeletes), ("equality", Content::EqualityDeletes)];
+    for (kind, content) in deletes {
+        out.long(&format!("{kind}_delete_record_count"), |t| t.records[content as usize])?;
+        out.int(&format!("{kind}_delete_file_count"), |t| t.files[content as usize])?;
+    }
+    out.instant("last_updated_at", |t| t.updated.map(|(time, _)| time))?;
+    out.long("last_updated_snapshot_id", |t| t.updated.map(|(_, id)| id))?;
+    out.into_batch()
+}

@@ -1,0 +1,111 @@
+//! Chooses the files that are worth rewriting, and packs them into groups.
+
+use std::collections::BTreeMap;
+
+use ahash::HashSet;
+use serde::Deserialize;
+
+use super::health::{DeletedRows, is_small};
+use crate::datafile::Format;
+use crate::plan::{Plan, Task};
+
+/// A file is split once it is this many times the target size.
+const OVERSIZE: u64 = 3;
+/// Small partitions share a group up to this size, so that they are rewritten in parallel.
+const SHARED_GROUP_BYTES: u64 = 32 << 20;
+
+#[derive(Deserialize)]
+pub struct Policy {
+    pub target_bytes: u64,
+    pub max_group_bytes: u64,
+    /// How many small files make a partition worth rewriting.
+    pub min_input_files: usize,
+    /// The share of a file's rows that must be deleted to make it worth rewriting.
+    pub min_delete_ratio: f64,
+    pub rewrite_all: bool,
+}
+
+struct Candidate<'a> {
+    task: &'a Task,
+    bytes: u64,
+    /// Whether it is worth rewriting even alone.
+    is_due: bool,
+}
+
+impl Policy {
+    /// Files at the paths in `faulty` are rewritten whatever their size.
+    pub(super) fn groups<'a>(
+        &self,
+        plan: &Plan,
+        tasks: impl Iterator<Item = &'a Task>,
+        faulty: &HashSet<&str>,
+    ) -> Vec<Vec<&'a Task>> {
+        let mut groups: Vec<(Vec<&Task>, u64)> = Vec::new();
+        let shared = SHARED_GROUP_BYTES.min(self.max_group_bytes);
+        for pool in self.pools(plan, tasks, faulty) {
+            for (bin, bytes) in self.bins(pool) {
+                let is_worth = bin.iter().any(|candidate| candidate.is_due)
+                    || bin.len() >= self.min_input_files.max(2)
+                    || (bin.len() > 1 && bytes >= self.target_bytes);
+                let tasks = bin.into_iter().map(|candidate| candidate.task);
+                match groups.last_mut() {
+                    _ if !is_worth => {}
+                    Some((group, size)) if size.saturating_add(bytes) <= shared => {
+                        group.extend(tasks);
+                        *size += bytes;
+                    }
+                    _ => groups.push((tasks.collect(), bytes)),
+                }
+            }
+        }
+        groups.into_iter().map(|(tasks, _)| tasks).collect()
+    }
+
+    /// The candidates of each partition, oldest first. Those of all earlier specs form one pool,
+    /// since their rows may meet in a new partition.
+    fn pools<'a>(
+        &self,
+        plan: &Plan,
+        tasks: impl Iterator<Item = &'a Task>,
+        faulty: &HashSet<&str>,
+    ) -> Vec<Vec<Candidate<'a>>> {
+        let deleted = DeletedRows::of(plan);
+        let mut partitions: BTreeMap<(bool, Vec<u8>), Vec<Candidate>> = BTreeMap::new();
+        for task in tasks {
+            let (file, bytes) = (task.file(), task.size().max(0) as u64);
+            let moves = file.spec_id != plan.table.default_spec_id;
+            let is_due = self.rewrite_all
+                || moves
+                || faulty.contains(task.path())
+                || (bytes / OVERSIZE > self.target_bytes && file.record_count > 1)
+                || deleted.ratio(task).is_some_and(|ratio| ratio >= self.min_delete_ratio);
+            let is_readable = matches!(file.format, Format::Parquet | Format::Avro);
+            if is_readable && (is_due || is_small(task, self.target_bytes)) {
+                let candidates = partitions.entry((moves, file.partition_key())).or_default();
+                candidates.push(Candidate { task, bytes, is_due });
+            }
+        }
+        let (mut pools, mut moving) = (Vec::new(), Vec::new());
+        for ((moves, _), mut candidates) in partitions {
+            candidates.sort_by_key(|candidate| candidate.task.sequence_number());
+            if moves { moving.extend(candidates) } else { pools.push(candidates) }
+        }
+        pools.push(moving);
+        pools
+    }
+
+    fn bins<'a>(&self, pool: Vec<Candidate<'a>>) -> Vec<(Vec<Candidate<'a>>, u64)> {
+        let mut bins: Vec<(Vec<Candidate>, u64)> = Vec::new();
+        for candidate in pool {
+            let bytes = candidate.bytes;
+            match bins.last_mut() {
+                Some((bin, size)) if size.saturating_add(bytes) <= self.max_group_bytes => {
+                    bin.push(candidate);
+                    *size += bytes;
+                }
+                _ => bins.push((vec![candidate], bytes)),
+            }
+        }
+        bins
+    }
+}

@@ -1,0 +1,268 @@
+//! Checks that the files which snapshots reach are there, whole, and as their metadata says.
+
+mod contents;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ahash::HashSet;
+use serde::Serialize;
+
+use crate::datafile::{Content, DataFile, DataReader, Format, NameMapping};
+use crate::filter::Tree;
+use crate::manifest::{Entry, ManifestFile, Status, read_list, read_manifest};
+use crate::plan::{Plan, Scope, Task};
+use crate::table::{Snapshot, Table};
+use crate::types::Value;
+use crate::{Error, Result, runtime};
+
+/// How many manifests, or lists of them, are held decoded at a time.
+const AT_ONCE: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fault {
+    Missing,
+    Damaged,
+    /// It can be read, but is not as the metadata above it says.
+    Inconsistent,
+    /// Storage refused it, or it is in a form that floeberg does not read.
+    Unreadable,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Problem {
+    location: String,
+    kind: Fault,
+    detail: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct Verified {
+    files: usize,
+    bytes: u64,
+    problems: Vec<Problem>,
+    /// The data files of branches and tags that many other readers refuse.
+    outdated: BTreeSet<String>,
+}
+
+/// What is inconsistent about a file that could be read.
+type Findings = Vec<String>;
+
+impl Verified {
+    fn note(&mut self, location: &str, size: i64, outcome: Result<Findings>) -> Result<()> {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(size.max(0) as u64);
+        let (kind, details) = match outcome {
+            Ok(findings) => (Fault::Inconsistent, findings),
+            Err(error @ Error::Interrupted) => return Err(error),
+            Err(error @ Error::Internal(_)) => return Err(error.in_file(location)),
+            Err(Error::NotFound(_)) => (Fault::Missing, vec!["it does not exist".into()]),
+            Err(Error::Corrupt(why) | Error::Library(why)) => (Fault::Damaged, vec![why]),
+            Err(Error::Schema(why)) => (Fault::Inconsistent, vec![why]),
+            Err(other) => (Fault::Unreadable, vec![other.to_string()]),
+        };
+        let named = format!("{location} is damaged: ");
+        self.problems.extend(details.iter().map(|detail| {
+            let detail = detail.strip_prefix(&named).unwrap_or(detail).into();
+            Problem { location: location.into(), kind, detail }
+        }));
+        Ok(())
+    }
+}
+
+/// Checks each file once. `heads` are the snapshots that must also plan soundly as a whole, and
+/// `others` the table's remaining files, with their sizes where those are recorded.
+pub fn verify(
+    table: &Arc<Table>,
+    snapshots: &[Snapshot],
+    heads: &[Snapshot],
+    others: &[(String, Option<i64>)],
+    deep: bool,
+) -> Result<Verified> {
+    let (mut verified, remote) = (Verified::default(), table.storage.is_remote(&table.location));
+    let mut manifests = BTreeMap::new();
+    for turn in snapshots.chunks(AT_ONCE) {
+        let lists = runtime::map_io(remote, turn, |snapshot| Ok(read_list(table, snapshot)))?;
+        for (snapshot, outcome) in turn.iter().zip(lists) {
+            let (list, size) = outcome.clone().unwrap_or_default();
+            manifests.extend(list.iter().map(|listed| (listed.path.clone(), listed.clone())));
+            verified.note(&name_of(snapshot), size as i64, outcome.map(|_| Findings::new()))?;
+        }
+    }
+    let (mapping, mut seen, mut is_plannable) = (NameMapping::of(table)?, HashSet::default(), true);
+    is_plannable &= verified.problems.is_empty();
+    let (mut outdated, mut puffins) = (HashSet::default(), BTreeSet::new());
+    for turn in manifests.values().collect::<Vec<_>>().chunks(AT_ONCE) {
+        let read = runtime::map_io(remote, turn, |listed| Ok(check_manifest(table, listed, deep)))?;
+        let mut files = Vec::new();
+        for (listed, outcome) in turn.iter().zip(read) {
+            is_plannable &= outcome.is_ok();
+            let outcome = outcome.map(|(live, findings)| {
+                let is_new = |f: &DataFile| seen.insert((f.path.clone(), f.details.content_offset));
+                files.extend(live.into_iter().filter(is_new));
+                findings
+            });
+            verified.note(&listed.path, listed.length, outcome)?;
+        }
+        let outcomes = runtime::map_io(remote, &files, |file| {
+            Ok(runtime::guard(|| check_file(table, file, mapping.as_ref(), deep)))
+        })?;
+        for (file, outcome) in files.iter().zip(outcomes) {
+            if outcome.is_ok() && deep && file.format == Format::Puffin {
+                puffins.insert(file.path.clone());
+            }
+            if outcome.as_ref().is_ok_and(|(_, is_outdated)| *is_outdated) {
+                outdated.insert(file.path.clone());
+            }
+            verified.note(
+                &file.path,
+                file.content_size(),
+                outcome.map(|(findings, _)| findings),
+            )?;
+        }
+    }
+    let puffins = Vec::from_iter(puffins);
+    let checked = runtime::map_io(remote, &puffins, |at| Ok(contents::check_puffin(table, at)))?;
+    for (location, outcome) in puffins.iter().zip(checked) {
+        verified.note(location, 0, outcome)?;
+        verified.files -= 1;
+    }
+    for (location, size) in others {
+        let outcome = stored_size(table, location, size.unwrap_or(0));
+        let found = *outcome.as_ref().unwrap_or(&0);
+        let outcome = outcome.and_then(|found| check_size(found, size.unwrap_or(found)));
+        verified.note(location, found, outcome)?;
+    }
+    for head in heads.iter().filter(|_| is_plannable) {
+        let outcome = check_head(table, head, |path| verified.outdated.extend(outdated.take(path)));
+        verified.note(&name_of(head), 0, outcome)?;
+        verified.files -= 1;
+    }
+    verified.problems.sort_unstable();
+    verified.problems.dedup();
+    Ok(verified)
+}
+
+fn name_of(snapshot: &Snapshot) -> String {
+    snapshot.manifest_list.clone().unwrap_or_else(|| format!("snapshot {}", snapshot.snapshot_id))
+}
+
+/// Planning refuses two deletion vectors for one file; a file listed twice doubles its rows.
+/// `live` is given the path of each data file.
+fn check_head(table: &Arc<Table>, head: &Snapshot, live: impl FnMut(&str)) -> Result<Findings> {
+    let (schema, all) = (table.schema.clone(), Tree::Const(true));
+    let plan = Plan::new(table.clone(), Some(head), schema, &all, Scope::All)?;
+    let (tasks, mut seen): (Vec<Task>, _) = (plan.tasks().collect(), HashSet::default());
+    tasks.iter().map(Task::path).for_each(live);
+    let twice = tasks.iter().map(Task::path).filter(|path| !seen.insert(*path));
+    Ok(twice.map(|path| format!("its snapshot lists {path} twice")).chain(plan.warnings).collect())
+}
+
+/// Returns its live files too.
+fn check_manifest(
+    table: &Table,
+    listed: &Arc<ManifestFile>,
+    whole: bool,
+) -> Result<(Vec<DataFile>, Findings)> {
+    let manifest = runtime::guard(|| read_manifest(table, listed, whole))?;
+    let entries: Vec<Entry> = (manifest.tracked(listed))
+        .flat_map(|segment| (0..segment.entries().len()).map(move |row| segment.entry(row)))
+        .collect();
+    let mut findings = Findings::new();
+    if manifest.stored_size != listed.length {
+        let (found, said) = (manifest.stored_size, listed.length);
+        findings.push(format!("it has {found} bytes, but the manifest list says {said}"));
+    }
+    for status in [Status::Existing, Status::Added, Status::Deleted] {
+        let found = entries.iter().filter(|entry| entry.status == status).count() as i64;
+        if let Some(said) = listed.files[status as usize].filter(|said| *said != found) {
+            let status = format!("{status:?}").to_lowercase();
+            findings.push(format!("it has {found} {status} entries, but the list counts {said}"));
+        }
+    }
+    let live = entries.into_iter().filter(|entry| entry.status != Status::Deleted);
+    let live: Vec<DataFile> = live.map(|entry| entry.file).collect();
+    if live.iter().any(|file| (file.content != Content::Data) != listed.holds_deletes) {
+        findings.push("it does not hold the kind of files that the manifest list says".into());
+    }
+    let summaries =
+        table.spec(listed.spec_id)?.fields.iter().zip(listed.partitions.iter().flatten());
+    for (slot, (field, summary)) in
+        summaries.enumerate().filter(|(_, (f, _))| f.ty.kind().is_some())
+    {
+        let facts = summary.facts(&field.ty);
+        let is_outside = |file: &&DataFile| match file.partition[slot].as_ref().map(Value::datum) {
+            None => !facts.nulls,
+            Some(value) if value.is_nan() => !facts.nans,
+            Some(value) => {
+                !facts.ordinary
+                    || facts.lower.is_some_and(|lower| value < lower)
+                    || facts.upper.is_some_and(|upper| value > upper)
+            }
+        };
+        findings.extend(live.iter().find(is_outside).map(|file| {
+            format!("the manifest list's range of {:?} leaves out {}", field.name, file.path)
+        }));
+    }
+    Ok((live, findings))
+}
+
+fn stored_size(table: &Table, location: &str, hint: i64) -> Result<i64> {
+    Ok(table.storage.file(location)?.read_tail(1, hint.max(0) as u64)?.1 as i64)
+}
+
+fn check_size(found: i64, said: i64) -> Result<Findings> {
+    let why = format!("it has {found} bytes, but its metadata says {said}");
+    match found.cmp(&said) {
+        std::cmp::Ordering::Less => Err(Error::Corrupt(why)),
+        std::cmp::Ordering::Equal => Ok(Findings::new()),
+        std::cmp::Ordering::Greater => Ok(vec![why]),
+    }
+}
+
+/// Also returns whether the file is outdated.
+fn check_file(
+    table: &Table,
+    file: &DataFile,
+    mapping: Option<&NameMapping>,
+    deep: bool,
+) -> Result<(Findings, bool)> {
+    let mut is_outdated = false;
+    let size = stored_size(table, &file.path, file.size)?;
+    let mut findings = match check_size(size, file.size) {
+        // Only opening it can tell a cut file from a wrong record of its size.
+        Err(Error::Corrupt(why)) if file.format == Format::Parquet => vec![why],
+        outcome => outcome?,
+    };
+    if file.format == Format::Parquet || (deep && file.format != Format::Puffin) {
+        let reader = DataReader::open(table, file, mapping)?;
+        is_outdated = reader.is_outdated();
+        let rows: usize = (0..reader.groups()).map(|group| reader.group(group).rows()).sum();
+        if file.record_count >= 0 && rows as i64 != file.record_count {
+            let said = file.record_count;
+            findings.push(format!("it holds {rows} rows, but its manifest counts {said}"));
+        }
+        if deep && file.content != Content::PositionDeletes {
+            findings.extend(contents::check_rows(table, file, &reader)?);
+        } else if deep {
+            (0..reader.groups()).try_for_each(|group| reader.group(group).check_sums())?;
+        }
+    }
+    if deep && file.content == Content::PositionDeletes {
+        contents::check_positions(table, file)?;
+    }
+    Ok((findings, is_outdated))
+}
+
+/// The files of a plan that [`verify`] would call outdated. It reads every Parquet footer.
+pub fn outdated_files(plan: &Plan) -> Result<Plan> {
+    let tasks: Vec<Task> = plan.tasks().collect();
+    let flags = runtime::map_io(plan.is_remote(), &tasks, |task| {
+        let file = task.file();
+        let open = || Ok(DataReader::open(&plan.table, &file, None)?.is_outdated());
+        Ok(file.format == Format::Parquet
+            && runtime::guard(open).map_err(|error| error.in_file(&file.path))?)
+    })?;
+    Ok(plan.subset(tasks.iter().zip(flags).filter(|(_, flag)| *flag).map(|(task, _)| task)))
+}
