@@ -31,33 +31,33 @@ from floeberg.errors import (
 
 if TYPE_CHECKING:
     from floeberg._native import __version__
-    from floeberg.cache import clear_cache, set_cache_size
-    from floeberg.catalog import load_catalog
+    from floeberg.api.cache import clear_cache, set_cache_size
+    from floeberg.api.load_catalog import load_catalog
+    from floeberg.api.table import Table
+    from floeberg.api.transaction import Transaction
     from floeberg.catalog.base import Catalog
     from floeberg.catalog.static import open_table
     from floeberg.filters import Expression, col
-    from floeberg.metadata import Snapshot
     from floeberg.scan import Scan
-    from floeberg.schema import Field, Schema
-    from floeberg.table import Table
-    from floeberg.transaction import Transaction
+    from floeberg.spec import Snapshot
+    from floeberg.spec.schema import Field, Schema
 
 # Imported on first use, so that the command line starts without pyarrow and the native module.
 _LAZY = {
     "__version__": "_native",
     "Catalog": "catalog.base",
     "Expression": "filters",
-    "Field": "schema",
+    "Field": "spec.schema",
     "Scan": "scan",
-    "Schema": "schema",
-    "Snapshot": "metadata",
-    "Table": "table",
-    "Transaction": "transaction",
-    "clear_cache": "cache",
+    "Schema": "spec.schema",
+    "Snapshot": "spec",
+    "Table": "api.table",
+    "Transaction": "api.transaction",
+    "clear_cache": "api.cache",
     "col": "filters",
-    "load_catalog": "catalog",
+    "load_catalog": "api.load_catalog",
     "open_table": "catalog.static",
-    "set_cache_size": "cache",
+    "set_cache_size": "api.cache",
 }
 
 __all__ = [

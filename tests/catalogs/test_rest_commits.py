@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import floeberg as fb
-from floeberg.metadata.portable import PortableFiles
+from floeberg.catalog.portable import PortableFiles
 from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET, KEYS, REGION
 from tests.servers.proxy import (

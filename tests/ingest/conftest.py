@@ -1,6 +1,6 @@
 import pytest
 
-from floeberg.ingest import encoding
+from floeberg.load import encoding
 
 
 @pytest.fixture

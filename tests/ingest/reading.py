@@ -4,10 +4,11 @@ from itertools import count
 
 import pyarrow as pa
 
-from floeberg.ingest import conform, infer_schema, open_input
-from floeberg.schema import Field, Schema, schema_from_arrow
-from floeberg.schema.text import parse_column_type
-from floeberg.schema.types import renumber
+from floeberg.convert import conform, infer_schema
+from floeberg.load import open_input
+from floeberg.spec.schema import Field, Schema, schema_from_arrow
+from floeberg.spec.schema.text import parse_column_type
+from floeberg.spec.schema.types import renumber
 
 
 def schema_of(**columns):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from floeberg import Schema, SchemaError
-from floeberg.ingest import cast_column, conform
+from floeberg.convert import cast_column, conform
 from tests.ingest.reading import cast, read, schema_of, types_of
 
 UTC = dt.timezone.utc

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from floeberg import CorruptFileError, FloebergError, FloebergWarning, SchemaError
-from floeberg.ingest import merged
+from floeberg.load import merged
 from tests.ingest.reading import read, schema_of, types_of
 from tests.ingest.samples import CSV, CSV_FORMS, CSV_REFUSALS, ROWS, TYPES
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from floeberg import FloebergError, FloebergWarning, InvalidArgumentError, SchemaError
-from floeberg.ingest import inputs, open_input
+from floeberg.load import inputs, open_input
 from tests.ingest.reading import read, schema_of, types_of
 from tests.ingest.samples import CSV, JSONL, ROWS, TYPES
 
@@ -60,7 +60,7 @@ def test_a_stream_is_read_only_as_it_is_consumed():
 
 def test_no_frame_library_is_imported_for_other_input(save):
     code = (
-        "import sys; from floeberg.ingest import open_input; open_input(sys.argv[1]).read_all();"
+        "import sys; from floeberg.load import open_input; open_input(sys.argv[1]).read_all();"
         "assert not {'polars', 'duckdb'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, save(CSV)], check=True)

@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from floeberg import FloebergError, SchemaError
-from floeberg.ingest import json_file, open_input
+from floeberg.load import json_file, open_input
 from tests.ingest.reading import read, schema_of, types_of
 from tests.ingest.samples import JSON_FORMS, JSON_REFUSALS, ROWS, TYPES
 

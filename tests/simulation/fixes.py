@@ -9,10 +9,10 @@ import threading
 import sqlalchemy as sa
 
 from floeberg.catalog import copies, hive, sqlite
+from floeberg.catalog.request import Outcome
 from floeberg.commit import cleanup, outcome, pending, snapshot
-from floeberg.commit.request import Outcome
-from floeberg.metadata.requirements import AssertCurrentSchemaId
 from floeberg.operations import append_written, cherry_pick, file_writer
+from floeberg.spec.requirements import AssertCurrentSchemaId
 
 FIXES = {}
 

@@ -18,7 +18,10 @@ _PACKAGE, _DRIVER = Path(floeberg.__file__).parent, Path(sqlalchemy.__file__).pa
 # Each is some folders, and about how many lines of them an operation runs.
 _TARGETS = [
     ((f"{_PACKAGE}/",), 2500),
-    ((f"{_PACKAGE}/commit/", f"{_PACKAGE}/operations/"), 500),
+    (
+        tuple(f"{_PACKAGE}/{name}/" for name in ("commit", "operations", "maintenance", "adopt")),
+        500,
+    ),
     ((f"{_PACKAGE}/commit/", f"{_PACKAGE}/catalog/", f"{_DRIVER}/engine", f"{_DRIVER}/pool"), 900),
 ]
 

@@ -12,12 +12,12 @@ import msgspec
 
 import floeberg as fb
 from floeberg.catalog.rest import session
-from floeberg.metadata import decode_metadata, encode_metadata
-from floeberg.metadata.apply import apply_updates, log_previous
-from floeberg.metadata.create import define_table, new_metadata
-from floeberg.metadata.model import now_ms
-from floeberg.metadata.requirements import AssertCreate, Requirement, check_requirements
-from floeberg.metadata.updates import AddSnapshot, Update
+from floeberg.spec import decode_metadata, encode_metadata
+from floeberg.spec.apply import apply_updates, log_previous
+from floeberg.spec.create import define_table, new_metadata
+from floeberg.spec.metadata import now_ms
+from floeberg.spec.requirements import AssertCreate, Requirement, check_requirements
+from floeberg.spec.updates import AddSnapshot, Update
 
 _Requirements = list[functools.reduce(operator.or_, Requirement.__subclasses__())]
 _Updates = list[functools.reduce(operator.or_, Update.__subclasses__())]

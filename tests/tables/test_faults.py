@@ -9,8 +9,8 @@ import pytest
 
 import floeberg as fb
 from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.state import TableState
 from floeberg.commit import retry
-from floeberg.metadata import TableState
 from tests.tables.helpers import (
     MODES,
     assert_tidy,

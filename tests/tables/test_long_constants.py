@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from floeberg.ingest import conform
+from floeberg.convert import conform
 from floeberg.operations.update import _Assignments
 
 LONG = "x" * 100_000

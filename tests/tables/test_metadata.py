@@ -12,12 +12,12 @@ from pyiceberg.table import update as their
 from pyiceberg.table.metadata import TableMetadataUtil
 
 import floeberg as fb
-from floeberg.metadata import Snapshot, codec, decode_metadata, encode_metadata
-from floeberg.metadata import updates as u
-from floeberg.metadata.apply import apply_updates, log_previous
-from floeberg.metadata.create import creation_updates, define_table, new_metadata
-from floeberg.metadata.requirements import check_requirements, requirements_for
 from floeberg.operations.new_columns import to_schema
+from floeberg.spec import Snapshot, codec, decode_metadata, encode_metadata
+from floeberg.spec import updates as u
+from floeberg.spec.apply import apply_updates, log_previous
+from floeberg.spec.create import creation_updates, define_table, new_metadata
+from floeberg.spec.requirements import check_requirements, requirements_for
 
 NOW = 2_000_000_000_000
 OLDEST_FORM = {

@@ -5,7 +5,7 @@ import pytest
 
 import floeberg as fb
 from floeberg.commit import MetadataChange
-from floeberg.metadata.updates import RemoveSnapshots
+from floeberg.spec.updates import RemoveSnapshots
 from tests.tables.helpers import assert_tidy, head, ids_of, pairs, values_of
 
 

@@ -10,8 +10,8 @@ from pyiceberg.schema import assign_fresh_schema_ids
 
 import floeberg as fb
 from floeberg.operations.new_columns import to_schema
-from floeberg.schema import Schema, schema_from_arrow, to_type
-from floeberg.schema.defaults import default_to_json
+from floeberg.spec.schema import Schema, schema_from_arrow, to_type
+from floeberg.spec.schema.defaults import default_to_json
 
 NESTED = {
     "id": "long not null",

@@ -13,7 +13,7 @@ from floeberg.commit import (
     WriteSettings,
     commit,
 )
-from floeberg.metadata.updates import RemoveSnapshots
+from floeberg.spec.updates import RemoveSnapshots
 from tests.tables.helpers import (
     MODES,
     assert_tidy,

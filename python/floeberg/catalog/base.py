@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from floeberg.catalog.first_import import Import
-from floeberg.catalog.first_write import Write
+from floeberg.adopt.add_files import FilePaths, locations_of
+from floeberg.adopt.first_import import Import
+from floeberg.api.table import Table
 from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
-from floeberg.catalog.sql_names import TableFinder
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import CommitRequest, PendingCommit, WriteSettings, commit
 from floeberg.errors import (
     InvalidArgumentError,
@@ -22,23 +23,22 @@ from floeberg.errors import (
     TableAlreadyExistsError,
 )
 from floeberg.extras import require
-from floeberg.metadata.create import TableDefinition, define_table, requested_format_version
-from floeberg.metadata.model import MAIN
-from floeberg.metadata.properties import as_strings
-from floeberg.metadata.state import Identifier, TableState
-from floeberg.operations.add_files import FilePaths, locations_of
-from floeberg.operations.maintenance import DeletionReport
-from floeberg.operations.maintenance.orphans import purge
-from floeberg.operations.maintenance.session import Session
+from floeberg.maintenance import DeletionReport
+from floeberg.maintenance.orphans import purge
+from floeberg.maintenance.session import Session
+from floeberg.operations.first_write import Write
 from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
-from floeberg.table import Table
+from floeberg.spec.create import TableDefinition, define_table, requested_format_version
+from floeberg.spec.metadata import MAIN
+from floeberg.spec.properties import as_strings
+from floeberg.sql.names import TableFinder
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from typing_extensions import Self, Unpack
 
-    from floeberg.ingest import ReadOptions
+    from floeberg.load import ReadOptions
     from floeberg.scan import Scan
 
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from floeberg.catalog.state import TableState
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.lazy import cached_property
-from floeberg.metadata.state import TableState
 
 
 class Copies:

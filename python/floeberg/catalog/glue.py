@@ -12,6 +12,7 @@ from botocore.config import Config
 from floeberg.catalog.hive_types import database_of, hive_type, is_iceberg
 from floeberg.catalog.metastore import MetastoreCatalog
 from floeberg.catalog.names import dotted, folder_name
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -22,9 +23,8 @@ from floeberg.errors import (
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
-from floeberg.metadata.create import TableDefinition
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.spec.create import TableDefinition
+from floeberg.spec.metadata import TableMetadata
 from floeberg.storage.aws import aws_session
 from floeberg.storage.settings import flag, number
 

@@ -1,9 +1,9 @@
 """Iceberg's types in Hive's spelling, which Glue uses too. They only describe a table to people
 and to catalog browsers: readers take the schema from the metadata file."""
 
+from floeberg.catalog.state import Identifier
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.state import Identifier
-from floeberg.schema.types import IcebergType, ListType, MapType, StructType, kind_of
+from floeberg.spec.schema.types import IcebergType, ListType, MapType, StructType, kind_of
 
 _PRIMITIVES = {
     "long": "bigint",

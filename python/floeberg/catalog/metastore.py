@@ -11,6 +11,7 @@ from dataclasses import replace
 from floeberg import _native
 from floeberg.catalog.base import Catalog
 from floeberg.catalog.names import Name, absolute, dotted, folder_name, table_of
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import CommitRequest
 from floeberg.errors import (
     InvalidArgumentError,
@@ -19,12 +20,11 @@ from floeberg.errors import (
     NoSuchTableError,
 )
 from floeberg.lazy import cached_property
-from floeberg.metadata.apply import apply_updates, log_previous
-from floeberg.metadata.codec import decode_metadata, encode_metadata
-from floeberg.metadata.create import TableDefinition, new_metadata
-from floeberg.metadata.model import TableMetadata, now_ms
-from floeberg.metadata.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.spec.apply import apply_updates, log_previous
+from floeberg.spec.codec import decode_metadata, encode_metadata
+from floeberg.spec.create import TableDefinition, new_metadata
+from floeberg.spec.metadata import TableMetadata, now_ms
+from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
 from floeberg.storage import open_storage
 
 

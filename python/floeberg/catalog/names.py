@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from floeberg.catalog.state import Identifier
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.properties import check_text
-from floeberg.metadata.state import Identifier
+from floeberg.spec.properties import check_text
 
 Name: TypeAlias = str | Sequence[str]
 """A dotted name such as `"shop.sales"`, or its parts."""

@@ -16,14 +16,14 @@ from floeberg.catalog.sql_database import (
     Database,
     DuplicateKeyError,
 )
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
 )
-from floeberg.metadata.create import TableDefinition
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag
 
 _Condition = sa.ColumnElement[bool]

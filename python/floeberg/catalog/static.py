@@ -10,7 +10,9 @@ from itertools import islice
 from typing import NoReturn
 
 from floeberg._native import Storage
+from floeberg.api.table import Table
 from floeberg.catalog.names import absolute
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import CommitRequest
 from floeberg.errors import (
     CorruptFileError,
@@ -21,12 +23,10 @@ from floeberg.errors import (
     StorageError,
     UnsupportedError,
 )
-from floeberg.metadata.codec import decode_metadata
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.properties import as_strings
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.spec.codec import decode_metadata
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import as_strings
 from floeberg.storage import open_storage
-from floeberg.table import Table
 
 _SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
 _NUMBERED = re.compile(r"v?(\d{1,18})(?:-[^/]*?)?(?:\.gz)?\.metadata\.json(?:\.gz)?")

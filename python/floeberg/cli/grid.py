@@ -11,7 +11,7 @@ from rich.text import Text
 
 from floeberg.cli.messages import counted, visible
 from floeberg.cli.values import text_values
-from floeberg.ingest.primitives import is_moment, is_number
+from floeberg.convert.primitives import is_moment, is_number
 
 _GAP = 2
 _NARROWEST_TEXT = 16

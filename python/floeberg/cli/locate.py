@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def open_catalog(warehouse: str | None, name: str | None, *, create: bool = False) -> Catalog:
     """Only with `create` is a warehouse made: a typo should not leave an empty one behind."""
-    from floeberg.catalog import load_catalog
+    from floeberg.api.load_catalog import load_catalog
 
     if warehouse is None:
         return load_catalog(name)
@@ -68,7 +68,7 @@ def check_is_name(table: str, warehouse: str | None, catalog: str | None) -> Non
 
 
 def load_table(catalog: Catalog, name: str) -> Table:
-    from floeberg.catalog.sql_names import every_table
+    from floeberg.sql.names import every_table
 
     try:
         return catalog.load_table(name)
@@ -83,7 +83,7 @@ def load_table(catalog: Catalog, name: str) -> Table:
 
 def commits_of(table: Table, branch: str) -> Iterator[list[Snapshot]]:
     """The snapshots of each commit on a branch. Both go from the newest back."""
-    from floeberg.metadata.commits import commits
+    from floeberg.commit.grouping import commits
 
     if head := table.snapshot_by_name(branch):
         yield from commits(table._state, head, of_main=branch == "main")

@@ -106,7 +106,7 @@ def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
     from rich import progress as bars
     from rich.console import Console
 
-    from floeberg.ingest.progress import listening
+    from floeberg.progress import listening
 
     columns = (
         bars.TextColumn("{task.description}", markup=False),

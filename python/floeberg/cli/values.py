@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.ingest.cast import as_entries
-from floeberg.ingest.primitives import is_bytes, is_text
-from floeberg.ingest.storable import is_list
-from floeberg.ingest.text import uuid_text
+from floeberg.convert.cast import as_entries
+from floeberg.convert.primitives import is_bytes, is_text
+from floeberg.convert.storable import is_list
+from floeberg.convert.text import uuid_text
 
 encode_json = msgspec.json.Encoder(decimal_format="number").encode
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}

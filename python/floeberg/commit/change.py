@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
-from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import Update
+from floeberg.catalog.state import TableState
+from floeberg.spec.updates import Update
 
 
 class Change(ABC):

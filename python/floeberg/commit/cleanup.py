@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from floeberg._native import Storage
-from floeberg.commit.request import CommitRequest, Outcome
+from floeberg.catalog.request import CommitRequest, Outcome
 from floeberg.errors import FloebergWarning, InvalidArgumentError
 
 Paths: TypeAlias = Callable[[], Iterable[str]]

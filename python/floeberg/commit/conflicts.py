@@ -5,11 +5,11 @@ from itertools import takewhile
 from typing import NoReturn
 
 from floeberg._native import Filter, Plan
+from floeberg.catalog.state import TableState
 from floeberg.commit.pending import PendingCommit
 from floeberg.errors import CommitConflictError, InvalidArgumentError, NoSuchSnapshotError
-from floeberg.metadata.model import MAIN, Snapshot
-from floeberg.metadata.state import TableState
-from floeberg.schema.types import same_primitive
+from floeberg.spec.metadata import MAIN, Snapshot
+from floeberg.spec.schema.types import same_primitive
 
 
 def branch_head(state: TableState, branch: str) -> Snapshot | None:

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from floeberg.commit.request import CommitRequest, Outcome
-from floeberg.commit.store import has_lost_snapshots, is_same_table
+from floeberg.catalog.request import CommitRequest, Outcome
+from floeberg.catalog.state import TableState
+from floeberg.catalog.store import has_lost_snapshots, is_same_table
 from floeberg.errors import FloebergError
-from floeberg.metadata.apply import apply_updates
-from floeberg.metadata.codec import decode_metadata
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.requirements import check_requirements
-from floeberg.metadata.state import TableState
+from floeberg.spec.apply import apply_updates
+from floeberg.spec.codec import decode_metadata
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.requirements import check_requirements
 
 
 def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:

@@ -1,6 +1,6 @@
 """Whether files that were written with one schema can be read with a later one."""
 
-from floeberg.schema import Schema
+from floeberg.spec.schema import Schema
 
 
 def stricter_columns(written: Schema, now: Schema) -> list[str]:

@@ -2,10 +2,10 @@
 
 import warnings
 
+from floeberg.catalog.state import TableState
 from floeberg.commit.settings import IDEMPOTENCY_KEY
 from floeberg.errors import FloebergWarning
-from floeberg.metadata.model import Snapshot, TableMetadata
-from floeberg.metadata.state import TableState
+from floeberg.spec.metadata import Snapshot, TableMetadata
 
 
 def keys_of(metadata: TableMetadata) -> dict[str, Snapshot]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from itertools import count
 from typing import TypeVar
 
+from floeberg.catalog.request import Outcome
+from floeberg.catalog.state import TableState
+from floeberg.catalog.store import reload
 from floeberg.commit.outcome import send, unknown, update_outcomes
 from floeberg.commit.pending import ExpiredError, PendingCommit
-from floeberg.commit.request import Outcome
 from floeberg.commit.retry import Backoff
-from floeberg.commit.store import reload
 from floeberg.errors import CommitConflictError, CommitStateUnknownError, TableAlreadyExistsError
-from floeberg.metadata.state import TableState
 
 _Result = TypeVar("_Result")
 

@@ -9,9 +9,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from floeberg.catalog.request import CommitRequest, Outcome
+from floeberg.catalog.state import TableState
+from floeberg.catalog.store import LockLostError, TableStore
 from floeberg.commit.evidence import has_landed, outcome_if_delayed
-from floeberg.commit.request import CommitRequest, Outcome
-from floeberg.commit.store import LockLostError, TableStore
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
@@ -20,8 +21,7 @@ from floeberg.errors import (
     NoSuchTableError,
     TableAlreadyExistsError,
 )
-from floeberg.metadata.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
-from floeberg.metadata.state import TableState
+from floeberg.spec.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
 
 
 def send(store: TableStore, sent: Sequence[CommitRequest]) -> TableState:

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from floeberg._native import Files
+from floeberg.catalog.request import CommitRequest
+from floeberg.catalog.state import TableState
+from floeberg.catalog.store import TableStore, has_lost_snapshots, reload
 from floeberg.commit.change import Change
 from floeberg.commit.cleanup import Ledger
 from floeberg.commit.idempotency import keys_of, warn_if_undone
-from floeberg.commit.request import CommitRequest
 from floeberg.commit.settings import WriteSettings
-from floeberg.commit.store import TableStore, has_lost_snapshots, reload
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
@@ -18,11 +19,10 @@ from floeberg.errors import (
     NoSuchSnapshotError,
     SchemaError,
 )
-from floeberg.metadata.apply import apply_updates
-from floeberg.metadata.model import MAIN, TableMetadata, now_ms
-from floeberg.metadata.requirements import requirements_for
-from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import Update
+from floeberg.spec.apply import apply_updates
+from floeberg.spec.metadata import MAIN, TableMetadata, now_ms
+from floeberg.spec.requirements import requirements_for
+from floeberg.spec.updates import Update
 
 _Result = TypeVar("_Result")
 

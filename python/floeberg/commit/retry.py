@@ -4,8 +4,8 @@ import random
 import time
 
 from floeberg.errors import CommitConflictError
-from floeberg.metadata import properties
-from floeberg.metadata.model import TableMetadata
+from floeberg.spec import properties
+from floeberg.spec.metadata import TableMetadata
 
 # Forked writers would share the state of the ordinary generator, and so retry in step.
 _RANDOM = random.SystemRandom()

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.model import MAIN
-from floeberg.metadata.properties import as_strings, check_text
+from floeberg.spec.metadata import MAIN
+from floeberg.spec.properties import as_strings, check_text
 
 IDEMPOTENCY_KEY = "floeberg.idempotency-key"
 

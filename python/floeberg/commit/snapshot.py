@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from floeberg import _native
+from floeberg.catalog.state import TableState
 from floeberg.commit.change import Change
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.fit import stricter_columns
+from floeberg.commit.grouping import COMMIT_ID, commit_id
 from floeberg.commit.settings import IDEMPOTENCY_KEY, WriteSettings
 from floeberg.errors import CommitConflictError, CorruptFileError, NoSuchFileError, SchemaError
-from floeberg.metadata import counters
-from floeberg.metadata.commits import COMMIT_ID, commit_id
-from floeberg.metadata.model import Snapshot, SnapshotRef, now_ms
-from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import AddSnapshot, SetSnapshotRef, Update
-from floeberg.schema import Schema
+from floeberg.spec import counters
+from floeberg.spec.metadata import Snapshot, SnapshotRef, now_ms
+from floeberg.spec.schema import Schema
+from floeberg.spec.updates import AddSnapshot, SetSnapshotRef, Update
 
 
 def new_snapshot_id() -> int:

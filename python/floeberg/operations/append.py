@@ -3,10 +3,10 @@
 import pyarrow as pa
 
 from floeberg._native import Files
+from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.ingest.target import pair_up
-from floeberg.metadata.state import TableState
+from floeberg.convert.target import pair_up
 from floeberg.operations.writing import Input
 
 

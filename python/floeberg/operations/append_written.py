@@ -7,16 +7,16 @@ from hashlib import sha256
 import msgspec
 
 from floeberg import _native
+from floeberg.catalog.request import Outcome
+from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.evidence import has_landed
-from floeberg.commit.request import Outcome
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.model import Snapshot
-from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import Update
 from floeberg.operations.file_writer import WrittenFiles, gather
-from floeberg.schema import Schema
+from floeberg.spec.metadata import Snapshot
+from floeberg.spec.schema import Schema
+from floeberg.spec.updates import Update
 
 _WRITTEN_BETWEEN = "floeberg.written-between"
 """When the first and the last of a snapshot's files were written, by their writers' own clocks.

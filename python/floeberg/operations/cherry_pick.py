@@ -3,13 +3,13 @@
 import uuid
 
 from floeberg._native import Files
+from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.model import Snapshot
-from floeberg.metadata.state import TableState
-from floeberg.metadata.updates import RemoveSnapshotRef, SetSnapshotRef
 from floeberg.operations.overwrite import REPLACE_PARTITIONS
+from floeberg.spec.metadata import Snapshot
+from floeberg.spec.updates import RemoveSnapshotRef, SetSnapshotRef
 
 _SOURCE = "source-snapshot-id"
 _ORIGIN = "floeberg.origin-snapshot-id"

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from floeberg.errors import CorruptFileError
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.properties import NAME_MAPPING, PER_COLUMN_PREFIXES
-from floeberg.metadata.updates import RemoveProperties, SetProperties, Update
-from floeberg.schema import Field, Schema
-from floeberg.schema.types import children, dotted
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import NAME_MAPPING, PER_COLUMN_PREFIXES
+from floeberg.spec.schema import Field, Schema
+from floeberg.spec.schema.types import children, dotted
+from floeberg.spec.updates import RemoveProperties, SetProperties, Update
 
 
 def follow_schema(metadata: TableMetadata, new: Schema) -> Iterator[Update]:

@@ -6,11 +6,11 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from floeberg.catalog.state import TableState
 from floeberg.errors import SchemaError
-from floeberg.metadata.model import Snapshot
-from floeberg.metadata.state import TableState
-from floeberg.schema import Field, ListType, MapType, Schema, StructType
-from floeberg.schema.types import dotted
+from floeberg.spec.metadata import Snapshot
+from floeberg.spec.schema import Field, ListType, MapType, Schema, StructType
+from floeberg.spec.schema.types import dotted
 
 _MOST_DAYS = {"timestamp": 2**63 // 86_400_000_000, "timestamp_ns": 2**63 // 86_400_000_000_000}
 """How many days before or after 1970 each type reaches."""

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from floeberg import _native, ingest
+from floeberg import _native, convert, load
+from floeberg.catalog.portable import PortableFiles
+from floeberg.catalog.state import TableState
 from floeberg.commit import TableStore, reload
 from floeberg.commit.cleanup import Custody
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata.portable import PortableFiles
-from floeberg.metadata.state import TableState
-from floeberg.schema import Schema
+from floeberg.spec.schema import Schema
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from floeberg.ingest import ReadOptions
+    from floeberg.load import ReadOptions
 
 
 @dataclass(eq=False)
@@ -93,8 +93,8 @@ class FileWriter:
         truncate = bool(options.get("truncate_nanoseconds"))
         try:
             for df in inputs:
-                reader = ingest.open_input(df, schema=schema, **options)
-                for batch in ingest.conform(reader, schema, truncate_nanoseconds=truncate):
+                reader = load.open_input(df, schema=schema, **options)
+                for batch in convert.conform(reader, schema, truncate_nanoseconds=truncate):
                     writer.write(batch)
             return WrittenFiles(self._table, writer.finish(), self._schema, self._table_time_ms)
         except BaseException:

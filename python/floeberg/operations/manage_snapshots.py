@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, MetadataChange, PendingCommit
 from floeberg.commit.conflicts import branch_head
+from floeberg.commit.grouping import commits
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
-from floeberg.metadata import updates as u
-from floeberg.metadata.commits import commits
-from floeberg.metadata.model import MAIN, Snapshot, SnapshotRef
-from floeberg.metadata.properties import check_text
-from floeberg.metadata.state import TableState
 from floeberg.operations.builder import Builder, Submit
 from floeberg.operations.cherry_pick import check_not_picked, cherry_pick
+from floeberg.spec import updates as u
+from floeberg.spec.metadata import MAIN, Snapshot, SnapshotRef
+from floeberg.spec.properties import check_text
 
 if TYPE_CHECKING:
     from typing_extensions import Self

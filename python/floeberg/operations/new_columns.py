@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from floeberg import ingest
+from floeberg import convert
 from floeberg.errors import SchemaError
-from floeberg.schema import Field, IcebergType, Schema, TypeLike, field_from_arrow, to_type
-from floeberg.schema.text import parse_column_type
-from floeberg.schema.types import renumber
+from floeberg.spec.schema import Field, IcebergType, Schema, TypeLike, field_from_arrow, to_type
+from floeberg.spec.schema.text import parse_column_type
+from floeberg.spec.schema.types import renumber
 
 SchemaLike: TypeAlias = "Schema | pa.Schema | Mapping[str, TypeLike]"
 
@@ -63,4 +63,4 @@ def _from_arrow(field: pa.Field, format_version: int) -> Field:
         exact = field_from_arrow(field)
         if exact.field_type in ("variant", "geometry"):
             return exact
-    return field_from_arrow(ingest.infer_schema(pa.schema([field]), format_version).field(0))
+    return field_from_arrow(convert.infer_schema(pa.schema([field]), format_version).field(0))

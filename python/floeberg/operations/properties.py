@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata import updates as u
-from floeberg.metadata.properties import FORMAT_VERSION, checked_properties, format_version_of
-from floeberg.metadata.state import TableState
-from floeberg.schema.model import check_schema
+from floeberg.spec import updates as u
+from floeberg.spec.properties import FORMAT_VERSION, checked_properties, format_version_of
+from floeberg.spec.schema.model import check_schema
 
 
 def set_properties(pending: PendingCommit, *given: Mapping[str, object] | None) -> None:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from floeberg._native import Files, Filter, Matches, Plan, Reader
+from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, filter_text
-from floeberg.metadata.properties import ISOLATION, WRITE_MODE
-from floeberg.metadata.state import TableState
 from floeberg.operations.writing import new_files
+from floeberg.spec.properties import ISOLATION, WRITE_MODE
 
 
 @dataclass(frozen=True)

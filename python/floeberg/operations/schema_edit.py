@@ -6,15 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from floeberg.convert.target import pair_up
 from floeberg.errors import SchemaError
-from floeberg.ingest.target import pair_up
-from floeberg.metadata import counters
-from floeberg.metadata.layout import sources_of
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.transforms import describe
-from floeberg.schema import Field, IcebergType, ListType, MapType, StructType
-from floeberg.schema.defaults import promote_default
-from floeberg.schema.types import (
+from floeberg.spec import counters
+from floeberg.spec.layout import sources_of
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.schema import Field, IcebergType, ListType, MapType, StructType
+from floeberg.spec.schema.defaults import promote_default
+from floeberg.spec.schema.types import (
     can_promote,
     children,
     dotted,
@@ -23,6 +22,7 @@ from floeberg.schema.types import (
     same_primitive,
     with_children,
 )
+from floeberg.spec.transforms import describe
 
 Path = tuple[Field, ...]
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floeberg import ingest
+from floeberg import convert
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
+from floeberg.convert.conforming import REPEATED_BYTES
+from floeberg.convert.records import array_of
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import Expression, RowFilter, col
-from floeberg.ingest.conforming import REPEATED_BYTES
-from floeberg.ingest.records import array_of
 from floeberg.operations.rewrite import (
     bind_filter,
     filter_check,
@@ -20,9 +20,9 @@ from floeberg.operations.rewrite import (
     rewrite,
     stage_rewrite,
 )
-from floeberg.schema import Field, Schema, StructType
-from floeberg.schema.model import column_name
-from floeberg.schema.types import dotted
+from floeberg.spec.schema import Field, Schema, StructType
+from floeberg.spec.schema.model import column_name
+from floeberg.spec.schema.types import dotted
 
 _Path = tuple[Field, ...]
 
@@ -88,7 +88,7 @@ class _Assignments:
         nested: dict[int, Field] = {}
         for path, value in self._targets:
             if isinstance(value, pc.Expression):
-                new = ingest.cast_column(_evaluate(value, batch, path), path[-1])
+                new = convert.cast_column(_evaluate(value, batch, path), path[-1])
             else:
                 new = value.take(pa.repeat(0, batch.num_rows))
             at = batch.schema.get_field_index(path[0].name)
@@ -96,20 +96,20 @@ class _Assignments:
             if len(path) > 1:
                 nested[at] = path[0]
         for at, field in nested.items():
-            columns[at] = ingest.cast_column(columns[at], field)
+            columns[at] = convert.cast_column(columns[at], field)
         return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
 
 
 def _constant(value: object, path: _Path) -> pa.Array:
     """One element of the column's type. A value that would be changed on the way is refused."""
     if isinstance(value, pa.Scalar):
-        return ingest.cast_column(pa.repeat(value, 1), path[-1])
+        return convert.cast_column(pa.repeat(value, 1), path[-1])
     if isinstance(value, Expression | type(col("any"))):
         raise InvalidArgumentError(
             f"to compute {dotted(path)!r} from other columns, use pyarrow.compute.field"
         )
     wanted = Schema(path[-1:]).as_arrow().field(0).type
-    return ingest.cast_column(array_of([value], wanted, dotted(path)), path[-1])
+    return convert.cast_column(array_of([value], wanted, dotted(path)), path[-1])
 
 
 def _evaluate(expression: pc.Expression, batch: pa.RecordBatch, path: _Path) -> pa.Array:

@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 from msgspec.structs import replace
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
+from floeberg.convert.storable import folded
 from floeberg.errors import CommitConflictError, SchemaError
-from floeberg.ingest.storable import folded
-from floeberg.metadata import counters
-from floeberg.metadata import updates as u
-from floeberg.metadata.apply import make_current
-from floeberg.metadata.layout import PartitionField, SortField, sources_of
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.properties import check_text
-from floeberg.metadata.state import TableState
-from floeberg.metadata.transforms import check_spec, describe
 from floeberg.operations.builder import Builder, Submit
 from floeberg.operations.column_properties import follow_schema
 from floeberg.operations.date_promotion import check_dates_fit
 from floeberg.operations.new_columns import SchemaLike, to_field, to_schema
 from floeberg.operations.schema_edit import Path, SchemaEdit
-from floeberg.schema import ColumnName, ListType, MapType, Schema, TypeLike
-from floeberg.schema.defaults import default_to_json
-from floeberg.schema.model import check_schema, column_name, same_columns
-from floeberg.schema.types import children, dotted
+from floeberg.spec import counters
+from floeberg.spec import updates as u
+from floeberg.spec.apply import make_current
+from floeberg.spec.layout import PartitionField, SortField, sources_of
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import check_text
+from floeberg.spec.schema import ColumnName, ListType, MapType, Schema, TypeLike
+from floeberg.spec.schema.defaults import default_to_json
+from floeberg.spec.schema.model import check_schema, column_name, same_columns
+from floeberg.spec.schema.types import children, dotted
+from floeberg.spec.transforms import check_spec, describe
 
 if TYPE_CHECKING:
     from typing_extensions import Self

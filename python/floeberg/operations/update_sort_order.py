@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
-from floeberg.metadata import updates as u
-from floeberg.metadata.apply import make_current
-from floeberg.metadata.layout import SortField, SortOrder, sources_of
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.state import TableState
-from floeberg.metadata.transforms import bind, parse_transform, sort_field
 from floeberg.operations.builder import Builder, Submit
-from floeberg.schema.model import column_name
+from floeberg.spec import updates as u
+from floeberg.spec.apply import make_current
+from floeberg.spec.layout import SortField, SortOrder, sources_of
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.schema.model import column_name
+from floeberg.spec.transforms import bind, parse_transform, sort_field
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import CommitConflictError, SchemaError
-from floeberg.metadata import counters
-from floeberg.metadata import updates as u
-from floeberg.metadata.apply import make_current
-from floeberg.metadata.layout import PartitionField, PartitionSpec
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.properties import check_text
-from floeberg.metadata.state import TableState
-from floeberg.metadata.transforms import (
+from floeberg.operations.builder import Builder, Submit
+from floeberg.spec import counters
+from floeberg.spec import updates as u
+from floeberg.spec.apply import make_current
+from floeberg.spec.layout import PartitionField, PartitionSpec
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import check_text
+from floeberg.spec.schema.model import column_name
+from floeberg.spec.schema.types import dotted
+from floeberg.spec.transforms import (
     bind,
     check_spec,
     default_name,
@@ -24,9 +27,6 @@ from floeberg.metadata.transforms import (
     parse_term,
     parse_transform,
 )
-from floeberg.operations.builder import Builder, Submit
-from floeberg.schema.model import column_name
-from floeberg.schema.types import dotted
 
 if TYPE_CHECKING:
     from typing_extensions import Self

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import pyarrow as pa
 from msgspec.structs import replace
 
+from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
+from floeberg.convert.gaps import Gaps
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.ingest.gaps import Gaps
-from floeberg.metadata.state import TableState
-from floeberg.metadata.transforms import terms_of
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
 from floeberg.operations.writing import Input
-from floeberg.schema import Schema, StructType
-from floeberg.schema.types import dotted
+from floeberg.spec.schema import Schema, StructType
+from floeberg.spec.schema.types import dotted
+from floeberg.spec.transforms import terms_of
 
 _LINEAGE = ("_row_id", "_last_updated_sequence_number")
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from floeberg import _native, ingest
+from floeberg import _native, convert, load
+from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit
-from floeberg.ingest.frames import is_ray_dataset
-from floeberg.ingest.gaps import Gaps
-from floeberg.metadata.properties import TARGET_FILE_SIZE
-from floeberg.metadata.state import TableState
+from floeberg.convert.frames import is_ray_dataset
+from floeberg.convert.gaps import Gaps
 from floeberg.operations.file_writer import FileWriter, gather
 from floeberg.operations.update_schema import evolve_to_fit
-from floeberg.schema import Schema
+from floeberg.spec.properties import TARGET_FILE_SIZE
+from floeberg.spec.schema import Schema
 
 if TYPE_CHECKING:
-    from floeberg.ingest import ReadOptions
+    from floeberg.load import ReadOptions
 
 _RAY_TASK_BYTES = 256 << 20
 
@@ -37,7 +37,7 @@ class Input:
     def open(self, pending: PendingCommit, gaps: Gaps | None = None) -> pa.RecordBatchReader:
         """The rows in their own types. With `evolve`, first stages the columns that they need."""
         schema = pending.state.metadata.schema()
-        reader = ingest.open_input(self.df, gaps, schema=schema, **self.options)
+        reader = load.open_input(self.df, gaps, schema=schema, **self.options)
         if self.evolve:
             evolve_to_fit(pending, reader.schema)
         return reader
@@ -46,7 +46,7 @@ class Input:
         self, schema: Schema, reader: pa.RecordBatchReader, *, partial: bool = False
     ) -> pa.RecordBatchReader:
         truncate = bool(self.options.get("truncate_nanoseconds"))
-        return ingest.conform(reader, schema, partial=partial, truncate_nanoseconds=truncate)
+        return convert.conform(reader, schema, partial=partial, truncate_nanoseconds=truncate)
 
     def write(
         self,

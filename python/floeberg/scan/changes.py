@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from floeberg import _native
+from floeberg.catalog.state import TableState
 from floeberg.errors import (
     CorruptFileError,
     FloebergWarning,
@@ -19,10 +20,9 @@ from floeberg.errors import (
 from floeberg.extras import require
 from floeberg.filters import RowFilter, filter_text
 from floeberg.lazy import cached_property
-from floeberg.metadata.model import Snapshot
-from floeberg.metadata.state import TableState
 from floeberg.scan.scan import Scan, _column_names
 from floeberg.scan.time_travel import choose
+from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd

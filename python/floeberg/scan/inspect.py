@@ -7,9 +7,10 @@ import msgspec
 import pyarrow as pa
 
 from floeberg import _native
+from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergWarning
 from floeberg.filters import RowFilter, filter_text
-from floeberg.metadata import Snapshot, TableState
+from floeberg.spec import Snapshot
 
 
 class Inspect:

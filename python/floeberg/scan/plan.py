@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from floeberg import _native, notebook
 from floeberg.filters import Expression
-from floeberg.metadata.model import TableMetadata
 from floeberg.scan.explain import size_text
+from floeberg.spec.metadata import TableMetadata
 
 _TASKS_PER_CALL = 1024
 _TASKS_SHOWN = 10

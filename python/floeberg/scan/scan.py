@@ -11,18 +11,18 @@ import msgspec
 import pyarrow as pa
 
 from floeberg import _native
+from floeberg.catalog.portable import PortableFiles
+from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 from floeberg.filters import Expression, RowFilter, filter_text
 from floeberg.lazy import cached_property
-from floeberg.metadata.model import Snapshot
-from floeberg.metadata.portable import PortableFiles
-from floeberg.metadata.state import TableState
 from floeberg.scan.explain import Explanation
 from floeberg.scan.plan import ScanPlan
 from floeberg.scan.source import ScanSource
 from floeberg.scan.split import Query, ScanSplit
 from floeberg.scan.time_travel import Instant, choose
+from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
     import duckdb

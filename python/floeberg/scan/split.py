@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from floeberg.metadata.portable import PortableFiles
+from floeberg.catalog.portable import PortableFiles
 
 
 @dataclass(frozen=True)

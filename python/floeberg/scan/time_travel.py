@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
-from floeberg.metadata.model import MAIN, Snapshot
-from floeberg.metadata.state import TableState
+from floeberg.spec.metadata import MAIN, Snapshot
 
 Instant = dt.datetime | dt.date | str | int
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)

@@ -10,7 +10,8 @@ from floeberg.catalog.hive.lock import TableLock
 from floeberg.catalog.hive_types import database_of, is_iceberg
 from floeberg.catalog.metastore import MetastoreCatalog
 from floeberg.catalog.names import absolute, dotted, folder_name
-from floeberg.commit.store import LockLostError
+from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.store import LockLostError
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
@@ -20,8 +21,7 @@ from floeberg.errors import (
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
-from floeberg.metadata.create import TableDefinition
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag, number
 
 _TABLES_PER_CALL = 100

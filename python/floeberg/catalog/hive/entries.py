@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from floeberg.catalog.hive import wire
 from floeberg.catalog.hive_types import hive_type
-from floeberg.metadata.model import TableMetadata
-from floeberg.metadata.state import TableState
+from floeberg.catalog.state import TableState
+from floeberg.spec.metadata import TableMetadata
 
 TABLE_NAME, TABLE_DATABASE, _OWNER, _CREATED, _DESCRIPTOR, TABLE_PARAMETERS = 1, 2, 3, 4, 7, 9
 _PARTITION_KEYS, _TABLE_TYPE = 8, 12

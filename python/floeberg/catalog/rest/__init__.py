@@ -9,10 +9,9 @@ from typing import Any
 from floeberg.catalog.base import Catalog
 from floeberg.catalog.config import flatten
 from floeberg.catalog.names import dotted
-from floeberg.catalog.rest import protocol as api
-from floeberg.catalog.rest import vended
+from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.rest.session import Reply, Session
-from floeberg.commit.request import CommitRequest
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -22,9 +21,10 @@ from floeberg.errors import (
     NamespaceNotEmptyError,
     UnsupportedError,
 )
-from floeberg.metadata.codec import decode_metadata
-from floeberg.metadata.create import TableDefinition, creation_updates
-from floeberg.metadata.state import Identifier, TableState
+from floeberg.protocol import messages as api
+from floeberg.protocol import vended
+from floeberg.spec.codec import decode_metadata
+from floeberg.spec.create import TableDefinition, creation_updates
 from floeberg.storage import Grants, open_storage
 from floeberg.storage.settings import storage_settings
 

@@ -45,8 +45,8 @@ def ls(
     """List the tables of a catalog."""
     import pyarrow as pa
 
-    from floeberg.catalog.sql_names import namespaces
     from floeberg.cli.output import Output
+    from floeberg.sql.names import namespaces
 
     store = open_catalog(warehouse, catalog)
     top = tuple(namespace.split(".")) if namespace else ()
@@ -82,7 +82,7 @@ def describe(
 
 
 def _facts(table: Table) -> dict[str, Any]:
-    from floeberg.metadata.transforms import describe as term
+    from floeberg.spec.transforms import describe as term
 
     schema, snapshot = table.schema(), table.current_snapshot()
     return {

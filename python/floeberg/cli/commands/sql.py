@@ -49,9 +49,9 @@ def sql(
     from floeberg.extras import require
 
     require("duckdb", "duckdb", "floeberg sql")
-    from floeberg.catalog.sql_names import TableFinder
     from floeberg.cli.output import Output
     from floeberg.engines.duckdb.query import stream
+    from floeberg.sql.names import TableFinder
 
     out = Output(output_format, output)
     text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query

@@ -18,7 +18,7 @@ from floeberg.engines.duckdb.waiting import interruptibly
 from floeberg.engines.predicate import Some
 from floeberg.engines.source import Source
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
-from floeberg.metadata.properties import check_text
+from floeberg.spec.properties import check_text
 
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
 

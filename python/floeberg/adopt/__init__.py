@@ -1,0 +1,1 @@
+"""Adds files that other programs wrote to a table, without copying them."""

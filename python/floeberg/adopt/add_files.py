@@ -1,0 +1,210 @@
+"""Adopts existing Parquet files where they are."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import TypeAlias
+
+import pyarrow as pa
+
+from floeberg import _native
+from floeberg.adopt.name_mapping import NameMapping
+from floeberg.catalog.state import TableState
+from floeberg.commit import MetadataChange, NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.convert.folders import folder_types
+from floeberg.convert.storable import folded, is_row_number, storable_type, widen_fields
+from floeberg.errors import (
+    CommitConflictError,
+    FloebergWarning,
+    InvalidArgumentError,
+    NoSuchFileError,
+    SchemaError,
+)
+from floeberg.load.paths import glob_hits, named_format
+from floeberg.operations.update_schema import evolve_to_fit
+from floeberg.operations.update_spec import UpdateSpec
+from floeberg.progress import report
+from floeberg.spec import updates as u
+from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import NAME_MAPPING, check_text
+from floeberg.spec.schema.model import same_columns
+from floeberg.spec.transforms import TIME_TRANSFORMS
+
+FilePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_VECTORIZED = "read.parquet.vectorization.enabled"
+
+
+def locations_of(file_paths: FilePaths) -> list[str]:
+    """Absolute and in one spelling, so that a file is known when it comes a second time."""
+    is_one = isinstance(file_paths, str | os.PathLike) or not isinstance(file_paths, Iterable)
+    locations = []
+    for path in [file_paths] if is_one else file_paths:  # type: ignore[union-attr]
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidArgumentError(f"add_files takes paths, not a {type(path).__name__}")
+        text = os.fspath(path)
+        check_text(text, f"the path {text!r}")
+        if re.match(r"[A-Za-z][\w+.-]+:/", text):
+            locations.append(text.rstrip("/"))
+            continue
+        text = os.path.expanduser(text)
+        if not text:
+            raise NoSuchFileError("the path is empty")
+        if named_format(text) not in ("parquet", None) and os.path.isfile(text):
+            raise InvalidArgumentError(f"{text} is not Parquet, so it cannot be adopted; load it")
+        is_glob = glob.has_magic(text) and not os.path.exists(text)
+        locations += map(os.path.abspath, glob_hits(text) if is_glob else [text])
+    return locations
+
+
+def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lake:
+    lake = _native.Lake(storage, locations, report)
+    if skipped := lake.skipped():
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        _warn(f"left out what is not named like Parquet: {skipped[0]}{more}")
+    return lake
+
+
+def lake_schema(lake: _native.Lake) -> pa.Schema:
+    """The columns of all files together, then those that only their folders have."""
+    fields = _union(schema for _, schema, _ in lake.layouts())
+    return pa.schema(fields + _folder_fields(lake, {folded(field.name) for field in fields}))
+
+
+def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[str], set[str]]:
+    """The partitioning of a new table, and the folder columns that it can do without.
+
+    A column that files lack can be read only from an identity partition.
+    """
+    names = [field.name for field in _folder_fields(lake, set())]
+    if given is None:
+        return names, set()
+    in_files = [{folded(name) for name in schema.names} for _, schema, _ in lake.layouts()]
+    lacking = [name for name in names if not all(folded(name) in own for own in in_files)]
+    by_time = any(re.match(rf"\s*({'|'.join(TIME_TRANSFORMS)})s?\s*\(", t.lower()) for t in given)
+    used = {folded(word) for term in given for word in re.findall(r"\w+(?!\w|\s*\()", term)}
+    spare = {
+        name
+        for name in lacking
+        if by_time and folded(name) in TIME_TRANSFORMS and folded(name) not in used
+        if not any(folded(name) in own for own in in_files)
+    }
+    taken = spare | {name for name in names if folded(name) in map(folded, given)}
+    return [*given, *(name for name in lacking if name not in taken)], spare
+
+
+def add_files(
+    pending: PendingCommit,
+    lake: _native.Lake,
+    settings: WriteSettings,
+    evolve: bool = False,
+    check_duplicate_files: bool = True,
+) -> None:
+    if pending.skips(settings):
+        return
+
+    def refuse_duplicates(state: TableState) -> None:
+        head = branch_head(state, settings.branch)
+        if check_duplicate_files and (path := lake.first_in(state.plan(head).data_files())):
+            raise InvalidArgumentError(f"{path} is already in table {state.name!r}")
+
+    refuse_duplicates(pending.begin_reading())
+    if evolve:
+        _evolve(pending, lake)
+    read = pending.state.metadata
+    mapping = NameMapping(read)
+    folder_ids = _admit(lake, mapping, read)
+    text = mapping.to_json()
+    needs_row_reader = any(_trips_spark(f.type) for _, schema, _ in lake.layouts() for f in schema)
+
+    def set_mapping(state: TableState) -> Sequence[u.Update]:
+        now = state.metadata.properties.get(NAME_MAPPING)
+        is_same = now in (read.properties.get(NAME_MAPPING), text)
+        if not (is_same and same_columns(state.metadata.schema(), read.schema())):
+            raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
+        changes = {} if now == text else {NAME_MAPPING: text}
+        if needs_row_reader and _VECTORIZED not in state.metadata.properties:
+            changes[_VECTORIZED] = "false"
+        return [u.SetProperties(changes)] if changes else []
+
+    if lake.layouts():
+        pending.add(MetadataChange(set_mapping))
+    # Not the pending commit's own: whatever happens, these files are never deleted.
+    files = lake.adopt(pending.state.files, folder_ids, report)
+    pending.add(NewSnapshot(pending.state, settings, "append", files, validate=refuse_duplicates))
+
+
+def _trips_spark(kind: pa.DataType) -> bool:
+    """Its vectorized reader fails on a column without a type, and misreads milliseconds."""
+    return bool(pa.types.is_null(kind) or (pa.types.is_timestamp(kind) and kind.unit == "ms"))
+
+
+def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:
+    storable = (
+        [pa.field(f.name, storable_type(f.type, f.name)) for f in schema if not is_row_number(f)]
+        for schema in schemas
+    )
+    return reduce(widen_fields, storable, [])
+
+
+def _folder_fields(lake: _native.Lake, taken: set[str]) -> list[pa.Field]:
+    pairs = ((name, value) for name, values in lake.folders() for value in values)
+    return [field for field in folder_types(pairs) if folded(field.name) not in taken]
+
+
+def _is_derived(folder: str, metadata: TableMetadata) -> bool:
+    """Whether a folder only spells out what the table's own partitioning says."""
+    fields = metadata.spec().fields
+    by_time = any(field.transform in TIME_TRANSFORMS for field in fields)
+    names = {folded(field.name) for field in fields}
+    return folded(folder) in names or (
+        by_time and folded(folder) in (*TIME_TRANSFORMS, "dt", "date")
+    )
+
+
+def _evolve(pending: PendingCommit, lake: _native.Lake) -> None:
+    metadata = pending.state.metadata
+    mapping = NameMapping(metadata)
+    fields = _union(mapping.renamed(schema) for _, schema, _ in lake.layouts())
+    folders = [
+        field
+        for field in _folder_fields(lake, {folded(field.name) for field in fields})
+        if not mapping.column(field.name) and not _is_derived(field.name, metadata)
+    ]
+    evolve_to_fit(pending, pa.schema(fields + folders))
+    with UpdateSpec(lambda stage: stage(pending), pending.state.metadata, False) as spec:
+        for field in folders:
+            spec.add_identity(field.name)
+
+
+def _admit(lake: _native.Lake, mapping: NameMapping, metadata: TableMetadata) -> dict[str, int]:
+    """Check each layout, and return the column that each folder name stands for."""
+    identity = {f.source_id for f in metadata.spec().fields if f.transform == "identity"}
+    folder_ids = {}
+    for location, schema, folders in lake.layouts():
+        columns = {name: field for name in folders if (field := mapping.column(name))}
+        try:
+            in_file = mapping.admit(schema, columns.values())
+        except SchemaError as error:
+            raise SchemaError(f"{location}: {error}") from None
+        for name, field in columns.items():
+            folder_ids[name] = field.field_id
+            if field.field_id not in in_file | identity:
+                raise SchemaError(
+                    f"{location}: only its folder has the column {field.name!r}, so the table "
+                    "must be partitioned by that column; change that with update_spec"
+                )
+    for name, _ in lake.folders():
+        if name not in folder_ids and not _is_derived(name, metadata):
+            _warn(f"the folders {name}=... match no column; pass evolve=True to keep their values")
+    return folder_ids
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, FloebergWarning, stacklevel=3)

@@ -1,0 +1,58 @@
+"""One version of one table: all that a scan or a write needs."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
+
+from floeberg import _native
+from floeberg.errors import FloebergWarning
+from floeberg.lazy import cached_property
+from floeberg.spec.codec import encode_layout
+from floeberg.spec.metadata import Snapshot, TableMetadata
+
+Identifier: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class TableState:
+    """A table's metadata, with the way to its files.
+
+    `metadata_location` is None for a table that is staged but not yet created. `storage` was made
+    from `storage_properties` and `relocate`, which another process needs to make its own.
+    """
+
+    identifier: Identifier
+    metadata: TableMetadata = field(repr=False)
+    metadata_location: str | None
+    storage: _native.Storage = field(repr=False)
+    storage_properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    relocate: Mapping[str, str] | None = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        """The table's name as messages show it."""
+        return ".".join(self.identifier)
+
+    @cached_property
+    def files(self) -> _native.TableFiles:
+        return _native.TableFiles(self.storage, encode_layout(self.metadata))
+
+    def with_metadata(self, metadata: TableMetadata) -> "TableState":
+        """This table with changes that are not committed yet."""
+        return replace(self, metadata=metadata)
+
+    def plan(
+        self,
+        snapshot: Snapshot | None,
+        row_filter: _native.Filter | None = None,
+        schema_id: int | None = None,
+        *,
+        added: Literal["data", "deletes"] | None = None,
+    ) -> _native.Plan:
+        """Plan a scan of a snapshot, and warn of whatever looked wrong. None is the empty table."""
+        encoded = None if snapshot is None else snapshot.to_json()
+        plan = self.files.plan(encoded, row_filter, schema_id, added=added)
+        for message in plan.warnings:
+            warnings.warn(message, FloebergWarning, stacklevel=4)
+        return plan

@@ -1,0 +1,153 @@
+"""Frames and streams of other libraries as Arrow. None of them is imported for the asking."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from floeberg.convert.records import array_of
+from floeberg.convert.storable import folded, is_row_number
+from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.spec.schema.model import too_deep
+
+
+def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader | None:
+    """None if `data` is no frame. `wanted` guides the conversion of Python objects."""
+    if isinstance(data, pa.RecordBatchReader):
+        return data
+    if isinstance(data, pa.Table):
+        spare = [field.name for field in data.schema if is_row_number(field)]
+        return (data.drop_columns(spare) if spare else data).to_reader()
+    if isinstance(data, pa.RecordBatch):
+        return pa.RecordBatchReader.from_batches(data.schema, [data])
+    if _is(data, "pandas", "DataFrame"):
+        return _pandas(data, wanted).to_reader()
+    if _is(data, "polars", "DataFrame"):
+        return _polars(data).to_reader()
+    if _is(data, "polars", "LazyFrame"):
+        return _lazy_polars(data)
+    if _is(data, "pyarrow.dataset", "Dataset"):
+        return data.scanner(batch_readahead=2, fragment_readahead=1).to_reader()
+    if _is(data, "pyarrow.dataset", "Scanner"):
+        return data.to_reader()
+    if isinstance(data, Mapping):
+        return _columns(data, wanted).to_reader()
+    try:
+        if hasattr(data, "__arrow_c_stream__"):
+            return pa.RecordBatchReader.from_stream(data)
+        if hasattr(data, "__arrow_c_array__"):
+            return pa.table(pa.record_batch(data)).to_reader()
+    except pa.ArrowInvalid as error:
+        if "Recursion level" in str(error):
+            raise too_deep() from error
+        raise InvalidArgumentError(f"cannot write a {type(data).__name__}: {error}") from error
+    return None
+
+
+def is_ray_dataset(data: object) -> bool:
+    return _is(data, "ray.data", "Dataset")
+
+
+def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
+    """Its schema, if it has one, and its rows. Only reading those runs the whole dataset."""
+
+    def blocks(of: Any) -> Iterator[pa.Table]:
+        yield from of.iter_batches(batch_size=None, batch_format="pyarrow")
+
+    schema = getattr(dataset.schema(), "base_schema", None)
+    if schema is not None and not isinstance(schema, pa.Schema):  # blocks of pandas
+        schema = next((block.schema for block in blocks(dataset.limit(1000))), None)
+    return schema, blocks(dataset)
+
+
+def _is(data: object, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def _wanted_type(name: str, wanted: Sequence[pa.Field]) -> pa.DataType:
+    return next((field.type for field in wanted if folded(field.name) == folded(name)), pa.null())
+
+
+def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table:
+    arrays = {}
+    for key, values in columns.items():
+        name = str(key)
+        if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+            raise InvalidArgumentError(
+                f"a dict holds columns, but {name!r} is a single value; put one row in a list"
+            )
+        if _is(values, "pandas", "Series"):
+            arrays[name] = _series(values, name, wanted)
+        elif hasattr(values, "__arrow_c_stream__"):
+            arrays[name] = pa.chunked_array(values)
+        elif isinstance(values, pa.Array):
+            arrays[name] = values
+        elif getattr(values, "ndim", 0) == 1 and str(values.dtype) != "object":
+            arrays[name] = _typed(values, name, from_pandas=False)
+        else:
+            arrays[name] = array_of(list(values), _wanted_type(name, wanted), name)
+    if len(lengths := {len(array): name for name, array in arrays.items()}) > 1:
+        listed = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InvalidArgumentError(f"the columns differ in their number of values: {listed}")
+    return pa.table(arrays)
+
+
+def _pandas(frame: Any, wanted: Sequence[pa.Field]) -> pa.Table:
+    """An index is data, named as `reset_index` would, unless it is an unnamed row number."""
+    names, columns = [], []
+    for level, name in enumerate(frame.index.names):
+        labels = frame.index.get_level_values(level)
+        if name is None and len(labels) and labels.inferred_type != "integer":
+            name = f"level_{level}" if frame.index.nlevels > 1 or "index" in frame else "index"
+        if name is not None and name not in frame.columns:
+            names.append(str(name))
+            columns.append(labels.to_series())
+    for label, series in frame.items():
+        parts = label if isinstance(label, tuple) else (label,)
+        names.append("_".join(filter(None, map(str, parts))))
+        columns.append(series)
+    arrays = [_series(series, name, wanted) for name, series in zip(names, columns, strict=True)]
+    return pa.Table.from_arrays(arrays, names)
+
+
+def _series(series: Any, name: str, wanted: Sequence[pa.Field]) -> pa.Array | pa.ChunkedArray:
+    dtype = str(series.dtype)
+    if dtype.startswith("period"):
+        raise SchemaError(f"column {name!r} holds periods; convert it with .dt.to_timestamp()")
+    if dtype.startswith("Sparse"):
+        series = series.sparse.to_dense()
+    if dtype == "object":
+        values = series.where(series.notna(), None).tolist()
+        return array_of(values, _wanted_type(name, wanted), name)
+    return _typed(series, name, from_pandas=True)
+
+
+def _typed(values: Any, name: str, *, from_pandas: bool) -> pa.Array | pa.ChunkedArray:
+    try:
+        return pa.array(values, from_pandas=from_pandas)
+    except pa.ArrowException as error:
+        raise SchemaError(
+            f"column {name!r}, of type {values.dtype}, cannot be stored: {error}"
+        ) from error
+
+
+def _polars(frame: Any) -> pa.Table:
+    polars = sys.modules["polars"]
+    for name, dtype in frame.schema.items():
+        if dtype == polars.Object:
+            raise SchemaError(f"column {name!r} holds Python objects; give it a Polars type")
+        if str(dtype) in ("Int128", "UInt128"):  # which Arrow does not have
+            frame = frame.with_columns(frame[name].cast(polars.Decimal(38, 0)))
+    return frame.to_arrow()
+
+
+def _lazy_polars(query: Any) -> pa.RecordBatchReader:
+    if not hasattr(query, "collect_batches"):
+        return _polars(query.collect()).to_reader()
+
+    def batches() -> Any:
+        for frame in query.collect_batches():
+            yield from _polars(frame).to_batches()
+
+    return pa.RecordBatchReader.from_batches(_polars(query.clear().collect()).schema, batches())

@@ -1,0 +1,65 @@
+"""Where the groups of a compaction are rewritten: in this process, or by an executor."""
+
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from floeberg import _native
+from floeberg.catalog.portable import PortableFiles
+from floeberg.errors import InvalidArgumentError
+from floeberg.extras import require
+from floeberg.progress import report
+
+Executor: TypeAlias = futures.Executor | Literal["ray"] | None
+
+
+@dataclass(frozen=True, repr=False)
+class Group:
+    """Data files to rewrite together, with their deletes. Picklable, storage keys included."""
+
+    table: PortableFiles
+    plan: bytes
+    size: int
+
+
+def rewrite_group(group: Group) -> _native.Files:
+    """Write the group's live rows to new files. A failure leaves none of them."""
+    return _native.rewrite_files(group.table.files.restore(group.plan))
+
+
+def check_executor(executor: Executor) -> None:
+    if executor == "ray":
+        require("ray.data", "ray", 'executor="ray"')
+    elif not isinstance(executor, futures.Executor | None):
+        raise InvalidArgumentError(
+            f'executor is "ray" or a concurrent.futures.Executor, not {executor!r}'
+        )
+
+
+def rewrite_groups(
+    groups: Sequence[Group], executor: Executor, keep: Callable[[int, _native.Files], None]
+) -> None:
+    """`keep` is given the number and the files of each group that finishes, even if one fails."""
+    if executor is None:
+        for number, group in enumerate(groups):
+            report("Compacting", number, len(groups))
+            keep(number, rewrite_group(group))
+        return
+    if executor == "ray":
+        from floeberg.engines import ray
+
+        ray.each(rewrite_group, groups, keep)
+        return
+    started: list[futures.Future[_native.Files]] = []
+    try:
+        for group in groups:
+            started.append(executor.submit(rewrite_group, group))
+        for future in futures.as_completed(started):
+            future.result()
+    finally:
+        for future in started:
+            future.cancel()
+        for number, future in enumerate(started):
+            if not future.cancelled() and future.exception() is None:
+                keep(number, future.result())

@@ -1,0 +1,56 @@
+"""Which snapshots and refs a retention policy lets go. Pure: it reads no file and no clock."""
+
+from dataclasses import dataclass
+
+from floeberg.spec.metadata import MAIN, TableMetadata
+from floeberg.spec.properties import MAX_REF_AGE_MS, MAX_SNAPSHOT_AGE_MS, MIN_SNAPSHOTS_TO_KEEP
+
+
+@dataclass(frozen=True)
+class Retention:
+    """What is None is left to the table's properties. A branch's own settings outrank both."""
+
+    now_ms: int
+    before_ms: int | None = None
+    retain_last: int | None = None
+
+    def expired_refs(self, table: TableMetadata) -> list[str]:
+        def is_expired(name: str) -> bool:
+            ref = table.refs[name]
+            age = self.now_ms - table.require_snapshot(ref.snapshot_id).timestamp_ms
+            return age > (ref.max_ref_age_ms or MAX_REF_AGE_MS.of(table))
+
+        return [name for name in table.refs if name != MAIN and is_expired(name)]
+
+    def expired_snapshots(self, table: TableMetadata) -> list[int]:
+        default_ms = self.before_ms
+        if default_ms is None:
+            default_ms = self.now_ms - MAX_SNAPSHOT_AGE_MS.of(table)
+        # A count given alone is meant as it stands, unless the table promises an age.
+        by_count = (
+            self.before_ms is None
+            and self.retain_last is not None
+            and MAX_SNAPSHOT_AGE_MS.key not in table.properties
+        )
+        expired_refs = {*self.expired_refs(table)}
+        refs = [ref for name, ref in table.refs.items() if name not in expired_refs]
+        kept = {ref.snapshot_id for ref in refs}
+        on_a_branch: set[int] = set()
+        for ref in (ref for ref in refs if ref.type == "branch"):
+            least = ref.min_snapshots_to_keep or self.retain_last or MIN_SNAPSHOTS_TO_KEEP.of(table)
+            before_ms = float("inf") if by_count else default_ms
+            if ref.max_snapshot_age_ms is not None:
+                before_ms = self.now_ms - ref.max_snapshot_age_ms
+            line = [*table.ancestors(table.snapshot_by_id(ref.snapshot_id))]
+            on_a_branch.update(snapshot.snapshot_id for snapshot in line)
+            for place, snapshot in enumerate(line):
+                if place >= least and snapshot.timestamp_ms < before_ms:
+                    break
+                kept.add(snapshot.snapshot_id)
+        # One that is on no branch may be staged for publishing, and so goes only by its age.
+        return [
+            snapshot.snapshot_id
+            for snapshot in table.snapshots
+            if snapshot.snapshot_id not in kept
+            and (snapshot.snapshot_id in on_a_branch or snapshot.timestamp_ms < default_ms)
+        ]

@@ -1,0 +1,148 @@
+"""`Catalog.write`: a new table appears with its first rows in one commit, or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from floeberg import load
+from floeberg.catalog.state import Identifier, TableState
+from floeberg.commit import PendingCommit, WriteSettings, commit
+from floeberg.errors import (
+    CommitStateUnknownError,
+    FloebergError,
+    InvalidArgumentError,
+    NamespaceAlreadyExistsError,
+    NoSuchNamespaceError,
+    NoSuchTableError,
+    TableAlreadyExistsError,
+)
+from floeberg.operations.append import Append
+from floeberg.operations.new_columns import to_schema
+from floeberg.operations.writing import Input
+from floeberg.spec import transforms
+from floeberg.spec.create import TableDefinition, define_table, requested_format_version
+from floeberg.spec.properties import FORMAT_VERSION, checked_properties
+
+if TYPE_CHECKING:
+    from floeberg.catalog.base import Catalog
+
+
+class Write:
+    """One call of `Catalog.write`."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        identifier: Identifier,
+        settings: WriteSettings,
+        partition_by: str | Sequence[str] | None,
+        sort_by: str | Sequence[str] | None,
+        properties: Mapping[str, object] | None,
+    ) -> None:
+        self._catalog = catalog
+        self._identifier = identifier
+        self._settings = settings
+        self._partition_by = partition_by
+        self._sort_by = sort_by
+        self._properties = checked_properties(properties)
+        self._new_namespaces: list[Identifier] = []
+
+    def run(self, rows: Input) -> TableState:
+        try:
+            existing = self._catalog._load(self._identifier)
+        except (NoSuchTableError, NoSuchNamespaceError):
+            pass
+        else:
+            return self._append(existing, rows)
+        try:
+            return self._create(rows)
+        except CommitStateUnknownError:
+            raise
+        except BaseException:
+            for namespace in reversed(self._new_namespaces):
+                with suppress(FloebergError):
+                    self._catalog._drop_namespace(namespace)
+            raise
+
+    def _create(self, rows: Input) -> TableState:
+        reader = load.open_input(rows.df, **rows.options)
+        definition = define_table(
+            to_schema(reader.schema, requested_format_version(self._properties)),
+            partition_by=self._partition_by,
+            sort_by=self._sort_by,
+            properties=self._properties,
+        )
+        try:
+            staged = self._stage(definition)
+        except TableAlreadyExistsError:
+            return self._join(reader, rows)
+        append = Append(rows, self._settings)
+
+        def stage(pending: PendingCommit) -> None:
+            if pending.base is staged:
+                append.stage(pending, reader)
+                self._make_namespace()
+            else:
+                self._check_agrees(pending.base)
+                append.stage(pending)
+
+        return commit(PendingCommit(self._catalog, staged), stage, redo=True)[1]
+
+    def _stage(self, definition: TableDefinition) -> TableState:
+        try:
+            return self._catalog._stage(self._identifier, definition)
+        except NoSuchNamespaceError:
+            self._make_namespace()
+            return self._catalog._stage(self._identifier, definition)
+
+    def _make_namespace(self) -> None:
+        namespace = self._identifier[:-1]
+        for level in (namespace[: depth + 1] for depth in range(len(namespace))):
+            if not self._catalog.namespace_exists(level):
+                with suppress(NamespaceAlreadyExistsError):
+                    self._catalog._create_namespace(level, {})
+                    self._new_namespaces.append(level)
+
+    def _join(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
+        """Another writer created the table first, so these rows are appended to theirs."""
+        truncate = bool(rows.options.get("truncate_nanoseconds"))
+        again = Input(reader, {"truncate_nanoseconds": truncate}, rows.evolve)
+        return self._append(self._catalog._load(self._identifier), again)
+
+    def _append(self, state: TableState, rows: Input) -> TableState:
+        self._check_agrees(state)
+        pending = PendingCommit(self._catalog, state)
+        return commit(pending, Append(rows, self._settings).stage, redo=rows.evolve)[1]
+
+    def _check_agrees(self, state: TableState) -> None:
+        metadata, schema = state.metadata, state.metadata.schema()
+
+        def refuse(found: str, given: object, how: str) -> None:
+            raise InvalidArgumentError(
+                f"table {state.name!r} {found}, not {given!r}; leave the argument out, or change "
+                f"the table with {how}"
+            )
+
+        if self._partition_by is not None:
+            terms = transforms.terms_of(self._partition_by, "partition_by")
+            fields = [field for field in metadata.spec().fields if field.transform != "void"]
+            wanted = [transforms.parse_term(term, schema) for term in terms]
+            if wanted != [(field.source_id, field.transform) for field in fields]:
+                shown = [transforms.describe(field, schema) for field in fields]
+                refuse(f"is partitioned by {shown}", terms, "update_spec")
+        if self._sort_by is not None:
+            terms = transforms.terms_of(self._sort_by, "sort_by")
+            order = metadata.sort_order().fields
+            if tuple(transforms.parse_sort_field(term, schema) for term in terms) != order:
+                shown = [
+                    f"{transforms.describe(f, schema)} {f.direction} {f.null_order}" for f in order
+                ]
+                refuse(f"is sorted by {shown}", terms, "update_sort_order")
+        stored = metadata.properties | {FORMAT_VERSION: str(metadata.format_version)}
+        for key, value in self._properties.items():
+            if stored.get(key) != value:
+                refuse(f"has the property {key} = {stored.get(key)!r}", value, "set_properties")

@@ -1,0 +1,198 @@
+"""The table properties that commits obey, and the checks on what users set."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+from floeberg.errors import InvalidArgumentError, UnsupportedError
+from floeberg.spec.metadata import TableMetadata
+
+_T = TypeVar("_T")
+
+FORMAT_VERSION = "format-version"
+NAME_MAPPING = "schema.name-mapping.default"
+PER_COLUMN_PREFIXES = (
+    "write.metadata.metrics.column.",
+    "write.parquet.bloom-filter-enabled.column.",
+    "write.parquet.bloom-filter-fpp.column.",
+    "write.parquet.bloom-filter-ndv.column.",
+    "write.parquet.stats-enabled.column.",
+)
+_RESERVED = {
+    *("uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary"),
+    *("current-snapshot-timestamp-ms", "current-schema"),
+    *("default-partition-spec", "default-sort-order"),
+}
+
+
+@dataclass(frozen=True)
+class Property(Generic[_T]):
+    key: str
+    default: _T
+    parse: Callable[[str], _T]
+    expected: str
+
+    def of(self, metadata: TableMetadata) -> _T:
+        text = metadata.properties.get(self.key)
+        return self.default if text is None else self.read(text)
+
+    def read(self, text: str) -> _T:
+        try:
+            return self.parse(text.strip().lower())
+        except (ValueError, KeyError):
+            raise InvalidArgumentError(
+                f"table property {self.key} must be {self.expected}, not {text!r}"
+            ) from None
+
+
+_FLAGS = {"true": True, "false": False}
+_KNOWN: dict[str, Callable[[str], object]] = {}
+
+
+def _known(key: str, default: _T, parse: Callable[[str], _T], expected: str) -> Property[_T]:
+    known = Property(key, default, parse, expected)
+    _KNOWN[key] = known.read
+    return known
+
+
+def _number(key: str, default: int, least: int = 0) -> Property[int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"\d{1,19}", text, re.ASCII) or not least <= int(text) < 2**63:
+            raise ValueError
+        return int(text)
+
+    return _known(key, default, parse, f"a whole number, {least} or more")
+
+
+def _flag(key: str, default: bool) -> Property[bool]:
+    return _known(key, default, _FLAGS.__getitem__, "true or false")
+
+
+def _choice(key: str, *choices: str) -> Property[str]:
+    parse = {choice: choice for choice in choices}.__getitem__
+    return _known(key, choices[0], parse, " or ".join(choices))
+
+
+def _absolute(text: str) -> str:
+    """A relative path in metadata would lead elsewhere from another working directory."""
+    if not (os.path.isabs(text) or re.match(r"[a-z][\w+.-]+:/", text)):
+        raise ValueError
+    return text
+
+
+class _MappedField(msgspec.Struct, rename="kebab"):
+    names: list[str] = msgspec.field(default_factory=list)
+    field_id: int | None = None
+    fields: "list[_MappedField] | None" = None
+
+
+def _name_mapping(text: str) -> list[_MappedField]:
+    try:
+        return msgspec.json.decode(text, type=list[_MappedField])
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError from None
+
+
+RETRIES = _number("commit.retry.num-retries", 2**63)
+MIN_WAIT_MS = _number("commit.retry.min-wait-ms", 10)
+MAX_WAIT_MS = _number("commit.retry.max-wait-ms", 1000)
+TOTAL_TIMEOUT_MS = _number("commit.retry.total-timeout-ms", 1_800_000)
+STATUS_CHECK_RETRIES = _number("commit.status-check.num-retries", 3)
+STATUS_CHECK_WAIT_MS = _number("commit.status-check.min-wait-ms", 200)
+PREVIOUS_VERSIONS_MAX = _number("write.metadata.previous-versions-max", 100)
+DELETE_AFTER_COMMIT = _flag("write.metadata.delete-after-commit.enabled", False)
+METADATA_CODEC = _choice("write.metadata.compression-codec", "none", "gzip")
+TARGET_FILE_SIZE = _number("write.target-file-size-bytes", 512 << 20, least=1)
+GC_ENABLED = _flag("gc.enabled", True)
+MAX_SNAPSHOT_AGE_MS = _number("history.expire.max-snapshot-age-ms", 5 * 86_400_000)
+MIN_SNAPSHOTS_TO_KEEP = _number("history.expire.min-snapshots-to-keep", 1, least=1)
+MAX_REF_AGE_MS = _number("history.expire.max-ref-age-ms", 2**63 - 1, least=1)
+MANIFEST_TARGET_SIZE = _number("commit.manifest.target-size-bytes", 8 << 20, least=1)
+WRITE_MODE = {
+    command: _choice(f"write.{command}.mode", "copy-on-write", "merge-on-read")
+    for command in ("delete", "update", "merge")
+}
+ISOLATION = {
+    command: _choice(f"write.{command}.isolation-level", "serializable", "snapshot")
+    for command in ("delete", "update", "merge", "overwrite")
+}
+
+# The Rust core reads these. They are listed so that a bad value is refused when it is set.
+_flag("commit.manifest-merge.enabled", True)
+_number("commit.manifest.min-count-to-merge", 100)
+_number("write.parquet.row-group-size-bytes", 128 << 20, least=1)
+_number("write.parquet.row-group-limit", 1 << 20, least=1)
+_number("write.parquet.page-size-bytes", 1 << 20, least=1)
+_number("write.parquet.page-row-limit", 20_000, least=1)
+_number("write.parquet.dict-size-bytes", 2 << 20, least=1)
+_number("write.metadata.metrics.max-inferred-column-defaults", 100)
+_number("floeberg.write.buffer-bytes", 512 << 20, least=1)
+_known("write.parquet.compression-level", 1, int, "a whole number")
+for _key in ("write.avro.compression-codec", "write.manifest.compression-codec"):
+    _choice(_key, "gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null")
+for _key in ("write.data.path", "write.metadata.path"):
+    _known(_key, "", _absolute, "an absolute path or a URL")
+_known(NAME_MAPPING, None, _name_mapping, "a JSON list of mapped fields")
+_choice(
+    "write.parquet.compression-codec",
+    *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
+)
+
+
+def as_strings(given: Mapping[str, object] | None, what: str) -> dict[str, str]:
+    """Properties as metadata stores them. Numbers and booleans become text."""
+    if given is not None and not isinstance(given, Mapping):
+        raise InvalidArgumentError(f"{what} must be a mapping, not {type(given).__name__}")
+    strings = {}
+    for key, value in (given or {}).items():
+        if not isinstance(key, str) or not isinstance(value, str | int | float):
+            raise InvalidArgumentError(
+                f"{what} map names to text, numbers or booleans; {key!r} is given "
+                f"{type(value).__name__}"
+            )
+        strings[key] = str(value).lower() if isinstance(value, bool) else str(value)
+        check_text(key + strings[key], f"{what}: {key!r}")
+    return strings
+
+
+def check_text(text: str, what: str) -> None:
+    """Refuse what JSON cannot hold: a file name that is not UTF-8 gives such a string."""
+    try:
+        text.encode()
+    except UnicodeError:
+        raise InvalidArgumentError(f"{what} is not valid Unicode") from None
+
+
+def checked_properties(given: Mapping[str, object] | None) -> dict[str, str]:
+    """Table properties as text. A value that would break later writes is refused now."""
+    properties = as_strings(given, "table properties")
+    for key, value in properties.items():
+        if key in _RESERVED:
+            raise InvalidArgumentError(f"{key} is reserved, and cannot be set as a table property")
+        if key == "encryption.key-id":
+            raise UnsupportedError("floeberg does not support table encryption")
+        if key in _KNOWN:
+            _KNOWN[key](value)
+        if key.startswith(PER_COLUMN_PREFIXES[1]):
+            Property(key, False, _FLAGS.__getitem__, "true or false").read(value)
+        is_metrics = key == "write.metadata.metrics.default" or key.startswith(
+            PER_COLUMN_PREFIXES[0]
+        )
+        if is_metrics and not re.fullmatch(r"(?i)none|counts|full|truncate\([1-9]\d{0,8}\)", value):
+            raise InvalidArgumentError(
+                f"table property {key} must be none, counts, truncate(N) or full, not {value!r}"
+            )
+    return properties
+
+
+def format_version_of(value: object) -> int:
+    """A format version as a user gave it."""
+    if str(value) in ("1", "2", "3"):
+        return int(str(value))
+    if re.fullmatch(r"[1-9]\d*", str(value)):
+        raise UnsupportedError(f"format version {value}: floeberg supports 1 to 3")
+    raise InvalidArgumentError(f"the format version must be 1, 2 or 3, not {value!r}")

@@ -1,0 +1,19 @@
+"""Iceberg's types and schemas, to and from type strings, JSON and Arrow."""
+
+from floeberg.spec.schema.convert import TypeLike, field_from_arrow, schema_from_arrow, to_type
+from floeberg.spec.schema.model import ColumnName, Schema
+from floeberg.spec.schema.types import Field, IcebergType, ListType, MapType, StructType
+
+__all__ = [
+    "ColumnName",
+    "Field",
+    "IcebergType",
+    "ListType",
+    "MapType",
+    "Schema",
+    "StructType",
+    "TypeLike",
+    "field_from_arrow",
+    "schema_from_arrow",
+    "to_type",
+]

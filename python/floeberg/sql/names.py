@@ -1,0 +1,134 @@
+"""From the names in one SQL query to tables, each loaded once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from floeberg.api.table import Table
+from floeberg.catalog.names import Name, dotted, namespace_of
+from floeberg.catalog.state import Identifier
+from floeberg.errors import (
+    CatalogError,
+    InvalidArgumentError,
+    NoSuchNamespaceError,
+    NoSuchTableError,
+    QueryError,
+)
+from floeberg.lazy import cached_property
+from floeberg.scan import Scan
+from floeberg.scan.source import ScanSource
+
+if TYPE_CHECKING:
+    from floeberg.catalog.base import Catalog
+
+_SEARCHED_NAMESPACES = 100
+
+
+class TableFinder:
+    """A name matches exactly, or else by its one match in another letter case."""
+
+    def __init__(
+        self,
+        catalog: Catalog | None,
+        namespace: Name | None = None,
+        tables: Mapping[str, Table | Scan] | None = None,
+    ) -> None:
+        self._catalog = catalog
+        self._namespace = namespace_of(namespace or ())
+        given = {namespace_of(name): _source(name, t) for name, t in (tables or {}).items()}
+        self._given_names = [*given]
+        self._given = {dotted(name).casefold(): source for name, source in given.items()}
+        self._loaded: dict[Identifier, ScanSource | None] = {}
+
+    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> ScanSource | None:
+        if source := self._given.get(dotted(parts).casefold()):
+            return source
+        names = self._readings(parts)
+        if source := next(filter(None, map(self._load, names)), None):
+            return source
+        wanted = {dotted(name).casefold() for name in names}
+        is_bare = len(names[0]) == 1
+        found = [n for n in self._listed if (n[-1] if is_bare else dotted(n)).casefold() in wanted]
+        if len(found) == 1 and (source := self._load(found[0])):
+            return source
+        if not is_certain:
+            return None
+        if len(found) > 1:
+            choices = " or ".join(map(dotted, found))
+            raise QueryError(f"{dotted(parts)!r} could be {choices}; give the name in full")
+        raise self._missing(dotted(names[0]), is_bare)
+
+    def names(self, everywhere: bool) -> list[str]:
+        found = self._given_names.copy()
+        if self._catalog:
+            is_whole = everywhere or not self._namespace
+            for level in namespaces(self._catalog) if is_whole else [self._namespace]:
+                found += self._catalog.list_tables(level)
+        return [*{*map(dotted, found)}]
+
+    def _readings(self, parts: tuple[str, ...]) -> list[Identifier]:
+        """SQL has three levels at most, so a quoted namespace may hold dots."""
+        if len(parts) == 1:
+            return [(*self._namespace, *parts)]
+        names = [(*dotted(parts[:-1]).split("."), parts[-1])]
+        if len(parts) == 3 and self._catalog and parts[0] == self._catalog.name:
+            names += self._readings(parts[1:])
+        return names
+
+    def _load(self, name: Identifier) -> ScanSource | None:
+        if source := self._given.get(dotted(name).casefold()):
+            return source
+        if name not in self._loaded:
+            self._loaded[name] = None
+            if self._catalog and len(name) > 1:
+                with suppress(NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError):
+                    self._loaded[name] = ScanSource(self._catalog.load_table(name).scan())
+        return self._loaded[name]
+
+    @cached_property
+    def _listed(self) -> list[Identifier]:
+        """Empty if the catalog may not be listed whole: a part could hide a second match."""
+        stored = every_table(self._catalog) if self._catalog else []
+        if stored is None:
+            return []
+        return self._given_names + [n for n in stored if dotted(n).casefold() not in self._given]
+
+    def _missing(self, name: str, is_bare: bool) -> NoSuchTableError:
+        known = {(n[-1] if is_bare else dotted(n)).casefold(): dotted(n) for n in self._listed}
+        known |= {given: given for given in self._given}
+        close = get_close_matches(name.casefold(), known, n=1)
+        hint = f"; did you mean {known[close[0]]!r}?" if close else ""
+        if is_bare and not hint and self._catalog:
+            hint = "; give its namespace too"
+        where = f"catalog {self._catalog.name!r} has" if self._catalog else "there is"
+        return NoSuchTableError(f"{where} no table {name!r}{hint}")
+
+
+def every_table(catalog: Catalog) -> list[Identifier] | None:
+    """None if the catalog is too large to search, or refuses."""
+    with suppress(CatalogError):
+        levels = [*islice(namespaces(catalog), _SEARCHED_NAMESPACES + 1)]
+        if len(levels) <= _SEARCHED_NAMESPACES:
+            return [name for level in levels for name in catalog.list_tables(level)]
+    return None
+
+
+def namespaces(catalog: Catalog, parent: Identifier = ()) -> Iterator[Identifier]:
+    """Those below `parent`, at any depth."""
+    for namespace in catalog.list_namespaces(parent):
+        if len(namespace) > len(parent):
+            yield namespace
+            yield from namespaces(catalog, namespace)
+
+
+def _source(name: str, table: Table | Scan) -> ScanSource:
+    if not isinstance(table, Table | Scan):
+        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
+        raise InvalidArgumentError(
+            f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
+        )
+    return ScanSource(table.scan() if isinstance(table, Table) else table)
