@@ -30,36 +30,42 @@ PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].rem
 
 # The paths under tests/ for each dependency. The jobs refuse to run while one has no entry.
 TESTS = {
-    "boto3": ["catalogs/test_rest_sigv4.py", "storage/test_s3_client.py"],
-    "duckdb": ["engines", "cli/test_sql.py", "ingest/test_inputs.py"],
-    "httpx": ["catalogs/test_rest_protocol.py"],
-    "msgspec": ["tables/test_metadata.py", "tables/test_schema.py", "compatibility"],
-    "pandas": ["ingest/test_inputs.py", "reading/test_time_travel.py"],
-    "polars": ["engines", "ingest/test_inputs.py"],
+    "boto3": ["catalog/test_rest_sigv4.py", "storage/test_s3_client.py"],
+    "duckdb": ["engines", "sql", "cli/test_sql.py", "load/test_inputs.py"],
+    "httpx": ["catalog/test_rest_protocol.py"],
+    "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],
+    "pandas": ["load/test_inputs.py", "scan/test_time_travel.py"],
+    "polars": ["engines", "load/test_inputs.py"],
     "psycopg": [],
     "pure-sasl": [],
-    "pyarrow": ["ingest", "reading/test_columns.py", "reading/test_v3.py", "test_docs.py"],
-    "pyyaml": ["catalogs/test_config.py"],
+    "pyarrow": [
+        "convert",
+        "load",
+        "adopt",
+        "scan/test_columns.py",
+        "scan/test_v3.py",
+        "test_docs.py",
+    ],
+    "pyyaml": ["catalog/test_config.py"],
     "ray": [],
     "rich": ["cli"],
-    "sqlalchemy": ["catalogs/test_contract.py", "tables/test_catalog.py"],
+    "sqlalchemy": ["catalog/test_contract.py", "api/test_catalog.py"],
     "thrift": [],
     "typer": ["cli"],
 }
 # The tests above run without those marked `servers`. These run with their servers.
 SERVER_TESTS = {
-    "boto3": ["catalogs/test_glue.py"],
-    "psycopg": ["catalogs/test_postgres.py"],
+    "boto3": ["catalog/test_glue.py"],
+    "psycopg": ["catalog/test_postgres.py"],
     "ray": ["engines/test_ray.py"],
-    "thrift": ["catalogs/test_hive.py"],
+    "thrift": ["catalog/test_hive.py"],
 }
 
 # What a job leaves out, and why. Each is a dependency, or the start of tests' ids under tests/.
 _KERBEROS = {"pure-sasl": "the tests have no Kerberos server"}
 _SQL_TESTS = [
     "cli/test_sql.py",
-    "engines/test_sql",
-    "engines/test_tpch.py",
+    "sql/",
     "engines/test_pruning.py::test_a_",
     "engines/test_pruning.py::test_sql",
     "engines/test_pruning.py::test_the_users_own_connection",
@@ -76,7 +82,7 @@ LEFT_OUT = {
         'engines/test_pruning.py::test_polars[[(col("price")) == (10)]': (
             "old Polars does not cast the integer to a decimal, so the filter prunes nothing"
         ),
-        "ingest/test_add_files.py::test_the_row_numbers_of_pandas_are_no_column": (
+        "adopt/test_add_files.py::test_the_row_numbers_of_pandas_are_no_column": (
             "DuckDB 1.5.0, which checks the result, refuses a file with an unmapped column"
         ),
     },

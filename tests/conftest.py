@@ -1,12 +1,11 @@
 import os
 import signal
 
-import pytest
 from hypothesis import HealthCheck, settings
 
-import floeberg as fb
 from tests.servers.fixtures import *  # noqa: F403
 from tests.servers.spark import spark  # noqa: F401
+from tests.support.fixtures import *  # noqa: F403
 
 pytest_plugins = ["tests.support.skips"]
 
@@ -22,17 +21,3 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-
-
-@pytest.fixture
-def warehouse(tmp_path):
-    folder = tmp_path / "lake"
-    folder.mkdir()
-    return folder
-
-
-@pytest.fixture
-def catalog(warehouse):
-    """An empty embedded catalog, without namespaces."""
-    with fb.load_catalog(warehouse=warehouse) as embedded:
-        yield embedded

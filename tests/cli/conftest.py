@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 
 import floeberg as fb
-from tests.ingest.samples import ROWS
+from tests.support.saved_rows import ROWS
 
 COMMAND = [sys.executable, "-m", "floeberg"]
 PROGRESS = r"\x1b\[\?25l.*?\x1b\[\?25h\r(?:\x1b\[1A\x1b\[2K)*"

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from floeberg.cli import main
-from tests.ingest.samples import (
+from tests.support.oracles import assert_same_rows, duckdb_rows
+from tests.support.saved_rows import (
     CSV,
     CSV_FORMS,
     CSV_REFUSALS,
@@ -16,7 +17,6 @@ from tests.ingest.samples import (
     JSONL,
     ROWS,
 )
-from tests.support.oracles import assert_same_rows, duckdb_rows
 
 CLEAN = pa.Table.from_pylist(ROWS)
 

@@ -1,7 +1,7 @@
 import json
 import os
 
-from tests.ingest.samples import ROWS
+from tests.support.saved_rows import ROWS
 
 
 def data_files(warehouse):

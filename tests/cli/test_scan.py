@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 from rich.cells import cell_len
 
-from tests.ingest.samples import CSV, RECORDS
-from tests.ingest.test_writing import EVERY_TYPE
+from tests.convert.test_writing import EVERY_TYPE
 from tests.support.oracles import assert_same_rows
+from tests.support.saved_rows import CSV, RECORDS
 
 
 def test_csv_is_what_a_pipe_gets(floeberg, sales):

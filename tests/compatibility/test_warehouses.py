@@ -10,7 +10,7 @@ import pytest
 import floeberg as fb
 from tests.compatibility.warehouse import ARCHIVES, HOME, IDEMPOTENCY_KEY, LAKE, expected_file
 from tests.support.oracles import duckdb_rows
-from tests.tables.helpers import data_files
+from tests.support.tables import data_files
 
 RELEASES = sorted(ARCHIVES.glob("*.tar.xz"))
 each_format = pytest.mark.parametrize("version", [1, 2, 3])

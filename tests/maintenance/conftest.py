@@ -1,7 +1,6 @@
 import pytest
 
-from tests.maintenance.helpers import grown
-from tests.tables.conftest import create  # noqa: F401
+from tests.support.maintenance import grown
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import (
+from tests.support.handmade import Handmade
+from tests.support.maintenance import (
     NOW,
     Meanwhile,
     assert_exact,
@@ -14,9 +15,8 @@ from tests.maintenance.helpers import (
     registered,
     repoint,
 )
-from tests.support.handmade import Handmade
 from tests.support.oracles import assert_same_rows, duckdb_rows
-from tests.tables.helpers import (
+from tests.support.tables import (
     MODES,
     every_kind,
     files_under,

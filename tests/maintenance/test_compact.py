@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import assert_exact, data_files, grown, registered
 from tests.support.handmade import Handmade
+from tests.support.maintenance import assert_exact, data_files, grown, registered
 from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
-from tests.tables.helpers import (
+from tests.support.sample_tables import PARTITIONINGS, TYPES, changed_in_every_way, filled
+from tests.support.tables import (
     MODES,
     every_kind,
     files_under,
@@ -24,7 +25,6 @@ from tests.tables.helpers import (
     pairs,
     settings_of,
 )
-from tests.tables.samples import PARTITIONINGS, TYPES, changed_in_every_way, filled
 
 
 def test_small_files_become_one_and_the_report_counts_them(table):

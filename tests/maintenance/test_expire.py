@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import (
+from tests.support.handmade import Handmade
+from tests.support.maintenance import (
     DAY,
     NOW,
     assert_exact,
@@ -21,10 +22,9 @@ from tests.maintenance.helpers import (
     stray,
     with_metadata,
 )
-from tests.support.handmade import Handmade
 from tests.support.oracles import assert_same_rows, duckdb_rows
-from tests.tables.helpers import every_kind, files_under, head, ids_of, pairs
-from tests.tables.samples import changed_in_every_way
+from tests.support.sample_tables import changed_in_every_way
+from tests.support.tables import every_kind, files_under, head, ids_of, pairs
 
 DAY_MS = 86_400_000
 

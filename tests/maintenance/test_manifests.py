@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from tests.maintenance.helpers import assert_exact, manifests_of, registered
 from tests.support.handmade import Handmade
+from tests.support.maintenance import assert_exact, manifests_of, registered
 from tests.support.oracles import assert_same_rows, duckdb_rows
-from tests.tables.helpers import every_kind, files_under, head, ids_of, lineage_of
-from tests.tables.samples import changed_in_every_way
+from tests.support.sample_tables import changed_in_every_way
+from tests.support.tables import every_kind, files_under, head, ids_of, lineage_of
 
 
 def live_entries(table):

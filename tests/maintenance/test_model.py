@@ -8,10 +8,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import rule, run_state_machine_as_test
 
-from tests.maintenance.helpers import NOW, Meanwhile, assert_exact, replayed, stray
+from tests.operations.test_model import FILTER, PICK, WRITE, Machine, choose
+from tests.support.maintenance import NOW, Meanwhile, assert_exact, replayed, stray
 from tests.support.oracles import assert_same_rows, comparable_rows, duckdb_rows
-from tests.tables.helpers import every_kind, settings_of
-from tests.tables.test_model import FILTER, PICK, WRITE, Machine, choose
+from tests.support.tables import every_kind, settings_of
 
 
 class Maintained(Machine):

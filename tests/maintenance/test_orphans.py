@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import (
+from tests.support.handmade import Handmade
+from tests.support.maintenance import (
     DAY,
     NOW,
     assert_exact,
@@ -21,9 +22,8 @@ from tests.maintenance.helpers import (
     registered,
     stray,
 )
-from tests.support.handmade import Handmade
 from tests.support.manifests import rewrite_avro
-from tests.tables.helpers import files_under, ids_of, pairs
+from tests.support.tables import files_under, ids_of, pairs
 
 
 @pytest.fixture(params=["orphans", "purge"])

@@ -6,10 +6,10 @@ import time
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import NOW, assert_exact, grown
+from tests.commit.test_processes import FORK, race
+from tests.support.maintenance import NOW, assert_exact, grown
 from tests.support.oracles import assert_same_rows, duckdb_rows
-from tests.tables.helpers import MODES, files_under, ids_of, pairs, settings_of, values_of
-from tests.tables.test_processes import FORK, race
+from tests.support.tables import MODES, files_under, ids_of, pairs, settings_of, values_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 STEPS = 15

@@ -1,4 +1,4 @@
-"""Tables that other engines wrote: see tests/reading/test_public_tables.py."""
+"""Tables that other engines wrote: see tests/interop/test_public_tables.py."""
 
 import json
 import re
@@ -11,8 +11,8 @@ import pytest
 
 import floeberg as fb
 from floeberg.storage import open_storage
-from tests.maintenance.helpers import replayed
-from tests.reading.test_public_tables import FOLDERS, pytestmark  # noqa: F401
+from tests.interop.test_public_tables import FOLDERS, pytestmark  # noqa: F401
+from tests.support.maintenance import replayed
 from tests.support.oracles import assert_same_rows, comparable_rows
 
 

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import NOW, assert_exact, data_files, grown, manifests_of, stray
-from tests.tables.helpers import MODES, files_under, ids_of, pairs, settings_of
+from tests.support.maintenance import NOW, assert_exact, data_files, grown, manifests_of, stray
+from tests.support.tables import MODES, files_under, ids_of, pairs, settings_of
 
 NO_HISTORY = {"history.expire.max-snapshot-age-ms": 0}
 

@@ -8,7 +8,7 @@ import floeberg as fb
 from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET
 from tests.support.racing import unique
-from tests.tables.helpers import MODES, ids_of, pairs, settings_of
+from tests.support.tables import MODES, ids_of, pairs, settings_of
 
 pytestmark = pytest.mark.servers
 

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from tests.maintenance.helpers import NOW, stray
+from tests.support.maintenance import NOW, stray
 from tests.support.oracles import assert_same_rows
-from tests.tables.helpers import MODES, files_under, head, lineage_of, pairs
-from tests.tables.samples import changed_in_every_way
+from tests.support.sample_tables import changed_in_every_way
+from tests.support.tables import MODES, files_under, head, lineage_of, pairs
 
 pytestmark = pytest.mark.servers
 

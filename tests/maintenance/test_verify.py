@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import floeberg as fb
-from tests.maintenance.helpers import cut, data_files, manifests_of, needed_files, with_metadata
 from tests.support.handmade import Handmade
+from tests.support.maintenance import cut, data_files, manifests_of, needed_files, with_metadata
 from tests.support.manifests import rewrite_avro
-from tests.tables.helpers import head, pairs
+from tests.support.tables import head, pairs
 
 
 def found(table, **how):

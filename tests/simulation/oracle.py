@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.simulation.operations import COUNTER
 from tests.simulation.world import Violation
-from tests.tables.helpers import avro_records
+from tests.support.tables import avro_records
 
 _ALLOWED = {"acknowledged": {1}, "unknown": {0, 1}, "failed": {0}, "not begun": {0}}
 

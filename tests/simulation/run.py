@@ -20,7 +20,7 @@ from tests.simulation.on_rest import Rest
 from tests.simulation.on_sqlite import Sqlite
 from tests.simulation.operations import OPERATIONS, Call, rows
 from tests.simulation.world import Violation, World
-from tests.tables.helpers import KINDS, settings_of
+from tests.support.tables import KINDS, settings_of
 
 BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive}
 _ACTORS = {"writer 1": 4, "writer 2": 3, "writer 3": 3, "maintainer": 4, "reader": 2}
