@@ -1,5 +1,6 @@
-"""The list of commands, and how a run of any of them ends."""
+"""Assembles the commands into one program, and turns errors into messages and exit codes."""
 
+import inspect
 import io
 import os
 import sys
@@ -10,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from floeberg.cli import messages
+from floeberg.cli import log, messages
 from floeberg.cli.commands import (
     alter,
     browse,
@@ -23,20 +24,21 @@ from floeberg.cli.commands import (
     sql,
     tree,
 )
-from floeberg.cli.options import CatalogName, Warehouse
+from floeberg.cli.help import Command, Program
+from floeberg.cli.options import CatalogName, Verbose, Warehouse
 from floeberg.errors import FloebergError, FloebergWarning
 
 _COMMANDS: dict[str, dict[str, Any]] = {
-    "Write": {"load": load.load, "import": load.import_},
-    "Read": {"scan": scan.scan, "sql": sql.sql, "changes": changes.changes},
-    "Look around": {
+    "Write data": {"load": load.load, "import": load.import_},
+    "Read data": {"scan": scan.scan, "sql": sql.sql, "changes": changes.changes},
+    "Inspect tables": {
         "ls": browse.ls,
         "describe": browse.describe,
         "history": browse.history,
         "files": browse.files,
         "tree": tree.tree,
     },
-    "Manage": {
+    "Manage tables": {
         "alter": alter.alter,
         "tag": refs.tag,
         "branch": refs.branch,
@@ -48,9 +50,11 @@ _COMMANDS: dict[str, dict[str, Any]] = {
 }
 
 app = typer.Typer(
+    cls=Program,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 
@@ -67,21 +71,26 @@ def _root(
     context: typer.Context,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
+    verbose: Verbose = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Load, query and look after Apache Iceberg tables."""
+    """Load, query and maintain Apache Iceberg tables."""
     if context.invoked_subcommand is None:
         print(context.get_help())
     else:
-        shared = {"warehouse": warehouse, "catalog": catalog}
+        shared = {"warehouse": warehouse, "catalog": catalog, "verbose": verbose}
         context.default_map = {context.invoked_subcommand: shared}
 
 
 def _runner(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command in what all commands share, which includes the option `--verbose`."""
+
     @wraps(command)
-    def run(**arguments: Any) -> None:
+    def run(verbose: bool, **arguments: Any) -> None:
+        if verbose:
+            log.show_everything()
         _keep_pandas_out()
         try:
             command(**arguments)
@@ -89,12 +98,21 @@ def _runner(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise messages.PipeClosed from None
 
+    signature = inspect.signature(command, eval_str=True)
+    verbose = inspect.Parameter(
+        "verbose", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Verbose
+    )
+    parameters = [*signature.parameters.values(), verbose]
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
     return run
 
 
 def _keep_pandas_out() -> None:
-    """pyarrow imports pandas, if it can, the first time that it sees a list. That takes longer
-    than most commands, so let it try now and fail. Whoever needs pandas can still import it."""
+    """Stop pyarrow from importing pandas, which takes longer than most commands.
+
+    pyarrow tries that import once, when it first converts a list. We make it try now, while pandas
+    is hidden. Code that needs pandas can still import it afterwards.
+    """
 
     class Absent:
         @staticmethod
@@ -114,17 +132,18 @@ def _keep_pandas_out() -> None:
 
 for _panel, _group in _COMMANDS.items():
     for _name, _command in _group.items():
-        app.command(_name, rich_help_panel=_panel)(_runner(_command))
+        app.command(_name, cls=Command, rich_help_panel=_panel)(_runner(_command))
 
 
 def main() -> NoReturn:
-    """Exits with 0, with 1 after an error, with 2 after wrong usage, and with 130 on Ctrl-C."""
+    """Run the program. It exits with 0, or with 1 on an error, 2 on wrong usage, 130 on Ctrl-C."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.simplefilter("default", FloebergWarning)
     warnings.showwarning = lambda message, *_, **__: messages.warning(str(message))
+    log.show_warnings()
     sys.excepthook = messages.crash
     sys.exit(_run())
 
@@ -133,7 +152,8 @@ def _run() -> int:
     try:
         return int(app(prog_name="floeberg", standalone_mode=False) or 0)
     except (messages.PipeClosed, BrokenPipeError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        # Python flushes standard output at exit, which would fail on the closed pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except typer.Abort:
         messages.error("nothing was changed")
@@ -142,7 +162,7 @@ def _run() -> int:
         return int(getattr(error, "exit_code", 2))
     except FloebergError as error:
         messages.error(messages.with_flags(str(error)))
-    except UnicodeEncodeError as error:  # bytes in an argument that are not of the locale
+    except UnicodeEncodeError as error:  # An argument is not in the locale's encoding.
         messages.error(f"{error.object!r} is not valid Unicode")
     except OSError as error:
         messages.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -1,4 +1,4 @@
-"""Rows as a table that fits the terminal."""
+"""Draws rows as a table that fits the terminal."""
 
 from collections.abc import Iterable
 
@@ -19,13 +19,16 @@ _NULL = "null"
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Users' text, which neither Rich nor the terminal may interpret."""
+    """Wrap a user's text so that neither Rich nor the terminal interprets it."""
     return Text(visible(text), style)
 
 
 def draw(console: Console, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """One table for each page of rows. Long text is cut, numbers and times never are, and the
-    columns for which no room is left are named below."""
+    """Draw a table for each page of about 10,000 rows.
+
+    Long text is shortened, but numbers and times never are. The columns that do not fit are named
+    below the table.
+    """
     page: list[pa.RecordBatch] = []
     drawn = False
     for batch in batches:
@@ -63,6 +66,7 @@ def _draw_page(console: Console, rows: pa.Table) -> None:
 
 
 def _widths(full: list[int], least: list[int], room: int) -> list[int]:
+    """The widths of the columns that fit. Each gets its `least`, and they share what is left."""
     widths = [min(width, room) for width in least[:1]]
     for width in least[1:]:
         if sum(widths) + _GAP * len(widths) + width > room:

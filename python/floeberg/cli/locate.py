@@ -1,4 +1,4 @@
-"""Finding the catalog, the table and the snapshot that a command is about."""
+"""Finds the catalog, the table and the snapshot that a command's arguments name."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def open_catalog(warehouse: str | None, name: str | None, *, create: bool = False) -> Catalog:
-    """Only with `create` is a warehouse made: a typo should not leave an empty one behind."""
+    """Open the catalog. Unless `create` is set, a missing warehouse is taken for a typo."""
     from floeberg.api.load_catalog import load_catalog
 
     if warehouse is None:
@@ -49,7 +49,7 @@ def readable_table(
         return load_table(open_catalog(warehouse, catalog), table)
     from floeberg.catalog.static import open_table
 
-    # A named catalog lends its storage settings.
+    # With --catalog, the table is read with that catalog's storage settings.
     properties = open_catalog(warehouse, catalog).properties if catalog else None
     return open_table(table, properties, relocate=pairs(relocate, "--relocate") or None)
 
@@ -82,7 +82,7 @@ def load_table(catalog: Catalog, name: str) -> Table:
 
 
 def commits_of(table: Table, branch: str) -> Iterator[list[Snapshot]]:
-    """The snapshots of each commit on a branch. Both go from the newest back."""
+    """A branch's commits, newest first. Each is a list of its snapshots, also newest first."""
     from floeberg.commit.grouping import commits
 
     if head := table.snapshot_by_name(branch):
@@ -90,6 +90,7 @@ def commits_of(table: Table, branch: str) -> Iterator[list[Snapshot]]:
 
 
 def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
+    """The snapshot that `point` names: a ref, a snapshot id, or a time in `branch`'s history."""
     from floeberg.scan.time_travel import to_milliseconds
 
     if snapshot := table.snapshot_by_name(point):

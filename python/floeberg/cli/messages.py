@@ -1,4 +1,4 @@
-"""What a command says beside its result. All of it goes to standard error."""
+"""Errors, warnings, questions and progress bars. All of them go to standard error."""
 
 import re
 import sys
@@ -27,11 +27,11 @@ _FLAGS = [
 
 
 class PipeClosed(Exception):
-    """Stands in for BrokenPipeError, of which Typer and Rich would each make a failure."""
+    """Raised instead of BrokenPipeError, which Typer and Rich would catch and exit with 1 on."""
 
 
 def visible(text: str) -> str:
-    """With escapes for the characters that would move the cursor or recolour a terminal."""
+    """Escape the characters that would move the cursor or recolour a terminal."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -41,13 +41,13 @@ def visible_json(text: str) -> str:
 
 
 def crash(_: object, failure: BaseException, __: object) -> None:
-    """Prints the traceback of an unexpected error, whose message may quote a table's values."""
+    """Print the traceback of an unexpected error. It may quote values, so it is escaped too."""
     for line in "".join(traceback.format_exception(failure)).rstrip().split("\n"):
         note(line)
 
 
 def with_flags(message: str) -> str:
-    """A message of the library, with its advice respelled for the command line."""
+    """Replace the Python arguments that a library message suggests with command-line flags."""
     for pattern, flag in _FLAGS:
         message = re.sub(pattern, flag, message)
     return re.sub(r"(?<= )--[a-z_]+", lambda found: found[0].replace("_", "-"), message)
@@ -75,7 +75,7 @@ def _labelled(label: str, colour: str, message: str) -> None:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a message, or nothing."""
+    """A suggestion to append to an error message. It is empty if no known name is close."""
     by_case = {other.casefold(): other for other in known}
     close = get_close_matches(name.casefold(), by_case, n=1)
     return f"; did you mean {by_case[close[0]]!r}?" if close else ""
@@ -86,7 +86,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def confirm(action: str, yes: bool) -> None:
-    """Return only if the user wants `action`, which is a sentence without its full stop."""
+    """Ask the user to confirm `action`, such as "drop the table t", and raise if they do not."""
     if yes:
         return
     if not sys.stdin.isatty():
@@ -98,8 +98,11 @@ def confirm(action: str, yes: bool) -> None:
 
 @contextmanager
 def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
-    """A bar for whatever long work reports, on a terminal only. It appears after some seconds, and
-    is gone when the work is."""
+    """Show a progress bar while the block runs, if standard error is a terminal.
+
+    The bar appears after `after` seconds, and is erased at the end. It shows the progress that the
+    library reports, and the block can report its own through the function that is yielded.
+    """
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return
@@ -120,7 +123,7 @@ def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
 
     def show(stage: str, done: int, total: int) -> None:
         is_new = visible(stage) != bar.tasks[0].description
-        # A bar at its total counts as finished, and its clock stops.
+        # Rich stops the clock of a bar that reaches its total, so keep the total out of reach.
         bar.update(
             task,
             description=visible(stage),

@@ -21,12 +21,14 @@ class Format(str, Enum):
 
 
 POINT = "a snapshot id, a branch, a tag or a time"
-_WHERE, _OUTPUT, _WHEN = "Catalog", "Output", "Version"
+_CATALOG, _OUTPUT, _TIME_TRAVEL = "Catalog", "Output", "Time travel"
 
-TableName = Annotated[str, Argument(metavar="TABLE", help="A name such as shop.sales.")]
+TableName = Annotated[str, Argument(metavar="TABLE", help="The table's name, such as shop.sales.")]
 TableOrPath = Annotated[
     str,
-    Argument(metavar="TABLE", help="A name such as shop.sales, or a folder or metadata file."),
+    Argument(
+        metavar="TABLE", help="A table's name, such as shop.sales, or its folder or metadata file."
+    ),
 ]
 Warehouse = Annotated[
     str | None,
@@ -34,8 +36,8 @@ Warehouse = Annotated[
         "--warehouse",
         "-w",
         metavar="DIR",
-        help="The embedded catalog in this folder.",
-        rich_help_panel=_WHERE,
+        help="Use the embedded catalog in this folder.",
+        rich_help_panel=_CATALOG,
     ),
 ]
 CatalogName = Annotated[
@@ -43,16 +45,16 @@ CatalogName = Annotated[
     Option(
         "--catalog",
         metavar="NAME",
-        help="A catalog from the configuration.",
-        rich_help_panel=_WHERE,
+        help="Use this catalog from the configuration.",
+        rich_help_panel=_CATALOG,
     ),
 ]
 Relocate = Annotated[
     list[str] | None,
     Option(
         metavar="OLD=NEW",
-        help="For a copied table: where a path prefix is now.",
-        rich_help_panel=_WHERE,
+        help="Read a copied table, whose paths start with NEW instead of OLD.",
+        rich_help_panel=_CATALOG,
     ),
 ]
 OutputFormat = Annotated[
@@ -60,8 +62,8 @@ OutputFormat = Annotated[
     Option(
         "--format",
         "-f",
-        metavar="NAME",
-        help="table, csv, json, jsonl or parquet.",
+        metavar="FORMAT",
+        help="Print the result as table, csv, json, jsonl or parquet.",
         rich_help_panel=_OUTPUT,
     ),
 ]
@@ -71,33 +73,38 @@ OutputFile = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write here; the extension gives the format.",
+        help="Write the result to this file. Its extension chooses the format.",
         rich_help_panel=_OUTPUT,
     ),
 ]
 Where = Annotated[
-    list[str] | None, Option("--where", metavar="FILTER", help="A filter, as in SQL's WHERE.")
+    list[str] | None,
+    Option("--where", metavar="FILTER", help="Keep only what matches this SQL condition."),
 ]
 Columns = Annotated[
-    list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Only these columns.")
+    list[str] | None, Option("--columns", "-c", metavar="A,B,...", help="Read only these columns.")
 ]
 SnapshotId = Annotated[
-    int | None, Option("--snapshot", metavar="ID", help="At this snapshot.", rich_help_panel=_WHEN)
+    int | None,
+    Option("--snapshot", metavar="ID", help="Read this snapshot.", rich_help_panel=_TIME_TRAVEL),
 ]
 Ref = Annotated[
     str | None,
-    Option("--ref", metavar="NAME", help="At this branch or tag.", rich_help_panel=_WHEN),
+    Option("--ref", metavar="NAME", help="Read this branch or tag.", rich_help_panel=_TIME_TRAVEL),
 ]
 AsOf = Annotated[
     str | None,
     Option(
         "--as-of",
         metavar="TIME",
-        help="As it was then; UTC without an offset.",
-        rich_help_panel=_WHEN,
+        help="Read the table as it was at this time. The default zone is UTC.",
+        rich_help_panel=_TIME_TRAVEL,
     ),
 ]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask for confirmation.")]
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", help="Log commits, plans and requests to standard error.")
+]
 
 
 def pairs(given: Iterable[str] | None, flag: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Where a command's result goes, and in which format."""
+"""Writes a command's result to standard output or a file, in the format that was chosen."""
 
 import io
 import os
@@ -28,6 +28,8 @@ _UNLIMITED_WIDTH = 100_000
 
 
 class Output:
+    """The destination of a command's result, as set by `--format` and `--output`."""
+
     def __init__(self, chosen: Format | None, path: str | None) -> None:
         self._path = None if path == "-" else path
         suffix = os.path.splitext(self._path or "")[1].lower()
@@ -43,7 +45,7 @@ class Output:
 
     @property
     def is_screen(self) -> bool:
-        """Whether a person will read the rows at once, so that a few are better than all."""
+        """Whether the rows will be drawn on a terminal, where only the first few are useful."""
         return self._to_terminal and self._chosen in (None, Format.table)
 
     @property
@@ -52,11 +54,11 @@ class Output:
 
     @property
     def is_drawn(self) -> bool:
-        """Whether a `report` is for people."""
+        """Whether a `report` will be laid out for people, rather than written as data."""
         return self._chosen in (None, Format.table)
 
     def rows(self, rows: pa.Table | pa.RecordBatchReader) -> None:
-        """Unless a format is chosen: a table on a terminal, and CSV anywhere else."""
+        """Write rows. The default format is a table on a terminal, and CSV anywhere else."""
         reader = rows.to_reader() if isinstance(rows, pa.Table) else rows
         batches: Iterable[pa.RecordBatch] = (
             batch.slice(start, _ROWS_AT_ONCE)
@@ -68,10 +70,12 @@ class Output:
                 grid.draw(console, reader.schema, batches)
             return
         with self._open() as file, _counting(batches, file) as batches:
-            _WRITERS[self._chosen or Format.csv](self._guarded(file), reader.schema, batches)
+            _WRITERS[self._chosen or Format.csv](
+                self._escaped_for_terminal(file), reader.schema, batches
+            )
 
     def preview(self, rows: pa.RecordBatchReader, most: int, flags: str) -> None:
-        """The first rows, and below them how many there are or which `flags` give the rest."""
+        """Draw up to `most` rows, then say how many there are or which `flags` give the rest."""
         batches: list[pa.RecordBatch] = []
         with progress(after=0.5):
             while sum(map(len, batches)) <= most and (batch := next(rows, None)) is not None:
@@ -91,35 +95,35 @@ class Output:
         draw: Callable[[Console], None],
         rows: Callable[[], pa.Table] | None = None,
     ) -> None:
-        """A result that is not a list of rows: drawn, unless a format for scripts is chosen."""
+        """Write a result that is not rows: `draw` it, or write `facts` (JSON) or `rows` (CSV)."""
         if self.is_drawn:
             with self._console() as console:
                 draw(console)
         elif self._chosen in (Format.json, Format.jsonl):
             with self._open() as file:
-                self._guarded(file).write(encode_json(facts) + b"\n")
+                self._escaped_for_terminal(file).write(encode_json(facts) + b"\n")
         else:
             self.rows(rows() if rows else pa.Table.from_pylist([facts]))
 
     def summary(
         self, facts: Mapping[str, Any], text: str, rows: Callable[[], pa.Table] | None = None
     ) -> None:
-        """A report that is drawn as these lines."""
+        """Write a report whose form for people is `text`."""
         if self.is_drawn:
             self.text(text)
         else:
             self.report(facts, lambda _: None, rows)
 
     def done(self, facts: Mapping[str, Any], sentence: str) -> None:
-        """The result of a command that changes something."""
+        """Write the result of a change, whose form for people is one sentence."""
         self.report(facts, lambda console: console.print(grid.plain(sentence), soft_wrap=True))
 
     def _refuse_parquet(self) -> None:
         if self._chosen is Format.parquet:
             raise InvalidArgumentError("Parquet is not for a terminal; pass --output FILE")
 
-    def _guarded(self, file: IO[bytes]) -> IO[bytes]:
-        """A terminal would obey the control characters in values. Anything else gets them as is."""
+    def _escaped_for_terminal(self, file: IO[bytes]) -> IO[bytes]:
+        """Escape control characters if `file` is a terminal, which would obey them."""
         if not file.isatty():
             return file
         self._refuse_parquet()
@@ -138,7 +142,7 @@ class Output:
 
     @contextmanager
     def _open(self) -> Iterator[IO[bytes]]:
-        """A file appears whole or not at all."""
+        """Open the destination. A file is replaced only once all of the result is written."""
         if self._path is None:
             yield sys.stdout.buffer
             return
@@ -151,7 +155,7 @@ class Output:
         partial = f"{path}.{os.getpid()}.partial"
         try:
             with open(partial, "wb") as file:
-                with suppress(OSError):  # there is no old file, or this disk has no permissions
+                with suppress(OSError):  # The file is new, or the disk has no file modes.
                     shutil.copymode(path, partial)
                 yield file
             os.replace(partial, path)
@@ -166,7 +170,7 @@ class Output:
 def _counting(
     batches: Iterable[pa.RecordBatch], file: IO[bytes]
 ) -> Iterator[Iterable[pa.RecordBatch]]:
-    """Shows progress, but not for a pipe, whose reader may be drawing on the same terminal."""
+    """Show how many rows are written. A pipe is exempt: its reader may use the same terminal."""
     if not (sys.stderr.isatty() and stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
         yield batches
         return
@@ -183,7 +187,7 @@ def _counting(
 
 
 class _Text(io.StringIO):
-    """Passes text on as UTF-8."""
+    """A text stream for Rich that writes to a binary file as UTF-8."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__()
@@ -198,7 +202,7 @@ class _Text(io.StringIO):
 
 
 class _Escaping(io.BytesIO):
-    """Passes lines of text on with their control characters escaped."""
+    """A binary stream that writes lines of text to a file with control characters escaped."""
 
     def __init__(self, file: IO[bytes], escape: Callable[[str], str]) -> None:
         super().__init__()
@@ -211,7 +215,7 @@ class _Escaping(io.BytesIO):
 
 
 def _csv(file: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """Null is nothing, and the empty string is a pair of quotes."""
+    """Write CSV, in which null is an empty field and the empty string is a pair of quotes."""
     file.write(",".join(_quoted(pa.array(schema.names, pa.string())).to_pylist()).encode() + b"\n")
     for batch in batches:
         cells = [_quoted(text_values(column)).fill_null("") for column in batch.columns]

@@ -1,4 +1,4 @@
-"""Arrow values as JSON and as text, with nothing lost."""
+"""Converts Arrow values to JSON and to text, without losing precision."""
 
 import math
 from collections.abc import Callable
@@ -21,13 +21,13 @@ _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def json_values(values: pa.Array) -> list[Any]:
-    """Times and uuids become strings, binary becomes hex, and a map an object."""
-    values = _stored(values)
+    """Values to encode as JSON. Times and uuids become strings, binary hex, and maps objects."""
+    values = _unwrapped(values)
     kind = values.type
     if types.is_struct(kind):
         columns = [json_values(child) for child in values.flatten()]
         rows = zip(*columns, strict=True) if columns else [()] * len(values)
-        is_named = len({*kind.names}) == len(columns)  # not so in DuckDB's `(1, 2)`
+        is_named = len({*kind.names}) == len(columns)  # DuckDB's `(1, 2)` has unnamed fields.
         shown = [dict(zip(kind.names, row, strict=True)) if is_named else row for row in rows]
         valid = values.is_valid().to_pylist()
         return [row if keep else None for row, keep in zip(shown, valid, strict=True)]
@@ -54,8 +54,8 @@ def json_values(values: pa.Array) -> list[Any]:
 
 
 def text_values(values: pa.Array) -> pa.Array:
-    """Nested values become JSON."""
-    values = _stored(values)
+    """The values as an array of strings. Structs, lists and maps are written as JSON."""
+    values = _unwrapped(values)
     kind = values.type
     if is_text(kind):
         return values.cast(pa.string())
@@ -76,19 +76,21 @@ def text_values(values: pa.Array) -> pa.Array:
         zoned = types.is_timestamp(kind) and kind.tz
         text = (values.view(pa.timestamp(kind.unit)) if zoned else values).cast(pa.string())
         text = pc.replace_substring_regex(text, r"\.0+$|(\.(?:[0-9]{3})+?)(?:000)+$", r"\1")
-        return _endless(values, pc.binary_join_element_wise(text, "Z", "") if zoned else text)
+        return _with_infinities(
+            values, pc.binary_join_element_wise(text, "Z", "") if zoned else text
+        )
     text = values.cast(pa.string())
     if types.is_date32(kind):
-        return _endless(values, text)
+        return _with_infinities(values, text)
     if types.is_decimal(kind) and pc.match_substring(text, "E").true_count:
         return pa.array([None if v is None else f"{v:f}" for v in values.to_pylist()], pa.string())
-    if types.is_floating(kind):  # so that a reader takes the column for what it is
+    if types.is_floating(kind):  # Write 1.0, so that readers do not infer integers.
         return pc.replace_substring_regex(text, "^(-?[0-9]+)$", r"\1.0")
     return text
 
 
-def _endless(values: pa.Array, text: pa.Array) -> pa.Array:
-    """DuckDB's infinite dates and times are the largest that their integers hold."""
+def _with_infinities(values: pa.Array, text: pa.Array) -> pa.Array:
+    """Spell out DuckDB's infinite dates and times, which it stores as the largest integers."""
     bits = values.type.bit_width
     ticks, most = values.view(pa.type_for_alias(f"int{bits}")), 2 ** (bits - 1) - 1
     for end, word in ((most, "infinity"), (-most, "-infinity")):
@@ -98,19 +100,19 @@ def _endless(values: pa.Array, text: pa.Array) -> pa.Array:
 
 
 def _interval(months: int, days: int, nanos: int) -> str:
-    """As in ISO 8601."""
+    """An interval as an ISO 8601 duration."""
     seconds = f"{Decimal(nanos).scaleb(-9).normalize():f}"
     date = f"{months}M" * bool(months) + f"{days}D" * bool(days)
     return f"P{date}" + f"T{seconds}S" * bool(nanos or not date)
 
 
 def _members(union: pa.Array, convert: Callable[[pa.Array], list[Any]]) -> list[Any]:
-    """Each row's value, from a union whose members are all as long as it is."""
+    """Each row's value in a sparse union, converted by `convert`."""
     members = {code: convert(union.field(at)) for at, code in enumerate(union.type.type_codes)}
     return [members[row.type_code][number] for number, row in enumerate(union)]
 
 
-def _stored(values: pa.Array) -> pa.Array:
+def _unwrapped(values: pa.Array) -> pa.Array:
     if types.is_dictionary(values.type):
         return values.dictionary_decode()
     is_wrapped = isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid()

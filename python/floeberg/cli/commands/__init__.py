@@ -1,1 +1,1 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
+"""The commands. Each is a function, whose parameters are its arguments and options."""

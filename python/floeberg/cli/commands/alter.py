@@ -1,4 +1,4 @@
-"""`alter`."""
+"""The command `alter`."""
 
 from __future__ import annotations
 
@@ -32,24 +32,39 @@ def _option(panel: str, text: str, metavar: str, *names: str) -> Any:
 def alter(
     table: TableName,
     add_column: Annotated[
-        Many, _option("Columns", "a.b adds to the struct a.", "NAME=TYPE")
+        Many,
+        _option("Columns", "Add a column. The name a.b adds a field to the struct a.", "NAME=TYPE"),
     ] = None,
-    drop_column: Annotated[Many, _option("Columns", "Asks first.", "NAME")] = None,
-    rename_column: Annotated[Many, _option("Columns", "Old files still read.", "OLD=NEW")] = None,
-    set_type: Annotated[Many, _option("Columns", "Widen, as int to long.", "NAME=TYPE")] = None,
-    make_optional: Annotated[Many, _option("Columns", "Allow nulls.", "NAME")] = None,
-    add_partition: Annotated[Many, _option("Partitioning", "Such as hour(ts).", "TERM")] = None,
-    drop_partition: Annotated[Many, _option("Partitioning", "Old files stay.", "TERM")] = None,
+    drop_column: Annotated[Many, _option("Columns", "Drop a column.", "NAME")] = None,
+    rename_column: Annotated[Many, _option("Columns", "Rename a column.", "OLD=NEW")] = None,
+    set_type: Annotated[
+        Many, _option("Columns", "Widen a column, such as from int to long.", "NAME=TYPE")
+    ] = None,
+    make_optional: Annotated[Many, _option("Columns", "Allow nulls in a column.", "NAME")] = None,
+    add_partition: Annotated[
+        Many, _option("Partitioning", "Also partition new files by this, such as hour(ts).", "TERM")
+    ] = None,
+    drop_partition: Annotated[
+        Many, _option("Partitioning", "Stop partitioning new files by this.", "TERM")
+    ] = None,
     set_: Annotated[
-        Many, _option("Properties", "Also format-version.", "KEY=VALUE", "--set")
+        Many,
+        _option(
+            "Properties", "Set a property. format-version upgrades the table.", "KEY=VALUE", "--set"
+        ),
     ] = None,
-    unset: Annotated[Many, _option("Properties", "Back to its default.", "KEY")] = None,
+    unset: Annotated[
+        Many, _option("Properties", "Remove a property, so that its default applies.", "KEY")
+    ] = None,
     yes: Yes = False,
     output_format: OutputFormat = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Change columns, partitioning and properties, in one commit."""
+    """Change columns, partitioning and properties in one commit.
+
+    No data file is rewritten.
+    """
     from floeberg.cli.output import Output
 
     added, renamed = pairs(add_column, "--add-column"), pairs(rename_column, "--rename-column")
@@ -63,7 +78,7 @@ def alter(
         if key not in found.properties:
             hint = messages.did_you_mean(key, found.properties)
             raise InvalidArgumentError(f"table {table!r} has no property {key!r}{hint}")
-    # In this order a column can leave the partitioning and the table, or join both, at once.
+    # This order lets one command drop a column and its partition field, or add both.
     with found.transaction() as change:
         change.set_properties(properties).remove_properties(*unset or ())
         with change.update_spec() as spec:
@@ -92,7 +107,7 @@ def alter(
 
 
 def _new_path(schema: Schema, name: str) -> tuple[str, ...]:
-    """A dot leads into a struct, unless the name is in double quotes."""
+    """The path of a new column. `a.b` is a field of struct `a`, unless it is in double quotes."""
     if len(name) > 2 and name[0] == name[-1] == '"':
         return (name[1:-1],)
     parent, dot, own = name.rpartition(".")

@@ -1,4 +1,4 @@
-"""`ls`, `describe`, `history` and `files`."""
+"""The commands `ls`, `describe`, `history` and `files`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 def ls(
     namespace: Annotated[
-        str | None, Argument(metavar="[NAMESPACE]", help="Only in this one.")
+        str | None, Argument(metavar="[NAMESPACE]", help="List only the tables in this namespace.")
     ] = None,
     output_format: OutputFormat = None,
     output: OutputFile = None,
@@ -55,7 +55,7 @@ def ls(
         raise NoSuchNamespaceError(f"catalog {store.name!r} has no namespace {namespace!r}{hint}")
     names: list[str] = []
     for level in [top] * bool(top) + list(namespaces(store, top)):
-        with suppress(NoSuchNamespaceError):  # dropped meanwhile
+        with suppress(NoSuchNamespaceError):  # It was dropped after it was listed.
             names += map(".".join, store.list_tables(level))
     Output(output_format, output).rows(pa.table({"table": pa.array(sorted(names), pa.string())}))
 
@@ -113,7 +113,7 @@ def _facts(table: Table) -> dict[str, Any]:
 
 
 def _total(snapshot: Snapshot | None, key: str) -> int | None:
-    """Summaries are optional, and other writers' may hold anything."""
+    """A count from a snapshot's summary, or None if the writer left it out or garbled it."""
     text = snapshot.summary.get(key, "") if snapshot else "0"
     return int(text) if text.isdecimal() else None
 
@@ -238,8 +238,11 @@ def files(
 
 
 def _files_for_screen(plan: pa.Table, location: str) -> pa.Table:
-    """The path comes last and without the table's folder, because it is what may be cut.
-    Its escapes are undone, so that partition values can be read."""
+    """The plan's files, in the few columns that suit a terminal.
+
+    The path comes last, since it may be shortened. It is relative to the table's folder, and is
+    percent-decoded so that partition values can be read.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 

@@ -1,4 +1,4 @@
-"""`changes`."""
+"""The command `changes`."""
 
 from typing import Annotated
 
@@ -25,10 +25,10 @@ _SCREEN_ROWS = 40
 def changes(
     table: TableOrPath,
     start: Annotated[
-        str | None, Argument(metavar="[FROM]", help=f"After {POINT}; else the last commit's.")
+        str | None, Argument(metavar="[FROM]", help=f"Start after this point, which is {POINT}.")
     ] = None,
-    end: Annotated[str, Argument(metavar="[TO]", help="Up to and including this.")] = "main",
-    everything: Annotated[bool, Option("--all", help="From the empty table on.")] = False,
+    end: Annotated[str, Argument(metavar="[TO]", help="End with this point.")] = "main",
+    everything: Annotated[bool, Option("--all", help="Start from the empty table.")] = False,
     where: Where = None,
     columns: Columns = None,
     output_format: OutputFormat = None,
@@ -37,7 +37,10 @@ def changes(
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Print the rows that commits inserted and deleted."""
+    """Print the rows that commits inserted and deleted.
+
+    Without FROM, it prints the changes of the last commit.
+    """
     import pyarrow as pa
 
     from floeberg.cli.output import Output
@@ -62,7 +65,7 @@ def changes(
     if not out.is_screen:
         out.rows(rows)
         return
-    # What happened to a row comes first, since the last columns may not fit.
+    # Show `_change_type` first, since the last columns may not fit on the screen.
     order = sorted(rows.schema.names, key=lambda name: name != "_change_type")
     schema = pa.schema([rows.schema.field(name) for name in order])
     shown = pa.RecordBatchReader.from_batches(schema, (batch.select(order) for batch in rows))

@@ -1,4 +1,4 @@
-"""`drop`."""
+"""The command `drop`."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -20,14 +20,14 @@ def drop(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Remove a table from its catalog. Its files stay, unless it is purged."""
+    """Remove a table from its catalog. Its files stay, unless --purge is given."""
     from floeberg.cli.output import Output
 
     check_is_name(table, warehouse, catalog)
     out, store = Output(output_format, None), open_catalog(warehouse, catalog)
     try:
         location = load_table(store, table).metadata_location
-    except (CorruptFileError, NoSuchFileError):  # a broken table is one that people drop
+    except (CorruptFileError, NoSuchFileError):  # A damaged table can be dropped too.
         location = None
     if purge:
         messages.confirm(f"drop the table {table} and delete its files, for good", yes)

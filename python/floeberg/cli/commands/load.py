@@ -1,4 +1,4 @@
-"""`load` and `import`."""
+"""The commands `load` and `import`."""
 
 from __future__ import annotations
 
@@ -32,22 +32,28 @@ def _reading(text: str, metavar: str | None, *names: str) -> Any:
 
 
 def _creating(text: str, metavar: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, rich_help_panel="A new table")
+    return Option(*names, metavar=metavar, help=text, rich_help_panel="Creating a table")
 
 
-PartitionBy = Annotated[list[str] | None, _creating("Such as day(ts) or bucket(16, id).", "TERM")]
-Properties = Annotated[list[str] | None, _creating("A table property.", "KEY=VALUE", "--property")]
+PartitionBy = Annotated[
+    list[str] | None, _creating("Partition by this, such as day(ts) or bucket(16, id).", "TERM")
+]
+Properties = Annotated[
+    list[str] | None, _creating("Set a table property.", "KEY=VALUE", "--property")
+]
 Evolve = Annotated[bool, Option("--evolve", help="Add the columns that the table lacks.")]
-Branch = Annotated[str, Option(metavar="NAME", help="The branch to write to.")]
+Branch = Annotated[str, Option(metavar="NAME", help="Write to this branch.")]
 IdempotencyKey = Annotated[
-    str | None, Option(metavar="KEY", help="Do nothing if a write with this key was made.")
+    str | None,
+    Option(metavar="KEY", help="Do nothing if a write with this key is already committed."),
 ]
 
 
 def load(
     table: TableName,
     files: Annotated[
-        list[str], Argument(metavar="FILE...", help="Files, globs or folders; - is standard input.")
+        list[str],
+        Argument(metavar="FILE...", help="Files, globs or folders, or - for standard input."),
     ],
     evolve: Evolve = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the table's rows.")] = False,
@@ -55,30 +61,52 @@ def load(
     branch: Branch = "main",
     idempotency_key: IdempotencyKey = None,
     partition_by: PartitionBy = None,
-    sort_by: Annotated[list[str] | None, _creating("Such as 'price desc'.", "TERM")] = None,
-    properties: Properties = None,
-    file_format: Annotated[str | None, _reading("parquet, csv, json or avro.", "NAME")] = None,
-    encoding: Annotated[str | None, _reading("Such as cp949 or cp1252.", "NAME")] = None,
-    delimiter: Annotated[str | None, _reading("Between CSV fields; or tab.", "CHAR")] = None,
-    quote: Annotated[str | None, _reading("Around CSV fields; '' for none.", "CHAR")] = None,
-    escape: Annotated[str | None, _reading("Before a quote inside a field.", "CHAR")] = None,
-    skip_rows: Annotated[int | None, _reading("Lines above the header.", "N")] = None,
-    skip_footer: Annotated[int | None, _reading("Rows below the data.", "N")] = None,
-    column_names: Annotated[str | None, _reading("For CSV without a header.", "A,B,...")] = None,
-    types: Annotated[
-        list[str] | None, _reading("The type of a new column.", "COL=TYPE", "--type")
+    sort_by: Annotated[
+        list[str] | None, _creating("Sort each file by this, such as 'price desc'.", "TERM")
     ] = None,
-    nulls: Annotated[list[str] | None, _reading("A spelling of null.", "TEXT", "--null")] = None,
-    decimal: Annotated[str | None, _reading("The decimal mark: . or ,", "CHAR")] = None,
-    date_order: Annotated[str | None, _reading("dmy, mdy or ymd.", "ORDER")] = None,
+    properties: Properties = None,
+    file_format: Annotated[
+        str | None, _reading("Read the files as parquet, csv, json or avro.", "FORMAT")
+    ] = None,
+    encoding: Annotated[
+        str | None, _reading("The text encoding, such as cp949 or cp1252.", "NAME")
+    ] = None,
+    delimiter: Annotated[
+        str | None, _reading("The character between CSV fields, or the word tab.", "CHAR")
+    ] = None,
+    quote: Annotated[
+        str | None, _reading("The character around CSV fields, or '' for none.", "CHAR")
+    ] = None,
+    escape: Annotated[
+        str | None, _reading("The character that escapes a quote inside a field.", "CHAR")
+    ] = None,
+    skip_rows: Annotated[
+        int | None, _reading("Skip this many lines above the header.", "N")
+    ] = None,
+    skip_footer: Annotated[int | None, _reading("Skip this many rows below the data.", "N")] = None,
+    column_names: Annotated[
+        str | None, _reading("Name the columns of a CSV file that has no header.", "A,B,...")
+    ] = None,
+    types: Annotated[
+        list[str] | None, _reading("Give a new column this type.", "COL=TYPE", "--type")
+    ] = None,
+    nulls: Annotated[
+        list[str] | None, _reading("Read this text as null.", "TEXT", "--null")
+    ] = None,
+    decimal: Annotated[
+        str | None, _reading("The decimal mark, which is a point or a comma.", "CHAR")
+    ] = None,
+    date_order: Annotated[
+        str | None, _reading("The order of the parts of a date: dmy, mdy or ymd.", "ORDER")
+    ] = None,
     truncate_nanoseconds: Annotated[
-        bool, _reading("Cut times to microseconds.", None, "--truncate-nanoseconds")
+        bool, _reading("Truncate times to microseconds.", None, "--truncate-nanoseconds")
     ] = False,
     output_format: OutputFormat = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Append Parquet, CSV, JSON or Avro to a table, making it if need be."""
+    """Append Parquet, CSV, JSON or Avro files to a new or existing table."""
     from floeberg.cli.output import Output
 
     given = {
@@ -128,7 +156,8 @@ def load(
 def import_(
     table: TableName,
     paths: Annotated[
-        list[str], Argument(metavar="FOLDER...", help="Folders, globs or files; local or URLs.")
+        list[str],
+        Argument(metavar="FOLDER...", help="Folders, globs or files, as local paths or URLs."),
     ],
     evolve: Evolve = False,
     branch: Branch = "main",
@@ -139,7 +168,7 @@ def import_(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Adopt Parquet files, Hive folders too, where they are. Nothing is copied."""
+    """Add Parquet files or Hive folders to a table without copying them."""
     from floeberg.cli.output import Output
 
     check_is_name(table, warehouse, catalog)

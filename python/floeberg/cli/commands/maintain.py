@@ -1,4 +1,4 @@
-"""`maintain` and `verify`."""
+"""The commands `maintain` and `verify`."""
 
 from __future__ import annotations
 
@@ -54,25 +54,38 @@ def maintain(
         Step | None,
         Argument(
             metavar="[STEP]",
-            help="compact, manifests, expire or orphans; else whatever is worth doing.",
+            help="One of compact, manifests, expire and orphans.",
         ),
     ] = None,
     where: Annotated[
-        list[str] | None, Option(metavar="FILTER", help="compact: only files that can match.")
+        list[str] | None,
+        Option(
+            metavar="FILTER", help="compact: rewrite only the files that can match this filter."
+        ),
     ] = None,
-    sort: Annotated[bool, Option("--sort", help="compact: into the table's sort order.")] = False,
+    sort: Annotated[
+        bool, Option("--sort", help="compact: sort the rows by the table's sort order.")
+    ] = False,
     outdated: Annotated[
-        bool, Option("--outdated", help="compact: only the files that verify calls outdated.")
+        bool,
+        Option(
+            "--outdated", help="compact: rewrite only the files that verify reports as outdated."
+        ),
     ] = False,
     target_size: Annotated[
-        str | None, Option(metavar="SIZE", help="compact, manifests: such as 128MB.")
+        str | None,
+        Option(metavar="SIZE", help="compact, manifests: write files of this size, such as 128MB."),
     ] = None,
-    ray: Annotated[bool, Option("--ray", help="compact: on a Ray cluster.")] = False,
+    ray: Annotated[bool, Option("--ray", help="compact: do the work on a Ray cluster.")] = False,
     older_than: Annotated[
-        str | None, Option(metavar="WHEN", help="expire, orphans: such as 7d, or a time.")
+        str | None,
+        Option(
+            metavar="WHEN",
+            help="expire, orphans: remove only what is older than an age (7d) or a time.",
+        ),
     ] = None,
     retain_last: Annotated[
-        int | None, Option(min=1, metavar="N", help="expire: keep this many snapshots.")
+        int | None, Option(min=1, metavar="N", help="expire: keep at least this many snapshots.")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be done.")] = False,
     yes: Yes = False,
@@ -81,7 +94,10 @@ def maintain(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Compact files, expire snapshots, or remove orphan files."""
+    """Compact files, expire snapshots, or remove orphan files.
+
+    Without STEP, it checks the table's health and does whatever is worth doing.
+    """
     from floeberg.cli.output import Output
 
     given: dict[str, object] = {
@@ -100,25 +116,25 @@ def maintain(
     if step is Step.expire and older_than is None and retain_last is None:
         raise BadParameter("say what to expire, with --older-than or --retain-last")
     out, size, cutoff = Output(output_format, output), _bytes(target_size), _cutoff(older_than)
-    upkeep = writable_table(table, warehouse, catalog).maintenance
+    maintenance = writable_table(table, warehouse, catalog).maintenance
     steps_by_name: dict[Step | None, Callable[..., Any]] = {
-        None: partial(upkeep.run, executor="ray" if ray else None),
+        None: partial(maintenance.run, executor="ray" if ray else None),
         Step.compact: partial(
-            upkeep.compact,
+            maintenance.compact,
             all_of(where),
             strategy="sort" if sort else "binpack",
             target_file_size_bytes=size,
             outdated_only=outdated,
             executor="ray" if ray else None,
         ),
-        Step.manifests: partial(upkeep.rewrite_manifests, target_size_bytes=size),
-        Step.expire: partial(upkeep.expire_snapshots, cutoff, retain_last),
-        Step.orphans: partial(upkeep.remove_orphans, *([] if cutoff is None else [cutoff])),
+        Step.manifests: partial(maintenance.rewrite_manifests, target_size_bytes=size),
+        Step.expire: partial(maintenance.expire_snapshots, cutoff, retain_last),
+        Step.orphans: partial(maintenance.remove_orphans, *([] if cutoff is None else [cutoff])),
     }
     run = steps_by_name[step]
     if not (dry_run or yes or step in (Step.compact, Step.manifests)):
         with messages.progress():
-            losses = _losses(run(dry_run=True))
+            losses = _what_is_lost(run(dry_run=True))
         if losses:
             messages.confirm(f"{losses} of {table}, for good", yes)
     with messages.progress():
@@ -127,7 +143,7 @@ def maintain(
     check_deleted(getattr(report, "expiry", report))
 
 
-def _losses(report: Any) -> str:
+def _what_is_lost(report: Any) -> str:
     report = getattr(report, "expiry", report)
     counts = [
         ("remove", len(getattr(report, "removed_refs", ())), "ref"),
@@ -167,14 +183,14 @@ def _cutoff(when: str | None) -> int | dt.timedelta | None:
 
 def verify(
     table: TableOrPath,
-    deep: Annotated[bool, Option("--deep", help="Read every row too.")] = False,
+    deep: Annotated[bool, Option("--deep", help="Also read every row.")] = False,
     output_format: OutputFormat = None,
     output: OutputFile = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Look for missing and damaged files. Fails if there are any."""
+    """Look for missing and damaged files, and fail if there are any."""
     from floeberg.cli.output import Output
 
     out, found = Output(output_format, output), readable_table(table, warehouse, catalog, relocate)

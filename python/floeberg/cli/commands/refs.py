@@ -1,4 +1,4 @@
-"""`tag`, `branch` and `rollback`."""
+"""The commands `tag`, `branch` and `rollback`."""
 
 from __future__ import annotations
 
@@ -24,9 +24,12 @@ if TYPE_CHECKING:
     from floeberg import Snapshot, Table
     from floeberg.cli.output import Output
 
-RefName = Annotated[str | None, Argument(metavar="[NAME]", help="Without one, list them.")]
-At = Annotated[str, Option(metavar="POINT", help=f"Where: {POINT}.")]
-Delete = Annotated[bool, Option("--delete", "-d", help="Remove it.")]
+RefName = Annotated[
+    str | None,
+    Argument(metavar="[NAME]", help="The name to create or change. Without it, all are listed."),
+]
+At = Annotated[str, Option(metavar="POINT", help=f"Create it at this point, which is {POINT}.")]
+Delete = Annotated[bool, Option("--delete", "-d", help="Remove NAME instead of creating it.")]
 
 
 def tag(
@@ -39,7 +42,7 @@ def tag(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """List tags, name a snapshot, or remove a tag."""
+    """List, create or remove tags."""
     from floeberg.cli.output import Output
 
     out = Output(output_format, None)
@@ -69,7 +72,7 @@ def branch(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """List, start, fast-forward or remove branches."""
+    """List, create, fast-forward or remove branches."""
     from floeberg.cli.output import Output
 
     out = Output(output_format, None)
@@ -95,15 +98,18 @@ def branch(
 def rollback(
     table: TableName,
     to: Annotated[
-        str | None, Argument(metavar="[POINT]", help=f"Back to {POINT}; else by one commit.")
+        str | None, Argument(metavar="[POINT]", help=f"The point to go back to, which is {POINT}.")
     ] = None,
-    branch: Annotated[str, Option(metavar="NAME", help="The branch to take back.")] = "main",
+    branch: Annotated[str, Option(metavar="NAME", help="Roll back this branch.")] = "main",
     yes: Yes = False,
     output_format: OutputFormat = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Take a table back to an earlier snapshot."""
+    """Roll a table back to an earlier snapshot.
+
+    Without POINT, it undoes the last commit.
+    """
     from floeberg.cli.output import Output
 
     out = Output(output_format, None)

@@ -1,4 +1,4 @@
-"""`scan`."""
+"""The command `scan`."""
 
 from typing import Annotated
 
@@ -30,7 +30,8 @@ def scan(
     where: Where = None,
     columns: Columns = None,
     limit: Annotated[
-        int | None, Option("--limit", "-n", min=0, metavar="N", help="At most this many rows.")
+        int | None,
+        Option("--limit", "-n", min=0, metavar="N", help="Print at most this many rows."),
     ] = None,
     count: Annotated[bool, Option("--count", help="Only count the rows.")] = False,
     explain: Annotated[
@@ -45,7 +46,7 @@ def scan(
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Print the rows that pass a filter."""
+    """Print a table's rows, or those that match a filter."""
     import msgspec
 
     from floeberg.cli.grid import plain

@@ -1,4 +1,4 @@
-"""`sql`."""
+"""The command `sql`."""
 
 from __future__ import annotations
 
@@ -30,14 +30,17 @@ _SCREEN_ROWS = 200
 
 def sql(
     query: Annotated[
-        str, Argument(metavar="QUERY", help="In DuckDB's dialect; - reads standard input.")
+        str, Argument(metavar="QUERY", help="A query in DuckDB's dialect, or - for standard input.")
     ],
     namespace: Annotated[
-        str | None, Option(metavar="NAME", help="Where names without a namespace are.")
+        str | None,
+        Option(metavar="NAME", help="Look for unqualified table names in this namespace."),
     ] = None,
     table: Annotated[
         list[str] | None,
-        Option(metavar="NAME=PATH", help="Give a name to a folder or metadata file."),
+        Option(
+            metavar="NAME=PATH", help="Query the table in this folder or metadata file as NAME."
+        ),
     ] = None,
     output_format: OutputFormat = None,
     output: OutputFile = None,
@@ -45,7 +48,7 @@ def sql(
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Run an SQL query on tables, by their names."""
+    """Run an SQL query on the tables of a catalog."""
     from floeberg.extras import require
 
     require("duckdb", "duckdb", "floeberg sql")
@@ -70,12 +73,12 @@ def sql(
             else:
                 out.rows(rows)
     except QueryError as error:
-        # DuckDB repeats the query below its message, with a caret that one line cannot keep.
+        # DuckDB adds the query and a caret below its message. Our errors have a single line.
         raise QueryError(re.sub(r"\s*\nLINE \d+:.*", "", str(error), flags=re.DOTALL)) from None
 
 
 def _distinctly_named(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
-    """A join may give a name twice, and JSON would keep only one of those columns."""
+    """Number repeated column names. A join can repeat one, and JSON would keep only one."""
     import pyarrow as pa
 
     given, names = rows.schema.names, list[str]()

@@ -1,4 +1,4 @@
-"""`tree`."""
+"""The command `tree`."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def tree(
 
 
 def _rows(facts: _Facts) -> pa.Table:
-    """One for each file, and for each manifest that is not opened."""
+    """A row for each file, and one for each manifest that the filter skips."""
     import pyarrow as pa
 
     rows = [
@@ -154,6 +154,6 @@ def _to_read(manifest: _Facts) -> int:
 
 
 def _short(location: str, width: int = _NAME_WIDTH) -> str:
-    """A file's name, without the middle of the uuid that most have."""
+    """A file's name, shortened in the middle, where most names have a uuid."""
     name = location.rpartition("/")[2]
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
