@@ -14,6 +14,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import floeberg as fb
 
@@ -22,6 +23,15 @@ CACHE = Path(__file__).resolve().parents[1] / ".cache" / "benches"
 
 def is_ours(contender):
     return contender.startswith("floeberg")
+
+
+class Verdict(NamedTuple):
+    """What a run found for one target. The manual shows only `measured`."""
+
+    measured: str
+    target: str = ""
+    met: bool | None = None
+    """None if nothing was judged."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +59,12 @@ class Faster:
 
     def judge(self, results):
         if (compared := self.compare(results)) is None:
-            return "its peer did not run", None
+            return Verdict("its peer did not run")
         peer, ratio = compared
         text = f"{times_text(ratio)} the speed of {peer}"
         if self.times is None:
-            return text, None
-        return f"{text} (target {self.times:g})", ratio >= self.times
+            return Verdict(text)
+        return Verdict(text, f"at least {self.times:g}", ratio >= self.times)
 
 
 class AtMost(Faster):
@@ -62,12 +72,12 @@ class AtMost(Faster):
 
     def judge(self, results):
         if (compared := self.compare(results)) is None:
-            return "its peer did not run", None
+            return Verdict("its peer did not run")
         peer, ratio = compared
         text = f"{times_text(1 / ratio)} the time of {peer}"
         if self.times is None:
-            return text, None
-        return f"{text} (at most {self.times:g})", 1 / ratio <= self.times
+            return Verdict(text)
+        return Verdict(text, f"at most {self.times:g}", 1 / ratio <= self.times)
 
 
 @dataclass(frozen=True)
@@ -80,10 +90,10 @@ class NoLarger:
 
     def judge(self, results):
         if self.than not in results:
-            return "its peer did not run", None
+            return Verdict("its peer did not run")
         ratio = results[self.contender].file_bytes / results[self.than].file_bytes
-        text = f"files {times_text(ratio)} the size of {self.than}' (at most {self.times:g})"
-        return text, ratio <= self.times
+        text = f"files {times_text(ratio)} the size of those of {self.than}"
+        return Verdict(text, f"at most {self.times:g}", ratio <= self.times)
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,7 @@ class Rate:
     unit: str
 
     def judge(self, results):
-        return f"{self.count / results[self.contender].seconds:,.0f} {self.unit} a second", None
+        return Verdict(f"{self.count / results[self.contender].seconds:,.0f} {self.unit} a second")
 
 
 def times_text(ratio):
@@ -112,8 +122,8 @@ class Within:
     def judge(self, results):
         peak = results[self.contender].megabytes
         if peak is None:
-            return "memory not measured", None
-        return f"memory (at most {self.megabytes:,g} MB)", peak <= self.megabytes
+            return Verdict("memory not measured")
+        return Verdict("", f"at most {self.megabytes:,g} MB", peak <= self.megabytes)
 
 
 class Job:
@@ -138,7 +148,7 @@ class Scoreboard:
         return self.jobs.setdefault(job, {}).setdefault(contender, Result())
 
     def tables(self):
-        """For each job's title, its contenders' rows. `met` is None where nothing is judged."""
+        """For each job's title, a row for each of its contenders."""
         return {job.title: [*_rows(job, results)] for job, results in self.jobs.items()}
 
     def missed(self):
@@ -153,7 +163,7 @@ def _rows(job, results):
         races = [t for t in own if type(t) is Faster and not is_ours(str(t.than))]
         yield asdict(results[contender]) | {
             "contender": contender,
-            "targets": [{"text": text, "met": met} for text, met in verdicts],
+            "targets": [verdict._asdict() for verdict in verdicts],
             "against_fastest": Faster(contender).compare(results) if races else None,
         }
 

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 
 from benches.harness import times_text
@@ -12,10 +13,16 @@ from tests.servers.jars import ICEBERG_VERSION
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 _PEERS = ["PyIceberg", "pyiceberg-core", "Polars", "polars-iceberg", "DuckDB", "PySpark"]
-_OUTCOMES = {True: "met: ", False: "MISSED: ", None: ""}
 
 
-def _cells(row):
+def _with_target(verdict):
+    if verdict["met"] is None:
+        return verdict["measured"]
+    outcome = "met" if verdict["met"] else "MISSED"
+    return f"{verdict['measured']} ({outcome}: {verdict['target']})".lstrip()
+
+
+def _cells(row, describe=itemgetter("measured")):
     seconds, megabytes = row["seconds"], row["megabytes"]
     if seconds is None:
         time = ""
@@ -24,8 +31,7 @@ def _cells(row):
     else:
         time = f"{seconds * 1000:.3g} ms"
     memory = "" if megabytes is None else f"{megabytes:,.0f} MB"
-    targets = "; ".join(_OUTCOMES[target["met"]] + target["text"] for target in row["targets"])
-    return row["contender"], time, memory, targets
+    return row["contender"], time, memory, "; ".join(filter(None, map(describe, row["targets"])))
 
 
 def terminal_lines(tables):
@@ -34,7 +40,7 @@ def terminal_lines(tables):
     for title, rows in tables.items():
         yield title, {"bold": True}
         for row in rows:
-            name, time, memory, targets = _cells(row)
+            name, time, memory, targets = _cells(row, _with_target)
             missed = any(target["met"] is False for target in row["targets"])
             yield f"  {name:{width}} {time:>9} {memory:>9}  {targets}".rstrip(), {"red": missed}
 
@@ -43,7 +49,7 @@ def write_docs(tables, *, full):
     tables = dict(sorted(tables.items(), key=lambda item: not item[0].startswith("Plan")))
     lines = ["", _conditions(full), "", "![Speed against the fastest peer](benchmarks.svg)", ""]
     for title, rows in tables.items():
-        lines += [f"### {title}", "", "| | Time | Memory | Ratio and target |", "|---|--:|--:|---|"]
+        lines += [f"### {title}", "", "| | Time | Memory | Ratio |", "|---|--:|--:|---|"]
         lines += [*(f"| {' | '.join(_cells(row))} |" for row in rows), ""]
     page = DOCS / "benchmarks.md"
     page.write_text(_GENERATED.sub(lambda _: "\n".join(lines) + "\n", page.read_text()))
