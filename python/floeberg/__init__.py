@@ -33,12 +33,12 @@ if TYPE_CHECKING:
     from floeberg._native import __version__
     from floeberg.api.cache import clear_cache, set_cache_size
     from floeberg.api.load_catalog import load_catalog
+    from floeberg.api.scan import Scan
     from floeberg.api.table import Table
     from floeberg.api.transaction import Transaction
     from floeberg.catalog.base import Catalog
     from floeberg.catalog.static import open_table
     from floeberg.filters import Expression, col
-    from floeberg.scan import Scan
     from floeberg.spec import Snapshot
     from floeberg.spec.schema import Field, Schema
 
@@ -48,7 +48,7 @@ _LAZY = {
     "Catalog": "catalog.base",
     "Expression": "filters",
     "Field": "spec.schema",
-    "Scan": "scan",
+    "Scan": "api.scan",
     "Schema": "spec.schema",
     "Snapshot": "spec",
     "Table": "api.table",

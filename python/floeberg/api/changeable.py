@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from floeberg.adopt.add_files import FilePaths, add_files, locations_of, read_lake
+from floeberg.api.scan import Scan
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, WriteSettings
-from floeberg.filters import RowFilter
+from floeberg.filters import RowFilter, filter_text
 from floeberg.operations import properties as table_properties
 from floeberg.operations.append import Append
 from floeberg.operations.append_written import append_written
@@ -23,7 +24,7 @@ from floeberg.operations.update_sort_order import UpdateSortOrder
 from floeberg.operations.update_spec import UpdateSpec
 from floeberg.operations.upsert import Upsert, UpsertResult
 from floeberg.operations.writing import Input
-from floeberg.scan import Scan
+from floeberg.scan.description import ScanDescription, checked_columns, checked_limit
 from floeberg.spec import MAIN
 
 if TYPE_CHECKING:
@@ -68,14 +69,16 @@ class Changeable(ABC):
     ) -> Scan:
         """Read the rows that pass a filter: now, or at a snapshot, a branch or tag, or a time."""
         return Scan(
-            self._state,
-            row_filter,
-            selected_fields,
-            case_sensitive,
-            snapshot_id,
-            limit,
-            ref=ref,
-            as_of=as_of,
+            ScanDescription(
+                self._state,
+                filter_text(row_filter),
+                checked_columns(selected_fields),
+                case_sensitive,
+                checked_limit(limit),
+                snapshot_id,
+                ref,
+                as_of,
+            )
         )
 
     def append(

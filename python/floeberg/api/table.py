@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from floeberg import notebook
 from floeberg.api.changeable import Changeable
 from floeberg.api.maintenance import Maintenance
+from floeberg.api.scan import IncrementalAppendScan, source_of
 from floeberg.api.transaction import Transaction
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, TableStore, commit, reload
 from floeberg.errors import UnsupportedError
 from floeberg.extras import require
-from floeberg.filters import RowFilter
+from floeberg.filters import RowFilter, filter_text
 from floeberg.operations.file_writer import FileWriter
 from floeberg.scan import Inspect
-from floeberg.scan.changes import Changes, IncrementalAppendScan
-from floeberg.scan.source import ScanSource
+from floeberg.scan.changes import Changes
+from floeberg.scan.description import checked_columns, checked_limit
+from floeberg.scan.incremental import AppendScanDescription
 from floeberg.spec import (
     PartitionSpec,
     Snapshot,
@@ -70,7 +72,7 @@ class Table(Changeable):
         require("polars", "polars", "to_polars()")
         from floeberg.engines.polars import lazy_frame
 
-        return lazy_frame(ScanSource(self.scan()))
+        return lazy_frame(source_of(self.scan()))
 
     def file_writer(self) -> FileWriter:
         """A picklable writer of data files, for other processes. `append_files` commits them."""
@@ -115,11 +117,17 @@ class Table(Changeable):
         limit: int | None = None,
     ) -> IncrementalAppendScan:
         """A scan of the rows that the appends in a range added. Other commits are passed over."""
-        scan = IncrementalAppendScan(
-            self._shown, row_filter, selected_fields, case_sensitive, limit=limit
+        return IncrementalAppendScan(
+            AppendScanDescription(
+                self._shown,
+                filter_text(row_filter),
+                checked_columns(selected_fields),
+                case_sensitive,
+                checked_limit(limit),
+                snapshot_id=to_snapshot_id_inclusive,
+                start=from_snapshot_id_exclusive,
+            )
         )
-        scan = scan.from_snapshot_id_exclusive(from_snapshot_id_exclusive)
-        return scan.to_snapshot_id_inclusive(to_snapshot_id_inclusive)
 
     @property
     def metadata(self) -> TableMetadata:

@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from typing_extensions import Self, Unpack
 
+    from floeberg.api.scan import Scan
     from floeberg.load import ReadOptions
-    from floeberg.scan import Scan
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
-"""A scan as the source of an engine, which narrows it further."""
-
-from __future__ import annotations
+"""A scan as the input of a query engine, which can push down a filter, columns and a limit."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import pyarrow as pa
@@ -12,24 +9,24 @@ import pyarrow as pa
 from floeberg import _native
 from floeberg.errors import FilterError, UnsupportedError
 from floeberg.filters import Expression
-
-if TYPE_CHECKING:
-    from floeberg.scan.scan import Scan
+from floeberg.scan.description import ScanDescription
 
 
 class ScanSource:
-    def __init__(self, scan: Scan) -> None:
+    """Implements the protocol in `floeberg.engines.source`, which documents each member."""
+
+    def __init__(self, scan: ScanDescription) -> None:
         self._scan = scan
-        self.name = scan._state.name
-        self.schema = scan._schema()
-        self.compact_schema = scan._schema(compact=True)
+        self.name = scan.state.name
+        self.schema = scan.arrow_schema()
+        self.compact_schema = scan.arrow_schema(compact=True)
         self._readers: WeakSet[_native.Reader] = WeakSet()
 
     def accepts(self, row_filter: Expression) -> bool:
-        if self._scan._limit is not None:  # the engine's filter comes after the limit
+        if self._scan.limit is not None:  # the engine's filter must be applied after the limit
             return False
         try:
-            self._scan._bind(str(row_filter))
+            self._scan.bind(str(row_filter))
         except (FilterError, UnsupportedError):
             return False
         return True
@@ -42,17 +39,17 @@ class ScanSource:
         *,
         compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
-        scan = self._scan if row_filter is None else self._scan.filter(row_filter)
-        limit = min((n for n in (limit, scan._limit) if n is not None), default=None)
+        scan = self._scan if row_filter is None else self._scan.filtered(row_filter)
+        limit = min((n for n in (limit, scan.limit) if n is not None), default=None)
         # Two kinds of column cannot be asked for by name: a struct of which the scan selects only
-        # some fields, and a column named "*".
-        is_whole = {*scan._columns} <= {"*", *self.schema.names} and "*" not in columns
-        names = columns if is_whole else scan._columns
-        reader = scan._plan.read(
-            names, limit=limit, case_sensitive=scan._case_sensitive, compact=compact
+        # some fields, and a column named "*". Then read all of the scan's columns, and drop some.
+        by_name = {*scan.columns} <= {"*", *self.schema.names} and "*" not in columns
+        names = columns if by_name else scan.columns
+        reader = scan.plan.read(
+            names, limit=limit, case_sensitive=scan.case_sensitive, compact=compact
         )
         self._readers.add(reader)
-        return reader if is_whole else (batch.select(columns) for batch in reader)
+        return reader if by_name else (batch.select(columns) for batch in reader)
 
     def stop(self) -> None:
         with suppress(RuntimeError):  # another thread has just started a read

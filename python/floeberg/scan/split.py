@@ -8,7 +8,7 @@ from floeberg.catalog.portable import PortableFiles
 
 
 @dataclass(frozen=True)
-class Query:
+class SplitContext:
     """What the splits of one scan share."""
 
     table: PortableFiles
@@ -30,16 +30,16 @@ class ScanSplit:
     """About how much of the data files it covers."""
     record_count: int | None
     """How many rows it gives, if metadata proves that."""
-    _query: Query = field(repr=False)
+    _context: SplitContext = field(repr=False)
     _files: bytes = field(repr=False)
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
         """Its live rows that pass the scan's filter, as a stream."""
-        query, table = self._query, self._query.table.files
-        exact = query.case_sensitive
-        bound = table.filter(query.row_filter, query.schema_id, case_sensitive=exact)
-        plan = table.restore(self._files, bound, query.schema_id)
-        reader = plan.read(query.columns, case_sensitive=exact)
+        context, table = self._context, self._context.table.files
+        exact = context.case_sensitive
+        bound = table.filter(context.row_filter, context.schema_id, case_sensitive=exact)
+        plan = table.restore(self._files, bound, context.schema_id)
+        reader = plan.read(context.columns, case_sensitive=exact)
         return pa.RecordBatchReader.from_batches(reader.schema, reader)
 
     def to_arrow(self) -> pa.Table:

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from floeberg.api.scan import Scan, source_of
 from floeberg.api.table import Table
 from floeberg.catalog.names import Name, dotted, namespace_of
 from floeberg.catalog.state import Identifier
@@ -19,7 +20,6 @@ from floeberg.errors import (
     QueryError,
 )
 from floeberg.lazy import cached_property
-from floeberg.scan import Scan
 from floeberg.scan.source import ScanSource
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class TableFinder:
             self._loaded[name] = None
             if self._catalog and len(name) > 1:
                 with suppress(NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError):
-                    self._loaded[name] = ScanSource(self._catalog.load_table(name).scan())
+                    self._loaded[name] = source_of(self._catalog.load_table(name).scan())
         return self._loaded[name]
 
     @cached_property
@@ -131,4 +131,4 @@ def _source(name: str, table: Table | Scan) -> ScanSource:
         raise InvalidArgumentError(
             f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
         )
-    return ScanSource(table.scan() if isinstance(table, Table) else table)
+    return source_of(table.scan() if isinstance(table, Table) else table)
