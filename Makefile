@@ -19,7 +19,7 @@ SEEDS ?= 10000
 FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?= container manifest puffin vector filter flat
 
-.PHONY: build demo test test-all test-newest test-floors simulate bench fuzz lint format wheel test-wheel clean
+.PHONY: build demo test test-all test-newest test-floors simulate bench fuzz docs lint format wheel test-wheel clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -61,6 +61,9 @@ fuzz:
 			-max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=$$corpus-; \
 	done
 
+docs: build $(VENV)/group-test
+	$(BIN)/python -m tests.reference.page
+
 lint: build $(VENV)/group-test $(VENV)/group-lint
 	cargo fmt --all --check
 	cargo clippy --release --workspace --all-targets --all-features -- -D warnings
@@ -69,6 +72,7 @@ lint: build $(VENV)/group-test $(VENV)/group-lint
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest floeberg._native --mypy-config-file pyproject.toml
 	$(BIN)/lint-imports
+	$(BIN)/python .ci/check_cycles.py
 
 format: $(VENV)/group-lint
 	cargo fmt --all

@@ -23,27 +23,53 @@ def describe():
     return sorted({*_library(), *_command_line()})
 
 
-def _library():
-    """The exported names, and every class that they hand out, however indirectly."""
-    classes, seen = _classes_by_name(), set()
+def public_objects():
+    """The exported names, and every class that they hand out, however indirectly, by name."""
+    classes, found = _classes_by_name(), {}
     pending = [(name, getattr(fb, name)) for name in fb.__all__]
-    yield from (f"floeberg.{name}" for name in fb.__all__)
     while pending:
         name, thing = pending.pop()
-        if name in seen:
+        if name in found:
             continue
-        seen.add(name)
-        members = _members(thing) if inspect.isclass(thing) else {}
+        found[name] = thing
+        for member in [thing, *public_members(thing).values()]:
+            for word in re.findall(r"\w+", _result_type(member)):
+                pending.extend((word, cls) for cls in classes.get(word, []))
+    return found
+
+
+def public_members(thing):
+    """A class's methods and properties, and the annotations of its fields as text, by name."""
+    members = {}
+    for base in reversed(thing.__mro__ if inspect.isclass(thing) else ()):
+        if base.__module__.startswith("floeberg"):
+            members |= vars(base) | {k: str(v) for k, v in inspect.get_annotations(base).items()}
+    unwrapped = {name: getattr(value, "__func__", value) for name, value in members.items()}
+    return {k: v for k, v in unwrapped.items() if not k.startswith("_") or k in _PROTOCOLS}
+
+
+def signature(function):
+    """The function's parameters and their defaults, without `self` and without annotations."""
+
+    def plain(parameter):
+        default = parameter.default
+        if default is not parameter.empty and " at 0x" in repr(default):
+            default = ...
+        return parameter.replace(annotation=parameter.empty, default=default)
+
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([plain(p) for p in parameters if p.name not in ("self", "cls")])
+
+
+def _library():
+    yield from (f"floeberg.{name}" for name in fb.__all__)
+    for name, thing in public_objects().items():
+        if inspect.isfunction(thing):
+            yield f"{name}{signature(thing)}"
         if inspect.isclass(thing) and issubclass(thing, BaseException):
             yield from (f"{name} is a {base.__name__}" for base in thing.__mro__[1:-1])
-        described = {name: thing} | {f"{name}.{key}": value for key, value in members.items()}
-        for label, member in described.items():
-            if inspect.isfunction(member):
-                yield label + _signature(member)
-            elif label != name:
-                yield label
-            for word in re.findall(r"\w+", _result_type(member)):
-                pending.extend((word, found) for found in classes.get(word, []))
+        for key, member in public_members(thing).items():
+            yield f"{name}.{key}{signature(member) if inspect.isfunction(member) else ''}"
 
 
 def _classes_by_name():
@@ -54,27 +80,6 @@ def _classes_by_name():
                 if inspect.isclass(value) and value.__module__ == module.name and name[0] != "_":
                     found.setdefault(name, []).append(value)
     return found
-
-
-def _members(cls):
-    """Methods, properties, and the annotations of fields."""
-    members = {}
-    for base in reversed(cls.__mro__):
-        if base.__module__.startswith("floeberg"):
-            members |= vars(base) | {k: str(v) for k, v in inspect.get_annotations(base).items()}
-    unwrapped = {name: getattr(value, "__func__", value) for name, value in members.items()}
-    return {k: v for k, v in unwrapped.items() if not k.startswith("_") or k in _PROTOCOLS}
-
-
-def _signature(function):
-    def plain(parameter):
-        default = parameter.default
-        if default is not parameter.empty and " at 0x" in repr(default):
-            default = ...
-        return parameter.replace(annotation=parameter.empty, default=default)
-
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([plain(p) for p in parameters if p.name not in ("self", "cls")]))
 
 
 def _result_type(member):
