@@ -32,12 +32,12 @@ from floeberg.errors import (
 if TYPE_CHECKING:
     from floeberg._native import __version__
     from floeberg.api.cache import clear_cache, set_cache_size
+    from floeberg.api.catalog import Catalog
     from floeberg.api.load_catalog import load_catalog
+    from floeberg.api.open_table import open_table
     from floeberg.api.scan import Scan
     from floeberg.api.table import Table
     from floeberg.api.transaction import Transaction
-    from floeberg.catalog.base import Catalog
-    from floeberg.catalog.static import open_table
     from floeberg.filters import Expression, col
     from floeberg.spec import Snapshot
     from floeberg.spec.schema import Field, Schema
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that the command line starts without pyarrow and the native module.
 _LAZY = {
     "__version__": "_native",
-    "Catalog": "catalog.base",
+    "Catalog": "api.catalog",
     "Expression": "filters",
     "Field": "spec.schema",
     "Scan": "api.scan",
@@ -56,7 +56,7 @@ _LAZY = {
     "clear_cache": "api.cache",
     "col": "filters",
     "load_catalog": "api.load_catalog",
-    "open_table": "catalog.static",
+    "open_table": "api.open_table",
     "set_cache_size": "api.cache",
 }
 

@@ -161,7 +161,7 @@ def test_a_first_write_that_the_catalog_refuses_leaves_nothing(catalog, warehous
     def refuse(_):
         raise fb.CatalogError("no room")
 
-    monkeypatch.setattr(catalog, "_create_pointer", refuse)
+    monkeypatch.setattr(catalog._backend, "_create_pointer", refuse)
     with pytest.raises(fb.CatalogError, match="no room"):
         catalog.write("a.b.t", pairs(1))
     assert catalog.list_namespaces() == []
@@ -174,13 +174,13 @@ def test_a_first_write_is_one_commit(table):
 
 
 def test_the_loser_of_a_race_to_create_appends(catalog, warehouse, monkeypatch):
-    create = catalog._create_pointer
+    create = catalog._backend._create_pointer
 
     def lose(state):
         fb.load_catalog(warehouse=warehouse).write("db.t", pairs(1).select(["v", "id"]))
         create(state)
 
-    monkeypatch.setattr(catalog, "_create_pointer", lose)
+    monkeypatch.setattr(catalog._backend, "_create_pointer", lose)
     table = catalog.write("db.t", pairs(2).to_reader())
     assert ids_of(table) == [1, 2]
     assert files_under(warehouse) == files_under(table.location())

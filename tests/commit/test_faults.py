@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import floeberg as fb
-from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.state import TableState
 from floeberg.commit import retry
 from tests.support.tables import (
@@ -95,7 +95,7 @@ class Watched:
 @pytest.fixture
 def faults(catalog, monkeypatch):
     faults = Faults()
-    files, commit = TableState.files.func, MetastoreCatalog._commit
+    files, commit = TableState.files.func, MetastoreBackend.commit
 
     def watched_commit(self, request):
         base = request.base
@@ -106,11 +106,11 @@ def faults(catalog, monkeypatch):
             request.base = base
 
     monkeypatch.setattr(TableState, "files", property(lambda s: Watched(files(s), faults)))
-    monkeypatch.setattr(MetastoreCatalog, "_commit", watched_commit)
+    monkeypatch.setattr(MetastoreBackend, "commit", watched_commit)
     for name in ("_read_pointer", "_swap_pointer"):
-        real = getattr(catalog, name)
+        real = getattr(catalog._backend, name)
         monkeypatch.setattr(
-            catalog, name, lambda *args, n=name, f=real: faults.step(n, lambda: f(*args))
+            catalog._backend, name, lambda *args, n=name, f=real: faults.step(n, lambda: f(*args))
         )
     return faults
 
@@ -161,8 +161,8 @@ def test_a_folder_that_cannot_be_written_leaves_the_table_whole(table, tmp_path,
 
 def intercept(monkeypatch, catalog, behaviour):
     """Replace the catalog's commit by `behaviour(send)`, where `send` makes the real one."""
-    real = catalog._commit
-    monkeypatch.setattr(catalog, "_commit", lambda *args: behaviour(lambda: real(*args)))
+    real = catalog._backend.commit
+    monkeypatch.setattr(catalog._backend, "commit", lambda *args: behaviour(lambda: real(*args)))
 
 
 @pytest.mark.parametrize(
@@ -213,13 +213,13 @@ def test_ctrl_c_during_the_swap_deletes_nothing(catalog, table, monkeypatch):
 
 
 def test_a_first_write_whose_reply_is_lost_succeeds(catalog, monkeypatch):
-    create = catalog._create_pointer
+    create = catalog._backend._create_pointer
 
     def lose_reply(state):
         create(state)
         raise fb.CommitStateUnknownError("no reply")
 
-    monkeypatch.setattr(catalog, "_create_pointer", lose_reply)
+    monkeypatch.setattr(catalog._backend, "_create_pointer", lose_reply)
     assert ids_of(catalog.write("db.t", pairs(1))) == [1]
 
 
@@ -242,7 +242,7 @@ def test_a_refusal_that_cannot_be_checked_deletes_nothing(catalog, table, monkey
 
     def send_twice_and_go_down(send):
         send()
-        monkeypatch.setattr(catalog, "_read_pointer", unreachable)
+        monkeypatch.setattr(catalog._backend, "_read_pointer", unreachable)
         raise fb.CommitConflictError("409")
 
     table.set_properties(QUICK)
@@ -293,13 +293,13 @@ def test_a_commit_that_gives_up_removes_its_files(
 
 
 def test_every_file_is_in_place_before_the_pointer_moves(catalog, table, monkeypatch):
-    swap, seen = catalog._swap_pointer, []
+    swap, seen = catalog._backend._swap_pointer, []
 
     def look(base, new):
         seen.append(reachable_files(new) <= files_under(table.location()))
         swap(base, new)
 
-    monkeypatch.setattr(catalog, "_swap_pointer", look)
+    monkeypatch.setattr(catalog._backend, "_swap_pointer", look)
     several(table)
     assert seen == [True]
 

@@ -157,11 +157,11 @@ def test_a_lost_reply_deletes_nothing(catalog, monkeypatch, warehouse):
     for operation in lambda m: m.compact(), lambda m: m.expire_snapshots(retain_last=1):
         files = files_under(warehouse)
         with monkeypatch.context() as patch:
-            patch.setattr(catalog, "_commit", lose)
+            patch.setattr(catalog._backend, "commit", lose)
             with pytest.raises(fb.CommitStateUnknownError):
                 operation(table.maintenance)
         assert files <= files_under(warehouse)
-        catalog._commit(*late.pop())
+        catalog._backend.commit(*late.pop())
         assert table.maintenance.verify(deep=True).ok
         assert ids_of(table) == [0, 1, 2]
 

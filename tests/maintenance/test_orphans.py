@@ -292,7 +292,7 @@ def test_a_refused_drop_deletes_nothing(catalog, monkeypatch, table):
     def refuse(_):
         raise fb.CatalogError("forbidden")
 
-    monkeypatch.setattr(catalog, "_drop_table", refuse)
+    monkeypatch.setattr(catalog._backend, "drop_table", refuse)
     with pytest.raises(fb.CatalogError):
         catalog.purge_table("db.t")
     assert_exact(table)

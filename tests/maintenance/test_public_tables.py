@@ -25,8 +25,8 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
     if not location.startswith(tuple(origins)):
         origins.append(location)
     # A copy is read-only, but this storage keeps every write inside it.
-    catalog._copies.relocation_of_registered = lambda table: None
-    catalog._storage = open_storage({}, dict.fromkeys([*origins, str(copy)], str(copy)))
+    catalog._backend._copies.relocation_of_registered = lambda table: None
+    catalog._backend._storage = open_storage({}, dict.fromkeys([*origins, str(copy)], str(copy)))
     catalog.create_namespace("db")
     table = catalog.register_table("db.t", copy / case["metadata"])
     expected = pq.read_table(folder / "expected.parquet")

@@ -50,15 +50,15 @@ class Call:
 
     def meanwhile(self, action):
         """Another client does `action` just before this one's next commit reaches the catalog."""
-        send = self.catalog._commit
+        send = self.catalog._backend.commit
 
         def late(request):
-            del self.catalog._commit
+            del self.catalog._backend.commit
             with self.run.world.outside():
                 action(self.run.backend.open().load_table("db.t"))
             return send(request)
 
-        self.catalog._commit = late
+        self.catalog._backend.commit = late
 
 
 def operation(role, *marks):

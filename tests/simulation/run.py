@@ -113,7 +113,7 @@ class Run:
             call.catalog, call.table = catalog, table
             self.world.note(f"{call.name} {call.number} begins")
             error = self._attempt(call)
-            vars(catalog).pop("_commit", None)
+            vars(catalog._backend).pop("commit", None)
             self.world.note(f"{call.name} {call.number} {call.outcome} {error or ''!r:.300}")
             self.world.sleep()
 

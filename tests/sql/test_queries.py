@@ -88,15 +88,15 @@ def test_names_that_duckdb_would_confuse(catalog):
             catalog.sql(query, namespace="db")
 
 
-def test_each_table_is_loaded_once_for_a_query(catalog, sales, monkeypatch):
-    load = catalog.load_table
+def test_each_table_is_loaded_once_for_a_query(catalog, warehouse, sales, monkeypatch):
+    load, rival = catalog._backend.load, fb.load_catalog(warehouse=warehouse)
 
     def load_then_commit(name):
-        table = load(name)
-        load(name).append({"id": [99]})
-        return table
+        state = load(name)
+        rival.load_table(name).append({"id": [99]})
+        return state
 
-    monkeypatch.setattr(catalog, "load_table", load_then_commit)
+    monkeypatch.setattr(catalog._backend, "load", load_then_commit)
     query = "SELECT [(SELECT count(*) FROM shop.sales), (SELECT count(*) FROM sales)]"
     assert one(catalog, query) == [20, 20]
     assert one(catalog, query) == [21, 21]

@@ -107,11 +107,11 @@ class Meanwhile(ThreadPoolExecutor):
 
 def before_commit(monkeypatch, catalog, action):
     """Do `action` once, when the next commit to `catalog` is ready to be sent."""
-    commit = catalog._commit
+    commit = catalog._backend.commit
 
     def delayed(*arguments):
-        monkeypatch.setattr(catalog, "_commit", commit)
+        monkeypatch.setattr(catalog._backend, "commit", commit)
         action()
         return commit(*arguments)
 
-    monkeypatch.setattr(catalog, "_commit", delayed)
+    monkeypatch.setattr(catalog._backend, "commit", delayed)

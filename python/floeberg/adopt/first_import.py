@@ -22,7 +22,7 @@ class Import(Write):
     """One call of `Catalog.add_files`. Its input is a list of locations."""
 
     def _create(self, rows: Input) -> TableState:
-        lake = read_lake(open_storage(self._catalog.properties), _locations(rows))
+        lake = read_lake(open_storage(self._backend.properties), _locations(rows))
         if not lake.layouts():
             raise InvalidArgumentError("there are no files, and so no columns to make a table of")
         terms, spare = folder_terms(lake, self._terms())
@@ -38,7 +38,7 @@ class Import(Write):
         try:
             state = self._stage(definition)
         except TableAlreadyExistsError:
-            state = self._catalog._load(self._identifier)
+            state = self._backend.load(self._identifier)
         return self._adopt(state, lake, rows.evolve)
 
     def _append(self, state: TableState, rows: Input) -> TableState:
@@ -56,7 +56,7 @@ class Import(Write):
                 self._check_agrees(pending.base)
                 add_files(pending, lake, self._settings, evolve=evolve)
 
-        return commit(PendingCommit(self._catalog, state), stage, redo=True)[1]
+        return commit(PendingCommit(self._backend, state), stage, redo=True)[1]
 
     def _terms(self) -> list[str] | None:
         return None if self._partition_by is None else terms_of(self._partition_by, "partition_by")

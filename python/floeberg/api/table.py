@@ -76,7 +76,7 @@ class Table(Changeable):
 
     def file_writer(self) -> FileWriter:
         """A picklable writer of data files, for other processes. `append_files` commits them."""
-        self._store._check_writable(self._shown)
+        self._store.check_writable(self._shown)
         return FileWriter(self._shown, self._store)
 
     @property

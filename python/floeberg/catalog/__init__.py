@@ -1,1 +1,13 @@
-"""The catalog back ends, which load a table's metadata and commit changes to it."""
+"""The catalog back ends, which map table names to metadata files and make commits atomic.
+
+A back end knows nothing of `Table` or of the commit loop. It loads a `TableState` (`state`) and
+applies a `CommitRequest` (`request`).
+
+- `backend` is the contract that all back ends meet. `store` is the part of it that one table needs.
+- `config` finds a catalog's properties, and `connect` opens the back end that they describe.
+- `rest` sends each commit to a server. `sql`, `glue` and `hive` share `metastore`, which writes the
+  metadata file itself and then swaps a pointer to it.
+- `static` reads a table that is in no catalog.
+
+Importing this package loads no back end, because each one needs a large library.
+"""

@@ -10,7 +10,7 @@ from botocore import exceptions as boto
 from botocore.config import Config
 
 from floeberg.catalog.hive_types import database_of, hive_type, is_iceberg
-from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import dotted, folder_name
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
@@ -19,7 +19,6 @@ from floeberg.errors import (
     CommitStateUnknownError,
     FloebergError,
     InvalidArgumentError,
-    NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
@@ -49,25 +48,24 @@ class GlueError(CatalogError):
         self.in_doubt = in_doubt
 
 
-class GlueCatalog(MetastoreCatalog):
+class GlueBackend(MetastoreBackend):
     """Tables in AWS Glue. A commit names the version of the entry that it read."""
 
-    def __init__(self, name: str, /, **properties: str) -> None:
-        super().__init__(name, **properties)
+    def __init__(self, name: str, properties: Mapping[str, str]) -> None:
+        super().__init__(name, properties)
         self._clients: dict[int, Any] = {}
         self._skip_archive = flag(properties, "glue.skip-archive", True)
 
     def close(self) -> None:
-        """Close the catalog's connections. They open again when needed."""
         if client := self._clients.pop(os.getpid(), None):
             client.close()
 
     def _read_pointer(self, identifier: Identifier) -> str:
         return str(self._table(identifier)["Parameters"]["metadata_location"])
 
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         self._check_new_name(identifier[-1])
-        return super()._stage(identifier, definition)
+        return super().stage(identifier, definition)
 
     def _check_new_name(self, name: str) -> None:
         checked = not flag(self.properties, "glue.skip-name-validation")
@@ -113,15 +111,15 @@ class GlueCatalog(MetastoreCatalog):
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"
 
-    def _list_tables(self, namespace: Identifier) -> list[Identifier]:
+    def list_tables(self, namespace: Identifier) -> list[Identifier]:
         entries = self._entries(namespace)
         return [(*namespace, e["Name"]) for e in entries if is_iceberg(e.get("Parameters", {}))]
 
-    def _drop_table(self, identifier: Identifier) -> None:
+    def drop_table(self, identifier: Identifier) -> None:
         self._table(identifier)
         self._delete_entry(identifier)
 
-    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+    def rename_table(self, source: Identifier, target: Identifier) -> None:
         # Glue cannot rename. The copy is withdrawn if a commit lands on the source meanwhile.
         entry = self._table(source)
         self._create_entry(target, {key: entry[key] for key in _TABLE_INPUT if key in entry})
@@ -136,27 +134,25 @@ class GlueCatalog(MetastoreCatalog):
                     self._delete_entry(target)
             raise
 
-    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+    def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
         self._check_new_name(database_of(namespace))
         try:
             self._call("create_database", DatabaseInput=_database_input(namespace, properties))
         except GlueError as error:
             if error.code != _EXISTS:
                 raise
-            raise NamespaceAlreadyExistsError(
-                f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
-            ) from None
+            raise self._namespace_taken(namespace) from None
 
-    def _list_namespaces(self, parent: Identifier) -> list[Identifier]:
+    def list_namespaces(self, parent: Identifier) -> list[Identifier]:
         if parent:
             self._database(parent)
             return []
         return [(entry["Name"],) for entry in self._pages("get_databases", "DatabaseList")]
 
-    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+    def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
         return _database_properties(self._database(namespace))
 
-    def _update_namespace(
+    def update_namespace(
         self, namespace: Identifier, removals: set[str], updates: dict[str, str]
     ) -> None:
         entry = self._database(namespace)
@@ -165,7 +161,7 @@ class GlueCatalog(MetastoreCatalog):
         changed |= _database_input(namespace, kept | updates)
         self._call("update_database", Name=database_of(namespace), DatabaseInput=changed)
 
-    def _drop_namespace(self, namespace: Identifier) -> None:
+    def drop_namespace(self, namespace: Identifier) -> None:
         # Glue would drop the tables with it, Iceberg's or not.
         if self._entries(namespace):
             raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from floeberg import _native
-from floeberg.catalog.base import Catalog
-from floeberg.catalog.names import Name, absolute, dotted, folder_name, table_of
+from floeberg.catalog.backend import Backend
+from floeberg.catalog.names import absolute, dotted, folder_name
+from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import Identifier, TableState
-from floeberg.commit import CommitRequest
 from floeberg.errors import (
     InvalidArgumentError,
     NoSuchFileError,
@@ -28,7 +28,7 @@ from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
 from floeberg.storage import open_storage
 
 
-class MetastoreCatalog(Catalog):
+class MetastoreBackend(Backend):
     """A commit writes a new metadata file, then swaps the pointer if it has not moved."""
 
     _has_direct_connection = False
@@ -58,15 +58,14 @@ class MetastoreCatalog(Catalog):
     def _storage(self) -> _native.Storage:
         return open_storage(self.properties)
 
-    def table_exists(self, identifier: Name) -> bool:
-        """Whether the catalog has a table of this name."""
+    def table_exists(self, identifier: Identifier) -> bool:
         try:
-            self._read_pointer(table_of(identifier))
+            self._read_pointer(identifier)
         except (NoSuchTableError, NoSuchNamespaceError):
             return False
         return True
 
-    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+    def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         location = self._read_pointer(identifier)
         if known is not None and known.metadata_location == location:
             return known
@@ -79,20 +78,20 @@ class MetastoreCatalog(Catalog):
                 if location == missing:
                     raise
 
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         if self.table_exists(identifier):
             raise self._table_taken(identifier)
         location = definition.location or self._unused_folder(identifier)
         metadata = new_metadata(definition, location)
         return TableState(identifier, metadata, None, self._storage, self.properties)
 
-    def _register(self, identifier: Identifier, metadata_location: str) -> TableState:
-        self._namespace_properties(identifier[:-1])
+    def register(self, identifier: Identifier, metadata_location: str) -> TableState:
+        self.namespace_properties(identifier[:-1])
         table = self._read(identifier, metadata_location)
         self._create_pointer(table)
         return table
 
-    def _commit(self, request: CommitRequest) -> TableState:
+    def commit(self, request: CommitRequest) -> TableState:
         base = request.base
         metadata = apply_updates(base.metadata, request.updates, now_ms())
         if previous := base.metadata_location:
@@ -120,7 +119,7 @@ class MetastoreCatalog(Catalog):
         """Two tables never share a folder: cleaning up one would delete the files of the other."""
         parent = None
         with suppress(NoSuchNamespaceError):
-            parent = self._namespace_properties(identifier[:-1]).get("location")
+            parent = self.namespace_properties(identifier[:-1]).get("location")
         if not parent:
             if not self.properties.get("warehouse"):
                 raise InvalidArgumentError(

@@ -6,7 +6,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from floeberg.catalog.copies import Copies
-from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import absolute, dotted
 from floeberg.catalog.sql_database import (
     NAME_LENGTH,
@@ -20,7 +20,6 @@ from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
-    NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
 )
 from floeberg.spec.create import TableDefinition
@@ -32,7 +31,7 @@ _EXISTS = "exists"
 _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
 
 
-class SqlCatalog(MetastoreCatalog):
+class SqlBackend(MetastoreBackend):
     """Without a `uri`, the database is the SQLite file `catalog.db` in the warehouse folder.
 
     Other clients of the same database see these tables only under the same catalog name.
@@ -40,16 +39,15 @@ class SqlCatalog(MetastoreCatalog):
 
     _has_direct_connection = True
 
-    def __init__(self, name: str, /, **properties: str) -> None:
+    def __init__(self, name: str, properties: Mapping[str, str]) -> None:
+        super().__init__(name, properties)
         if properties.get("warehouse"):
-            properties["warehouse"] = absolute(properties["warehouse"])
-        super().__init__(name, **properties)
+            self.properties["warehouse"] = absolute(properties["warehouse"])
         create = all(flag(properties, key, True) for key in _INIT_KEYS)
         self._database = Database(properties.get("uri") or self._embedded_url(), create)
         self._copies = Copies(self._database.file, _pointers)
 
     def close(self) -> None:
-        """Close the catalog's connections. They open again when needed."""
         self._database.close()
 
     def _embedded_url(self) -> sa.URL:
@@ -78,12 +76,12 @@ class SqlCatalog(MetastoreCatalog):
             return super()._read(identifier, location, relocate)
         return table
 
-    def _check_writable(self, state: TableState) -> None:
+    def check_writable(self, state: TableState) -> None:
         self._copies.check_writable(state)
 
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         _key(identifier)
-        table = super()._stage(identifier, definition)
+        table = super().stage(identifier, definition)
         if not definition.location:
             self._copies.check_new_folder(table)
         return table
@@ -111,20 +109,20 @@ class SqlCatalog(MetastoreCatalog):
         if not self._database.write(swap):
             raise CommitConflictError(f"another writer committed to {base.name!r} first")
 
-    def _list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
+    def list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
         rows = self._database.rows(sa.select(TABLES.c.table_name).where(self._tables_in(namespace)))
         if not rows:
-            self._namespace_properties(namespace)
+            self.namespace_properties(namespace)
         return [(*namespace, name) for (name,) in rows]
 
-    def _drop_table(self, identifier: Identifier) -> None:
+    def drop_table(self, identifier: Identifier) -> None:
         self._read_pointer(identifier)
         if not self._database.write(sa.delete(TABLES).where(self._is_table(identifier))):
             raise self._no_table(identifier)
 
-    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+    def rename_table(self, source: Identifier, target: Identifier) -> None:
         self._read_pointer(source)
-        self._namespace_properties(target[:-1])
+        self.namespace_properties(target[:-1])
         if source == target:
             raise self._table_taken(target)
         rename = sa.update(TABLES).where(self._is_table(source)).values(_key(target))
@@ -134,32 +132,29 @@ class SqlCatalog(MetastoreCatalog):
         except DuplicateKeyError:
             raise self._table_taken(target) from None
 
-    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+    def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
         insertions = self._insertions(namespace, properties | {_EXISTS: "true"})
-        taken = NamespaceAlreadyExistsError(
-            f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
-        )
         if self._names_within(namespace):
-            raise taken
+            raise self._namespace_taken(namespace)
         try:
             self._database.write(*insertions)
         except DuplicateKeyError:
-            raise taken from None
+            raise self._namespace_taken(namespace) from None
 
-    def _list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
+    def list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
         names = self._names_within(parent)
         if parent and not names:
             raise self._no_namespace(parent)
         return {name[: len(parent) + 1] for name in names if name != parent}
 
-    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+    def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
         query = sa.select(NAMESPACES.c.property_key, NAMESPACES.c.property_value)
         rows = self._database.rows(query.where(self._is_namespace(namespace)))
         if not rows and not self._names_within(namespace):
             raise self._no_namespace(namespace)
         return {key: value or "" for key, value in rows if key != _EXISTS}
 
-    def _update_namespace(
+    def update_namespace(
         self, namespace: Identifier, removals: set[str], updates: dict[str, str]
     ) -> None:
         # The marker keeps a namespace in being when its last property goes.
@@ -169,8 +164,8 @@ class SqlCatalog(MetastoreCatalog):
         removal = sa.delete(NAMESPACES).where(self._is_namespace(namespace), replaced)
         self._database.write(removal, *insertions)
 
-    def _drop_namespace(self, namespace: Identifier) -> None:
-        children = [*self._list_namespaces(namespace)]
+    def drop_namespace(self, namespace: Identifier) -> None:
+        children = [*self.list_namespaces(namespace)]
         held = sa.select(TABLES.c.table_name).where(self._rows_in(namespace)).limit(1)
         if contents := children or [(*namespace, name) for (name,) in self._database.rows(held)]:
             raise NamespaceNotEmptyError(

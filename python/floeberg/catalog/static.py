@@ -10,10 +10,9 @@ from itertools import islice
 from typing import NoReturn
 
 from floeberg._native import Storage
-from floeberg.api.table import Table
-from floeberg.catalog.names import absolute
+from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import Identifier, TableState
-from floeberg.commit import CommitRequest
+from floeberg.catalog.store import TableStore
 from floeberg.errors import (
     CorruptFileError,
     FloebergWarning,
@@ -25,7 +24,6 @@ from floeberg.errors import (
 )
 from floeberg.spec.codec import decode_metadata
 from floeberg.spec.metadata import TableMetadata
-from floeberg.spec.properties import as_strings
 from floeberg.storage import open_storage
 
 _SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
@@ -33,26 +31,9 @@ _NUMBERED = re.compile(r"v?(\d{1,18})(?:-[^/]*?)?(?:\.gz)?\.metadata\.json(?:\.g
 _MOST_SUSPECTS = 8
 
 
-def open_table(
-    location: str | os.PathLike[str],
-    properties: Mapping[str, object] | None = None,
-    *,
-    relocate: Mapping[str, str | os.PathLike[str]] | None = None,
-) -> Table:
-    """Open a table for reading, by its metadata file or its folder.
+class StaticStore(TableStore):
+    """A read-only table, found by its metadata file or its folder."""
 
-    In a folder, `version-hint.text` names the version; without one, the highest-numbered metadata
-    file is taken. `properties` are storage settings, such as `s3.endpoint`. `relocate` maps the
-    path prefixes that the table records to where the files are now; any other path is an error.
-    """
-    moved = None
-    if relocate is not None:
-        moved = {os.fspath(old): absolute(new) for old, new in relocate.items()}
-    store = _StaticStore(absolute(location), as_strings(properties, "storage properties"), moved)
-    return Table(store, store._load(()))
-
-
-class _StaticStore:
     def __init__(
         self, location: str, properties: dict[str, str], relocate: dict[str, str] | None
     ) -> None:
@@ -64,7 +45,7 @@ class _StaticStore:
         self._direct = _local_storage(os.getpid()) if is_local else open_storage(properties)
         self._storage = self._direct if relocate is None else open_storage(properties, relocate)
 
-    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+    def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         location, listed = self._location, list[str]()
         if not location.endswith((".json", ".json.gz")):
             location, listed = _current_metadata(self._direct, location)
@@ -76,10 +57,10 @@ class _StaticStore:
         name = (metadata.location.rstrip("/").rpartition("/")[2],)
         return TableState(name, metadata, location, self._storage, self._properties, self._relocate)
 
-    def _commit(self, request: CommitRequest) -> NoReturn:
-        self._check_writable(request.base)
+    def commit(self, request: CommitRequest) -> NoReturn:
+        self.check_writable(request.base)
 
-    def _check_writable(self, state: TableState) -> NoReturn:
+    def check_writable(self, state: TableState) -> NoReturn:
         raise UnsupportedError(
             f"{self._location} was opened without a catalog, and so is read-only; to change it, "
             "load it from its catalog, or give it one with catalog.register_table"

@@ -1,6 +1,6 @@
-"""All that a table needs of its catalog."""
+"""The part of a catalog that one table needs: loading it, and committing to it."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import Identifier, TableState
@@ -8,44 +8,58 @@ from floeberg.errors import CommitStateUnknownError, NoSuchTableError
 
 
 class LockLostError(CommitStateUnknownError):
-    """Another writer may yet overwrite the commit, so seeing it in the table proves nothing."""
+    """The table's lock was lost during a commit.
+
+    Finding the commit in the table proves nothing, because another writer may still overwrite it.
+    """
 
 
-class TableStore(Protocol):
-    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+class TableStore(ABC):
+    """Where a table's current version is recorded: a catalog, or the folder of a static table."""
+
+    @abstractmethod
+    def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         """The table as other clients see it now. May return `known` if that is still current."""
 
-    def _commit(self, request: CommitRequest) -> TableState:
-        """Apply the request atomically, and return the result. Never deletes a file.
+    @abstractmethod
+    def commit(self, request: CommitRequest) -> TableState:
+        """Apply the request atomically, and return the table afterwards. Never deletes a file.
 
-        - `CommitConflictError`: refused, since the table changed. It will be tried again.
-        - `CommitStateUnknownError`, or an exception that is no `FloebergError`: no answer came.
-        - Any other `FloebergError`: refused, and not to be tried again.
+        The caller has checked the request's requirements against its base. If the base is a staged
+        table, the commit creates it, with the updates applied to the staged metadata.
 
-        Before sending it over HTTP, set `request.copy_may_land`. Otherwise a refusal counts as
-        proof that the request will never be applied, and its files are deleted.
+        The exception tells the caller what happened:
+
+        - `CommitConflictError`: the catalog refused because the table has changed. Try again.
+        - `TableAlreadyExistsError`: the name of a staged table has been taken.
+        - `CommitStateUnknownError`, or an exception that is not a `FloebergError`: no answer came.
+        - Any other `FloebergError`: the catalog refused, and would refuse again.
+
+        A store must set `request.copy_may_land` before it sends the request over HTTP. Otherwise
+        the caller takes a refusal as proof that it will never be applied, and deletes its files.
         """
 
-    def _check_writable(self, state: TableState) -> None:
-        """Raise if no commit can succeed, before any file is written for one."""
+    def check_writable(self, state: TableState) -> None:  # noqa: B027
+        """Raise if no commit to this table can succeed. Called before any file is written."""
 
 
 def reload(store: TableStore, known: TableState) -> TableState:
-    """The same table as it is now, and never another that has since taken its name."""
-    now = store._load(known.identifier, known)
-    if not is_same_table(known, now):
+    """Load the table's current version. Raises if another table has since taken its name."""
+    current = store.load(known.identifier, known)
+    if not is_same_table(known, current):
         raise NoSuchTableError(
             f"table {known.name!r} was dropped or renamed, and the name is now another table's; "
             "load it again"
         )
-    return now
+    return current
 
 
 def is_same_table(one: TableState, other: TableState) -> bool:
+    """Compare the tables' UUIDs. Format version 1 may have none, which matches any."""
     first, second = one.metadata.table_uuid, other.metadata.table_uuid
     return not (first and second) or first.lower() == second.lower()
 
 
 def has_lost_snapshots(before: TableState, now: TableState) -> bool:
-    """Only if a snapshot has expired can a file that `before` reaches have been deleted rightly."""
+    """Whether a snapshot of `before` has expired, the only valid reason for its files to vanish."""
     return not all(now.metadata.snapshot_by_id(s.snapshot_id) for s in before.metadata.snapshots)

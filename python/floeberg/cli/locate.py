@@ -47,7 +47,7 @@ def readable_table(
         if relocate:
             raise InvalidArgumentError("--relocate applies to a table given by its path")
         return load_table(open_catalog(warehouse, catalog), table)
-    from floeberg.catalog.static import open_table
+    from floeberg.api.open_table import open_table
 
     # With --catalog, the table is read with that catalog's storage settings.
     properties = open_catalog(warehouse, catalog).properties if catalog else None
@@ -73,7 +73,7 @@ def load_table(catalog: Catalog, name: str) -> Table:
     try:
         return catalog.load_table(name)
     except (NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError) as error:
-        names = [".".join(parts) for parts in every_table(catalog) or ()]
+        names = [".".join(parts) for parts in every_table(catalog._backend) or ()]
         same = [other for other in names if other.casefold().endswith(f".{name.casefold()}")]
         hint = f"; did you mean {same[0]!r}?" if same else did_you_mean(name, names)
         if not hint:

@@ -78,7 +78,7 @@ def _try_until_done(
             if now.metadata_location is not None:
                 backoff.wait(conflict)
             elif redo:
-                now, is_staged = store._load(now.identifier), False
+                now, is_staged = store.load(now.identifier), False
             else:
                 raise TableAlreadyExistsError(f"table {now.name!r} already exists") from conflict
     # The request that landed may be one from before the last redo.

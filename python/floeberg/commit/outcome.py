@@ -27,7 +27,7 @@ from floeberg.spec.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
 def send(store: TableStore, sent: Sequence[CommitRequest]) -> TableState:
     """Send the last of the requests. Returns the table if that or an earlier one is committed."""
     try:
-        now = store._commit(sent[-1])
+        now = store.commit(sent[-1])
     except LockLostError as error:
         raise unknown(sent[-1], error) from error
     except Exception as error:
@@ -112,6 +112,6 @@ def _take_refusal_as_final(request: CommitRequest) -> None:
 
 def _load_if_exists(store: TableStore, base: TableState) -> TableState | None:
     try:
-        return store._load(base.identifier)
+        return store.load(base.identifier)
     except (NoSuchTableError, NoSuchNamespaceError):
         return None

@@ -40,7 +40,7 @@ class PendingCommit:
 
     def __init__(self, store: TableStore, base: TableState, *, check: bool = True) -> None:
         if check:
-            store._check_writable(base)
+            store.check_writable(base)
         self.store, self.base = store, base
         self.ledger = Ledger()
         self.was_repeat = False

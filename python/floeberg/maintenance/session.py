@@ -23,7 +23,7 @@ class Session:
         dry_run: bool,
     ) -> None:
         if not dry_run:
-            store._check_writable(known)
+            store.check_writable(known)
         self.store, self.dry_run, self._show = store, dry_run, show
         self.move_to(reload(store, replace(known, metadata_location=None)))
 

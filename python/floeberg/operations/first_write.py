@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from floeberg import load
+from floeberg.catalog.backend import Backend
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import PendingCommit, WriteSettings, commit
 from floeberg.errors import (
@@ -27,8 +27,15 @@ from floeberg.spec import transforms
 from floeberg.spec.create import TableDefinition, define_table, requested_format_version
 from floeberg.spec.properties import FORMAT_VERSION, checked_properties
 
-if TYPE_CHECKING:
-    from floeberg.catalog.base import Catalog
+
+def create_empty(
+    backend: Backend, identifier: Identifier, definition: TableDefinition
+) -> TableState:
+    """Create a table without rows, in an existing namespace."""
+    state = backend.stage_empty(identifier, definition)
+    if state.metadata_location is not None:
+        return state
+    return commit(PendingCommit(backend, state), lambda _: None)[1]
 
 
 class Write:
@@ -36,14 +43,14 @@ class Write:
 
     def __init__(
         self,
-        catalog: Catalog,
+        backend: Backend,
         identifier: Identifier,
         settings: WriteSettings,
         partition_by: str | Sequence[str] | None,
         sort_by: str | Sequence[str] | None,
         properties: Mapping[str, object] | None,
     ) -> None:
-        self._catalog = catalog
+        self._backend = backend
         self._identifier = identifier
         self._settings = settings
         self._partition_by = partition_by
@@ -53,7 +60,7 @@ class Write:
 
     def run(self, rows: Input) -> TableState:
         try:
-            existing = self._catalog._load(self._identifier)
+            existing = self._backend.load(self._identifier)
         except (NoSuchTableError, NoSuchNamespaceError):
             pass
         else:
@@ -65,7 +72,7 @@ class Write:
         except BaseException:
             for namespace in reversed(self._new_namespaces):
                 with suppress(FloebergError):
-                    self._catalog._drop_namespace(namespace)
+                    self._backend.drop_namespace(namespace)
             raise
 
     def _create(self, rows: Input) -> TableState:
@@ -90,32 +97,32 @@ class Write:
                 self._check_agrees(pending.base)
                 append.stage(pending)
 
-        return commit(PendingCommit(self._catalog, staged), stage, redo=True)[1]
+        return commit(PendingCommit(self._backend, staged), stage, redo=True)[1]
 
     def _stage(self, definition: TableDefinition) -> TableState:
         try:
-            return self._catalog._stage(self._identifier, definition)
+            return self._backend.stage(self._identifier, definition)
         except NoSuchNamespaceError:
             self._make_namespace()
-            return self._catalog._stage(self._identifier, definition)
+            return self._backend.stage(self._identifier, definition)
 
     def _make_namespace(self) -> None:
         namespace = self._identifier[:-1]
         for level in (namespace[: depth + 1] for depth in range(len(namespace))):
-            if not self._catalog.namespace_exists(level):
+            if not self._backend.namespace_exists(level):
                 with suppress(NamespaceAlreadyExistsError):
-                    self._catalog._create_namespace(level, {})
+                    self._backend.create_namespace(level, {})
                     self._new_namespaces.append(level)
 
     def _join(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
         """Another writer created the table first, so these rows are appended to theirs."""
         truncate = bool(rows.options.get("truncate_nanoseconds"))
         again = Input(reader, {"truncate_nanoseconds": truncate}, rows.evolve)
-        return self._append(self._catalog._load(self._identifier), again)
+        return self._append(self._backend.load(self._identifier), again)
 
     def _append(self, state: TableState, rows: Input) -> TableState:
         self._check_agrees(state)
-        pending = PendingCommit(self._catalog, state)
+        pending = PendingCommit(self._backend, state)
         return commit(pending, Append(rows, self._settings).stage, redo=rows.evolve)[1]
 
     def _check_agrees(self, state: TableState) -> None:

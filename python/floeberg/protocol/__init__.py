@@ -1,1 +1,5 @@
-"""The messages of the Iceberg REST catalog protocol."""
+"""The Iceberg REST catalog protocol, in one model for the client and for a server.
+
+`paths` names the endpoints, `messages` holds the bodies of requests and replies, and `vended`
+interprets the storage credentials that a reply can carry. Nothing here sends a request.
+"""

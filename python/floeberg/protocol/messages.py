@@ -1,97 +1,181 @@
-"""The REST protocol's paths and replies."""
+"""The bodies of the REST protocol's requests and replies, under the names that its spec uses.
 
+msgspec encodes each class to its wire form, and decodes it again. Replies accept null for most
+fields, because some servers send it.
+"""
+
+import operator
 import re
-from collections.abc import Mapping
-from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from floeberg.catalog.state import Identifier
-from floeberg.errors import CatalogError, InvalidArgumentError
-from floeberg.protocol.vended import StorageCredential
+from floeberg.errors import CatalogError
+from floeberg.spec.create import TableDefinition
+from floeberg.spec.layout import PartitionSpec, SortOrder
+from floeberg.spec.properties import FORMAT_VERSION
+from floeberg.spec.requirements import Requirement
+from floeberg.spec.schema import Schema
+from floeberg.spec.updates import Update
 
-NAMESPACES = "namespaces"
-NAMESPACE = "namespaces/{namespace}"
-PROPERTIES = f"{NAMESPACE}/properties"
-REGISTER = f"{NAMESPACE}/register"
-TABLES = f"{NAMESPACE}/tables"
-TABLE = f"{TABLES}/{{table}}"
-CREDENTIALS = f"{TABLE}/credentials"
-RENAME = "tables/rename"
+if TYPE_CHECKING:
+    AnyRequirement: TypeAlias = Requirement
+    AnyUpdate: TypeAlias = Update
+else:
+    # To choose a class by its tag, msgspec needs the union of all of them.
+    AnyRequirement = reduce(operator.or_, Requirement.__subclasses__())
+    AnyUpdate = reduce(operator.or_, Update.__subclasses__())
 
-_T = TypeVar("_T")
-_Loose = dict[str, Any] | None
+_Reply = TypeVar("_Reply")
+_Properties = dict[str, Any] | None
+"""The spec asks for strings, but some servers send numbers, booleans or nested objects."""
 
 
-class Config(msgspec.Struct, rename="kebab"):
-    defaults: _Loose = None
-    overrides: _Loose = None
+class Message(msgspec.Struct, rename="kebab"):
+    """A JSON object whose keys are the field names, with hyphens for underscores."""
+
+
+class TableIdentifier(Message):
+    namespace: tuple[str, ...]
+    name: str
+
+    @classmethod
+    def of(cls, identifier: tuple[str, ...]) -> "TableIdentifier":
+        return cls(identifier[:-1], identifier[-1])
+
+
+class StorageCredential(Message):
+    """Storage settings for the locations that start with `prefix`."""
+
+    prefix: str
+    config: dict[str, str]
+
+
+# Requests
+
+
+class CreateNamespaceRequest(Message):
+    namespace: tuple[str, ...]
+    properties: dict[str, str] = {}
+
+
+class UpdateNamespacePropertiesRequest(Message):
+    removals: list[str] = []
+    updates: dict[str, str] = {}
+
+
+class CreateTableRequest(Message):
+    name: str
+    schema: Schema
+    partition_spec: PartitionSpec | None = None
+    write_order: SortOrder | None = None
+    stage_create: bool = False
+    properties: dict[str, str] = {}
+    location: str | UnsetType | None = UNSET
+
+    @classmethod
+    def of(cls, name: str, definition: TableDefinition, *, stage: bool) -> "CreateTableRequest":
+        properties = definition.properties | {FORMAT_VERSION: str(definition.format_version)}
+        layout = definition.spec, definition.sort_order
+        return cls(
+            name, definition.schema, *layout, stage, properties, definition.location or UNSET
+        )
+
+
+class RegisterTableRequest(Message):
+    name: str
+    metadata_location: str
+
+
+class CommitTableRequest(Message, kw_only=True):
+    identifier: TableIdentifier | None = None
+    requirements: Sequence[AnyRequirement]
+    updates: Sequence[AnyUpdate]
+
+
+class RenameTableRequest(Message):
+    source: TableIdentifier
+    destination: TableIdentifier
+
+
+# Replies
+
+
+class CatalogConfig(Message):
+    defaults: _Properties = None
+    overrides: _Properties = None
     endpoints: list[str] | None = None
     idempotency_key_lifetime: str | None = None
 
     def key_lifetime_seconds(self) -> float:
-        """Zero if the server makes no promise that can be understood."""
+        """How long the server remembers an idempotency key. Zero if that is absent or invalid."""
         amount = r"(?:(\d+(?:\.\d+)?){})?"
-        pattern = f"P{amount.format('D')}T?{''.join(map(amount.format, 'HMS'))}"
-        found = re.fullmatch(pattern, self.idempotency_key_lifetime or "")
+        iso_duration = f"P{amount.format('D')}T?{''.join(map(amount.format, 'HMS'))}"
+        found = re.fullmatch(iso_duration, self.idempotency_key_lifetime or "")
         parts = zip(found.groups() if found else (), (86400, 3600, 60, 1), strict=False)
         return sum(float(count or 0) * unit for count, unit in parts)
 
 
-class LoadedTable(msgspec.Struct, rename="kebab"):
+class LoadTableResult(Message):
+    """Also the reply to a commit, which has only the first two fields."""
+
     metadata: msgspec.Raw
     metadata_location: str | None = None
-    config: _Loose = None
+    config: _Properties = None
     storage_credentials: list[StorageCredential] | None = None
 
 
-class Credentials(msgspec.Struct, rename="kebab"):
+class LoadCredentialsResponse(Message):
     storage_credentials: list[StorageCredential]
 
 
-class TableName(msgspec.Struct):
-    namespace: tuple[str, ...]
-    name: str
-
-
-class Page(msgspec.Struct, rename="kebab"):
+class ListNamespacesResponse(Message):
     namespaces: list[tuple[str, ...]] | None = None
-    identifiers: list[TableName] | None = None
     next_page_token: str | None = None
 
 
-class Namespace(msgspec.Struct):
-    properties: _Loose = None
+class ListTablesResponse(Message):
+    identifiers: list[TableIdentifier] | None = None
+    next_page_token: str | None = None
 
 
-def parse(body: bytes, kind: type[_T], source: object) -> _T:
+class GetNamespaceResponse(Message):
+    properties: _Properties = None
+
+
+class ErrorModel(Message):
+    """What a failed request's reply holds under the key `error`."""
+
+    message: str
+    type: str
+    code: int
+
+
+def parse_reply(body: bytes, kind: type[_Reply], server: object) -> _Reply:
+    """Decode a successful reply. `server` names its sender in the error."""
     try:
         return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise CatalogError(f"{source} did not answer as a REST catalog does: {error}") from None
+        raise CatalogError(f"{server} did not answer as a REST catalog does: {error}") from None
 
 
-class Paths:
-    def __init__(self, settings: Mapping[str, str]) -> None:
-        prefix = settings.get("prefix", "").strip("/")
-        self._prefix = f"{prefix}/" if prefix else ""
-        self._separator = unquote(settings.get("namespace-separator") or "%1F")
+def parse_error(body: bytes, status: int) -> ErrorModel | None:
+    """Decode a failed reply from a catalog, an OAuth2 server or a gateway. None for other text."""
+    match json_or_none(body):
+        case {"error": {"message": str(message)} as error}:
+            return ErrorModel(message, str(error.get("type") or ""), status)
+        case {"error": str(code)} as error:
+            return ErrorModel(f"{code} {error.get('error_description') or ''}", "", status)
+        case {"message": str(message)} | {"Message": str(message)}:
+            return ErrorModel(message, "", status)
+    return None
 
-    def joined(self, namespace: Identifier) -> str:
-        for level in namespace:
-            if self._separator in level:
-                raise InvalidArgumentError(
-                    f"this catalog separates namespaces with {self._separator!r}, so {level!r} "
-                    "cannot be one level"
-                )
-        return self._separator.join(namespace)
 
-    def of(self, template: str, name: Identifier) -> str:
-        """`name` is a table's if the template has one, else a namespace's."""
-        namespace, table = (name[:-1], name[-1]) if "{table}" in template else (name, "")
-        segments = {"namespace": self.joined(namespace), "table": table}
-        # In a URL these would lead to another resource, however they are escaped.
-        if {".", ".."} & {*segments.values()}:
-            raise InvalidArgumentError("a REST catalog cannot have a name that is . or ..")
-        return self._prefix + template.format(**{k: quote(v, "") for k, v in segments.items()})
+def json_or_none(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return None

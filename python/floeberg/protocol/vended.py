@@ -4,9 +4,8 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-import msgspec
-
 from floeberg.errors import FloebergError
+from floeberg.protocol.messages import StorageCredential
 from floeberg.storage import Grants
 
 _CREDENTIAL = (
@@ -22,11 +21,6 @@ _EXPIRY = (
 )
 _MARGIN_SECONDS = 300
 _SHORTEST_SECONDS = 0.2
-
-
-class StorageCredential(msgspec.Struct):
-    prefix: str
-    config: dict[str, str]
 
 
 def without_credentials(config: Mapping[str, str]) -> dict[str, str]:

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from floeberg.api.scan import Scan, source_of
-from floeberg.api.table import Table
-from floeberg.catalog.names import Name, dotted, namespace_of
+from floeberg.catalog.backend import Backend
+from floeberg.catalog.names import Name, dotted, namespace_of, table_of
 from floeberg.catalog.state import Identifier
 from floeberg.errors import (
     CatalogError,
@@ -20,10 +18,8 @@ from floeberg.errors import (
     QueryError,
 )
 from floeberg.lazy import cached_property
+from floeberg.scan.description import ScanDescription
 from floeberg.scan.source import ScanSource
-
-if TYPE_CHECKING:
-    from floeberg.catalog.base import Catalog
 
 _SEARCHED_NAMESPACES = 100
 
@@ -33,13 +29,13 @@ class TableFinder:
 
     def __init__(
         self,
-        catalog: Catalog | None,
+        backend: Backend | None,
         namespace: Name | None = None,
-        tables: Mapping[str, Table | Scan] | None = None,
+        tables: Mapping[str, ScanSource] | None = None,
     ) -> None:
-        self._catalog = catalog
+        self._backend = backend
         self._namespace = namespace_of(namespace or ())
-        given = {namespace_of(name): _source(name, t) for name, t in (tables or {}).items()}
+        given = {namespace_of(name): source for name, source in (tables or {}).items()}
         self._given_names = [*given]
         self._given = {dotted(name).casefold(): source for name, source in given.items()}
         self._loaded: dict[Identifier, ScanSource | None] = {}
@@ -64,10 +60,10 @@ class TableFinder:
 
     def names(self, everywhere: bool) -> list[str]:
         found = self._given_names.copy()
-        if self._catalog:
+        if self._backend:
             is_whole = everywhere or not self._namespace
-            for level in namespaces(self._catalog) if is_whole else [self._namespace]:
-                found += self._catalog.list_tables(level)
+            for level in namespaces(self._backend) if is_whole else [self._namespace]:
+                found += self._backend.list_tables(level)
         return [*{*map(dotted, found)}]
 
     def _readings(self, parts: tuple[str, ...]) -> list[Identifier]:
@@ -75,7 +71,7 @@ class TableFinder:
         if len(parts) == 1:
             return [(*self._namespace, *parts)]
         names = [(*dotted(parts[:-1]).split("."), parts[-1])]
-        if len(parts) == 3 and self._catalog and parts[0] == self._catalog.name:
+        if len(parts) == 3 and self._backend and parts[0] == self._backend.name:
             names += self._readings(parts[1:])
         return names
 
@@ -84,15 +80,16 @@ class TableFinder:
             return source
         if name not in self._loaded:
             self._loaded[name] = None
-            if self._catalog and len(name) > 1:
+            if self._backend and len(name) > 1:
                 with suppress(NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError):
-                    self._loaded[name] = source_of(self._catalog.load_table(name).scan())
+                    state = self._backend.load(table_of(name))
+                    self._loaded[name] = ScanSource(ScanDescription(state))
         return self._loaded[name]
 
     @cached_property
     def _listed(self) -> list[Identifier]:
         """Empty if the catalog may not be listed whole: a part could hide a second match."""
-        stored = every_table(self._catalog) if self._catalog else []
+        stored = every_table(self._backend) if self._backend else []
         if stored is None:
             return []
         return self._given_names + [n for n in stored if dotted(n).casefold() not in self._given]
@@ -102,33 +99,24 @@ class TableFinder:
         known |= {given: given for given in self._given}
         close = get_close_matches(name.casefold(), known, n=1)
         hint = f"; did you mean {known[close[0]]!r}?" if close else ""
-        if is_bare and not hint and self._catalog:
+        if is_bare and not hint and self._backend:
             hint = "; give its namespace too"
-        where = f"catalog {self._catalog.name!r} has" if self._catalog else "there is"
+        where = f"catalog {self._backend.name!r} has" if self._backend else "there is"
         return NoSuchTableError(f"{where} no table {name!r}{hint}")
 
 
-def every_table(catalog: Catalog) -> list[Identifier] | None:
+def every_table(backend: Backend) -> list[Identifier] | None:
     """None if the catalog is too large to search, or refuses."""
     with suppress(CatalogError):
-        levels = [*islice(namespaces(catalog), _SEARCHED_NAMESPACES + 1)]
+        levels = [*islice(namespaces(backend), _SEARCHED_NAMESPACES + 1)]
         if len(levels) <= _SEARCHED_NAMESPACES:
-            return [name for level in levels for name in catalog.list_tables(level)]
+            return [name for level in levels for name in sorted(backend.list_tables(level))]
     return None
 
 
-def namespaces(catalog: Catalog, parent: Identifier = ()) -> Iterator[Identifier]:
+def namespaces(backend: Backend, parent: Identifier = ()) -> Iterator[Identifier]:
     """Those below `parent`, at any depth."""
-    for namespace in catalog.list_namespaces(parent):
+    for namespace in sorted(backend.list_namespaces(parent)):
         if len(namespace) > len(parent):
             yield namespace
-            yield from namespaces(catalog, namespace)
-
-
-def _source(name: str, table: Table | Scan) -> ScanSource:
-    if not isinstance(table, Table | Scan):
-        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
-        raise InvalidArgumentError(
-            f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
-        )
-    return source_of(table.scan() if isinstance(table, Table) else table)
+            yield from namespaces(backend, namespace)

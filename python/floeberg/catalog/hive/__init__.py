@@ -8,7 +8,7 @@ from floeberg.catalog.hive import entries, wire
 from floeberg.catalog.hive.client import Client, Refused, Unanswered
 from floeberg.catalog.hive.lock import TableLock
 from floeberg.catalog.hive_types import database_of, is_iceberg
-from floeberg.catalog.metastore import MetastoreCatalog
+from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import absolute, dotted, folder_name
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.catalog.store import LockLostError
@@ -17,7 +17,6 @@ from floeberg.errors import (
     CommitStateUnknownError,
     FloebergError,
     FloebergWarning,
-    NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
@@ -30,13 +29,13 @@ _DATABASE_LOCK = "floeberg_create_database"
 _KEEP_FILES = wire.boolean(False)
 
 
-class HiveCatalog(MetastoreCatalog):
+class HiveBackend(MetastoreBackend):
     """Tables in a Hive Metastore, version 2.3 or later. A commit holds the table's lock."""
 
     _has_direct_connection = True
 
-    def __init__(self, name: str, /, **properties: str) -> None:
-        super().__init__(name, **properties)
+    def __init__(self, name: str, properties: Mapping[str, str]) -> None:
+        super().__init__(name, properties)
         self._client = Client(properties)
         self._lock_seconds = number(properties, "iceberg.hive.lock-timeout-ms", 180_000) / 1000
         self._locking = flag(properties, "iceberg.engine.hive.lock-enabled", True)
@@ -44,11 +43,11 @@ class HiveCatalog(MetastoreCatalog):
     def _read_pointer(self, identifier: Identifier) -> str:
         return _pointer(self._table(identifier))
 
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         if not self.properties.get("warehouse"):
             # Then the metastore chooses the folder, when it creates the database.
             self._database(identifier[:-1])
-        return super()._stage(identifier, definition)
+        return super().stage(identifier, definition)
 
     def _create_pointer(self, table: TableState) -> None:
         self._database(table.identifier[:-1])
@@ -120,7 +119,7 @@ class HiveCatalog(MetastoreCatalog):
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"
 
-    def _list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
+    def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
         self._database(namespace)
         database = wire.text(database_of(namespace))
         names = self._client.call("get_all_tables", database).texts(0)
@@ -131,12 +130,12 @@ class HiveCatalog(MetastoreCatalog):
                 if is_iceberg(entry.mapping(entries.TABLE_PARAMETERS)):
                     yield (*namespace, entry.text(entries.TABLE_NAME))
 
-    def _drop_table(self, identifier: Identifier) -> None:
+    def drop_table(self, identifier: Identifier) -> None:
         self._table(identifier)
         with _refusals(NoSuchObject=self._no_table(identifier)):
             self._client.call("drop_table", *_address(identifier), _KEEP_FILES)
 
-    def _rename_table(self, source: Identifier, target: Identifier) -> None:
+    def rename_table(self, source: Identifier, target: Identifier) -> None:
         # The whole entry is written back, so a commit must not land between the read and the write.
         with self._lock(source, self._table(source).mapping(entries.TABLE_PARAMETERS)):
             entry = self._table(source)
@@ -147,7 +146,7 @@ class HiveCatalog(MetastoreCatalog):
             renamed = entry.updated({entries.TABLE_DATABASE: database, entries.TABLE_NAME: name})
             self._alter(source, renamed, _pointer(entry))
 
-    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+    def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
         if warehouse := self.properties.get("warehouse"):
             folder = f"{absolute(warehouse)}/{self._namespace_folder(namespace)}"
             properties = {"location": folder} | properties
@@ -155,30 +154,30 @@ class HiveCatalog(MetastoreCatalog):
             # The metastore would take a bare path to lie on its own default file system.
             properties = properties | {"location": f"file://{properties['location']}"}
         entry = wire.Struct({1: wire.text(database_of(namespace))})
-        taken = f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+        taken = self._namespace_taken(namespace)
         # If two calls overlap, the metastore undoes the loser's by deleting the folder, with
         # whatever the winner has put there since.
         lock = self._lock((*namespace, _DATABASE_LOCK), {})
-        with lock, _refusals(AlreadyExists=NamespaceAlreadyExistsError(taken)):
+        with lock, _refusals(AlreadyExists=taken):
             try:
                 entry = entries.with_properties(entry, properties)
                 self._client.call("create_database", wire.struct(entry))
             except Refused as error:
                 # The loser of a race is told of a duplicate key in the metastore's own database.
                 if error.kind == "Meta" and self.namespace_exists(namespace):
-                    raise NamespaceAlreadyExistsError(taken) from None
+                    raise taken from None
                 raise
 
-    def _list_namespaces(self, parent: Identifier) -> list[Identifier]:
+    def list_namespaces(self, parent: Identifier) -> list[Identifier]:
         if parent:
             self._database(parent)
             return []
         return [(name,) for name in self._client.call("get_all_databases").texts(0)]
 
-    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+    def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
         return entries.database_properties(self._database(namespace))
 
-    def _update_namespace(
+    def update_namespace(
         self, namespace: Identifier, removals: set[str], updates: dict[str, str]
     ) -> None:
         entry = self._database(namespace)
@@ -186,7 +185,7 @@ class HiveCatalog(MetastoreCatalog):
         changed = wire.struct(entries.with_properties(entry, kept | updates))
         self._client.call("alter_database", wire.text(database_of(namespace)), changed)
 
-    def _drop_namespace(self, namespace: Identifier) -> None:
+    def drop_namespace(self, namespace: Identifier) -> None:
         name, cascade = wire.text(database_of(namespace)), wire.boolean(False)
         self._database(namespace)
         if self._client.call("get_all_tables", name).texts(0):

@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
-from floeberg.catalog.base import Catalog
+from floeberg.catalog.backend import Backend
 from floeberg.catalog.config import flatten
 from floeberg.catalog.names import dotted
 from floeberg.catalog.request import CommitRequest
@@ -17,16 +17,17 @@ from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
-    NamespaceAlreadyExistsError,
     NamespaceNotEmptyError,
     UnsupportedError,
 )
-from floeberg.protocol import messages as api
-from floeberg.protocol import vended
+from floeberg.protocol import messages, paths, vended
 from floeberg.spec.codec import decode_metadata
 from floeberg.spec.create import TableDefinition, creation_updates
 from floeberg.storage import Grants, open_storage
 from floeberg.storage.settings import storage_settings
+
+_Message = TypeVar("_Message", bound=messages.Message)
+_Page = TypeVar("_Page", messages.ListTablesResponse, messages.ListNamespacesResponse)
 
 _HINTS = {
     401: "check the property token or credential",
@@ -38,10 +39,10 @@ _HINTS = {
 _OVERTAKEN = re.compile("older than last sequence number|first-row-id is behind|unknown snapshot")
 
 
-class RestCatalog(Catalog):
+class RestBackend(Backend):
     """Tables behind the Iceberg REST protocol. The server applies each commit."""
 
-    def __init__(self, name: str, /, **properties: str) -> None:
+    def __init__(self, name: str, properties: Mapping[str, str]) -> None:
         self._session = Session(properties)
         query = {"warehouse": properties["warehouse"]} if properties.get("warehouse") else None
         reply = self._session.send("GET", "config", query)
@@ -50,45 +51,44 @@ class RestCatalog(Catalog):
             if str(self._session).endswith("/v1"):
                 hint = "leave /v1 out of the uri"
             raise CatalogError(f"cannot open catalog {self._session}: {reply.problem}; {hint}")
-        config = api.parse(reply.body, api.Config, self._session)
-        merged = flatten(config.defaults or {}) | properties | flatten(config.overrides or {})
-        super().__init__(name, **merged)
+        config = self._parse(reply, messages.CatalogConfig)
+        merged = flatten(config.defaults or {}) | dict(properties) | flatten(config.overrides or {})
+        super().__init__(name, merged)
         self._session.configure(merged, config.key_lifetime_seconds())
-        self._paths = api.Paths(merged)
+        self._paths = paths.Paths(merged)
         self._endpoints = frozenset(config.endpoints or ())
         self._table_tokens: dict[Identifier, str] = {}
         # Vended keys change at every load, so cached manifests are shared by who asked for them.
         self._identity = hashlib.sha256(repr(sorted(properties.items())).encode()).hexdigest()
 
     def close(self) -> None:
-        """Close the catalog's connections. They open again when needed."""
         self._session.close()
 
     # Tables
 
-    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
+    def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         state = self._state(identifier, self._fetch(identifier))
         if known and known.storage_properties == state.storage_properties:
             # It has found its credentials already, which can take a call to assume a role.
             return replace(state, storage=known.storage)
         return state
 
-    def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
-        reply = self._send("POST", api.TABLES, identifier[:-1], _creation(identifier, definition))
-        return self._created(identifier, reply)
+    def stage_empty(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        body = messages.CreateTableRequest.of(identifier[-1], definition, stage=False)
+        return self._created(identifier, self._send("POST", paths.TABLES, identifier[:-1], body))
 
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
-        body = _creation(identifier, definition) | {"stage-create": True}
-        reply = self._send("POST", api.TABLES, identifier[:-1], body)
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        body = messages.CreateTableRequest.of(identifier[-1], definition, stage=True)
+        reply = self._send("POST", paths.TABLES, identifier[:-1], body)
         if reply.status in (400, 406, 501) and "stage" in reply.problem.lower():
             # Such a server shows the table empty until its first rows are committed.
-            return self._create(identifier, definition)
+            return self.stage_empty(identifier, definition)
         staged = self._created(identifier, replace(reply, in_doubt=False))
         return replace(staged, metadata_location=None)
 
-    def _register(self, identifier: Identifier, metadata_location: str) -> TableState:
-        body = {"name": identifier[-1], "metadata-location": metadata_location}
-        return self._created(identifier, self._send("POST", api.REGISTER, identifier[:-1], body))
+    def register(self, identifier: Identifier, metadata_location: str) -> TableState:
+        body = messages.RegisterTableRequest(identifier[-1], metadata_location)
+        return self._created(identifier, self._send("POST", paths.REGISTER, identifier[:-1], body))
 
     def _created(self, identifier: Identifier, reply: Reply) -> TableState:
         if reply.in_doubt and not reply.ok:
@@ -100,27 +100,30 @@ class RestCatalog(Catalog):
         if reply.error_type != "NotFoundException":
             errors[404] = self._no_namespace(identifier[:-1])
         self._check(reply, f"create table {dotted(identifier)!r}", errors)
-        return self._state(identifier, api.parse(reply.body, api.LoadedTable, self._session))
+        return self._state(identifier, self._parse(reply, messages.LoadTableResult))
 
-    def _check_writable(self, state: TableState) -> None:
-        self._check_offered("POST", api.TABLE)
+    def check_writable(self, state: TableState) -> None:
+        self._check_offered("POST", paths.TABLE)
         # A commit tells by the location whether the table has moved on.
         if state.metadata_location == "":
             raise UnsupportedError(
                 f"{self._session} gave no metadata-location of {state.name!r}, so no commit is safe"
             )
 
-    def _commit(self, request: CommitRequest) -> TableState:
+    def commit(self, request: CommitRequest) -> TableState:
         base, requirements, updates = request.base, request.requirements, request.updates
         identifier, creating = base.identifier, request.is_creation
         if creating:
             updates = [*creation_updates(base.metadata), *updates]
-        body = {"identifier": _name(identifier), "requirements": requirements, "updates": updates}
+        name = messages.TableIdentifier.of(identifier)
+        body = messages.CommitTableRequest(
+            identifier=name, requirements=requirements, updates=updates
+        )
         request.copy_may_land = True
-        reply = self._send_for_table("POST", api.TABLE, identifier, body)
+        reply = self._send_for_table("POST", paths.TABLE, identifier, body)
         if reply.ok:
             try:
-                table = api.parse(reply.body, api.LoadedTable, self._session)
+                table = self._parse(reply, messages.LoadTableResult)
                 metadata = decode_metadata(bytes(table.metadata), f"the reply of {self._session}")
             except FloebergError as error:
                 raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
@@ -139,19 +142,19 @@ class RestCatalog(Catalog):
             raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
         raise self._failure(reply, f"commit to table {base.name!r}")
 
-    def _list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
-        for page in self._pages(api.TABLES, namespace, {}):
+    def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
+        for page in self._pages(messages.ListTablesResponse, paths.TABLES, namespace, {}):
             yield from ((*namespace, table.name) for table in page.identifiers or ())
 
-    def _drop_table(self, identifier: Identifier) -> None:
-        reply = self._send("DELETE", api.TABLE, identifier, query={"purgeRequested": "false"})
+    def drop_table(self, identifier: Identifier) -> None:
+        reply = self._send("DELETE", paths.TABLE, identifier, query={"purgeRequested": "false"})
         if not (reply.status == 404 and reply.in_doubt):
             errors = {404: self._no_table(identifier)}
             self._check(reply, f"drop table {dotted(identifier)!r}", errors)
 
-    def _rename_table(self, source: Identifier, target: Identifier) -> None:
-        body = {"source": _name(source), "destination": _name(target)}
-        reply = self._send("POST", api.RENAME, (), body)
+    def rename_table(self, source: Identifier, target: Identifier) -> None:
+        body = messages.RenameTableRequest(*map(messages.TableIdentifier.of, (source, target)))
+        reply = self._send("POST", paths.RENAME, (), body)
         no_namespace = reply.error_type == "NoSuchNamespaceException"
         missing = self._no_namespace(target[:-1]) if no_namespace else self._no_table(source)
         errors = {} if reply.in_doubt else {404: missing, 409: self._table_taken(target)}
@@ -159,37 +162,36 @@ class RestCatalog(Catalog):
 
     # Namespaces
 
-    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
-        self._paths.of(api.NAMESPACE, namespace)
-        body = {"namespace": namespace, "properties": properties}
-        taken = f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
-        errors = {409: NamespaceAlreadyExistsError(taken), 404: self._no_namespace(namespace[:-1])}
-        reply = self._send("POST", api.NAMESPACES, (), body)
+    def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
+        self._paths.of(paths.NAMESPACE, namespace)
+        body = messages.CreateNamespaceRequest(namespace, properties)
+        errors = {409: self._namespace_taken(namespace), 404: self._no_namespace(namespace[:-1])}
+        reply = self._send("POST", paths.NAMESPACES, (), body)
         self._check(reply, f"create namespace {dotted(namespace)!r}", errors)
 
-    def _list_namespaces(self, parent: Identifier) -> Iterator[Identifier]:
+    def list_namespaces(self, parent: Identifier) -> Iterator[Identifier]:
         query = {"parent": self._paths.joined(parent)} if parent else {}
-        for page in self._pages(api.NAMESPACES, parent, query):
+        for page in self._pages(messages.ListNamespacesResponse, paths.NAMESPACES, parent, query):
             for levels in page.namespaces or ():
                 # Some servers give only the last level.
                 yield levels if len(levels) > len(parent) else (*parent, *levels)
 
-    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]:
-        reply = self._send("GET", api.NAMESPACE, namespace)
+    def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
+        reply = self._send("GET", paths.NAMESPACE, namespace)
         errors = {404: self._no_namespace(namespace)}
         self._check(reply, f"load namespace {dotted(namespace)!r}", errors)
-        return flatten(api.parse(reply.body, api.Namespace, self._session).properties or {})
+        return flatten(self._parse(reply, messages.GetNamespaceResponse).properties or {})
 
-    def _update_namespace(
+    def update_namespace(
         self, namespace: Identifier, removals: set[str], updates: dict[str, str]
     ) -> None:
-        body = {"removals": sorted(removals), "updates": updates}
-        reply = self._send("POST", api.PROPERTIES, namespace, body)
+        body = messages.UpdateNamespacePropertiesRequest(sorted(removals), updates)
+        reply = self._send("POST", paths.PROPERTIES, namespace, body)
         errors = {404: self._no_namespace(namespace)}
         self._check(reply, f"change namespace {dotted(namespace)!r}", errors)
 
-    def _drop_namespace(self, namespace: Identifier) -> None:
-        reply = self._send("DELETE", api.NAMESPACE, namespace)
+    def drop_namespace(self, namespace: Identifier) -> None:
+        reply = self._send("DELETE", paths.NAMESPACE, namespace)
         if reply.status == 409 or reply.error_type == "NamespaceNotEmptyException":
             raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} is not empty")
         if not (reply.status == 404 and reply.in_doubt):
@@ -198,12 +200,12 @@ class RestCatalog(Catalog):
 
     # A table's own configuration
 
-    def _fetch(self, identifier: Identifier) -> api.LoadedTable:
-        reply = self._send("GET", api.TABLE, identifier)
+    def _fetch(self, identifier: Identifier) -> messages.LoadTableResult:
+        reply = self._send("GET", paths.TABLE, identifier)
         self._check(reply, f"load table {dotted(identifier)!r}", {404: self._no_table(identifier)})
-        return api.parse(reply.body, api.LoadedTable, self._session)
+        return self._parse(reply, messages.LoadTableResult)
 
-    def _state(self, identifier: Identifier, table: api.LoadedTable) -> TableState:
+    def _state(self, identifier: Identifier, table: messages.LoadTableResult) -> TableState:
         config = flatten(table.config or {})
         if (self.properties | config).get("scan-planning-mode", "").lower() == "server":
             raise UnsupportedError(
@@ -227,16 +229,20 @@ class RestCatalog(Catalog):
         return TableState(identifier, metadata, table.metadata_location or "", storage, portable)
 
     def _grants(self, identifier: Identifier) -> Grants:
-        if f"GET /v1/{{prefix}}/{api.CREDENTIALS}" in self._endpoints:
-            reply = self._send_for_table("GET", api.CREDENTIALS, identifier)
+        if paths.endpoint("GET", paths.CREDENTIALS) in self._endpoints:
+            reply = self._send_for_table("GET", paths.CREDENTIALS, identifier)
             self._check(reply, f"renew the storage credentials of {dotted(identifier)!r}", {})
-            renewed = api.parse(reply.body, api.Credentials, self._session)
+            renewed = self._parse(reply, messages.LoadCredentialsResponse)
             return vended.grants_of({}, renewed.storage_credentials)
         table = self._fetch(identifier)
         return vended.grants_of(flatten(table.config or {}), table.storage_credentials or ())
 
     def _send_for_table(
-        self, method: str, template: str, identifier: Identifier, body: Any = None
+        self,
+        method: str,
+        template: str,
+        identifier: Identifier,
+        body: messages.Message | None = None,
     ) -> Reply:
         """With the table's own token if it has one. Loading the table again renews that."""
         self._check_offered(method, template)
@@ -245,7 +251,7 @@ class RestCatalog(Catalog):
             reply = self._session.with_token(token).send(method, path, body=body)
             if reply.status not in _HINTS or reply.in_doubt:
                 return reply
-            self._load(identifier)
+            self.load(identifier)
         token = self._table_tokens.get(identifier)
         session = self._session.with_token(token) if token else self._session
         return session.send(method, path, body=body)
@@ -257,13 +263,15 @@ class RestCatalog(Catalog):
         method: str,
         template: str,
         name: Identifier,
-        body: Any = None,
+        body: messages.Message | None = None,
         query: Mapping[str, str] | None = None,
     ) -> Reply:
         self._check_offered(method, template)
         return self._session.send(method, self._paths.of(template, name), query, body)
 
-    def _pages(self, template: str, name: Identifier, query: dict[str, str]) -> Iterator[api.Page]:
+    def _pages(
+        self, kind: type[_Page], template: str, name: Identifier, query: dict[str, str]
+    ) -> Iterator[_Page]:
         if size := self.properties.get("rest-page-size"):
             query["pageSize"] = size
         token: str | None = ""
@@ -273,15 +281,18 @@ class RestCatalog(Catalog):
             reply = self._send("GET", template, name, query=query | {"pageToken": token})
             errors = {404: self._no_namespace(name)} if name else {}
             self._check(reply, f"list {dotted(name)!r}", errors)
-            page = api.parse(reply.body, api.Page, self._session)
+            page = self._parse(reply, kind)
             yield page
             # An empty token would ask for the first page again.
             if (token := page.next_page_token or None) in seen:
                 raise CatalogError(f"the pages of a listing by {self._session} never end")
 
     def _check_offered(self, method: str, template: str) -> None:
-        if self._endpoints and f"{method} /v1/{{prefix}}/{template}" not in self._endpoints:
+        if self._endpoints and paths.endpoint(method, template) not in self._endpoints:
             raise UnsupportedError(f"catalog {self.name!r} does not offer {method} {template}")
+
+    def _parse(self, reply: Reply, kind: type[_Message]) -> _Message:
+        return messages.parse_reply(reply.body, kind, self._session)
 
     def _check(self, reply: Reply, doing: str, errors: Mapping[int, FloebergError]) -> None:
         if not reply.ok:
@@ -290,19 +301,3 @@ class RestCatalog(Catalog):
     def _failure(self, reply: Reply, doing: str) -> CatalogError:
         hint = f"; {_HINTS[reply.status]}" if reply.status in _HINTS else ""
         return CatalogError(f"cannot {doing} at {self._session}: {reply.problem}{hint}")
-
-
-def _name(identifier: Identifier) -> api.TableName:
-    return api.TableName(identifier[:-1], identifier[-1])
-
-
-def _creation(identifier: Identifier, definition: TableDefinition) -> dict[str, Any]:
-    return {
-        "name": identifier[-1],
-        "schema": definition.schema,
-        "partition-spec": definition.spec,
-        "write-order": definition.sort_order,
-        "stage-create": False,
-        "properties": definition.properties | {"format-version": str(definition.format_version)},
-        **({"location": definition.location} if definition.location else {}),
-    }

@@ -21,6 +21,7 @@ import msgspec
 from floeberg._native import __version__
 from floeberg.catalog.rest.auth import Auth, Fixed, SigV4, auth_of
 from floeberg.errors import CatalogError, InvalidArgumentError, hide_url_secrets
+from floeberg.protocol.messages import Message, json_or_none, parse_error
 from floeberg.storage.settings import Settings, number
 
 _EXPIRED = (401, 419)
@@ -115,7 +116,11 @@ class Session:
             client.close()
 
     def send(
-        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Any = None
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Message | None = None,
     ) -> Reply:
         # A gateway may expect its key in the uri's own query, so each request carries that too.
         parts = (self._base.query.decode(), urlencode(query or {}, quote_via=quote))
@@ -156,7 +161,7 @@ class Session:
         if not reply.ok:
             shown = target.copy_with(userinfo=b"", query=None)
             raise CatalogError(f"cannot get an OAuth2 token from {shown}: {reply.problem}")
-        return _json_or_none(reply.body)
+        return json_or_none(reply.body)
 
     def _exchange(
         self,
@@ -215,16 +220,8 @@ class Session:
     def _reply(self, response: httpx.Response, in_doubt: bool) -> Reply:
         if response.is_success:
             return Reply(response.status_code, response.content, in_doubt=in_doubt)
-        kind = ""
-        match _json_or_none(response.content):
-            case {"error": {"message": str(message)} as error}:
-                kind = str(error.get("type") or "")
-            case {"error": str(code)} as error:
-                message = f"{code} {error.get('error_description') or ''}"
-            case {"message": str(message)} | {"Message": str(message)}:
-                pass
-            case _:
-                message = response.text
+        error = parse_error(response.content, response.status_code)
+        kind, message = (error.type, error.message) if error else ("", response.text)
         if response.is_redirect:
             target = response.headers.get("Location", "").partition("?")[0]
             message = f"redirects are not followed; if you trust {target}, make it the uri"
@@ -315,13 +312,6 @@ def _retry_after(response: httpx.Response) -> float | None:
             int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
         )
     except (ValueError, OverflowError):
-        return None
-
-
-def _json_or_none(body: bytes) -> Any:
-    try:
-        return msgspec.json.decode(body)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
         return None
 
 

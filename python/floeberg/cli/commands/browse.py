@@ -51,10 +51,10 @@ def ls(
     store = open_catalog(warehouse, catalog)
     top = tuple(namespace.split(".")) if namespace else ()
     if namespace and not store.namespace_exists(top):
-        hint = messages.did_you_mean(namespace, map(".".join, namespaces(store)))
+        hint = messages.did_you_mean(namespace, map(".".join, namespaces(store._backend)))
         raise NoSuchNamespaceError(f"catalog {store.name!r} has no namespace {namespace!r}{hint}")
     names: list[str] = []
-    for level in [top] * bool(top) + list(namespaces(store, top)):
+    for level in [top] * bool(top) + list(namespaces(store._backend, top)):
         with suppress(NoSuchNamespaceError):  # It was dropped after it was listed.
             names += map(".".join, store.list_tables(level))
     Output(output_format, output).rows(pa.table({"table": pa.array(sorted(names), pa.string())}))

@@ -52,9 +52,9 @@ def sql(
     from floeberg.extras import require
 
     require("duckdb", "duckdb", "floeberg sql")
+    from floeberg.api.catalog import table_finder
     from floeberg.cli.output import Output
     from floeberg.engines.duckdb.query import stream
-    from floeberg.sql.names import TableFinder
 
     out = Output(output_format, output)
     text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
@@ -64,7 +64,7 @@ def sql(
     try:
         with ExitStack() as query_open:
             with messages.progress(after=0.5):
-                finder = TableFinder(store, namespace, tables)
+                finder = table_finder(store, namespace, tables)
                 rows = _distinctly_named(query_open.enter_context(stream(text, None, finder)))
             if rows.schema.names == ["explain_key", "explain_value"] and out.is_drawn:
                 out.text("".join(rows.read_all()["explain_value"].to_pylist()))

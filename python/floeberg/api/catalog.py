@@ -1,9 +1,8 @@
-"""The contract that every catalog meets, and what follows from it for all of them."""
+"""`Catalog`, a facade that checks its arguments and hands the work to a back end."""
 
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 from floeberg.adopt.add_files import FilePaths, locations_of
 from floeberg.adopt.first_import import Import
+from floeberg.api.scan import Scan, source_of
 from floeberg.api.table import Table
-from floeberg.catalog.names import Name, absolute, dotted, namespace_of, table_of
-from floeberg.catalog.state import Identifier, TableState
-from floeberg.commit import CommitRequest, PendingCommit, WriteSettings, commit
+from floeberg.catalog.backend import Backend
+from floeberg.catalog.names import Name, absolute, namespace_of, table_of
+from floeberg.catalog.state import Identifier
+from floeberg.commit import WriteSettings
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
-    NoSuchNamespaceError,
-    NoSuchTableError,
     TableAlreadyExistsError,
 )
 from floeberg.extras import require
 from floeberg.maintenance import DeletionReport
 from floeberg.maintenance.orphans import purge
 from floeberg.maintenance.session import Session
-from floeberg.operations.first_write import Write
+from floeberg.operations.first_write import Write, create_empty
 from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
-from floeberg.spec.create import TableDefinition, define_table, requested_format_version
+from floeberg.scan.source import ScanSource
+from floeberg.spec.create import define_table, requested_format_version
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings
 from floeberg.sql.names import TableFinder
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from typing_extensions import Self, Unpack
 
-    from floeberg.api.scan import Scan
     from floeberg.load import ReadOptions
 
 
@@ -51,76 +50,20 @@ class PropertiesUpdateSummary:
     missing: list[str]
 
 
-class Catalog(ABC):
+class Catalog:
     """Names tables, and makes their commits atomic. `load_catalog` makes one.
 
     A name is dotted, as in `"shop.sales"`, or a tuple of its parts.
     """
 
-    def __init__(self, name: str, /, **properties: str) -> None:
-        self.name = name
-        self.properties = properties
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.name = backend.name
+        self.properties = backend.properties
 
-    # What each kind of catalog supplies. Names arrive parsed; a missing table or namespace raises
-    # NoSuchTableError or NoSuchNamespaceError, and a taken name an ...AlreadyExistsError.
-
-    @abstractmethod
-    def _load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
-        """See `TableStore`."""
-
-    @abstractmethod
-    def _stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
-        """A table that can be written to but does not exist yet: its `metadata_location` is None.
-
-        It may succeed although the namespace is missing. A `_commit` on it creates the table.
-        """
-
-    @abstractmethod
-    def _commit(self, request: CommitRequest) -> TableState:
-        """See `TableStore`. For a staged table, the updates are what follows its metadata, and a
-        name that is taken raises `TableAlreadyExistsError`."""
-
-    @abstractmethod
-    def _register(self, identifier: Identifier, metadata_location: str) -> TableState: ...
-
-    @abstractmethod
-    def _list_tables(self, namespace: Identifier) -> Iterable[Identifier]: ...
-
-    @abstractmethod
-    def _drop_table(self, identifier: Identifier) -> None: ...
-
-    @abstractmethod
-    def _rename_table(self, source: Identifier, target: Identifier) -> None: ...
-
-    @abstractmethod
-    def _create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None: ...
-
-    @abstractmethod
-    def _list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
-        """The full names of the namespaces directly under `parent`, which may be the root, `()`."""
-
-    @abstractmethod
-    def _namespace_properties(self, namespace: Identifier) -> dict[str, str]: ...
-
-    @abstractmethod
-    def _update_namespace(
-        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
-    ) -> None: ...
-
-    @abstractmethod
-    def _drop_namespace(self, namespace: Identifier) -> None:
-        """Raises `NamespaceNotEmptyError` if it holds anything."""
-
-    def _create(self, identifier: Identifier, definition: TableDefinition) -> TableState:
-        """Create an empty table."""
-        self._namespace_properties(identifier[:-1])
-        return commit(PendingCommit(self, self._stage(identifier, definition)), lambda _: None)[1]
-
-    def _check_writable(self, state: TableState) -> None:  # noqa: B027
-        """See `TableStore`."""
-
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Close the catalog's connections. They open again when needed."""
+        self._backend.close()
 
     # Tables
 
@@ -165,7 +108,7 @@ class Catalog(ABC):
             properties=properties,
             location=None if location is None else absolute(location),
         )
-        return Table(self, self._create(name, definition))
+        return Table(self._backend, create_empty(self._backend, name, definition))
 
     def create_table_if_not_exists(
         self,
@@ -206,8 +149,10 @@ class Catalog(ABC):
         The other arguments are those of `Table.append`.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        write = Write(self, table_of(identifier), settings, partition_by, sort_by, properties)
-        return Table(self, write.run(Input(df, options, evolve)))
+        write = Write(
+            self._backend, table_of(identifier), settings, partition_by, sort_by, properties
+        )
+        return Table(self._backend, write.run(Input(df, options, evolve)))
 
     def add_files(
         self,
@@ -226,20 +171,18 @@ class Catalog(ABC):
         A new table has the columns of all the files, and is partitioned by their Hive folders.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        adopt = Import(self, table_of(identifier), settings, partition_by, None, properties)
-        return Table(self, adopt.run(Input(locations_of(file_paths), {}, evolve)))
+        adopt = Import(
+            self._backend, table_of(identifier), settings, partition_by, None, properties
+        )
+        return Table(self._backend, adopt.run(Input(locations_of(file_paths), {}, evolve)))
 
     def load_table(self, identifier: Name) -> Table:
         """The table as it is now."""
-        return Table(self, self._load(table_of(identifier)))
+        return Table(self._backend, self._backend.load(table_of(identifier)))
 
     def table_exists(self, identifier: Name) -> bool:
         """Whether the catalog has a table of this name."""
-        try:
-            self._load(table_of(identifier))
-        except (NoSuchTableError, NoSuchNamespaceError):
-            return False
-        return True
+        return self._backend.table_exists(table_of(identifier))
 
     def register_table(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> Table:
         """Give a name to the table that a metadata file describes. No file is copied."""
@@ -249,15 +192,15 @@ class Catalog(ABC):
                 f"{location} is not a metadata file; for a table's folder, give "
                 "floeberg.open_table(folder).metadata_location"
             )
-        return Table(self, self._register(table_of(identifier), location))
+        return Table(self._backend, self._backend.register(table_of(identifier), location))
 
     def list_tables(self, namespace: Name) -> list[Identifier]:
         """The full names of the tables in a namespace, sorted."""
-        return sorted(self._list_tables(_named(namespace)))
+        return sorted(self._backend.list_tables(_named(namespace)))
 
     def drop_table(self, identifier: Name) -> None:
         """Forget a table. Its files stay, and `register_table` brings it back."""
-        self._drop_table(table_of(identifier))
+        self._backend.drop_table(table_of(identifier))
 
     def purge_table(self, identifier: Name, *, dry_run: bool = False) -> DeletionReport:
         """Drop a table, and delete the files in its data and metadata folders. There is no undo.
@@ -266,12 +209,12 @@ class Catalog(ABC):
         table uses those folders, it raises and changes nothing.
         """
         name = table_of(identifier)
-        session = Session(self, self._load(name), lambda _: None, bool(dry_run))
-        return purge(session, lambda: self._drop_table(name))
+        session = Session(self._backend, self._backend.load(name), lambda _: None, bool(dry_run))
+        return purge(session, lambda: self._backend.drop_table(name))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         """Rename a table, or move it to another namespace. Its files stay where they are."""
-        self._rename_table(table_of(from_identifier), table_of(to_identifier))
+        self._backend.rename_table(table_of(from_identifier), table_of(to_identifier))
         return self.load_table(to_identifier)
 
     def sql(
@@ -290,7 +233,7 @@ class Catalog(ABC):
         require("duckdb", "duckdb", "sql()")
         from floeberg.engines.duckdb.query import collect
 
-        return collect(query, parameters, TableFinder(self, namespace, tables))
+        return collect(query, parameters, table_finder(self, namespace, tables))
 
     # Namespaces
 
@@ -298,7 +241,9 @@ class Catalog(ABC):
         self, namespace: Name, properties: Mapping[str, object] | None = None
     ) -> None:
         """Create a namespace. Its property `location` is the folder of its new tables."""
-        self._create_namespace(_named(namespace), as_strings(properties, "namespace properties"))
+        self._backend.create_namespace(
+            _named(namespace), as_strings(properties, "namespace properties")
+        )
 
     def create_namespace_if_not_exists(
         self, namespace: Name, properties: Mapping[str, object] | None = None
@@ -309,19 +254,15 @@ class Catalog(ABC):
 
     def namespace_exists(self, namespace: Name) -> bool:
         """Whether the catalog has a namespace of this name."""
-        try:
-            self._namespace_properties(_named(namespace))
-        except NoSuchNamespaceError:
-            return False
-        return True
+        return self._backend.namespace_exists(_named(namespace))
 
     def list_namespaces(self, namespace: Name = ()) -> list[Identifier]:
         """The top-level namespaces, or those directly under `namespace`, sorted."""
-        return sorted(self._list_namespaces(namespace_of(namespace)))
+        return sorted(self._backend.list_namespaces(namespace_of(namespace)))
 
     def load_namespace_properties(self, namespace: Name) -> dict[str, str]:
         """The properties of a namespace."""
-        return self._namespace_properties(_named(namespace))
+        return self._backend.namespace_properties(_named(namespace))
 
     def update_namespace_properties(
         self,
@@ -334,15 +275,15 @@ class Catalog(ABC):
         removed = {removals} if isinstance(removals, str) else {*(removals or ())}
         if both := removed & changed.keys():
             raise InvalidArgumentError(f"cannot both remove and set {sorted(both)}")
-        before = self._namespace_properties(name).keys()
-        self._update_namespace(name, removed, changed)
+        before = self._backend.namespace_properties(name).keys()
+        self._backend.update_namespace(name, removed, changed)
         return PropertiesUpdateSummary(
             sorted(removed & before), sorted(changed), sorted(removed - before)
         )
 
     def drop_namespace(self, namespace: Name) -> None:
         """Drop an empty namespace."""
-        self._drop_namespace(_named(namespace))
+        self._backend.drop_namespace(_named(namespace))
 
     def __enter__(self) -> Self:
         return self
@@ -351,18 +292,25 @@ class Catalog(ABC):
         self.close()
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.name!r})"
+        kind = type(self._backend).__name__.removesuffix("Backend")
+        return f"{kind}Catalog({self.name!r})"
 
-    def _no_table(self, identifier: Identifier) -> NoSuchTableError:
-        return NoSuchTableError(f"catalog {self.name!r} has no table {dotted(identifier)!r}")
 
-    def _no_namespace(self, namespace: Identifier) -> NoSuchNamespaceError:
-        return NoSuchNamespaceError(f"catalog {self.name!r} has no namespace {dotted(namespace)!r}")
+def table_finder(
+    catalog: Catalog | None, namespace: Name | None, tables: Mapping[str, Table | Scan] | None
+) -> TableFinder:
+    """Make the object that resolves one query's names. The arguments are those of `Catalog.sql`."""
+    sources = {name: _source(name, table) for name, table in (tables or {}).items()}
+    return TableFinder(catalog._backend if catalog else None, namespace, sources)
 
-    def _table_taken(self, identifier: Identifier) -> TableAlreadyExistsError:
-        return TableAlreadyExistsError(
-            f"catalog {self.name!r} already has a table {dotted(identifier)!r}"
+
+def _source(name: str, table: Table | Scan) -> ScanSource:
+    if not isinstance(table, Table | Scan):
+        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
+        raise InvalidArgumentError(
+            f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
         )
+    return source_of(table.scan() if isinstance(table, Table) else table)
 
 
 def _named(namespace: Name) -> Identifier:

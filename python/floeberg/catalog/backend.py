@@ -1,0 +1,119 @@
+"""The contract that every catalog back end meets."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+
+from floeberg.catalog.names import dotted
+from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.store import TableStore
+from floeberg.errors import (
+    NamespaceAlreadyExistsError,
+    NoSuchNamespaceError,
+    NoSuchTableError,
+    TableAlreadyExistsError,
+)
+from floeberg.spec.create import TableDefinition
+
+
+class Backend(TableStore):
+    """One catalog's tables and namespaces. `TableStore` adds `load` and `commit`.
+
+    Names arrive parsed and checked, as `names` returns them. A method raises `NoSuchTableError` or
+    `NoSuchNamespaceError` for a name that is missing, and `TableAlreadyExistsError` or
+    `NamespaceAlreadyExistsError` for one that is taken. Listings come in any order.
+    """
+
+    def __init__(self, name: str, properties: Mapping[str, str]) -> None:
+        self.name = name
+        self.properties = dict(properties)
+
+    def close(self) -> None:
+        """Close the connections. They open again when needed."""
+
+    # Tables
+
+    @abstractmethod
+    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        """Prepare a new table, so that files can be written for it. `commit` then creates it.
+
+        The result's `metadata_location` is None, unless the catalog cannot stage tables and has
+        created this one at once. Staging may succeed although the namespace is missing.
+        """
+
+    def stage_empty(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        """Like `stage`, for a table that starts without rows. The namespace must exist.
+
+        A back end may create such a table at once, to save a request.
+        """
+        self.namespace_properties(identifier[:-1])
+        return self.stage(identifier, definition)
+
+    @abstractmethod
+    def register(self, identifier: Identifier, metadata_location: str) -> TableState:
+        """Give a name to the table that an existing metadata file describes."""
+
+    def table_exists(self, identifier: Identifier) -> bool:
+        try:
+            self.load(identifier)
+        except (NoSuchTableError, NoSuchNamespaceError):
+            return False
+        return True
+
+    @abstractmethod
+    def list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
+        """The full names of the Iceberg tables in a namespace."""
+
+    @abstractmethod
+    def drop_table(self, identifier: Identifier) -> None:
+        """Remove the table's name, and keep its files."""
+
+    @abstractmethod
+    def rename_table(self, source: Identifier, target: Identifier) -> None:
+        """Change the table's name, and leave its files where they are."""
+
+    # Namespaces
+
+    @abstractmethod
+    def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None: ...
+
+    def namespace_exists(self, namespace: Identifier) -> bool:
+        try:
+            self.namespace_properties(namespace)
+        except NoSuchNamespaceError:
+            return False
+        return True
+
+    @abstractmethod
+    def list_namespaces(self, parent: Identifier) -> Iterable[Identifier]:
+        """The full names of the namespaces directly under `parent`, which may be the root, `()`."""
+
+    @abstractmethod
+    def namespace_properties(self, namespace: Identifier) -> dict[str, str]: ...
+
+    @abstractmethod
+    def update_namespace(
+        self, namespace: Identifier, removals: set[str], updates: dict[str, str]
+    ) -> None:
+        """Remove some properties of a namespace, and set others. No key is in both."""
+
+    @abstractmethod
+    def drop_namespace(self, namespace: Identifier) -> None:
+        """Raises `NamespaceNotEmptyError` if the namespace holds anything."""
+
+    # Errors that all back ends word in the same way
+
+    def _no_table(self, identifier: Identifier) -> NoSuchTableError:
+        return NoSuchTableError(f"catalog {self.name!r} has no table {dotted(identifier)!r}")
+
+    def _no_namespace(self, namespace: Identifier) -> NoSuchNamespaceError:
+        return NoSuchNamespaceError(f"catalog {self.name!r} has no namespace {dotted(namespace)!r}")
+
+    def _table_taken(self, identifier: Identifier) -> TableAlreadyExistsError:
+        return TableAlreadyExistsError(
+            f"catalog {self.name!r} already has a table {dotted(identifier)!r}"
+        )
+
+    def _namespace_taken(self, namespace: Identifier) -> NamespaceAlreadyExistsError:
+        return NamespaceAlreadyExistsError(
+            f"catalog {self.name!r} already has a namespace {dotted(namespace)!r}"
+        )
