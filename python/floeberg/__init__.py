@@ -1,6 +1,25 @@
 """Apache Iceberg for Python, with a Rust core.
 
-Start with `load_catalog`, or with `open_table` to read a table that is in no catalog.
+Start with `load_catalog`, which gives a `Catalog` that creates and loads tables. A `Table` is read
+through a `Scan`, and changed through its own methods or in a `Transaction`. To read a table that is
+in no catalog, use `open_table`.
+
+Everything public is reached from `import floeberg as fb`, and keeps working in later releases. The
+paths of the modules inside the package, and the constructors of its classes, are not public.
+
+Every error derives from `FloebergError`, and names the table, file, column or position at fault.
+Warnings are `FloebergWarning`. Besides the errors that it lists, any call that touches storage or a
+catalog can raise `StorageError`, `CorruptFileError` or `CatalogError`, and any call can raise
+`UnsupportedError` for a feature that floeberg lacks.
+
+Example:
+    >>> import floeberg as fb
+    >>> catalog = fb.load_catalog(warehouse="lake")
+    >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+    >>> table.scan("price > 5").to_arrow().to_pylist()
+    [{'id': 1, 'price': 9.5}]
+    >>> table.current_snapshot().summary["added-records"]
+    '2'
 """
 
 from importlib import import_module

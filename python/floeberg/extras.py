@@ -7,7 +7,7 @@ from floeberg.errors import UnsupportedError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
-    """Import a module of one of floeberg's extras, or say how to install it."""
+    """Import an optional module, or raise an error that names the extra which installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

@@ -1,7 +1,7 @@
-"""`functools.cached_property` as it is from Python 3.12 on.
+"""`functools.cached_property` without the lock that it has before Python 3.12.
 
-Before that, one lock guards a property for all instances of its class. Threads would then plan
-their scans one at a time, and a child forked while another thread held the lock would hang.
+In those versions, all instances of a class share one lock for each property. Threads would then
+plan their scans one at a time, and a child forked while another thread held the lock would hang.
 """
 
 # ruff: noqa: TID251

@@ -1,4 +1,4 @@
-"""HTML for notebooks. All text is escaped here, and nowhere else is any markup made."""
+"""Builds the HTML that notebooks show. All markup is made here, and all text is escaped here."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -9,7 +9,7 @@ _NO_FORMULAS = ' class="tex2jax_ignore mathjax_ignore"'
 
 
 def card(title: str, facts: Mapping[str, object], *parts: str) -> str:
-    """A title, the facts that are not empty, and parts made by `grid` or `lines`."""
+    """A title, a table of the facts that are not empty, and parts made by `grid` or `lines`."""
     rows = "".join(
         f"<tr><th{_CELL}>{_text(name)}</th><td{_CELL}>{_text(value)}</td></tr>"
         for name, value in facts.items()
@@ -20,7 +20,7 @@ def card(title: str, facts: Mapping[str, object], *parts: str) -> str:
 
 
 def sections(parts: Iterable[tuple[str, Iterable[tuple[str, str]]]]) -> str:
-    """One table, in which each part is a title above its labels and values."""
+    """One table with several sections, each of which is a title above its labels and values."""
     rows = []
     for title, pairs in parts:
         rows.append(f'<tr><th colspan="2"{_CELL}>{_text(title)}</th></tr>')
@@ -29,12 +29,14 @@ def sections(parts: Iterable[tuple[str, Iterable[tuple[str, str]]]]) -> str:
 
 
 def grid(header: Sequence[str], rows: Iterable[Sequence[object]], left_out: int = 0) -> str:
+    """A table with a header. `left_out` is the number of further rows, which it only mentions."""
     body = "".join(_row("td", cells) for cells in rows)
     more = f"<p>and {left_out:,} more</p>" if left_out > 0 else ""
     return f"<table><thead>{_row('th', header)}</thead><tbody>{body}</tbody></table>{more}"
 
 
 def lines(text: str) -> str:
+    """Preformatted text."""
     return f"<pre>{escape(text)}</pre>"
 
 

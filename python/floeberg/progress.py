@@ -1,17 +1,18 @@
-"""Long work says how far it is, to whoever listens."""
+"""Lets long operations report their progress to a listener, such as the command line's bar."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, int, int], None]
-"""Takes the name of a stage, how much of it is done, and its total."""
+"""Called with the name of a stage, how much of it is done, and its total."""
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
+    """Send `listener` the progress of the work that is done inside the `with` block."""
     token = _listener.set(listener)
     try:
         yield
@@ -20,5 +21,6 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def report(stage: str, done: int, total: int) -> None:
+    """Tell the current listener, if there is one, that `done` of a stage's `total` is finished."""
     if listener := _listener.get():
         listener(stage, done, total)

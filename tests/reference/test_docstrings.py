@@ -10,7 +10,19 @@ import floeberg as fb
 from tests.reference.model import Class, Function, api, functions, parse
 
 # Functions that take arguments, and yet have no error to document.
-RAISES_NOTHING = set()
+RAISES_NOTHING = {
+    f"{owner}.{method}"
+    for owners, methods in {
+        "Table": "snapshot_as_of_timestamp snapshot_by_id snapshot_by_name",
+        "Table Transaction": "update_schema update_sort_order update_spec",
+        "Scan IncrementalAppendScan": "use_ref",
+        "IncrementalAppendScan": (
+            "from_snapshot_id_exclusive from_snapshot_id_inclusive to_snapshot_id_inclusive"
+        ),
+    }.items()
+    for owner in owners.split()
+    for method in methods.split()
+}
 
 
 def function_faults(function):

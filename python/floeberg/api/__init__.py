@@ -1,1 +1,6 @@
-"""The classes and functions that users call. They hand the work to the packages below."""
+"""The objects that users hold: catalogs, tables, transactions and scans.
+
+These are thin facades. They check arguments and carry the documentation, and the packages below do
+the work. `Table` and `Transaction` get their methods for reading and changing rows from
+`changeable`. The names that users import are exported by `floeberg` itself.
+"""

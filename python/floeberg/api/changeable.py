@@ -1,4 +1,4 @@
-"""The changes that a table and a transaction both offer."""
+"""The methods that `Table` and `Transaction` share."""
 
 from __future__ import annotations
 
@@ -38,10 +38,9 @@ _Result = TypeVar("_Result")
 
 
 class Changeable(ABC):
-    """On a table, each change is a commit of its own. In a transaction, they share one.
+    """Reads and changes a table. Subclasses decide when a change is committed.
 
-    Every write takes `snapshot_properties` to record in its snapshot's summary, the `branch` to
-    write to, and an `idempotency_key`: a write whose key a kept snapshot has does nothing.
+    A `Table` commits each change at once. A `Transaction` stages its changes for one commit.
     """
 
     @property
@@ -50,10 +49,13 @@ class Changeable(ABC):
 
     @abstractmethod
     def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
-        """Make a change on the state that this object shows. A conflict is raised."""
+        """Run `stage` on the version that this object shows. A conflict is raised to the caller."""
 
     def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
-        """Make a change that may be worked out again. None if another writer has just made it."""
+        """Like `_change`, but `stage` may run again on a newer version after a conflict.
+
+        Returns None if another writer has meanwhile made the same write, by its idempotency key.
+        """
         return self._change(stage)
 
     def scan(
@@ -67,7 +69,46 @@ class Changeable(ABC):
         ref: str | None = None,
         as_of: datetime | str | int | None = None,
     ) -> Scan:
-        """Read the rows that pass a filter: now, or at a snapshot, a branch or tag, or a time."""
+        """Describe a read of the table. Nothing is read until a method of the scan is called.
+
+        Give at most one of `snapshot_id`, `ref` and `as_of`. A branch is read with the table's
+        current columns, and any other version with the columns that it had then. Names and versions
+        that do not exist are reported when the scan is read.
+
+        Args:
+            row_filter: The rows to read, as SQL text such as `"price > 5"`, or an expression built
+                with `col`. None reads all rows.
+            selected_fields: The columns to read, in the order wanted. `"*"` is all of them, and
+                `"a.b"` is the field `b` of the struct `a`. `_file`, `_pos`, `_spec_id`, `_row_id`
+                and `_last_updated_sequence_number` can be selected too.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            snapshot_id: The snapshot to read, instead of the current one.
+            limit: The most rows to read.
+            ref: The branch or tag to read.
+            as_of: Read the snapshot that was current at this time. It is a `datetime` or a `date`,
+                milliseconds since 1970, or text such as `"2024-03-05 10:30:00+09:00"`. A time
+                without an offset is in UTC.
+
+        Returns:
+            A scan of the version of the table that this object shows now.
+
+        Raises:
+            FilterError: If `row_filter` is not a filter.
+            InvalidArgumentError: If `selected_fields` are not names, or `limit` is negative.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.scan("price > 5", ["id"]).to_arrow().to_pylist()
+            [{'id': 1}]
+            >>> before = table.current_snapshot().snapshot_id
+            >>> table.delete()
+            2
+            >>> table.scan(snapshot_id=before).count()
+            2
+        """
         return Scan(
             ScanDescription(
                 self._state,
@@ -91,10 +132,37 @@ class Changeable(ABC):
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> None:
-        """Add rows: a frame, an Arrow table or stream, or files, which `options` say how to read.
+        """Add rows to the table.
 
-        Columns are matched by name; one that is left out takes its default, or null. With `evolve`,
-        new columns are added and numeric types widened, in the same commit.
+        Columns are matched by name. A column that `df` lacks takes its default value, or null.
+        Values are cast to the table's types if that changes none of them.
+
+        Args:
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
+                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            branch: The branch to write to. It must exist.
+            evolve: Whether to add new columns and widen numeric types, in the same commit.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Raises:
+            SchemaError: If a column or a value does not fit the table's schema.
+            InvalidArgumentError: If the input cannot be read as rows, or an argument is invalid.
+            NoSuchFileError: If an input file does not exist.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile removed the branch, or changed a
+                column so that the rows may not fit.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.append({"id": [3], "price": [7.0], "coupon": ["SPRING"]}, evolve=True)
+            >>> table.scan("id = 3").to_arrow().to_pylist()
+            [{'id': 3, 'price': 7.0, 'coupon': 'SPRING'}]
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         change = self._change_rows if evolve else self._change
@@ -108,9 +176,35 @@ class Changeable(ABC):
         *,
         idempotency_key: str | None = None,
     ) -> None:
-        """Commit what a `file_writer` has written, in any process, as one snapshot.
+        """Commit the data files that a `FileWriter` has written, in any process, as one snapshot.
 
-        To repeat the call does nothing. A failure leaves the files, so that it can be repeated.
+        Repeating the call never adds the rows twice. If it fails, the files are kept, so that it
+        can be tried again.
+
+        Args:
+            files: The result of `FileWriter.write`, or several such results.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            branch: The branch to write to. It must exist.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it. By default the key is derived
+                from the files' paths.
+
+        Raises:
+            InvalidArgumentError: If the files were not written for this table, no longer exist, or
+                are already partly committed.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile removed the branch, or changed a
+                column so that the rows may not fit.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> writer = table.file_writer()
+            >>> table.append_files([writer.write({"id": [3]}), writer.write({"id": [4]})])
+            >>> table.scan().count()
+            4
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         parts = [*files] if isinstance(files, Iterable) else [files]
@@ -126,14 +220,45 @@ class Changeable(ABC):
         evolve: bool = False,
         idempotency_key: str | None = None,
     ) -> None:
-        """Adopt Parquet files, or folders of them, where they are. Nothing is copied.
+        """Add existing Parquet files to the table where they are, without copying or changing them.
 
-        Columns are matched by name, and Hive folders such as `dt=2024-01-01/` supply those that
-        the files lack. A file that the table has already, or that spans partitions, is refused.
+        Columns are matched by name. Hive folders such as `dt=2024-01-01/` supply the columns that
+        the files lack.
+
+        Args:
+            file_paths: Files, folders or local glob patterns. Give one, or several in a list.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            check_duplicate_files: Whether to refuse a file that the table already has.
+            branch: The branch to write to. It must exist.
+            evolve: Whether to add new columns, and to partition by new Hive folders, in the same
+                commit.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+
+        Raises:
+            SchemaError: If a file's columns, types or field ids do not fit the table.
+            InvalidArgumentError: If a file is already in the table, spans several partitions, or is
+                not Parquet.
+            NoSuchFileError: If there is no Parquet file at a path.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile changed the table's columns.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import pyarrow as pa, pyarrow.parquet as pq
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> pq.write_table(pa.table({"id": [3], "price": [7.0]}), "march.parquet")
+            >>> table.add_files("march.parquet")
+            >>> table.scan().count()
+            3
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         lake = read_lake(self._state.storage, locations_of(file_paths))
-        self._change_rows(lambda d: add_files(d, lake, settings, evolve, check_duplicate_files))
+        self._change_rows(
+            lambda pending: add_files(pending, lake, settings, evolve, check_duplicate_files)
+        )
 
     def overwrite(
         self,
@@ -147,10 +272,46 @@ class Changeable(ABC):
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> None:
-        """Replace the rows that pass a filter, or all rows. Every new row must pass it too."""
+        """Replace the rows that pass a filter, or all rows, with the rows of `df`.
+
+        Args:
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
+                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+            overwrite_filter: The rows to replace, as SQL text such as `"price > 5"`, or an
+                expression built with `col`. Every new row must pass it too.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            branch: The branch to write to. It must exist.
+            evolve: Whether to add new columns and widen numeric types, in the same commit.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Raises:
+            SchemaError: If a column or a value does not fit the table's schema.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            InvalidArgumentError: If a new row does not pass the filter, the input cannot be read as
+                rows, or an argument is invalid.
+            NoSuchFileError: If an input file does not exist.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile changed the rows to replace.
+                Refresh the table and repeat the call.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.overwrite({"id": [5], "price": [1.0]}, "price < 5")
+            >>> sorted(table.scan().to_arrow()["id"].to_pylist())
+            [1, 5]
+        """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
-        self._change(lambda d: overwrite(d, rows, overwrite_filter, case_sensitive, settings))
+        self._change(
+            lambda pending: overwrite(pending, rows, overwrite_filter, case_sensitive, settings)
+        )
 
     def dynamic_partition_overwrite(
         self,
@@ -162,7 +323,37 @@ class Changeable(ABC):
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> None:
-        """Replace every partition that `df` has a row in, and leave the others."""
+        """Replace each partition in which `df` has a row, and leave the other partitions alone.
+
+        Args:
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
+                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            branch: The branch to write to. It must exist.
+            evolve: Whether to add new columns and widen numeric types, in the same commit.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Raises:
+            SchemaError: If a column or a value does not fit the table's schema.
+            InvalidArgumentError: If the table is not partitioned, the input cannot be read as rows,
+                or an argument is invalid.
+            NoSuchFileError: If an input file does not exist.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile changed the rows to replace.
+                Refresh the table and repeat the call.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> rows = {"id": [1, 2], "city": ["Oslo", "Rome"]}
+            >>> table = catalog.write("shop.sales", rows, partition_by="city")
+            >>> table.dynamic_partition_overwrite({"id": [3], "city": ["Rome"]})
+            >>> sorted(table.scan().to_arrow()["id"].to_pylist())
+            [1, 3]
+        """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
         self._change(lambda pending: dynamic_partition_overwrite(pending, rows, settings))
@@ -176,9 +367,46 @@ class Changeable(ABC):
         *,
         idempotency_key: str | None = None,
     ) -> int:
-        """Delete the rows for which a filter is true, and return how many there were."""
+        """Delete the rows for which a filter is true.
+
+        As in SQL, a row for which the filter is null is kept. The table property
+        `write.delete.mode` chooses between rewriting data files and writing delete files.
+
+        Args:
+            delete_filter: The rows to delete, as SQL text such as `"price > 5"`, or an expression
+                built with `col`. The default is all rows.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            branch: The branch to write to. It must exist.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+
+        Returns:
+            The number of rows deleted.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            InvalidArgumentError: If an argument is invalid.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.delete("price < 5")
+            1
+        """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        return self._change_rows(lambda d: delete(d, delete_filter, case_sensitive, settings)) or 0
+        return (
+            self._change_rows(
+                lambda pending: delete(pending, delete_filter, case_sensitive, settings)
+            )
+            or 0
+        )
 
     def update(
         self,
@@ -190,12 +418,48 @@ class Changeable(ABC):
         *,
         idempotency_key: str | None = None,
     ) -> int:
-        """Set columns of the rows for which a filter is true, and return how many there were.
+        """Set columns of the rows for which a filter is true.
 
-        A value is a constant, or a pyarrow expression such as `pc.field("price") * 2`.
+        As in SQL, every expression sees the row as it was before the update.
+
+        Args:
+            values: The new value of each column, or of each struct field by its dotted name. A
+                value is a constant, or a pyarrow expression such as `pc.field("price") * 2`.
+            row_filter: The rows to update, as SQL text such as `"price > 5"`, or an expression
+                built with `col`. The default is all rows.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            branch: The branch to write to. It must exist.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+
+        Returns:
+            The number of rows that passed the filter.
+
+        Raises:
+            SchemaError: If a column does not exist, or a new value does not fit it.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            InvalidArgumentError: If `values` is empty, or another argument is invalid.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import pyarrow.compute as pc
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.update({"price": pc.field("price") * 2}, "id = 2")
+            1
+            >>> table.scan("id = 2").to_arrow().to_pylist()
+            [{'id': 2, 'price': 8.0}]
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        count = self._change_rows(lambda d: update(d, values, row_filter, case_sensitive, settings))
+        count = self._change_rows(
+            lambda pending: update(pending, values, row_filter, case_sensitive, settings)
+        )
         return count or 0
 
     def upsert(
@@ -214,8 +478,45 @@ class Changeable(ABC):
     ) -> UpsertResult:
         """Update the rows whose key is in `df`, and insert the other rows of `df`.
 
-        The key is `join_cols`, or else the table's identifier fields, and must be unique in `df`.
-        Columns that `df` lacks keep their values. `df` is held in memory; the table is streamed.
+        In an updated row, the columns that `df` lacks keep their values. A null key matches a null
+        key. `df` is held in memory, and the table is streamed.
+
+        Args:
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
+                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+            join_cols: The column or columns of the key, which must be unique in `df`. The default
+                is the table's identifier fields.
+            when_matched_update_all: Whether to update the rows that match.
+            when_not_matched_insert_all: Whether to insert the rows that do not match.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            branch: The branch to write to. It must exist.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            evolve: Whether to add new columns and widen numeric types, in the same commit.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The numbers of rows updated and inserted. A matched row in which no value changes is not
+            counted.
+
+        Raises:
+            SchemaError: If `df` lacks a key column, or does not fit the table's schema.
+            InvalidArgumentError: If there is no key, a key occurs twice in `df`, the input cannot
+                be read as rows, or an argument is invalid.
+            NoSuchFileError: If an input file does not exist.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.upsert({"id": [2, 3], "price": [5.0, 7.0]}, join_cols="id")
+            UpsertResult(rows_updated=1, rows_inserted=1)
         """
         upsert = Upsert(
             Input(df, options, evolve),
@@ -230,35 +531,153 @@ class Changeable(ABC):
     def update_schema(
         self, allow_incompatible_changes: bool = False, case_sensitive: bool = False
     ) -> UpdateSchema:
-        """Add, drop, rename, move and promote columns. Use it in `with`, or call its `commit`."""
+        """Start adding, dropping, renaming, moving or promoting columns. No file is rewritten.
+
+        Args:
+            allow_incompatible_changes: Whether to allow changes that existing rows may not satisfy,
+                such as making a column required. The rows are not checked.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+
+        Returns:
+            A builder. Use it in a `with` block, or call its `commit`. Errors are raised by its
+            methods.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> with table.update_schema() as schema:
+            ...     _ = schema.rename_column("price", "amount").add_column("note", "string")
+            >>> table.schema().column_names
+            ['id', 'amount', 'note']
+        """
         metadata = self._state.metadata
         return UpdateSchema(self._change, metadata, allow_incompatible_changes, case_sensitive)
 
     def update_spec(self, case_sensitive: bool = False) -> UpdateSpec:
-        """Change how new files are partitioned. Use it in `with`, or call its `commit`."""
+        """Start changing how new files are partitioned. Existing files keep their partitioning.
+
+        Args:
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+
+        Returns:
+            A builder. Use it in a `with` block, or call its `commit`. Errors are raised by its
+            methods.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> _ = table.update_spec().add_field("id", "bucket[16]", "id_bucket").commit()
+            >>> [field.name for field in table.spec().fields]
+            ['id_bucket']
+        """
         return UpdateSpec(self._change, self._state.metadata, case_sensitive)
 
     def update_sort_order(self, case_sensitive: bool = False) -> UpdateSortOrder:
-        """Replace the order of the rows in new files. Use it in `with`, or call its `commit`."""
+        """Start replacing the order in which the rows of new files are sorted.
+
+        Args:
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+
+        Returns:
+            A builder. Use it in a `with` block, or call its `commit`. Errors are raised by its
+            methods.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> _ = table.update_sort_order().desc("price").commit()
+            >>> table.sort_order().is_unsorted
+            False
+        """
         return UpdateSortOrder(self._change, self._state.metadata, case_sensitive)
 
     def manage_snapshots(self) -> ManageSnapshots:
-        """Branch, tag, roll back and cherry-pick. Use it in `with`, or call its `commit`."""
+        """Start changing branches and tags, rolling back, or cherry-picking a snapshot.
+
+        Returns:
+            A builder. Use it in a `with` block, or call its `commit`. Errors are raised by its
+            methods.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> first = table.current_snapshot().snapshot_id
+            >>> _ = table.manage_snapshots().create_tag(first, "march").commit()
+            >>> table.scan(ref="march").count()
+            2
+        """
         return ManageSnapshots(self._change)
 
     def set_properties(
         self, properties: Mapping[str, object] | None = None, **kwargs: object
     ) -> Self:
-        """Set table properties. Numbers and booleans are stored as text."""
+        """Set table properties. Numbers and booleans are stored as text.
+
+        Args:
+            properties: The values, by property name.
+            **kwargs: More values, for names that are Python identifiers.
+
+        Returns:
+            This object.
+
+        Raises:
+            InvalidArgumentError: If a value is not text, a number or a boolean, or is not valid for
+                a property that floeberg reads.
+            CommitConflictError: If other writers keep committing first until the retries run out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> _ = table.set_properties({"write.delete.mode": "merge-on-read"})
+            >>> table.properties["write.delete.mode"]
+            'merge-on-read'
+        """
         self._change(lambda pending: table_properties.set_properties(pending, properties, kwargs))
         return self
 
     def remove_properties(self, *removals: str) -> Self:
-        """Remove table properties. One that is not set is passed over."""
+        """Remove table properties. A property that is not set is ignored.
+
+        Args:
+            *removals: The names of the properties.
+
+        Returns:
+            This object.
+
+        Raises:
+            InvalidArgumentError: If a name is not a string.
+            CommitConflictError: If other writers keep committing first until the retries run out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+        """
         self._change(lambda pending: table_properties.remove_properties(pending, removals))
         return self
 
     def upgrade_table_version(self, format_version: int) -> Self:
-        """Raise the format version. No file is rewritten, and there is no way back."""
+        """Raise the table's format version.
+
+        No file is rewritten. An upgrade cannot be undone, so check first that your other engines
+        can read the new version.
+
+        Args:
+            format_version: The new version, 2 or 3. The current version changes nothing.
+
+        Returns:
+            This object.
+
+        Raises:
+            InvalidArgumentError: If the version is lower than the current one.
+            UnsupportedError: If floeberg does not support the version.
+            CommitConflictError: If other writers keep committing first until the retries run out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+        """
         self._change(lambda pending: table_properties.upgrade(pending, format_version))
         return self

@@ -1,4 +1,4 @@
-"""A query of one table: a filter, some columns and a snapshot."""
+"""The facades through which users read a table."""
 
 from __future__ import annotations
 
@@ -24,52 +24,203 @@ if TYPE_CHECKING:
 
 
 class Scan:
-    """Made by `Table.scan`. It reads nothing until asked, and can be read again and again."""
+    """A read of one version of a table, with a filter and a choice of columns.
+
+    `Table.scan` makes one. A scan reads nothing until it is asked for a result, can be read many
+    times, and never changes: `Scan.filter`, `Scan.select` and `Scan.use_ref` return new scans. Rows
+    come in no promised order.
+
+    A scan that was given more than one of `snapshot_id`, `ref` and `as_of`, or an `as_of` that is
+    not a time, raises `InvalidArgumentError` when it is read.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+        >>> scan = table.scan().filter(fb.col("price") > 5).select("id")
+        >>> scan.count()
+        1
+        >>> scan.to_arrow().to_pylist()
+        [{'id': 1}]
+    """
 
     def __init__(self, description: ScanDescription) -> None:
         self._description = description
 
     def use_ref(self, name: str) -> Self:
-        """The same scan of a branch or tag."""
+        """Read a branch or tag. In an incremental scan, it becomes the end of the range.
+
+        Args:
+            name: The name of the branch or tag. It is looked up when the scan is read.
+
+        Returns:
+            A new scan.
+        """
         return type(self)(self._description.at_ref(name))
 
     def filter(self, expr: RowFilter) -> Self:
-        """The scan of the rows that also pass this filter."""
+        """Narrow the scan to the rows that also pass another filter.
+
+        Args:
+            expr: The filter, as SQL text such as `"price > 5"`, or an expression built with `col`.
+
+        Returns:
+            A new scan.
+
+        Raises:
+            FilterError: If `expr` is not a filter.
+        """
         return type(self)(self._description.filtered(expr))
 
     def select(self, *field_names: str) -> Self:
-        """The same scan of these columns."""
+        """Choose the columns to read, in place of the scan's earlier choice.
+
+        Args:
+            *field_names: The columns to read, in the order wanted. `"*"` is all of them, and
+                `"a.b"` is the field `b` of the struct `a`.
+
+        Returns:
+            A new scan.
+
+        Raises:
+            InvalidArgumentError: If a name is not a string.
+        """
         return type(self)(replace(self._description, columns=checked_columns(field_names)))
 
     def snapshot(self) -> Snapshot | None:
-        """The snapshot that it reads; None if nothing has been written yet."""
+        """Find the snapshot that the scan reads. For an incremental scan, that is its last.
+
+        Returns:
+            The snapshot, or None if nothing has been written yet.
+
+        Raises:
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+        """
         return self._description.version()[0]
 
     def plan_files(self) -> ScanPlan:
-        """Find the files that can hold matching rows, from metadata alone."""
+        """Find the data files that can hold matching rows, from metadata alone.
+
+        Returns:
+            The plan, which is a sequence with a task for each data file.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> [task.file.record_count for task in table.scan("id = 1").plan_files()]
+            [2]
+            >>> len(table.scan("id = 3").plan_files())
+            0
+        """
         return ScanPlan(self._description.plan, self._description.state.metadata)
 
     def explain(self) -> Explanation:
-        """Say what each stage of planning skipped, and which terms could not prune."""
+        """Report how many files each stage of planning skipped, and which conditions helped.
+
+        Returns:
+            The figures, which print as a short report.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.append({"id": [3], "price": [7.0]})
+            >>> print(table.scan("id > 2").explain())
+            Scan of shop.sales, snapshot ...
+            Data files
+              2  in the snapshot (in 2 manifests)
+              0  skipped by manifest summary (0 manifests not opened)
+              0  skipped by partition
+              1  skipped by column statistics
+            Filter
+              id > 2
+                prunes by statistics
+            Reads 1 of 2 files (1 row, ... bytes)
+        """
         return self._description.explain()
 
     def count(self) -> int:
-        """How many rows it gives. Files that match whole are counted without being opened."""
+        """Count the rows. A file whose metadata proves that all its rows match is not opened.
+
+        Returns:
+            The number of rows that the scan gives.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+        """
         return self._description.plan.count(self._description.limit)
 
     def to_arrow(self) -> pa.Table:
-        """All the rows."""
+        """Read all the rows into memory.
+
+        Returns:
+            The rows.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+        """
         return self._description.read().read_all()
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
-        """The rows as a stream, read a bounded way ahead of the consumer."""
+        """Read the rows as a stream.
+
+        Returns:
+            A stream that reads only a bounded distance ahead, so memory does not grow with the
+            table.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> sum(batch.num_rows for batch in table.scan().to_arrow_batch_reader())
+            2
+        """
         reader = self._description.read()
         return pa.RecordBatchReader.from_batches(reader.schema, reader)
 
     def to_pandas(self, **kwargs: Any) -> pd.DataFrame:
-        """All the rows. The arguments are those of `pyarrow.Table.to_pandas`.
+        """Read all the rows into a pandas frame.
 
-        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond 2**53.
+        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond `2**53`,
+        which a float would round.
+
+        Args:
+            **kwargs: Passed on to `pyarrow.Table.to_pandas`.
+
+        Returns:
+            The rows.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            UnsupportedError: If pandas is not installed.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.scan().to_pandas()
+               id  price
+            0   1    9.5
+            1   2    4.0
         """
         require("pandas", "pandas", "to_pandas()")
         from floeberg.scan.to_pandas import to_pandas
@@ -77,7 +228,17 @@ class Scan:
         return to_pandas(self.to_arrow(), kwargs)
 
     def to_polars(self) -> pl.DataFrame:
-        """All the rows."""
+        """Read all the rows into a Polars frame. `Table.to_polars` gives a lazy frame instead.
+
+        Returns:
+            The rows.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            UnsupportedError: If Polars is not installed.
+        """
         polars = require("polars", "polars", "to_polars()")
         frame: pl.DataFrame = polars.from_arrow(self.to_arrow(), rechunk=False)
         return frame
@@ -85,14 +246,45 @@ class Scan:
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
     ) -> duckdb.DuckDBPyConnection:
-        """Make it a view in a connection, or in a new one. Each query reads what it needs."""
+        """Make the scan a view in DuckDB. Each query reads only the columns and files it needs.
+
+        Args:
+            table_name: The name of the view. It is one identifier, so SQL must quote a name that
+                has a dot.
+            connection: The connection to add the view to. By default a new one is opened, in
+                memory.
+
+        Returns:
+            The connection.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            UnsupportedError: If DuckDB is not installed.
+        """
         require("duckdb", "duckdb", "to_duckdb()")
         from floeberg.engines.duckdb.query import register
 
         return register(source_of(self), table_name, connection)
 
     def to_ray(self, *, tasks: int | None = None) -> ray.data.Dataset:
-        """A lazy Ray dataset, read by at most this many tasks of about equal size."""
+        """Plan the scan here, and make a Ray dataset whose workers read the rows.
+
+        Args:
+            tasks: The most read tasks to make, each of about equal size. The default is two for
+                each core of the cluster, or one for each 64 MiB if that is more.
+
+        Returns:
+            A lazy dataset.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            InvalidArgumentError: If `tasks` is less than 1.
+            UnsupportedError: If Ray is not installed.
+        """
         require("ray.data", "ray", "to_ray()")
         from floeberg.engines import ray as engine
 
@@ -103,7 +295,27 @@ class Scan:
         return dataset if scan.limit is None else dataset.limit(scan.limit)
 
     def split(self, count: int) -> list[ScanSplit]:
-        """At most `count` picklable parts of about equal size, which together give its rows."""
+        """Divide the scan into parts that can be pickled and read by other processes.
+
+        Args:
+            count: The most parts to make. They are of about equal size.
+
+        Returns:
+            The parts, which together give the scan's rows.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            InvalidArgumentError: If `count` is less than 1, or the scan has a limit.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> sum(part.to_arrow().num_rows for part in table.scan().split(4))
+            2
+        """
         if self._description.limit is not None:
             raise InvalidArgumentError("a scan with a limit cannot be split")
         # Make a wrong column fail here, and not in each worker.
@@ -111,6 +323,17 @@ class Scan:
         return self._description.splits(count)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Export the rows to any library that takes an Arrow stream.
+
+        Args:
+            requested_schema: A capsule with the Arrow schema to cast the rows to, or None.
+
+        Returns:
+            A capsule with an Arrow C stream.
+
+        Raises:
+            ValueError: If the requested schema has other columns.
+        """
         return self.to_arrow_batch_reader().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
@@ -120,20 +343,47 @@ class Scan:
 
 
 class IncrementalAppendScan(Scan):
-    """Made by `Table.incremental_append_scan`: what appends added, deleted since or not."""
+    """A scan of the rows that were appended in a range of snapshots, even if deleted since.
+
+    `Table.incremental_append_scan` makes one. The range is checked when the scan is read. It raises
+    `NoSuchSnapshotError` then if a snapshot in the range has expired, and `InvalidArgumentError` if
+    the start is not an ancestor of the end.
+    """
 
     _description: AppendScanDescription
 
     def from_snapshot_id_exclusive(self, from_snapshot_id: int | None) -> Self:
-        """The same scan from after a snapshot. That may have expired, if its child has not."""
+        """Start the range after a snapshot.
+
+        Args:
+            from_snapshot_id: The snapshot's id. It may have expired, if the next snapshot has not.
+                None starts at the oldest snapshot.
+
+        Returns:
+            A new scan.
+        """
         return type(self)(replace(self._description, start=from_snapshot_id, includes_start=False))
 
     def from_snapshot_id_inclusive(self, from_snapshot_id: int) -> Self:
-        """The same scan from a snapshot on."""
+        """Start the range at a snapshot, and include that snapshot.
+
+        Args:
+            from_snapshot_id: The snapshot's id.
+
+        Returns:
+            A new scan.
+        """
         return type(self)(replace(self._description, start=from_snapshot_id, includes_start=True))
 
     def to_snapshot_id_inclusive(self, to_snapshot_id: int | None) -> Self:
-        """The same scan up to a snapshot."""
+        """End the range at a snapshot, and include that snapshot.
+
+        Args:
+            to_snapshot_id: The snapshot's id, or None for the current snapshot.
+
+        Returns:
+            A new scan.
+        """
         return type(self)(replace(self._description, snapshot_id=to_snapshot_id, ref=None))
 
 

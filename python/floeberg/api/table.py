@@ -1,4 +1,4 @@
-"""A table: the way in to reading and changing it."""
+"""The facade through which users read and change a table."""
 
 from __future__ import annotations
 
@@ -41,19 +41,51 @@ _Result = TypeVar("_Result")
 
 
 class Table(Changeable):
-    """An Iceberg table. It shows the version that it loaded or last committed, until `refresh`."""
+    """An Iceberg table.
+
+    Get one from `Catalog.load_table`, `Catalog.write` or `Catalog.create_table`. A table from
+    `open_table` is read-only, and its writes raise `UnsupportedError`.
+
+    The object shows the version that it loaded or last committed, until `Table.refresh` is called.
+    Each change is one atomic commit; `Table.transaction` combines several. A write that changes no
+    row makes no snapshot, unless it has snapshot properties or an idempotency key to record.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+        >>> table.append([{"id": 3, "price": 7.0}])
+        >>> table.scan("price > 5").count()
+        2
+        >>> table.schema().column_names
+        ['id', 'price']
+    """
 
     def __init__(self, store: TableStore, state: TableState) -> None:
         self._store = store
         self._shown = state
 
     def refresh(self) -> Self:
-        """Catch up with what others have committed."""
+        """Load the table's latest version, with whatever other writers have committed.
+
+        Returns:
+            This table.
+
+        Raises:
+            NoSuchTableError: If the table was dropped or renamed.
+        """
         self._shown = reload(self._store, self._shown)
         return self
 
     def transaction(self) -> Transaction:
-        """Begin several changes that are committed as one."""
+        """Start a transaction, which commits several changes as one.
+
+        Returns:
+            A transaction on the version that this object shows.
+
+        Raises:
+            UnsupportedError: If the table is read-only.
+        """
 
         def committed(state: TableState) -> Table:
             self._show(state)
@@ -64,18 +96,63 @@ class Table(Changeable):
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
     ) -> duckdb.DuckDBPyConnection:
-        """Make this version a view in a connection, or in a new one. Filters are pushed down."""
+        """Make the table a view in DuckDB.
+
+        The view stays at the table's current snapshot. Each query reads only the columns and files
+        that it needs.
+
+        Args:
+            table_name: The name of the view. It is one identifier, so SQL must quote a name that
+                has a dot.
+            connection: The connection to add the view to. By default a new one is opened, in
+                memory.
+
+        Returns:
+            The connection.
+
+        Raises:
+            UnsupportedError: If DuckDB is not installed.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.to_duckdb("sales").sql("SELECT sum(price) FROM sales").fetchall()
+            [(13.5,)]
+        """
         return self.scan().to_duckdb(table_name, connection)
 
     def to_polars(self) -> pl.LazyFrame:
-        """This version as a lazy frame. Filters, columns and limits are pushed down."""
+        """Make a Polars lazy frame of the table's current snapshot.
+
+        Returns:
+            A lazy frame that pushes its filters, columns and limit down to the scan.
+
+        Raises:
+            UnsupportedError: If Polars is not installed.
+
+        Example:
+            >>> import polars as pl
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.to_polars().filter(pl.col("price") > 5).collect().to_dicts()
+            [{'id': 1, 'price': 9.5}]
+        """
         require("polars", "polars", "to_polars()")
         from floeberg.engines.polars import lazy_frame
 
         return lazy_frame(source_of(self.scan()))
 
     def file_writer(self) -> FileWriter:
-        """A picklable writer of data files, for other processes. `append_files` commits them."""
+        """Make a writer of data files that can be pickled and sent to other processes.
+
+        Returns:
+            The writer. `Table.append_files` commits the files that it writes.
+
+        Raises:
+            UnsupportedError: If the table is read-only.
+        """
         self._store.check_writable(self._shown)
         return FileWriter(self._shown, self._store)
 
@@ -86,7 +163,7 @@ class Table(Changeable):
 
     @property
     def maintenance(self) -> Maintenance:
-        """Compaction, expiry, orphan removal and checks."""
+        """Compaction, snapshot expiry, orphan removal and integrity checks."""
         return Maintenance(self._store, self._shown, self._show)
 
     def changes(
@@ -98,10 +175,42 @@ class Table(Changeable):
         selected_fields: Sequence[str] = ("*",),
         case_sensitive: bool = False,
     ) -> Changes:
-        """The rows inserted and deleted after one snapshot, up to and including another.
+        """Find the rows that were inserted and deleted between two snapshots.
 
-        By default that is from the empty table to the current snapshot. An update is a delete and
-        an insert. Rows that a commit only moved to another file do not show.
+        An update shows as a delete and an insert. Rows that a commit only moved to another file, as
+        compaction does, do not show.
+
+        Args:
+            from_snapshot_id: The changes start after this snapshot. By default they start from the
+                empty table.
+            to_snapshot_id: The last snapshot to include. The default is the current one.
+            row_filter: The rows to read, as SQL text such as `"price > 5"`, or an expression built
+                with `col`. None reads all rows.
+            selected_fields: The columns to read, in the order wanted. `"*"` is all of them, and
+                `"a.b"` is the field `b` of the struct `a`.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+
+        Returns:
+            The changes, which are read when one of their methods is called.
+
+        Raises:
+            NoSuchSnapshotError: If either snapshot, or one between them, does not exist or has
+                expired.
+            InvalidArgumentError: If the first snapshot is not an ancestor of the second, as after a
+                rollback.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> seen = table.current_snapshot().snapshot_id
+            >>> table.update({"price": 5.0}, "id = 2")
+            1
+            >>> table.changes(seen).to_arrow().select(["price", "_change_type"]).to_pydict()
+            {'price': [4.0, 5.0], '_change_type': ['delete', 'insert']}
         """
         ends = (from_snapshot_id, to_snapshot_id)
         return Changes(self._shown, *ends, row_filter, selected_fields, case_sensitive)
@@ -116,7 +225,41 @@ class Table(Changeable):
         case_sensitive: bool = False,
         limit: int | None = None,
     ) -> IncrementalAppendScan:
-        """A scan of the rows that the appends in a range added. Other commits are passed over."""
+        """Describe a read of the rows that were appended between two snapshots.
+
+        Commits other than appends are ignored, so the rows include those that were deleted later.
+        `Table.changes` shows deletes too.
+
+        Args:
+            from_snapshot_id_exclusive: The range starts after this snapshot. By default it starts
+                at the oldest snapshot, with a warning if earlier ones have expired.
+            to_snapshot_id_inclusive: The last snapshot of the range. The default is the current
+                one.
+            row_filter: The rows to read, as SQL text such as `"price > 5"`, or an expression built
+                with `col`. None reads all rows.
+            selected_fields: The columns to read, in the order wanted. `"*"` is all of them, and
+                `"a.b"` is the field `b` of the struct `a`.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+            limit: The most rows to read.
+
+        Returns:
+            The scan. The range is checked when the scan is read.
+
+        Raises:
+            FilterError: If `row_filter` is not a filter.
+            InvalidArgumentError: If `selected_fields` are not names, or `limit` is negative.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> seen = table.current_snapshot().snapshot_id
+            >>> table.append({"id": [3], "price": [7.0]})
+            >>> scan = table.incremental_append_scan(from_snapshot_id_exclusive=seen)
+            >>> scan.to_arrow().to_pylist()
+            [{'id': 3, 'price': 7.0}]
+        """
         return IncrementalAppendScan(
             AppendScanDescription(
                 self._shown,
@@ -136,7 +279,7 @@ class Table(Changeable):
 
     @property
     def metadata_location(self) -> str:
-        """The metadata file of the version shown."""
+        """The location of the metadata file of the version that this object shows."""
         return self._shown.metadata_location or ""
 
     @property
@@ -146,15 +289,15 @@ class Table(Changeable):
 
     @property
     def properties(self) -> Mapping[str, str]:
-        """The table's properties. `set_properties` changes them."""
+        """The table's properties, read-only. `Table.set_properties` changes them."""
         return MappingProxyType(self.metadata.properties)
 
     def name(self) -> tuple[str, ...]:
-        """The levels of the namespace, then the table's own name."""
+        """The table's name as a tuple: the levels of its namespace, and then its own name."""
         return self._shown.identifier
 
     def location(self) -> str:
-        """The table's folder."""
+        """The location of the table's folder."""
         return self.metadata.location
 
     def schema(self) -> Schema:
@@ -166,7 +309,7 @@ class Table(Changeable):
         return {schema.schema_id: schema for schema in self.metadata.schemas}
 
     def spec(self) -> PartitionSpec:
-        """How new files are partitioned."""
+        """The current partition spec, which says how new files are partitioned."""
         return self.metadata.spec()
 
     def specs(self) -> dict[int, PartitionSpec]:
@@ -174,7 +317,7 @@ class Table(Changeable):
         return self.metadata.specs()
 
     def sort_order(self) -> SortOrder:
-        """How the rows of new files are sorted."""
+        """The current sort order, which says how the rows of new files are sorted."""
         return self.metadata.sort_order()
 
     def sort_orders(self) -> dict[int, SortOrder]:
@@ -182,25 +325,47 @@ class Table(Changeable):
         return {order.order_id: order for order in self.metadata.sort_orders}
 
     def current_snapshot(self) -> Snapshot | None:
-        """The head of the branch `main`; None until the first write."""
+        """The latest snapshot of the branch `main`, or None before the first write."""
         return self.metadata.current_snapshot()
 
     def snapshots(self) -> list[Snapshot]:
-        """Every snapshot that is kept, on any branch."""
+        """Every snapshot that has not expired, on any branch."""
         return [*self.metadata.snapshots]
 
     def snapshot_by_id(self, snapshot_id: int) -> Snapshot | None:
-        """The snapshot with this id, if it is kept."""
+        """Find a snapshot by its id.
+
+        Args:
+            snapshot_id: The snapshot's id.
+
+        Returns:
+            The snapshot, or None if it does not exist or has expired.
+        """
         return self.metadata.snapshot_by_id(snapshot_id)
 
     def snapshot_by_name(self, name: str) -> Snapshot | None:
-        """The snapshot that a branch or tag points to, if there is one of this name."""
+        """Find the snapshot that a branch or tag points to.
+
+        Args:
+            name: The name of the branch or tag.
+
+        Returns:
+            The snapshot, or None if there is no such branch or tag.
+        """
         return self.metadata.snapshot_by_name(name)
 
     def snapshot_as_of_timestamp(
         self, timestamp_ms: int, inclusive: bool = True
     ) -> Snapshot | None:
-        """The snapshot that was current at a time, if there was one and it is kept."""
+        """Find the snapshot that was current at a given time.
+
+        Args:
+            timestamp_ms: The time, in milliseconds since 1970.
+            inclusive: Whether a snapshot that became current at exactly that time counts.
+
+        Returns:
+            The snapshot, or None if there was none then or it has expired.
+        """
         for entry in reversed(self.metadata.snapshot_log):
             if entry.timestamp_ms < timestamp_ms or (
                 inclusive and entry.timestamp_ms == timestamp_ms
@@ -209,7 +374,7 @@ class Table(Changeable):
         return None
 
     def history(self) -> list[SnapshotLogEntry]:
-        """When each snapshot became the current one, oldest first."""
+        """The log of when each snapshot became the current one, oldest first."""
         return [*self.metadata.snapshot_log]
 
     def refs(self) -> dict[str, SnapshotRef]:
@@ -221,7 +386,7 @@ class Table(Changeable):
         return self._shown
 
     def _show(self, state: TableState) -> None:
-        """Threads and transactions end in any order, but the table never goes back."""
+        """Move on to a newer version. Threads commit in any order, so an older one is ignored."""
         earlier = [entry.metadata_file for entry in self.metadata.metadata_log]
         if state.metadata_location not in earlier:
             self._shown = state

@@ -1,4 +1,4 @@
-"""Several changes, one commit."""
+"""Several changes to one table, committed together."""
 
 from __future__ import annotations
 
@@ -18,10 +18,24 @@ _Result = TypeVar("_Result")
 
 
 class Transaction(Changeable):
-    """Changes that others see all at once, or never. Each one sees those before it.
+    """Several changes to one table that other readers see all at once, or not at all.
 
-    As a context manager it commits when the block ends, and an exception in the block changes
-    nothing. If another writer's commit conflicts with it, it raises `CommitConflictError`.
+    `Table.transaction` starts one. Each change, and each scan, sees the changes before it. A `with`
+    block commits when it ends, and aborts if it raises. Without `with`, call
+    `Transaction.commit_transaction` or `Transaction.abort`.
+
+    Conflicts with other writers are found by the commit, which then raises `CommitConflictError`. A
+    transaction that has ended raises `InvalidArgumentError` when it is used.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+        >>> with table.transaction() as tx:
+        ...     tx.append({"id": [3], "price": [7.0]})
+        ...     deleted = tx.delete("price < 5")
+        >>> sorted(table.scan().to_arrow()["id"].to_pylist())
+        [1, 3]
     """
 
     def __init__(
@@ -36,11 +50,22 @@ class Transaction(Changeable):
         return self._state.metadata
 
     def commit_transaction(self) -> Any:
-        """Commit the changes. Returns the table that began the transaction, which shows them."""
+        """Commit the changes, and end the transaction.
+
+        Returns:
+            The table that started the transaction, which now shows the changes.
+
+        Raises:
+            CommitConflictError: If another writer's commit conflicts with the changes. Refresh the
+                table and repeat the transaction.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            InvalidArgumentError: If the transaction has ended, or its files were written by another
+                process.
+        """
         return self._on_commit(commit(self._pending, lambda _: None)[1])
 
     def abort(self) -> None:
-        """Give up the changes, and delete the files written for them."""
+        """End the transaction without a commit, and delete the files that were written for it."""
         self._pending.close()
 
     @property
@@ -54,6 +79,7 @@ class Transaction(Changeable):
         return self._pending.stage(stage)
 
     def __enter__(self) -> Self:
+        """Start a `with` block that commits when it ends, or aborts if it raises."""
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:

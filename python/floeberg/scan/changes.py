@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 
 
 class Changes:
-    """Made by `Table.changes`. Commits come oldest first, each with its deletes before its inserts.
+    """The rows that a range of commits inserted and deleted. `Table.changes` makes one.
 
-    Rows have the table's current columns, then `_change_type` and `_commit_snapshot_id`.
+    Each row has the table's current columns, then `_change_type`, which is `"insert"` or
+    `"delete"`, and `_commit_snapshot_id`. Commits come oldest first, and each commit's deletes come
+    before its inserts.
     """
 
     def __init__(
@@ -50,21 +52,31 @@ class Changes:
                 f"the first snapshots of table {state.name!r} have expired; scan snapshot "
                 f"{self._commits[0].snapshot_id}, and ask for the changes from there"
             )
-        nothing = state.plan(None, self._filter)
-        self._schema = self._readers(nothing, nothing, 0)[0].schema
+        empty_plan = state.plan(None, self._filter)
+        self._schema = self._readers(empty_plan, empty_plan, 0)[0].schema
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
-        """The changes as a stream. Each commit is worked out when the stream reaches it."""
+        """Read the changes as a stream. Each commit is read when the stream reaches it."""
         return pa.RecordBatchReader.from_batches(self._schema, self._batches())
 
     def to_arrow(self) -> pa.Table:
-        """All the changes."""
+        """Read all the changes into memory."""
         return pa.Table.from_batches(self._batches(), self._schema)
 
     def to_pandas(self, **kwargs: Any) -> pd.DataFrame:
-        """All the changes. The arguments are those of `pyarrow.Table.to_pandas`.
+        """Read all the changes into a pandas frame.
 
-        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond 2**53.
+        A `long` column with nulls becomes `float64`, or `Int64` if it has values beyond `2**53`,
+        which a float would round.
+
+        Args:
+            **kwargs: Passed on to `pyarrow.Table.to_pandas`.
+
+        Returns:
+            The changes.
+
+        Raises:
+            UnsupportedError: If pandas is not installed.
         """
         require("pandas", "pandas", "to_pandas()")
         from floeberg.scan.to_pandas import to_pandas
@@ -72,12 +84,30 @@ class Changes:
         return to_pandas(self.to_arrow(), kwargs)
 
     def to_polars(self) -> pl.DataFrame:
-        """All the changes."""
+        """Read all the changes into a Polars frame.
+
+        Returns:
+            The changes.
+
+        Raises:
+            UnsupportedError: If Polars is not installed.
+        """
         polars = require("polars", "polars", "to_polars()")
         frame: pl.DataFrame = polars.from_arrow(self.to_arrow(), rechunk=False)
         return frame
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Export the changes to any library that takes an Arrow stream.
+
+        Args:
+            requested_schema: A capsule with the Arrow schema to cast the rows to, or None.
+
+        Returns:
+            A capsule with an Arrow C stream.
+
+        Raises:
+            ValueError: If the requested schema has other columns.
+        """
         return self.to_arrow_batch_reader().__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
@@ -88,10 +118,12 @@ class Changes:
         state = self._state
         for commit in self._commits:
             parent = state.metadata.snapshot_by_id(commit.parent_snapshot_id)
-            # BigQuery exports a whole table as a first snapshot that it calls a replacement.
+            # A `replace` changes no row, unless it has no parent: BigQuery exports a whole table
+            # as a first snapshot with that operation.
             if parent and commit.operation == "replace":
                 continue
-            # PyIceberg's expiry unlinks a snapshot from its parent, whose rows it still holds.
+            # An append without a parent is read whole. PyIceberg's expiry removes the link to the
+            # parent, though the snapshot still holds the parent's rows.
             if parent and (appended := appended_files(state, commit, self._filter)) is not None:
                 before, after = state.plan(None, self._filter), appended
             else:

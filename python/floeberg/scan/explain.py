@@ -6,7 +6,14 @@ from floeberg import notebook
 
 
 class Term(msgspec.Struct, frozen=True):
-    """One comparison of a filter, and what it did for planning."""
+    """One condition of a scan's filter, and how it helped planning to skip files.
+
+    Attributes:
+        text: The condition, as filter text.
+        partition_fields: The partition fields through which it can skip files.
+        prunable: Whether metadata could ever rule out a file by this condition.
+        pruned: Whether it did rule out a manifest or a file.
+    """
 
     text: str
     partition_fields: tuple[str, ...]
@@ -23,7 +30,25 @@ class Term(msgspec.Struct, frozen=True):
 
 
 class Explanation(msgspec.Struct, frozen=True):
-    """How a scan finds its files. Print it."""
+    """How a scan found its files. `Scan.explain` makes one, and it prints as a short report.
+
+    Attributes:
+        manifests: The number of manifests in the snapshot.
+        manifests_skipped: How many of them were not opened.
+        files: The number of live data files in the snapshot. It leaves out the files of skipped
+            manifests that record no counts.
+        skipped_by_manifest: The data files in manifests that were not opened.
+        skipped_by_partition: The data files ruled out by their partition values.
+        skipped_by_statistics: The data files ruled out by their column statistics.
+        planned_files: The data files that are left to read.
+        planned_records: The rows in those files, before deletes and the filter are applied.
+        planned_bytes: The size of those files.
+        delete_files: The number of delete files that apply to them.
+        terms: The conditions of the filter. A long filter is cut short.
+        terms_not_shown: How many conditions were left out of `terms`.
+        table: The table's name.
+        snapshot_id: The snapshot that was planned, or None if nothing has been written yet.
+    """
 
     manifests: int
     manifests_skipped: int
@@ -80,7 +105,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def size_text(size: int) -> str:
-    """A number of bytes, for people to read."""
+    """Format a number of bytes for people to read, as in `1.5 MB`."""
     for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
         if size >= 1000**power:
             return f"{size / 1000**power:,.1f} {unit}"

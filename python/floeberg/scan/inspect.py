@@ -14,44 +14,106 @@ from floeberg.spec import Snapshot
 
 
 class Inspect:
-    """What `table.inspect` returns. Methods and columns are named as in PyIceberg.
+    """A table's metadata as Arrow tables. `Table.inspect` gives one.
 
-    Those that take a `snapshot_id` describe the current snapshot without one.
+    Methods and columns have the same names as in PyIceberg. Times are in UTC.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+        >>> table.inspect.snapshots()["operation"].to_pylist()
+        ['append']
+        >>> (file,) = table.inspect.files().to_pylist()
+        >>> file["record_count"], file["readable_metrics"]["price"]["upper_bound"]
+        (2, 9.5)
     """
 
     def __init__(self, state: TableState) -> None:
         self._state = state
 
     def snapshots(self) -> pa.Table:
-        """Every snapshot that has not expired, with its operation and summary."""
+        """List every snapshot that has not expired, with its operation and summary."""
         return _native.inspect_history("snapshots", self._history())
 
     def history(self) -> pa.Table:
-        """When each snapshot became the current one, and whether a rollback has undone it."""
+        """List when each snapshot became the current one, and whether a rollback has undone it."""
         return _native.inspect_history("history", self._history())
 
     def refs(self) -> pa.Table:
-        """The branches and tags, with their retention."""
+        """List the branches and tags, with their retention settings."""
         return _native.inspect_history("refs", self._history())
 
     def manifests(self, snapshot_id: int | None = None) -> pa.Table:
-        """The manifests, with their file counts and the range of each partition field."""
+        """List a snapshot's manifests.
+
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+
+        Returns:
+            A row for each manifest, with its file counts and the range of each partition field.
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+        """
         return self._contents("manifests", snapshot_id)
 
     def entries(self, snapshot_id: int | None = None) -> pa.Table:
-        """The manifests' entries. `status` is 0 for existing, 1 for added and 2 for deleted."""
+        """List the entries of a snapshot's manifests.
+
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+
+        Returns:
+            A row for each entry. Its `status` is 0 for existing, 1 for added and 2 for deleted.
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+        """
         return self._contents("entries", snapshot_id)
 
     def files(self, snapshot_id: int | None = None) -> pa.Table:
-        """The live data and delete files. `readable_metrics` has their statistics by column."""
+        """List a snapshot's live data files and delete files.
+
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+
+        Returns:
+            A row for each file. Its `readable_metrics` hold the counts and bounds of each column,
+            by name.
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+        """
         return self._contents("files", snapshot_id)
 
     def data_files(self, snapshot_id: int | None = None) -> pa.Table:
-        """The rows of `files` whose `content` is 0."""
+        """List a snapshot's live data files.
+
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+
+        Returns:
+            The rows of `Inspect.files` whose `content` is 0.
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+        """
         return self._contents("data_files", snapshot_id)
 
     def delete_files(self, snapshot_id: int | None = None) -> pa.Table:
-        """The rows of `files` whose `content` is 1 (by position) or 2 (by equality)."""
+        """List a snapshot's live delete files.
+
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+
+        Returns:
+            The rows of `Inspect.files` whose `content` is 1 (deletes by position) or 2 (deletes by
+            equality).
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+        """
         return self._contents("delete_files", snapshot_id)
 
     def partitions(
@@ -60,9 +122,21 @@ class Inspect:
         row_filter: RowFilter | None = None,
         case_sensitive: bool = False,
     ) -> pa.Table:
-        """File, record and byte counts of each partition that can hold a row of `row_filter`.
+        """List a snapshot's partitions.
 
-        `record_count` includes the rows that delete files remove.
+        Args:
+            snapshot_id: The snapshot to describe. The default is the current one.
+            row_filter: List only the partitions that can hold a row that passes this filter.
+            case_sensitive: Whether column names must match exactly. By default, a name without an
+                exact match may match in another letter case.
+
+        Returns:
+            A row for each partition, with its counts of files, records and bytes. `record_count`
+            includes the rows that delete files remove.
+
+        Raises:
+            NoSuchSnapshotError: If the snapshot does not exist or has expired.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
         """
         bound = self._state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
         return self._contents("partitions", snapshot_id, bound, self._history())

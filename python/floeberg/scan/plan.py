@@ -18,7 +18,23 @@ _CONTENTS = ("data", "position-deletes", "equality-deletes")
 
 @dataclass(frozen=True)
 class DataFile:
-    """A data file or a delete file. The last four fields describe delete files."""
+    """A data file or a delete file, as its manifest describes it.
+
+    Attributes:
+        content: Whether it holds rows, deletes by position, or deletes by value. A deletion vector
+            counts as position deletes.
+        file_path: Its location.
+        file_format: Its format, such as `PARQUET`.
+        spec_id: The id of the partition spec that it was written with.
+        partition: Its partition values, by the names of that spec's fields.
+        record_count: The number of rows or deletes in it.
+        file_size_in_bytes: Its size.
+        equality_ids: For equality deletes, the ids of the columns that they compare.
+        referenced_data_file: For position deletes that apply to a single data file, that file's
+            location.
+        content_offset: For a deletion vector, where it starts in its Puffin file.
+        content_size_in_bytes: For a deletion vector, its size.
+    """
 
     content: Literal["data", "position-deletes", "equality-deletes"]
     file_path: str
@@ -38,7 +54,14 @@ class DataFile:
 
 @dataclass(frozen=True)
 class FileScanTask:
-    """A data file, the delete files that apply to it, and what of the filter its rows must pass."""
+    """What a scan must do to read one data file. It can be pickled.
+
+    Attributes:
+        file: The data file.
+        delete_files: The delete files that apply to it.
+        residual: The part of the scan's filter that metadata could not decide for this file, and
+            that each row must still pass.
+    """
 
     file: DataFile
     delete_files: tuple[DataFile, ...]
@@ -46,16 +69,22 @@ class FileScanTask:
 
 
 class ScanPlan:
-    """A finished plan. It makes a Python object for a file only when one is asked for."""
+    """The files that a scan reads, as a sequence of `FileScanTask`. `Scan.plan_files` makes one.
+
+    A task becomes a Python object only when it is asked for, so `len` and `ScanPlan.to_arrow` are
+    quick on a large plan.
+    """
 
     def __init__(self, plan: _native.Plan, metadata: TableMetadata) -> None:
         self._plan = plan
         self._metadata = metadata
 
     def __len__(self) -> int:
+        """The number of data files."""
         return len(self._plan)
 
     def __iter__(self) -> Iterator[FileScanTask]:
+        """Iterate over the tasks, one for each data file."""
         for start in range(0, len(self), _TASKS_PER_CALL):
             yield from self._tasks(start, start + _TASKS_PER_CALL)
 
@@ -64,13 +93,28 @@ class ScanPlan:
     @overload
     def __getitem__(self, index: slice) -> list[FileScanTask]: ...
     def __getitem__(self, index: int | slice) -> FileScanTask | list[FileScanTask]:
+        """Get tasks by their position.
+
+        Args:
+            index: A position, or a slice.
+
+        Returns:
+            The task, or a list of tasks for a slice.
+
+        Raises:
+            IndexError: If the position is out of range.
+        """
         numbers = range(len(self))[index]
         if isinstance(numbers, int):
             return self._tasks(numbers, numbers + 1)[0]
         return [self[number] for number in numbers]
 
     def to_arrow(self) -> pa.Table:
-        """One row for each task: path, format, spec id, partition, records, size and deletes."""
+        """The plan as a table with a row for each data file.
+
+        Its columns are `file_path`, `file_format`, `spec_id`, `partition`, `record_count`,
+        `file_size_in_bytes` and `delete_files`.
+        """
         return self._plan.to_arrow()
 
     def _tasks(self, start: int, stop: int) -> list[FileScanTask]:

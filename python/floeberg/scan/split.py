@@ -9,7 +9,7 @@ from floeberg.catalog.portable import PortableFiles
 
 @dataclass(frozen=True)
 class SplitContext:
-    """What the splits of one scan share."""
+    """The table, filter and columns, which all the splits of one scan share."""
 
     table: PortableFiles
     schema_id: int | None
@@ -20,21 +20,24 @@ class SplitContext:
 
 @dataclass(frozen=True, eq=False)
 class ScanSplit:
-    """Some files of a scan, or some row groups of a large one, with their deletes.
+    """A part of a scan that any process can read. `Scan.split` makes them.
 
-    It can be pickled, and is read without the catalog or the manifests. It holds the storage
-    settings of its table, keys included.
+    It covers some data files, or some row groups of a large one, with their deletes. It can be
+    pickled, and is read without the catalog or the manifests. A pickled split holds the table's
+    storage settings, including any keys.
+
+    Attributes:
+        size_in_bytes: About how many bytes of data files it covers.
+        record_count: The number of rows that it gives, or None if metadata cannot prove that.
     """
 
     size_in_bytes: int
-    """About how much of the data files it covers."""
     record_count: int | None
-    """How many rows it gives, if metadata proves that."""
     _context: SplitContext = field(repr=False)
     _files: bytes = field(repr=False)
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
-        """Its live rows that pass the scan's filter, as a stream."""
+        """Read its rows as a stream, with the deletes and the scan's filter applied."""
         context, table = self._context, self._context.table.files
         exact = context.case_sensitive
         bound = table.filter(context.row_filter, context.schema_id, case_sensitive=exact)
@@ -43,8 +46,19 @@ class ScanSplit:
         return pa.RecordBatchReader.from_batches(reader.schema, reader)
 
     def to_arrow(self) -> pa.Table:
-        """Its live rows that pass the scan's filter."""
+        """Read all its rows into memory, with the deletes and the scan's filter applied."""
         return self.to_arrow_batch_reader().read_all()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Export its rows to any library that takes an Arrow stream.
+
+        Args:
+            requested_schema: A capsule with the Arrow schema to cast the rows to, or None.
+
+        Returns:
+            A capsule with an Arrow C stream.
+
+        Raises:
+            ValueError: If the requested schema has other columns.
+        """
         return self.to_arrow_batch_reader().__arrow_c_stream__(requested_schema)

@@ -1,4 +1,4 @@
-"""Which snapshot a scan reads, and under which schema."""
+"""Chooses the snapshot that a scan reads, and the schema to read it in."""
 
 import datetime as dt
 import re
@@ -17,13 +17,13 @@ _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 _MILLISECOND = dt.timedelta(milliseconds=1)
 _UTC = re.compile(r"\s*UTC$")
 _IGNORED = re.compile(r"(?<=\.\d{6})\d+|\s+(?=[+-]\d)")
-"""Digits below the microsecond, and space before an offset."""
+"""What Arrow's parser refuses: digits below the microsecond, and a space before an offset."""
 
 
 def choose(
     state: TableState, snapshot_id: int | None, ref: str | None, as_of: Instant | None
 ) -> tuple[Snapshot | None, int | None]:
-    """The snapshot, and the id of its schema; None stands for the current schema."""
+    """Return the snapshot to read, and the id of its schema. None stands for the current schema."""
     metadata = state.metadata
     given = {"snapshot_id": snapshot_id, "ref": ref, "as_of": as_of}
     if len(named := [name for name, value in given.items() if value is not None]) > 1:
@@ -40,14 +40,17 @@ def choose(
     if snapshot_id is None:
         return metadata.current_snapshot(), None
     snapshot = metadata.require_snapshot(snapshot_id)
-    is_kept = (
+    has_schema = (
         snapshot.schema_id is not None and metadata.schema_by_id(snapshot.schema_id) is not None
     )
-    return snapshot, snapshot.schema_id if is_kept else None
+    return snapshot, snapshot.schema_id if has_schema else None
 
 
 def _current_at(state: TableState, instant: Instant) -> int:
-    """Goes by the log, not by ancestry, so that a rolled-back snapshot is found in its time."""
+    """The id of the snapshot that was current at a time.
+
+    It follows the snapshot log and not ancestry, so it also finds a snapshot that was rolled back.
+    """
     limit, log = to_milliseconds(instant), state.metadata.snapshot_log
     for entry in reversed(log):
         if entry.timestamp_ms <= limit:
@@ -57,7 +60,7 @@ def _current_at(state: TableState, instant: Instant) -> int:
 
 
 def to_milliseconds(instant: Instant) -> int:
-    """Milliseconds since 1970. No offset means UTC, and a date its midnight."""
+    """Convert to milliseconds since 1970. No offset means UTC, and a date means its midnight."""
     if isinstance(instant, Integral) and not isinstance(instant, bool):
         return int(instant)
     if isinstance(instant, str):
@@ -80,7 +83,7 @@ def to_milliseconds(instant: Instant) -> int:
 
 
 def _plain_time(scalar: Any) -> dt.date | None:
-    """The time in a scalar of pyarrow or NumPy, if it holds one."""
+    """Convert a pyarrow or NumPy scalar to a Python date or time. None if it holds neither."""
     if isinstance(scalar, pa.Scalar):
         scalar = scalar.as_py()
     elif type(scalar).__name__ == "datetime64":

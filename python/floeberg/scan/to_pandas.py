@@ -1,4 +1,4 @@
-"""Rows as a pandas frame, in which no integer is rounded."""
+"""Converts rows to a pandas frame without rounding any integer."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def to_pandas(rows: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
-    """pyarrow turns integers that have a null among them into floats. Where that could round one,
-    a column becomes `Int64` instead, and a nested column holds Python's integers."""
+    """Like `pyarrow.Table.to_pandas`, but large integers stay exact.
+
+    pyarrow converts an integer column with nulls to floats. Where that could round a value, the
+    column becomes `Int64` instead, and a nested column holds Python integers.
+    """
     import pandas as pd
 
     mapper = options.get("types_mapper") or (lambda kind: None)
@@ -28,11 +31,11 @@ def to_pandas(rows: pa.Table, options: dict[str, Any]) -> pd.DataFrame:
     frame: pd.DataFrame = rows.to_pandas(**options)
     if not options.get("integer_object_nulls"):
         for place, column in exact.items():
-            keeping = {
+            lossless = {
                 "types_mapper": {pa.int64(): pd.Int64Dtype()}.get,
                 "integer_object_nulls": True,
             }
-            frame.isetitem(place, column.to_pandas(**options | keeping))
+            frame.isetitem(place, column.to_pandas(**options | lossless))
     return frame
 
 
