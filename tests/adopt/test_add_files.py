@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
+from floeberg.adopt import name_mapping
 from tests.convert.test_writing import EVERY_TYPE, NOON
 from tests.servers.cloud import BUCKET
 from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
@@ -425,3 +426,14 @@ def test_an_abandoned_transaction_deletes_no_adopted_file(catalog, put):
         table.add_files(path, idempotency_key="once")
     assert table.delete("id = 2") == 1
     assert path.exists()
+
+
+def test_matching_names_takes_work_in_proportion_to_the_columns(catalog, put, monkeypatch):
+    names = [f"c{number}" for number in range(300)]
+    table = catalog.write("db.wide", {name: [0] for name in names})
+    path = put("wide.parquet", {name.upper(): [1] for name in names})
+    calls, folded = [], name_mapping.folded
+    monkeypatch.setattr(name_mapping, "folded", lambda name: calls.append(name) or folded(name))
+    table.add_files(path)
+    assert table.scan("c299 = 1").count() == 1
+    assert len(names) <= len(calls) <= 10 * len(names)

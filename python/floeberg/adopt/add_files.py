@@ -1,4 +1,4 @@
-"""Adopts existing Parquet files where they are."""
+"""Adds existing Parquet files to a table, and leaves them where they are."""
 
 from __future__ import annotations
 
@@ -42,10 +42,10 @@ _VECTORIZED = "read.parquet.vectorization.enabled"
 
 
 def locations_of(file_paths: FilePaths) -> list[str]:
-    """Absolute and in one spelling, so that a file is known when it comes a second time."""
-    is_one = isinstance(file_paths, str | os.PathLike) or not isinstance(file_paths, Iterable)
+    """Expand a user's paths to absolute locations, so that a file given twice is recognised."""
+    is_single = isinstance(file_paths, str | os.PathLike) or not isinstance(file_paths, Iterable)
     locations = []
-    for path in [file_paths] if is_one else file_paths:  # type: ignore[union-attr]
+    for path in [file_paths] if is_single else file_paths:  # type: ignore[union-attr]
         if not isinstance(path, str | os.PathLike):
             raise InvalidArgumentError(f"add_files takes paths, not a {type(path).__name__}")
         text = os.fspath(path)
@@ -64,6 +64,7 @@ def locations_of(file_paths: FilePaths) -> list[str]:
 
 
 def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lake:
+    """Find the Parquet files at the locations, and read their footers."""
     lake = _native.Lake(storage, locations, report)
     if skipped := lake.skipped():
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
@@ -72,31 +73,33 @@ def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lak
 
 
 def lake_schema(lake: _native.Lake) -> pa.Schema:
-    """The columns of all files together, then those that only their folders have."""
+    """The union of the files' columns, and then the columns that only their Hive folders have."""
     fields = _union(schema for _, schema, _ in lake.layouts())
     return pa.schema(fields + _folder_fields(lake, {folded(field.name) for field in fields}))
 
 
 def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[str], set[str]]:
-    """The partitioning of a new table, and the folder columns that it can do without.
+    """Choose a new table's partition terms, from the user's and from the Hive folders.
 
-    A column that files lack can be read only from an identity partition.
+    A column that only the folders have can be read only from an identity partition, so such columns
+    are added to the user's terms. Also returns the folder columns that the table can do without:
+    `year`, `month`, `day` and `hour`, if the user partitions by a time transform.
     """
     names = [field.name for field in _folder_fields(lake, set())]
     if given is None:
         return names, set()
     in_files = [{folded(name) for name in schema.names} for _, schema, _ in lake.layouts()]
-    lacking = [name for name in names if not all(folded(name) in own for own in in_files)]
+    lacking = [name for name in names if not all(folded(name) in columns for columns in in_files)]
     by_time = any(re.match(rf"\s*({'|'.join(TIME_TRANSFORMS)})s?\s*\(", t.lower()) for t in given)
     used = {folded(word) for term in given for word in re.findall(r"\w+(?!\w|\s*\()", term)}
-    spare = {
+    redundant = {
         name
         for name in lacking
         if by_time and folded(name) in TIME_TRANSFORMS and folded(name) not in used
-        if not any(folded(name) in own for own in in_files)
+        if not any(folded(name) in columns for columns in in_files)
     }
-    taken = spare | {name for name in names if folded(name) in map(folded, given)}
-    return [*given, *(name for name in lacking if name not in taken)], spare
+    taken = redundant | {name for name in names if folded(name) in map(folded, given)}
+    return [*given, *(name for name in lacking if name not in taken)], redundant
 
 
 def add_files(
@@ -106,6 +109,7 @@ def add_files(
     evolve: bool = False,
     check_duplicate_files: bool = True,
 ) -> None:
+    """Stage an append of the lake's files, with the name mapping that readers need for them."""
     if pending.skips(settings):
         return
 
@@ -117,16 +121,18 @@ def add_files(
     refuse_duplicates(pending.begin_reading())
     if evolve:
         _evolve(pending, lake)
-    read = pending.state.metadata
-    mapping = NameMapping(read)
-    folder_ids = _admit(lake, mapping, read)
+    metadata = pending.state.metadata
+    mapping = NameMapping(metadata)
+    folder_ids = _admit(lake, mapping, metadata)
     text = mapping.to_json()
-    needs_row_reader = any(_trips_spark(f.type) for _, schema, _ in lake.layouts() for f in schema)
+    needs_row_reader = any(
+        _needs_row_reader(f.type) for _, schema, _ in lake.layouts() for f in schema
+    )
 
     def set_mapping(state: TableState) -> Sequence[u.Update]:
         now = state.metadata.properties.get(NAME_MAPPING)
-        is_same = now in (read.properties.get(NAME_MAPPING), text)
-        if not (is_same and same_columns(state.metadata.schema(), read.schema())):
+        is_same = now in (metadata.properties.get(NAME_MAPPING), text)
+        if not (is_same and same_columns(state.metadata.schema(), metadata.schema())):
             raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
         changes = {} if now == text else {NAME_MAPPING: text}
         if needs_row_reader and _VECTORIZED not in state.metadata.properties:
@@ -135,13 +141,13 @@ def add_files(
 
     if lake.layouts():
         pending.add(MetadataChange(set_mapping))
-    # Not the pending commit's own: whatever happens, these files are never deleted.
+    # The pending commit does not own these files, so it never deletes them, even if it fails.
     files = lake.adopt(pending.state.files, folder_ids, report)
     pending.add(NewSnapshot(pending.state, settings, "append", files, validate=refuse_duplicates))
 
 
-def _trips_spark(kind: pa.DataType) -> bool:
-    """Its vectorized reader fails on a column without a type, and misreads milliseconds."""
+def _needs_row_reader(kind: pa.DataType) -> bool:
+    """Spark's vectorized reader fails on a column without a type, and misreads milliseconds."""
     return bool(pa.types.is_null(kind) or (pa.types.is_timestamp(kind) and kind.unit == "ms"))
 
 
@@ -159,7 +165,7 @@ def _folder_fields(lake: _native.Lake, taken: set[str]) -> list[pa.Field]:
 
 
 def _is_derived(folder: str, metadata: TableMetadata) -> bool:
-    """Whether a folder only spells out what the table's own partitioning says."""
+    """Whether a Hive folder only repeats what the table's own partitioning already says."""
     fields = metadata.spec().fields
     by_time = any(field.transform in TIME_TRANSFORMS for field in fields)
     names = {folded(field.name) for field in fields}
@@ -169,6 +175,7 @@ def _is_derived(folder: str, metadata: TableMetadata) -> bool:
 
 
 def _evolve(pending: PendingCommit, lake: _native.Lake) -> None:
+    """Add the files' new columns to the table, and partition it by their new Hive folders."""
     metadata = pending.state.metadata
     mapping = NameMapping(metadata)
     fields = _union(mapping.renamed(schema) for _, schema, _ in lake.layouts())
@@ -184,7 +191,7 @@ def _evolve(pending: PendingCommit, lake: _native.Lake) -> None:
 
 
 def _admit(lake: _native.Lake, mapping: NameMapping, metadata: TableMetadata) -> dict[str, int]:
-    """Check each layout, and return the column that each folder name stands for."""
+    """Check the files' schemas against the table's. Returns each Hive folder's column id."""
     identity = {f.source_id for f in metadata.spec().fields if f.transform == "identity"}
     folder_ids = {}
     for location, schema, folders in lake.layouts():

@@ -1,6 +1,8 @@
-"""Matches the columns of foreign Parquet files to a table's, and records it in a name mapping.
+"""Matches the columns of other programs' Parquet files to a table's, by a name mapping.
 
-Every engine will read these files as they are, so only what all of them can read is allowed.
+Files without field ids are read through the table's name mapping, which lists the names that each
+column has had. Every engine will read the files as they are, so a file is accepted only if all
+engines can read it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,12 +36,68 @@ class _Entry(msgspec.Struct, rename="kebab", omit_defaults=True):
     fields: "list[_Entry] | None" = None
 
 
+class _Scope:
+    """The columns of one struct, or the table's top-level columns, with their mapping entries.
+
+    It adds an entry for each column that has none, and indexes the entries and the columns.
+    """
+
+    def __init__(self, columns: Sequence[Field], entries: list[_Entry]) -> None:
+        self.columns = columns
+        self.by_id: dict[int | None, Field] = {column.field_id: column for column in columns}
+        self.by_name = {column.name: column for column in reversed(columns)}
+        self.entry_named: dict[str, _Entry] = {}
+        self._entry_of = {entry.field_id: entry for entry in reversed(entries)}
+        self._entries_by_folded_name: dict[str, list[_Entry]] = {}
+        self._inner: dict[int, _Scope] = {}
+        for entry in entries:
+            for name in entry.names:
+                self._index(name, entry)
+        for column in columns:
+            if column.field_id not in self._entry_of:
+                entries.append(entry := _Entry([], column.field_id))
+                self._entry_of[column.field_id] = entry
+            self.learn(column.name, column)
+            if children(column.field_type):
+                self.inside(column)
+
+    def learn(self, name: str, column: Field) -> None:
+        """Add a name to a column's entry, unless some entry has it already."""
+        if name not in self.entry_named:
+            entry = self._entry_of[column.field_id]
+            entry.names.append(name)
+            self._index(name, entry)
+
+    def find(self, name: str) -> Field | None:
+        """The column that has or had this name, or else the only one to match in another case."""
+        exact = self.entry_named.get(name)
+        matches = [exact] if exact else self._entries_by_folded_name.get(folded(name), [])
+        return self.by_id.get(matches[0].field_id) if len(matches) == 1 else None
+
+    def inside(self, column: Field) -> "_Scope":
+        """The scope of a struct's fields, a list's element, or a map's key and value."""
+        if column.field_id not in self._inner:
+            entry = self._entry_of[column.field_id]
+            entry.fields = entry.fields or []
+            self._inner[column.field_id] = _Scope(children(column.field_type), entry.fields)
+        return self._inner[column.field_id]
+
+    def _index(self, name: str, entry: _Entry) -> None:
+        self.entry_named.setdefault(name, entry)
+        matches = self._entries_by_folded_name.setdefault(folded(name), [])
+        if not any(match is entry for match in matches):
+            matches.append(entry)
+
+
 class NameMapping:
-    """A name never passes to another id: files adopted earlier would change their meaning."""
+    """A table's name mapping, which grows as files are admitted.
+
+    A name never moves to another field id, because that would change the meaning of the files that
+    were added earlier.
+    """
 
     def __init__(self, metadata: TableMetadata) -> None:
         self._metadata = metadata
-        self._columns = metadata.schema().fields
         try:
             stored = metadata.properties.get(NAME_MAPPING, "[]")
             self._entries = msgspec.json.decode(stored, type=list[_Entry])
@@ -47,113 +105,94 @@ class NameMapping:
             raise CorruptFileError(
                 f"the property {NAME_MAPPING} of the table at {metadata.location} is damaged"
             ) from error
-        _cover(self._entries, self._columns)
+        self._top = _Scope(metadata.schema().fields, self._entries)
 
     def to_json(self) -> str:
+        """The mapping as its table property stores it."""
         return msgspec.json.encode(self._entries).decode()
 
     def column(self, name: str) -> Field | None:
-        """The top-level column that has this name, or had it."""
-        return _find(name, self._columns, self._entries)
+        """The top-level column that has this name, or once had it."""
+        return self._top.find(name)
 
     def renamed(self, given: pa.Schema) -> list[pa.Field]:
-        """A file's columns under the names that the table has for them now."""
-        return self._renamed(given, self._columns, self._entries)
+        """A file's columns under the table's current names, without those that it has dropped."""
+        return self._renamed(given, self._top)
 
     def admit(self, given: pa.Schema, from_folders: Iterable[Field]) -> set[int]:
-        """Learn a file's names, or refuse it. Returns the ids of the top-level columns it has."""
+        """Add a file's column names to the mapping, or raise `SchemaError` if it does not fit.
+
+        `from_folders` are the columns that the file's Hive folders supply. Returns the ids of the
+        top-level columns that the file itself has.
+        """
         has_ids = any(_id_of(field) is not None for field in given)
         supplied = {field.field_id for field in from_folders}
-        own = [field for field in given if self.column(field.name) or not is_row_number(field)]
-        return self._admit(own, self._columns, self._entries, "", has_ids, supplied)
+        fields = [field for field in given if self.column(field.name) or not is_row_number(field)]
+        return self._admit(fields, self._top, "", has_ids, supplied)
 
-    def _renamed(
-        self, given: Iterable[pa.Field], fields: Sequence[Field], entries: list[_Entry]
-    ) -> list[pa.Field]:
+    def _renamed(self, given: Iterable[pa.Field], scope: _Scope) -> list[pa.Field]:
         result = []
-        for own in given:
-            field = self._by_id(own, fields) or _find(own.name, fields, entries)
-            if field is None:
-                result += [] if _holder(own.name, entries) else [own]
+        for field in given:
+            column = self._by_id(field, scope) or scope.find(field.name)
+            if column is None:
+                result += [] if field.name in scope.entry_named else [field]
                 continue
-            kind, inner = own.type, _nested(own.type)
-            if inner and _shape(kind) == kind_of(field.field_type):
-                inner = self._renamed(inner, children(field.field_type), _below(field, entries))
-                kind = _rebuilt(kind, inner)
-            result.append(pa.field(field.name, kind, own.nullable))
+            kind, inner = field.type, _nested(field.type)
+            if inner and _shape(kind) == kind_of(column.field_type):
+                kind = _rebuilt(kind, self._renamed(inner, scope.inside(column)))
+            result.append(pa.field(column.name, kind, field.nullable))
         return result
 
     def _admit(
-        self,
-        given: list[pa.Field],
-        fields: Sequence[Field],
-        entries: list[_Entry],
-        parent: str,
-        has_ids: bool,
-        supplied: set[int],
+        self, given: list[pa.Field], scope: _Scope, parent: str, has_ids: bool, supplied: set[int]
     ) -> set[int]:
         found: dict[int, str] = {}
-        for own in given:
-            path = joined(parent, own.name)
-            field = self._by_id(own, fields) or _find(own.name, fields, entries)
-            if not self._by_id(own, fields):
-                holder = _holder(own.name, entries)
-                namesake = next((f for f in fields if f.name == own.name), None)
-                if holder and namesake and holder.field_id != namesake.field_id:
-                    raise SchemaError(
-                        f"in adopted files, {path!r} means an older column of that name; {_REWRITE}"
-                    )
-                if field is None and not holder:
-                    raise SchemaError(
-                        f"the table has no column {path!r}; pass evolve=True to add it"
-                    )
-                if has_ids and _id_of(own) != (
-                    holder.field_id if holder else field and field.field_id
-                ):
-                    raise SchemaError(
-                        f"its column {path!r} has the field id {_id_of(own)}, which is not that of "
-                        f"the table's; {_REWRITE}"
-                    )
-            if field is None:
-                continue  # dropped from the table
-            if found.setdefault(field.field_id, own.name) != own.name:
+        for field in given:
+            path = joined(parent, field.name)
+            column = self._by_id(field, scope) or _by_name(field, scope, path, has_ids)
+            if column is None:
+                continue  # the table has dropped this column
+            if found.setdefault(column.field_id, field.name) != field.name:
                 raise SchemaError(
-                    f"its columns {found[field.field_id]!r} and {own.name!r} are both {path!r}"
+                    f"its columns {found[column.field_id]!r} and {field.name!r} are both {path!r}"
                 )
-            if not has_ids and not _holder(own.name, entries):
-                _entry(field, entries).names.append(own.name)
-            self._check_type(own.type, field.field_type, path)
-            if inner := children(field.field_type):
-                below = _below(field, entries)
-                self._admit(_nested(own.type), inner, below, path, has_ids, set())
-        for field in fields:
-            is_there = field.field_id in found or field.field_id in supplied
-            if field.required and not is_there and field.initial_default is None:
+            if not has_ids:
+                scope.learn(field.name, column)
+            self._check_type(field.type, column.field_type, path)
+            if children(column.field_type):
+                self._admit(_nested(field.type), scope.inside(column), path, has_ids, set())
+        for column in scope.columns:
+            is_there = column.field_id in found or column.field_id in supplied
+            if column.required and not is_there and column.initial_default is None:
                 raise SchemaError(
-                    f"it has no column {joined(parent, field.name)!r}, which is required"
+                    f"it has no column {joined(parent, column.name)!r}, which is required"
                 )
         return set(found)
 
-    def _by_id(self, own: pa.Field, fields: Sequence[Field]) -> Field | None:
-        """For a file that this table wrote itself, perhaps before a column was renamed."""
-        field = next((field for field in fields if field.field_id == _id_of(own)), None)
-        paths = (s.paths.get(field.field_id) for s in self._metadata.schemas) if field else ()
-        return field if any(path and path[-1].name == own.name for path in paths) else None
+    def _by_id(self, field: pa.Field, scope: _Scope) -> Field | None:
+        """The column with the field's id, if it has ever had the field's name too.
 
-    def _check_type(self, own: pa.DataType, wanted: IcebergType, path: str) -> None:
-        if types.is_null(own) and isinstance(wanted, str):
+        This matches a file that the table wrote itself, perhaps before a column was renamed.
+        """
+        column = scope.by_id.get(_id_of(field))
+        paths = (s.paths.get(column.field_id) for s in self._metadata.schemas) if column else ()
+        return column if any(path and path[-1].name == field.name for path in paths) else None
+
+    def _check_type(self, given: pa.DataType, wanted: IcebergType, path: str) -> None:
+        """Raise unless every engine can read a column of the `given` type as the `wanted` one."""
+        if types.is_null(given) and isinstance(wanted, str):
             return
-        if types.is_unsigned_integer(own) or own == pa.float16() or types.is_duration(own):
-            raise SchemaError(f"its column {path!r} is {own}, which Iceberg lacks; {_REWRITE}")
-        stored = str(to_type(storable_type(own, path)))
+        if types.is_unsigned_integer(given) or given == pa.float16() or types.is_duration(given):
+            raise SchemaError(f"its column {path!r} is {given}, which Iceberg lacks; {_REWRITE}")
+        stored = str(to_type(storable_type(given, path)))
         kind, version = kind_of(wanted), self._metadata.format_version
         if (
-            _shape(own) == kind
+            _shape(given) == kind
             or same_primitive(stored, wanted)
             or (isinstance(wanted, str) and can_promote(stored, wanted, version))
             or any({stored, wanted} <= alike for alike in _SAME_STORAGE)
             or (kind.endswith("_ns") and stored in _SAME_STORAGE[0])
-            or (kind == "variant" and _shape(own) == "struct" and "metadata" in own.names)
+            or (kind == "variant" and _shape(given) == "struct" and "metadata" in given.names)
         ):
             return
         if stored.endswith("_ns") and kind.startswith("timestamp"):
@@ -162,6 +201,24 @@ class NameMapping:
                 f"format-version=3 and the type {stored}; or {_REWRITE}"
             )
         raise SchemaError(f"its column {path!r} is {stored}, not {wanted}; {_REWRITE}")
+
+
+def _by_name(field: pa.Field, scope: _Scope, path: str, has_ids: bool) -> Field | None:
+    """The column that a file's field stands for by its name. None if the table has dropped it."""
+    column, entry = scope.find(field.name), scope.entry_named.get(field.name)
+    namesake = scope.by_name.get(field.name)
+    if entry and namesake and entry.field_id != namesake.field_id:
+        raise SchemaError(
+            f"in adopted files, {path!r} means an older column of that name; {_REWRITE}"
+        )
+    if (known := entry or column) is None:
+        raise SchemaError(f"the table has no column {path!r}; pass evolve=True to add it")
+    if has_ids and _id_of(field) != known.field_id:
+        raise SchemaError(
+            f"its column {path!r} has the field id {_id_of(field)}, which is not that of "
+            f"the table's; {_REWRITE}"
+        )
+    return column
 
 
 def with_file_ids(schema: Schema, layouts: Iterable[pa.Schema]) -> Schema:
@@ -194,40 +251,6 @@ def _ids_by_path(
         if (field_id := _id_of(field)) is not None:
             yield path, field_id
         yield from _ids_by_path(_nested(field.type), path)
-
-
-def _cover(entries: list[_Entry], fields: Sequence[Field]) -> None:
-    for field in fields:
-        entry = _entry(field, entries)
-        if not _holder(field.name, entries):
-            entry.names.append(field.name)
-        if inner := children(field.field_type):
-            _cover(_below(field, entries), inner)
-
-
-def _entry(field: Field, entries: list[_Entry]) -> _Entry:
-    entry = next((entry for entry in entries if entry.field_id == field.field_id), None)
-    if entry is None:
-        entries.append(entry := _Entry([], field.field_id))
-    return entry
-
-
-def _below(field: Field, entries: list[_Entry]) -> list[_Entry]:
-    entry = _entry(field, entries)
-    if entry.fields is None:
-        entry.fields = []
-    return entry.fields
-
-
-def _holder(name: str, entries: list[_Entry]) -> _Entry | None:
-    return next((entry for entry in entries if name in entry.names), None)
-
-
-def _find(name: str, fields: Sequence[Field], entries: list[_Entry]) -> Field | None:
-    holder = _holder(name, entries)
-    alike = [holder] if holder else [e for e in entries if folded(name) in map(folded, e.names)]
-    ids = [entry.field_id for entry in alike] if len(alike) == 1 else []
-    return next((field for field in fields if field.field_id in ids), None)
 
 
 def _id_of(field: pa.Field) -> int | None:
