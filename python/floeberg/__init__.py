@@ -12,6 +12,10 @@ Warnings are `FloebergWarning`. Besides the errors that it lists, any call that 
 catalog can raise `StorageError`, `CorruptFileError` or `CatalogError`, and any call can raise
 `UnsupportedError` for a feature that floeberg lacks.
 
+floeberg logs through `logging`, under the name `floeberg`: retries and failed clean-ups as
+warnings, commits and maintenance as info, and plans, scans and requests as debug. It adds no
+handler, so Python prints the warnings on standard error until you configure logging.
+
 Example:
     >>> import floeberg as fb
     >>> catalog = fb.load_catalog(warehouse="lake")

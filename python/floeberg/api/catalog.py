@@ -24,7 +24,7 @@ from floeberg.errors import (
 from floeberg.extras import require
 from floeberg.maintenance import DeletionReport
 from floeberg.maintenance.orphans import purge
-from floeberg.maintenance.session import Session
+from floeberg.maintenance.table import MaintainedTable
 from floeberg.operations.first_write import Write, create_empty
 from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
@@ -209,8 +209,10 @@ class Catalog:
         table uses those folders, it raises and changes nothing.
         """
         name = table_of(identifier)
-        session = Session(self._backend, self._backend.load(name), lambda _: None, bool(dry_run))
-        return purge(session, lambda: self._backend.drop_table(name))
+        table = MaintainedTable(
+            self._backend, self._backend.load(name), lambda _: None, bool(dry_run)
+        )
+        return purge(table, lambda: self._backend.drop_table(name))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         """Rename a table, or move it to another namespace. Its files stay where they are."""

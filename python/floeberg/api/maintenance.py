@@ -1,4 +1,4 @@
-"""What `table.maintenance` returns."""
+"""The facade through which users maintain a table."""
 
 import datetime as dt
 import os
@@ -10,7 +10,7 @@ from floeberg.commit import TableStore
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter
 from floeberg.maintenance.arguments import Cutoff, cutoff_ms, positive
-from floeberg.maintenance.compact import Settings, compact
+from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.manifests import rewrite_manifests
@@ -25,13 +25,18 @@ from floeberg.maintenance.reports import (
 )
 from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.run import run
-from floeberg.maintenance.session import Session
+from floeberg.maintenance.table import MaintainedTable
 from floeberg.maintenance.verify import verify
 from floeberg.spec.metadata import MAIN, now_ms
 
 
 class Maintenance:
-    """Each method refreshes the table first. With `dry_run` it reports, and changes nothing."""
+    """Merges a table's small files, frees its old ones, and checks it.
+
+    `Table.maintenance` gives one. Each method first refreshes the table, can run while other
+    processes write, and returns a report that prints as text. `Maintenance.run` does whatever is
+    worth doing, and suits a daily job.
+    """
 
     def __init__(
         self, store: TableStore, state: TableState, show: Callable[[TableState], None]
@@ -54,13 +59,57 @@ class Maintenance:
         executor: Executor = None,
         dry_run: bool = False,
     ) -> CompactionReport:
-        """Rewrite small files, files with deletes and files of old partition specs.
+        """Rewrite data files into files of the target size, with deletes applied.
 
-        `row_filter` limits it to the files that can hold a matching row; these are rewritten whole.
-        `"sort"` rewrites them all, so that a partition's files follow the table's sort order.
-        `outdated_only` rewrites just the files that `verify` lists as `outdated_files`.
+        A file is rewritten if it is small and has small neighbours in its partition, if deletes
+        apply to it, if it has an earlier partition spec, or if it is over three times the target
+        size. The old files stay in storage until their snapshots expire.
+
+        Args:
+            row_filter: Consider only the files that can hold a row that passes this filter. They
+                are rewritten whole.
+            strategy: `"binpack"` only merges files. `"sort"` rewrites every file that is
+                considered, so that the files of each group follow one another in the table's sort
+                order.
+            target_file_size_bytes: The size of new files. The default is the table property
+                `write.target-file-size-bytes`.
+            min_input_files: How many small files a partition needs before they are merged. Fewer
+                are enough if together they reach the target size.
+            min_delete_ratio: The share of a file's rows, from 0 to 1, that must be deleted before
+                it is rewritten for its deletes.
+            rewrite_all: Whether to rewrite every file that is considered.
+            outdated_only: Whether to rewrite just the files that `Maintenance.verify` lists as
+                `outdated_files`.
+            max_group_bytes: The most data to rewrite, and sort, as one group. The default is 8
+                times the target size, or 32 times for `"sort"`.
+            branch: The branch to compact.
+            case_sensitive: Whether the filter's column names must match exactly.
+            executor: Where to rewrite data files: a `concurrent.futures.Executor`, `"ray"` for the
+                Ray cluster, or None for this process.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The numbers and sizes of the files that were replaced and added.
+
+        Raises:
+            InvalidArgumentError: If an argument is out of range, or `"sort"` is asked of a table
+                without a sort order.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> for number in range(6):
+            ...     table = catalog.write("shop.sales", {"id": [number]})
+            >>> report = table.maintenance.compact()
+            >>> report.rewritten_files, report.added_files
+            (6, 1)
         """
-        settings = Settings(
+        settings = CompactionSettings(
             row_filter=row_filter,
             strategy=strategy,
             target_file_size_bytes=target_file_size_bytes,
@@ -73,13 +122,39 @@ class Maintenance:
             case_sensitive=case_sensitive,
             executor=executor,
         )
-        return compact(self._session(dry_run), settings)
+        return compact(self._latest(dry_run), settings)
 
     def rewrite_manifests(
         self, *, target_size_bytes: int | None = None, branch: str = MAIN, dry_run: bool = False
     ) -> ManifestReport:
-        """Merge manifests and order their entries by partition, so that plans skip more of them."""
-        return rewrite_manifests(self._session(dry_run), target_size_bytes, branch)
+        """Merge manifests and sort their entries by partition, so that plans can skip more of them.
+
+        Args:
+            target_size_bytes: The size of new manifests. The default is the table property
+                `commit.manifest.target-size-bytes`.
+            branch: The branch whose manifests to rewrite.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The numbers and sizes of the manifests that were replaced and added.
+
+        Raises:
+            InvalidArgumentError: If the size is not a positive integer.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> for number in range(6):
+            ...     table = catalog.write("shop.sales", {"id": [number]})
+            >>> report = table.maintenance.rewrite_manifests()
+            >>> report.rewritten_files, report.added_files
+            (6, 1)
+        """
+        return rewrite_manifests(self._latest(dry_run), target_size_bytes, branch)
 
     def expire_snapshots(
         self,
@@ -88,10 +163,40 @@ class Maintenance:
         *,
         dry_run: bool = False,
     ) -> ExpiryReport:
-        """Forget old snapshots, then delete the files that no other snapshot reaches.
+        """Remove old snapshots, and then delete the files that no remaining snapshot uses.
 
-        `older_than` is a time or an age. `retain_last` keeps that many on each branch whatever
-        their age; given alone, it keeps only those. What a branch or tag points to always stays.
+        Give `older_than`, `retain_last` or both. A snapshot that a branch or tag points to is kept,
+        unless that ref is itself past its `max_ref_age_ms`. A reader that is still scanning an
+        expired snapshot fails, so keep snapshots for longer than the longest query.
+
+        Args:
+            older_than: Expire the snapshots from before this. It is an age, as a `timedelta`, or a
+                time in any form that `as_of` takes in `Table.scan`.
+            retain_last: How many snapshots to keep on each branch, whatever their age. Given alone,
+                it keeps only those, unless the table sets `history.expire.max-snapshot-age-ms`.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The snapshots that expired, and the files that were deleted or could not be.
+
+        Raises:
+            InvalidArgumentError: If neither argument is given, one is invalid, or the table
+                property `gc.enabled` is false.
+            CorruptFileError: If a manifest that a remaining snapshot needs is damaged. Nothing is
+                changed then.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> for number in range(6):
+            ...     table = catalog.write("shop.sales", {"id": [number]})
+            >>> _ = table.maintenance.compact()
+            >>> report = table.maintenance.expire_snapshots(retain_last=1)
+            >>> len(report.expired_snapshots), report.data_files
+            (6, 6)
         """
         if older_than is None and retain_last is None:
             raise InvalidArgumentError(
@@ -104,7 +209,7 @@ class Maintenance:
             None if older_than is None else cutoff_ms(older_than),
             None if retain_last is None else positive("retain_last", retain_last),
         )
-        return expire_snapshots(self._session(dry_run), retention)
+        return expire_snapshots(self._latest(dry_run), retention)
 
     def remove_orphans(
         self,
@@ -113,26 +218,94 @@ class Maintenance:
         location: str | os.PathLike[str] | None = None,
         dry_run: bool = False,
     ) -> DeletionReport:
-        """Delete the files in the table's data and metadata folders that it does not reach.
+        """Delete the files in the table's `data` and `metadata` folders that it does not use.
 
-        The files of a running write look like orphans, so `older_than` must outlast every write.
-        `location` names another folder to search: one in the table's, or in its `write.data.path`.
+        Killed writers leave such files. The files of a write that is still running look the same,
+        so `older_than` must be longer than any write takes. An age under an hour gives a warning.
+
+        Args:
+            older_than: Delete only the files from before this. It is an age, as a `timedelta`, or a
+                time in any form that `as_of` takes in `Table.scan`.
+            location: A folder to search instead. It must lie in the table's location,
+                `write.data.path` or `write.metadata.path`.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The files that were deleted, or could not be.
+
+        Raises:
+            InvalidArgumentError: If an argument is invalid, the table property `gc.enabled` is
+                false, or the folders hold another table too.
+            CorruptFileError: If a manifest is damaged. Nothing is deleted then.
+
+        Example:
+            >>> from datetime import timedelta
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.maintenance.remove_orphans(timedelta(days=7), dry_run=True).paths
+            ()
         """
-        return remove_orphans(self._session(dry_run), older_than, location)
+        return remove_orphans(self._latest(dry_run), older_than, location)
 
     def verify(self, *, deep: bool = False, dry_run: bool = False) -> VerifyReport:
-        """Look for missing, cut and inconsistent files in every snapshot. It changes nothing.
+        """Look for missing, truncated and inconsistent files in every snapshot. It changes nothing.
 
-        `deep` reads all rows too, and compares them with their statistics and partitions.
+        Args:
+            deep: Whether to also read all rows, check their checksums, and compare them with their
+                files' statistics and partitions.
+            dry_run: Has no effect. It is accepted because the other methods take it.
+
+        Returns:
+            The problems that were found. A faulty data file or manifest is reported there, not
+            raised.
+
+        Raises:
+            NoSuchTableError: If the table was dropped or renamed.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table.maintenance.verify(deep=True).ok
+            True
         """
-        return verify(self._session(dry_run=True), bool(deep))
+        return verify(self._latest(dry_run=True), bool(deep))
 
     def run(self, *, executor: Executor = None, dry_run: bool = False) -> RunReport:
-        """Compact and rewrite manifests where it pays, then expire by the table's own retention."""
-        return run(self._session(dry_run), executor)
+        """Do the maintenance that the branch `main` needs.
 
-    def _session(self, dry_run: bool) -> Session:
-        return Session(self._store, self._state, self._show, bool(dry_run))
+        It compacts files and rewrites manifests where that is worth the cost, and then expires the
+        snapshots that are past the table's own retention. It does not look for orphans.
+
+        Args:
+            executor: Where to rewrite data files: a `concurrent.futures.Executor`, `"ray"` for the
+                Ray cluster, or None for this process.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The table's condition before the run, and the report of each step that was taken.
+
+        Raises:
+            InvalidArgumentError: If `executor` is not an executor.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> for number in range(6):
+            ...     table = catalog.write("shop.sales", {"id": [number]})
+            >>> report = table.maintenance.run()
+            >>> report.health.small_files, report.compaction.added_files
+            (6, 1)
+        """
+        return run(self._latest(dry_run), executor)
+
+    def _latest(self, dry_run: bool) -> MaintainedTable:
+        """Load the table's latest version for one step."""
+        return MaintainedTable(self._store, self._state, self._show, bool(dry_run))
 
     def __repr__(self) -> str:
         return f"Maintenance({self._state.name!r})"

@@ -1,4 +1,4 @@
-"""Checks on what callers give to maintenance."""
+"""Checks the arguments that users give to maintenance."""
 
 import datetime as dt
 import operator
@@ -18,7 +18,7 @@ _YEAR_10000_MS = 253_402_300_800_000
 
 
 def cutoff_ms(older_than: Cutoff) -> int:
-    """The first millisecond that is not old enough."""
+    """Convert a time or an age to milliseconds since 1970. Anything before that is old enough."""
     if not isinstance(older_than, dt.timedelta):
         return max(-_LARGEST, _checked_time(older_than))
     if older_than < dt.timedelta(0):
@@ -27,7 +27,10 @@ def cutoff_ms(older_than: Cutoff) -> int:
 
 
 def _checked_time(time: Instant) -> int:
-    """A time that lies ahead by mistake would take every snapshot, or files being written."""
+    """Convert a time to milliseconds, and refuse one that seems to be in the future by mistake.
+
+    Such a time would expire every snapshot, or delete files that are still being written.
+    """
     milliseconds = to_milliseconds(time)
     if not isinstance(milliseconds, int):
         raise InvalidArgumentError(f"older_than={time!r} is not a time")
@@ -49,6 +52,7 @@ def _checked_time(time: Instant) -> int:
 
 
 def positive(name: str, value: int) -> int:
+    """Check that an argument is an integer from 1 up, and cap it at what the core takes."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
         raise InvalidArgumentError(f"{name} is a whole number from 1 up, not {value!r}")
     return min(operator.index(value), _LARGEST)

@@ -1,7 +1,9 @@
-"""Compaction: the same rows in fewer files, without delete files, beside running writers."""
+"""Rewrites a table's rows into fewer files, with deletes applied, while other writers go on."""
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,18 +27,20 @@ from floeberg.maintenance.executors import (
     rewrite_groups,
 )
 from floeberg.maintenance.reports import CompactionReport
-from floeberg.maintenance.session import Session, with_property
+from floeberg.maintenance.table import MaintainedTable, with_property
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import TARGET_FILE_SIZE
 from floeberg.spec.updates import Update
 
+_log = logging.getLogger(__name__)
+
 _ROUNDS = 3
-"""How often groups that other writers changed are rewritten before they are left alone."""
+"""How many times a group is rewritten at most, if other writers keep changing it."""
 _FILES_PER_GROUP = {"binpack": 8, "sort": 32}
 
 
 @dataclass(frozen=True)
-class Settings:
+class CompactionSettings:
     """The arguments of `Maintenance.compact`."""
 
     row_filter: RowFilter | None = None
@@ -52,12 +56,13 @@ class Settings:
     outdated_only: bool = False
 
     def target(self, state: TableState) -> int:
+        """The size that new files should have, in bytes."""
         if self.target_file_size_bytes is None:
             return TARGET_FILE_SIZE.of(state.metadata)
         return positive("target_file_size_bytes", self.target_file_size_bytes)
 
     def policy(self, state: TableState) -> bytes:
-        """The settings as the core takes them."""
+        """Check the settings, and encode them as the JSON that the core takes."""
         if self.strategy not in [*_FILES_PER_GROUP]:
             raise InvalidArgumentError(f"strategy is 'binpack' or 'sort', not {self.strategy!r}")
         if self.strategy == "sort" and state.metadata.sort_order().is_unsorted:
@@ -67,8 +72,8 @@ class Settings:
         ratio, target = self.min_delete_ratio, self.target(state)
         if not isinstance(ratio, int | float) or not 0 <= ratio <= 1:
             raise InvalidArgumentError(f"min_delete_ratio is from 0 to 1, not {ratio!r}")
-        usual = target * _FILES_PER_GROUP[self.strategy]
-        group = usual if self.max_group_bytes is None else self.max_group_bytes
+        default = target * _FILES_PER_GROUP[self.strategy]
+        group = default if self.max_group_bytes is None else self.max_group_bytes
         policy = {
             "target_bytes": target,
             "max_group_bytes": positive("max_group_bytes", group),
@@ -79,21 +84,44 @@ class Settings:
         return msgspec.json.encode(policy)
 
 
-def compact(session: Session, settings: Settings) -> CompactionReport:
+def compact(table: MaintainedTable, settings: CompactionSettings) -> CompactionReport:
+    """Compact the table. Groups that other writers changed are planned and rewritten again."""
+    started = time.perf_counter()
     check_executor(settings.executor)
     WriteSettings.checked(None, settings.branch, None)
-    report, written = CompactionReport(session.state.name, session.dry_run), Files()
-    for _ in range(_ROUNDS):
-        done = session.commit(partial(_round, settings, written, session.dry_run))
-        report, written = done.added_to(report), written + done.added
+    report, written = CompactionReport(table.state.name, table.dry_run), Files()
+    for number in range(1, _ROUNDS + 1):
+        rewrite = table.commit(partial(_round, settings, written, table.dry_run))
+        report, written = rewrite.added_to(report), written + rewrite.added
         if not report.conflicted_files:
             break
+        _log.warning(
+            "compaction of %s: other writers changed groups with %d files in round %d of %d; %s",
+            table.label,
+            report.conflicted_files,
+            number,
+            _ROUNDS,
+            "trying them again" if number < _ROUNDS else "leaving them as they are",
+        )
+    _log.info(
+        "compacted %s in %.3f s: rewrote %d files (%d bytes) into %d files (%d bytes), "
+        "removed %d delete files",
+        table.label,
+        time.perf_counter() - started,
+        report.rewritten_files,
+        report.rewritten_bytes,
+        report.added_files,
+        report.added_bytes,
+        report.removed_delete_files,
+    )
     return report
 
 
-def _round(settings: Settings, spared: Files, dry_run: bool, pending: PendingCommit) -> _Rewrite:
-    """Plan and rewrite. `spared` are the files that earlier rounds wrote."""
-    rewrite = _Rewrite(BranchRead(pending, settings.branch), settings, spared)
+def _round(
+    settings: CompactionSettings, own_files: Files, dry_run: bool, pending: PendingCommit
+) -> _Rewrite:
+    """Plan and rewrite once. `own_files` were written by earlier rounds, and are left alone."""
+    rewrite = _Rewrite(BranchRead(pending, settings.branch), settings, own_files)
     if dry_run:
         rewrite.settle(pending.state)
     else:
@@ -103,14 +131,14 @@ def _round(settings: Settings, spared: Files, dry_run: bool, pending: PendingCom
 
 
 class _Rewrite(Change):
-    """Commits the groups that no other writer has changed, and gives up only the others."""
+    """One round of compaction. It commits the groups that no other writer has changed meanwhile."""
 
     adds_snapshot = True
 
-    def __init__(self, read: BranchRead, settings: Settings, spared: Files) -> None:
+    def __init__(self, read: BranchRead, settings: CompactionSettings, own_files: Files) -> None:
         self._read, self._settings, self.branch = read, settings, read.branch
         self._state = state = read.state
-        # With one id for all attempts, a catalog can accept only one of them.
+        # All attempts share one snapshot id, so that a catalog can accept only one of them.
         self._snapshot_id = new_snapshot_id()
         policy, self._head = settings.policy(state), read.head
         text = filter_text(settings.row_filter)
@@ -121,13 +149,13 @@ class _Rewrite(Change):
             selected = _native.outdated_files(selected)
         self._sequence_number = self._head.sequence_number if self._head else 0
         self._compaction = _native.Compaction(
-            self._plan, self._sequence_number, selected, spared, policy
+            self._plan, self._sequence_number, selected, own_files, policy
         )
         self._groups = self._compaction.groups()
         self.outputs: dict[int, Files] = {}
         self._attempts: list[NewSnapshot] = []
         self._committed_groups: list[int] = []
-        self._data = self._deletes = self.added = Files()
+        self._old_data = self._old_deletes = self.added = Files()
 
     def groups(self) -> list[Group]:
         target = self._settings.target(self._state)
@@ -135,21 +163,23 @@ class _Rewrite(Change):
         return [Group(table, *plan.split(1)[0][:2]) for plan in self._groups]
 
     def settle(self, now: TableState) -> None:
+        """Decide which groups can still be committed on `now`, and which files they replace."""
         head = branch_head(now, self._settings.branch)
         plan = self._plan if head == self._head else now.plan(head)
-        self._committed_groups, self._data, self._deletes = self._compaction.settle(plan)
+        self._committed_groups, self._old_data, self._old_deletes = self._compaction.settle(plan)
 
     def updates(self, state: TableState) -> Sequence[Update]:
         self._read.check_same_meaning(state)
         self.settle(state)
         self.added = _joined([self.outputs[number] for number in self._committed_groups])
-        # With the old sequence number, equality deletes committed meanwhile reach the new files.
+        # The new files keep the old sequence number, so that equality deletes which were committed
+        # meanwhile apply to them too.
         attempt = NewSnapshot(
             state,
             WriteSettings(branch=self._settings.branch),
             "replace",
             self.added,
-            self._data + self._deletes,
+            self._old_data + self._old_deletes,
             data_sequence_number=self._sequence_number,
             schemas=[self._state.metadata.schema()],
         )
@@ -165,23 +195,24 @@ class _Rewrite(Change):
         return self._attempts[-1].used_files()
 
     def added_to(self, report: CompactionReport) -> CompactionReport:
-        made = [attempt.snapshot_id for attempt in self._attempts[-1:] if attempt.adds_snapshot]
+        """The report of the earlier rounds, with this round's figures added."""
+        new_ids = [attempt.snapshot_id for attempt in self._attempts[-1:] if attempt.adds_snapshot]
         return replace(
             report,
-            snapshot_id=made[0] if made else report.snapshot_id,
+            snapshot_id=new_ids[0] if new_ids else report.snapshot_id,
             groups=report.groups + len(self._committed_groups),
-            rewritten_files=report.rewritten_files + len(self._data),
-            rewritten_bytes=report.rewritten_bytes + self._data.size,
+            rewritten_files=report.rewritten_files + len(self._old_data),
+            rewritten_bytes=report.rewritten_bytes + self._old_data.size,
             added_files=report.added_files + len(self.added),
             added_bytes=report.added_bytes + self.added.size,
-            removed_delete_files=report.removed_delete_files + len(self._deletes),
-            removed_delete_bytes=report.removed_delete_bytes + self._deletes.size,
-            conflicted_files=sum(map(len, self._groups)) - len(self._data),
+            removed_delete_files=report.removed_delete_files + len(self._old_deletes),
+            removed_delete_bytes=report.removed_delete_bytes + self._old_deletes.size,
+            conflicted_files=sum(map(len, self._groups)) - len(self._old_data),
         )
 
 
 def _joined(parts: Sequence[Files]) -> Files:
-    """By halves, since each sum copies both sides."""
+    """Concatenate lists of files. It works by halves, because each `+` copies both sides."""
     if len(parts) <= 1:
         return parts[0] if parts else Files()
     return _joined(parts[: len(parts) // 2]) + _joined(parts[len(parts) // 2 :])

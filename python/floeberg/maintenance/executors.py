@@ -1,4 +1,4 @@
-"""Where the groups of a compaction are rewritten: in this process, or by an executor."""
+"""Rewrites the groups of a compaction: in this process, on an executor, or on Ray."""
 
 from collections.abc import Callable, Sequence
 from concurrent import futures
@@ -16,7 +16,7 @@ Executor: TypeAlias = futures.Executor | Literal["ray"] | None
 
 @dataclass(frozen=True, repr=False)
 class Group:
-    """Data files to rewrite together, with their deletes. Picklable, storage keys included."""
+    """Data files to rewrite together, with their deletes. Pickled, it holds the storage keys."""
 
     table: PortableFiles
     plan: bytes
@@ -24,11 +24,12 @@ class Group:
 
 
 def rewrite_group(group: Group) -> _native.Files:
-    """Write the group's live rows to new files. A failure leaves none of them."""
+    """Write the group's live rows to new files. If it fails, it deletes what it wrote."""
     return _native.rewrite_files(group.table.files.restore(group.plan))
 
 
 def check_executor(executor: Executor) -> None:
+    """Refuse an executor that cannot be used, before any work is done."""
     if executor == "ray":
         require("ray.data", "ray", 'executor="ray"')
     elif not isinstance(executor, futures.Executor | None):
@@ -40,7 +41,11 @@ def check_executor(executor: Executor) -> None:
 def rewrite_groups(
     groups: Sequence[Group], executor: Executor, keep: Callable[[int, _native.Files], None]
 ) -> None:
-    """`keep` is given the number and the files of each group that finishes, even if one fails."""
+    """Rewrite every group, and call `keep` with the index and the new files of each.
+
+    If one group fails, `keep` is still called for those that finished, so that their files can be
+    cleaned up.
+    """
     if executor is None:
         for number, group in enumerate(groups):
             report("Compacting", number, len(groups))

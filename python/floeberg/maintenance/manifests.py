@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from dataclasses import replace
 
 from floeberg import _native
@@ -11,12 +13,17 @@ from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSetting
 from floeberg.commit.conflicts import branch_head
 from floeberg.maintenance.arguments import positive
 from floeberg.maintenance.reports import ManifestReport
-from floeberg.maintenance.session import Session, with_property
+from floeberg.maintenance.table import MaintainedTable, with_property
 from floeberg.spec.properties import MANIFEST_TARGET_SIZE
+
+_log = logging.getLogger(__name__)
 
 
 class _Replacement(NewSnapshot):
-    """Keeps the manifests that others add meanwhile, and conflicts if they replace one of its."""
+    """A snapshot with the rewritten manifests, and any that other writers have added meanwhile.
+
+    It fails if a concurrent commit replaced a manifest that is being rewritten.
+    """
 
     def __init__(self, read: BranchRead, clustered: _native.Clustered) -> None:
         self._clustered = clustered
@@ -37,21 +44,24 @@ class _Replacement(NewSnapshot):
         return self._clustered.snapshot_writer(self.snapshot_id)
 
 
-def rewrite_manifests(session: Session, target_size: int | None, branch: str) -> ManifestReport:
+def rewrite_manifests(
+    table: MaintainedTable, target_size: int | None, branch: str
+) -> ManifestReport:
+    """Rewrite a branch's manifests, unless they are already merged and in order."""
     WriteSettings.checked(None, branch, None)
-    nothing = ManifestReport(session.state.name, session.dry_run)
+    empty_report = ManifestReport(table.state.name, table.dry_run)
     if target_size is not None:
         target_size = positive("target_size_bytes", target_size)
 
     def cluster(state: TableState) -> tuple[_native.Clustered | None, ManifestReport]:
         if (head := branch_head(state, branch)) is None:
-            return None, nothing
+            return None, empty_report
         if target_size is not None:
             state = with_property(state, MANIFEST_TARGET_SIZE.key, target_size)
         clustered = _native.Clustered(state.files, head.to_json())
         old, new = clustered.old_sizes(), clustered.new_sizes()
         return clustered if old else None, replace(
-            nothing,
+            empty_report,
             rewritten_files=len(old),
             rewritten_bytes=sum(old),
             added_files=len(new),
@@ -60,10 +70,21 @@ def rewrite_manifests(session: Session, target_size: int | None, branch: str) ->
 
     def stage(pending: PendingCommit) -> ManifestReport:
         clustered, report = cluster(pending.begin_reading())
-        if clustered is None or session.dry_run:
+        if clustered is None or table.dry_run:
             return report
         change = _Replacement(BranchRead(pending, branch), clustered)
         pending.add(change)
         return replace(report, snapshot_id=change.snapshot_id)
 
-    return session.commit(stage)
+    started = time.perf_counter()
+    report = table.commit(stage)
+    _log.info(
+        "rewrote %d manifests (%d bytes) of %s into %d (%d bytes) in %.3f s",
+        report.rewritten_files,
+        report.rewritten_bytes,
+        table.label,
+        report.added_files,
+        report.added_bytes,
+        time.perf_counter() - started,
+    )
+    return report

@@ -1,8 +1,10 @@
-"""Deletes files by listing a table's folders: its orphans, or all of them."""
+"""Lists a table's folders to delete its orphan files or, in a purge, all of its files."""
 
 from __future__ import annotations
 
+import logging
 import os
+import time
 import warnings
 from collections.abc import Callable
 
@@ -11,73 +13,94 @@ from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergWarning
 from floeberg.maintenance.arguments import Cutoff, cutoff_ms
 from floeberg.maintenance.reports import DeletionReport
-from floeberg.maintenance.session import Session
 from floeberg.maintenance.sweeping import (
     check_gc_enabled,
     check_sole_owner,
     delete_unreachable,
-    encoded,
     metadata_files,
+    snapshots_json,
     spare_reachable,
     statistics_files,
 )
+from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import now_ms
 
+_log = logging.getLogger(__name__)
+
 _EMBEDDED_CATALOG = ["catalog.db", "catalog.db-journal", "catalog.db-shm", "catalog.db-wal"]
-"""Spared by name: a table's location or data path can be the warehouse itself."""
+"""These are never orphans, though a table's location or data path may be the warehouse itself."""
 _SAFE_AGE_MS = 3_600_000
 
 
 def remove_orphans(
-    session: Session, older_than: Cutoff, location: str | os.PathLike[str] | None
+    table: MaintainedTable, older_than: Cutoff, location: str | os.PathLike[str] | None
 ) -> DeletionReport:
+    """Delete the old files in the table's folders that its metadata does not refer to."""
+    started = time.perf_counter()
     before_ms = cutoff_ms(older_than)
-    check_gc_enabled(session.state, "remove orphans of")
+    check_gc_enabled(table.state, "remove orphans of")
     if before_ms > now_ms() + 1 - _SAFE_AGE_MS:
         warnings.warn(
             "files less than an hour old may belong to writes that are still running. Deleting "
-            f"them damages table {session.state.name!r} when those writes commit",
+            f"them damages table {table.state.name!r} when those writes commit",
             FloebergWarning,
             stacklevel=3,
         )
-    sweep = _native.Sweep(session.state.files)
+    sweep = _native.Sweep(table.state.files)
     sweep.list(None if location is None else os.fspath(location), before_ms)
-    sweep.spare(session.state.files, encoded([]), _EMBEDDED_CATALOG)
-    # Loaded after the listing, the table reaches all that was committed by the end of it.
-    session.reload()
-    check_sole_owner(sweep, session.state)
+    sweep.spare(table.state.files, snapshots_json([]), _EMBEDDED_CATALOG)
+    # Reload after listing, so that every file committed while the listing ran counts as reachable.
+    table.reload()
+    check_sole_owner(sweep, table.state)
 
     def spare(state: TableState) -> None:
         check_gc_enabled(state, "remove orphans of")
         spare_reachable(sweep, state)
 
-    session.reading(spare)
-    # Those walks can take long, and meanwhile an old file may have been adopted.
-    if session.reload():
-        session.reading(spare)
-    return delete_unreachable(session, sweep)[0]
+    table.read(spare)
+    # Reading the manifests can take long, and meanwhile `add_files` may have added an old file.
+    if table.reload():
+        table.read(spare)
+    report, _ = delete_unreachable(table, sweep)
+    _log_deletion("removed the orphans of", table, report, started)
+    return report
 
 
-def purge(session: Session, drop: Callable[[], None]) -> DeletionReport:
-    """`drop` takes the table out of its catalog, once its files are known."""
-    check_gc_enabled(session.state, "purge")
-    sweep = _native.Sweep(session.state.files)
+def purge(table: MaintainedTable, drop: Callable[[], None]) -> DeletionReport:
+    """Delete all of a table's files. `drop` is called first, once the files have been found."""
+    started = time.perf_counter()
+    check_gc_enabled(table.state, "purge")
+    sweep = _native.Sweep(table.state.files)
     sweep.list(None, None)
-    session.reload()
-    check_sole_owner(sweep, session.state)
+    table.reload()
+    check_sole_owner(sweep, table.state)
 
     def consider(state: TableState) -> None:
-        sweep.expire(encoded(state.metadata.snapshots), encoded([]), False)
+        sweep.expire(snapshots_json(state.metadata.snapshots), snapshots_json([]), False)
         sweep.consider([(at, size or 0) for at, size in statistics_files(state.metadata)], True)
         sweep.consider([(location, 0) for location in metadata_files(state)], False)
 
-    session.reading(consider)
-    # This also proves that the name has not passed to another table.
-    session.reload()
-    check_gc_enabled(session.state, "purge")
-    if not session.dry_run:
+    table.read(consider)
+    # Reloading also proves that the name does not now belong to another table.
+    table.reload()
+    check_gc_enabled(table.state, "purge")
+    if not table.dry_run:
         drop()
-    report, _ = delete_unreachable(session, sweep)
-    if not session.dry_run:
+    report, _ = delete_unreachable(table, sweep)
+    if not table.dry_run:
         sweep.remove_empty_folders()
+    _log_deletion("purged", table, report, started)
     return report
+
+
+def _log_deletion(
+    action: str, table: MaintainedTable, report: DeletionReport, started: float
+) -> None:
+    _log.info(
+        "%s %s in %.3f s: deleted %d files (%d bytes)",
+        action,
+        table.label,
+        time.perf_counter() - started,
+        report.deleted_files,
+        report.deleted_bytes,
+    )

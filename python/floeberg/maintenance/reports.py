@@ -1,4 +1,4 @@
-"""What maintenance did, or in a dry run would do."""
+"""The reports of what maintenance did or, in a dry run, would do. They print as text or HTML."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,12 @@ _SHOWN = 20
 
 @dataclass(frozen=True, repr=False)
 class _Report:
+    """A report prints as sections, each of which is a title above rows of a label and a text.
+
+    Attributes:
+        table: The table's name.
+    """
+
     table: str
 
     def _title(self) -> str:
@@ -40,6 +46,12 @@ class _Report:
 
 @dataclass(frozen=True, repr=False)
 class _ChangeReport(_Report):
+    """The report of a step that can change the table.
+
+    Attributes:
+        dry_run: Whether this was a dry run, which changed nothing.
+    """
+
     dry_run: bool
 
     def _heading(self, what: str) -> str:
@@ -48,9 +60,22 @@ class _ChangeReport(_Report):
 
 @dataclass(frozen=True, repr=False)
 class CompactionReport(_ChangeReport):
-    """Removed files leave the branch, and stay in storage until their snapshots expire.
+    """What `Maintenance.compact` did.
 
-    A dry run writes nothing, so its `added_files` and `added_bytes` are 0.
+    The files that it replaced leave the branch, but stay in storage until their snapshots expire.
+
+    Attributes:
+        snapshot_id: The last snapshot that it committed, or None if it committed nothing.
+        groups: The number of groups of files that were rewritten.
+        rewritten_files: The number of data files that were replaced.
+        rewritten_bytes: Their total size.
+        added_files: The number of new data files. It is 0 in a dry run, which writes nothing.
+        added_bytes: Their total size.
+        removed_delete_files: The number of delete files that were dropped, because they no longer
+            apply.
+        removed_delete_bytes: Their total size.
+        conflicted_files: The number of data files that were left as they are, because other writers
+            kept changing their groups.
     """
 
     snapshot_id: int | None = None
@@ -62,7 +87,6 @@ class CompactionReport(_ChangeReport):
     removed_delete_files: int = 0
     removed_delete_bytes: int = 0
     conflicted_files: int = 0
-    """Files that were left as they are, since other writers kept changing their groups."""
 
     def _title(self) -> str:
         return self._heading("Compaction of")
@@ -79,7 +103,15 @@ class CompactionReport(_ChangeReport):
 
 @dataclass(frozen=True, repr=False)
 class ManifestReport(_ChangeReport):
-    """The manifests that were replaced, and those that took their place."""
+    """What `Maintenance.rewrite_manifests` did.
+
+    Attributes:
+        snapshot_id: The snapshot that it committed, or None if it committed nothing.
+        rewritten_files: The number of manifests that were replaced.
+        rewritten_bytes: Their total size.
+        added_files: The number of manifests that took their place.
+        added_bytes: Their total size.
+    """
 
     snapshot_id: int | None = None
     rewritten_files: int = 0
@@ -97,7 +129,14 @@ class ManifestReport(_ChangeReport):
 
 @dataclass(frozen=True, repr=False)
 class DeletionReport(_ChangeReport):
-    """`paths` are the deleted files. `failures` pairs those that could not be with the reason."""
+    """What `Maintenance.remove_orphans` or `Catalog.purge_table` deleted.
+
+    Attributes:
+        deleted_files: The number of files that were deleted.
+        deleted_bytes: Their total size.
+        paths: Their locations.
+        failures: The location of each file that could not be deleted, with the reason.
+    """
 
     deleted_files: int = 0
     deleted_bytes: int = 0
@@ -118,7 +157,17 @@ class DeletionReport(_ChangeReport):
 
 @dataclass(frozen=True, repr=False)
 class ExpiryReport(DeletionReport):
-    """The last five fields count the deleted files by kind."""
+    """What `Maintenance.expire_snapshots` removed from the table, and which files it deleted.
+
+    Attributes:
+        expired_snapshots: The ids of the snapshots that expired.
+        removed_refs: The branches and tags that were removed for their age.
+        data_files: How many of the deleted files were data files.
+        delete_files: How many were delete files.
+        manifests: How many were manifests.
+        manifest_lists: How many were manifest lists.
+        statistics_files: How many were statistics files.
+    """
 
     expired_snapshots: tuple[int, ...] = ()
     removed_refs: tuple[str, ...] = ()
@@ -148,7 +197,15 @@ class ExpiryReport(DeletionReport):
 
 @dataclass(frozen=True)
 class Problem:
-    """One thing that is wrong with one file."""
+    """One thing that `Maintenance.verify` found wrong with one file.
+
+    Attributes:
+        kind: `missing` if the file does not exist, `damaged` if it is truncated or cannot be
+            decoded, `inconsistent` if it is not as its metadata says, and `unreadable` if storage
+            refused it or floeberg does not read its format.
+        location: The file's location.
+        detail: What is wrong, in words.
+    """
 
     kind: Literal["missing", "damaged", "inconsistent", "unreadable"]
     location: str
@@ -157,7 +214,18 @@ class Problem:
 
 @dataclass(frozen=True, repr=False)
 class VerifyReport(_Report):
-    """True if it has no problems."""
+    """What `Maintenance.verify` found. The report is true if there are no problems.
+
+    Attributes:
+        deep: Whether the rows were read too.
+        snapshots: The number of snapshots that were checked.
+        checked_files: The number of files that were checked.
+        checked_bytes: Their total size.
+        problems: What is wrong.
+        outdated_files: The data files of branches and tags whose float columns many other readers
+            refuse. They are sound, so they are not problems. `compact(outdated_only=True)` rewrites
+            them.
+    """
 
     deep: bool
     snapshots: int
@@ -165,12 +233,10 @@ class VerifyReport(_Report):
     checked_bytes: int
     problems: tuple[Problem, ...]
     outdated_files: tuple[str, ...] = ()
-    """Data files of branches and tags whose float columns many other readers refuse. They are
-    sound, so they are not problems. `compact(outdated_only=True)` rewrites them."""
 
     @property
     def ok(self) -> bool:
-        """Whether nothing is wrong."""
+        """Whether there are no problems."""
         return not self.problems
 
     def __bool__(self) -> bool:
@@ -191,7 +257,19 @@ class VerifyReport(_Report):
 
 @dataclass(frozen=True)
 class Health:
-    """The branch `main`, by its metadata. `delete_ratio` estimates the share of deleted rows."""
+    """The condition of the branch `main`, judged from its metadata.
+
+    Attributes:
+        data_files: The number of live data files.
+        data_bytes: Their total size.
+        small_files: How many of them are under three quarters of the target file size.
+        delete_files: The number of live delete files.
+        delete_ratio: An estimate of the share of stored rows that are deleted, from 0 to 1.
+        manifests: The number of manifests.
+        manifest_bytes: Their total size.
+        snapshots: The number of snapshots in the table.
+        expirable_snapshots: How many of them are past the table's retention.
+    """
 
     data_files: int
     data_bytes: int
@@ -206,7 +284,14 @@ class Health:
 
 @dataclass(frozen=True, repr=False)
 class RunReport(_ChangeReport):
-    """The table's health before the run, and each step; None for one that was not worth doing."""
+    """What `Maintenance.run` did.
+
+    Attributes:
+        health: The table's condition before the run.
+        compaction: The report of the compaction, or None if it was not worth doing.
+        manifests: The report of rewriting manifests, or None if it was not worth doing.
+        expiry: The report of the expiry, or None if nothing expired.
+    """
 
     health: Health
     compaction: CompactionReport | None
@@ -251,5 +336,5 @@ def _first(rows: Sequence[tuple[str, str]]) -> _Rows:
 
 
 def _printable(line: str) -> str:
-    """A file's name must not move a terminal's cursor, or pass for another line."""
+    """Escape control characters, so that a file's name cannot move the cursor or fake a line."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -1,4 +1,4 @@
-"""Which snapshots and refs a retention policy lets go. Pure: it reads no file and no clock."""
+"""Decides which snapshots and refs have expired. It reads no file and no clock."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,18 @@ from floeberg.spec.properties import MAX_REF_AGE_MS, MAX_SNAPSHOT_AGE_MS, MIN_SN
 
 @dataclass(frozen=True)
 class Retention:
-    """What is None is left to the table's properties. A branch's own settings outrank both."""
+    """The arguments of one expiry. Where one is None, the table's properties decide.
+
+    A branch's own retention settings take precedence over both.
+    """
 
     now_ms: int
     before_ms: int | None = None
     retain_last: int | None = None
 
     def expired_refs(self, table: TableMetadata) -> list[str]:
+        """The branches and tags whose snapshot is older than the ref's maximum age."""
+
         def is_expired(name: str) -> bool:
             ref = table.refs[name]
             age = self.now_ms - table.require_snapshot(ref.snapshot_id).timestamp_ms
@@ -23,10 +28,11 @@ class Retention:
         return [name for name in table.refs if name != MAIN and is_expired(name)]
 
     def expired_snapshots(self, table: TableMetadata) -> list[int]:
+        """The ids of the snapshots that none of the remaining refs needs to keep."""
         default_ms = self.before_ms
         if default_ms is None:
             default_ms = self.now_ms - MAX_SNAPSHOT_AGE_MS.of(table)
-        # A count given alone is meant as it stands, unless the table promises an age.
+        # `retain_last` alone keeps only that many snapshots, unless the table sets an age to keep.
         by_count = (
             self.before_ms is None
             and self.retain_last is not None
@@ -37,17 +43,19 @@ class Retention:
         kept = {ref.snapshot_id for ref in refs}
         on_a_branch: set[int] = set()
         for ref in (ref for ref in refs if ref.type == "branch"):
-            least = ref.min_snapshots_to_keep or self.retain_last or MIN_SNAPSHOTS_TO_KEEP.of(table)
+            min_kept = (
+                ref.min_snapshots_to_keep or self.retain_last or MIN_SNAPSHOTS_TO_KEEP.of(table)
+            )
             before_ms = float("inf") if by_count else default_ms
             if ref.max_snapshot_age_ms is not None:
                 before_ms = self.now_ms - ref.max_snapshot_age_ms
-            line = [*table.ancestors(table.snapshot_by_id(ref.snapshot_id))]
-            on_a_branch.update(snapshot.snapshot_id for snapshot in line)
-            for place, snapshot in enumerate(line):
-                if place >= least and snapshot.timestamp_ms < before_ms:
+            ancestors = [*table.ancestors(table.snapshot_by_id(ref.snapshot_id))]
+            on_a_branch.update(snapshot.snapshot_id for snapshot in ancestors)
+            for depth, snapshot in enumerate(ancestors):
+                if depth >= min_kept and snapshot.timestamp_ms < before_ms:
                     break
                 kept.add(snapshot.snapshot_id)
-        # One that is on no branch may be staged for publishing, and so goes only by its age.
+        # A snapshot on no branch may be staged for publishing, so only its age can expire it.
         return [
             snapshot.snapshot_id
             for snapshot in table.snapshots

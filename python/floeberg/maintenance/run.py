@@ -1,4 +1,4 @@
-"""Looks at a table's health, and does what is worth doing."""
+"""Measures a table's health, and runs the maintenance steps that are worth their cost."""
 
 from dataclasses import replace
 
@@ -6,13 +6,13 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.maintenance.compact import Settings, compact
+from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.manifests import rewrite_manifests
 from floeberg.maintenance.reports import Health, RunReport
 from floeberg.maintenance.retention import Retention
-from floeberg.maintenance.session import Session
+from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import MAIN, now_ms
 from floeberg.spec.properties import GC_ENABLED, MANIFEST_TARGET_SIZE, TARGET_FILE_SIZE
 
@@ -21,28 +21,33 @@ _DELETE_RATIO = 0.1
 _SURPLUS_MANIFESTS = 10
 
 
-def run(session: Session, executor: Executor) -> RunReport:
-    """Each step leaves the next less to do: compaction merges manifests, and both free files."""
-    health = session.reading(_health)
-    settings = Settings(
+def run(table: MaintainedTable, executor: Executor) -> RunReport:
+    """Compact, rewrite manifests, and expire snapshots, in that order.
+
+    Compaction also merges manifests, so rewriting them may no longer be needed after it. Both steps
+    replace files, which the expiry can then free.
+    """
+    health = table.read(_health)
+    settings = CompactionSettings(
         min_input_files=_SMALL_FILES, min_delete_ratio=_DELETE_RATIO, executor=executor
     )
-    compaction = compact(session, settings)
-    acted = compaction.groups or compaction.removed_delete_files or compaction.conflicted_files
+    compaction = compact(table, settings)
+    found_work = compaction.groups or compaction.removed_delete_files or compaction.conflicted_files
 
-    manifests, now = None, session.reading(_health) if compaction.snapshot_id else health
-    needed = -(-now.manifest_bytes // MANIFEST_TARGET_SIZE.of(session.state.metadata))
-    if now.manifests >= needed + _SURPLUS_MANIFESTS:
-        manifests = rewrite_manifests(session, None, MAIN)
+    manifests = None
+    compacted = table.read(_health) if compaction.snapshot_id else health
+    needed = -(-compacted.manifest_bytes // MANIFEST_TARGET_SIZE.of(table.state.metadata))
+    if compacted.manifests >= needed + _SURPLUS_MANIFESTS:
+        manifests = rewrite_manifests(table, None, MAIN)
 
     expiry = None
-    if GC_ENABLED.of(session.state.metadata):
-        expiry = expire_snapshots(session, Retention(now_ms()))
+    if GC_ENABLED.of(table.state.metadata):
+        expiry = expire_snapshots(table, Retention(now_ms()))
     return RunReport(
-        session.state.name,
-        session.dry_run,
+        table.state.name,
+        table.dry_run,
         health,
-        compaction if acted else None,
+        compaction if found_work else None,
         manifests if manifests and manifests.rewritten_files else None,
         expiry if expiry and (expiry.expired_snapshots or expiry.removed_refs) else None,
     )

@@ -1,7 +1,12 @@
-"""What expiry, orphan removal and purging share: proving files unreachable, then deleting them."""
+"""Proves files unreachable and then deletes them, for expiry, orphan removal and purging.
+
+A `Sweep` of the core first gathers candidate files. Then every file that the table still uses is
+spared, and the rest are deleted.
+"""
 
 from __future__ import annotations
 
+import logging
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -13,12 +18,15 @@ from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergWarning, InvalidArgumentError
 from floeberg.maintenance.reports import DeletionReport
-from floeberg.maintenance.session import Session
+from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import MetadataLogEntry, Snapshot, TableMetadata
 from floeberg.spec.properties import GC_ENABLED
 
+_log = logging.getLogger(__name__)
+
 
 def check_gc_enabled(state: TableState, action: str) -> None:
+    """Refuse to delete files if the table's property `gc.enabled` forbids it."""
     if not GC_ENABLED.of(state.metadata):
         raise InvalidArgumentError(
             f"cannot {action} table {state.name!r}: its property gc.enabled is false, which says "
@@ -26,12 +34,13 @@ def check_gc_enabled(state: TableState, action: str) -> None:
         )
 
 
-def encoded(snapshots: Iterable[Snapshot]) -> bytes:
+def snapshots_json(snapshots: Iterable[Snapshot]) -> bytes:
+    """Encode snapshots as the JSON list that the core takes."""
     return msgspec.json.encode([*snapshots])
 
 
 def statistics_files(metadata: TableMetadata) -> list[tuple[str, int | None]]:
-    """The location of each, and its size if that is recorded."""
+    """The location of each statistics file, with its size if the metadata records that."""
 
     def size_of(file: dict[str, Any]) -> int | None:
         size = file.get("file-size-in-bytes")
@@ -42,25 +51,28 @@ def statistics_files(metadata: TableMetadata) -> list[tuple[str, int | None]]:
 
 
 def metadata_files(state: TableState) -> list[str]:
-    """The current one, and those in its log."""
+    """The locations of the current metadata file, and of the earlier ones in its log."""
     logged = [entry.metadata_file for entry in state.metadata.metadata_log]
     return [*logged, *filter(None, [state.metadata_location])]
 
 
-def spare_reachable(sweep: _native.Sweep, state: TableState, without: Iterable[int] = ()) -> None:
-    """Spare all that the table reaches, but for what it does only through some snapshots."""
-    metadata, gone = state.metadata, {*without}
+def spare_reachable(
+    sweep: _native.Sweep, state: TableState, ignored_snapshots: Iterable[int] = ()
+) -> None:
+    """Spare every file that the table uses, as if it did not have the ignored snapshots."""
+    metadata, ignored = state.metadata, {*ignored_snapshots}
     statistics = [
         str(file.get("statistics-path"))
         for file in (*metadata.statistics, *metadata.partition_statistics)
-        if file.get("snapshot-id") not in gone
+        if file.get("snapshot-id") not in ignored
     ]
     hint = f"{metadata.location.rstrip('/')}/metadata/version-hint.text"
-    staying = encoded(s for s in metadata.snapshots if s.snapshot_id not in gone)
-    sweep.spare(state.files, staying, [*metadata_files(state), *statistics, hint])
+    kept = snapshots_json(s for s in metadata.snapshots if s.snapshot_id not in ignored)
+    sweep.spare(state.files, kept, [*metadata_files(state), *statistics, hint])
 
 
 def check_sole_owner(sweep: _native.Sweep, state: TableState) -> None:
+    """Raise if the folders that were listed also hold another table's metadata."""
     metadata = state.metadata
     current = MetadataLogEntry(state.metadata_location or "", metadata.last_updated_ms)
     lineage = {"table-uuid": metadata.table_uuid, "metadata-log": [*metadata.metadata_log, current]}
@@ -68,19 +80,25 @@ def check_sole_owner(sweep: _native.Sweep, state: TableState) -> None:
 
 
 def delete_unreachable(
-    session: Session, sweep: _native.Sweep
+    table: MaintainedTable, sweep: _native.Sweep
 ) -> tuple[DeletionReport, Counter[str]]:
-    """Also returns how many files of each kind went."""
-    name = session.state.name
-    failures = {} if session.dry_run else dict(sweep.delete())
+    """Delete the files that were not spared. Returns the report, and their counts by kind."""
+    name = table.state.name
+    failures = {} if table.dry_run else dict(sweep.delete())
     if failures:
+        # The reasons are not logged, because they name files, whose paths hold partition values.
+        _log.warning(
+            "could not delete %d files of %s; the report's failures say why",
+            len(failures),
+            table.label,
+        )
         first = next(iter(failures.values()))
         message = f"{len(failures):,} files of table {name!r} stay behind as orphans: {first}"
         warnings.warn(message, FloebergWarning, stacklevel=4)
     files = [file for file in sweep.unreachable() if file[0] not in failures]
     report = DeletionReport(
         name,
-        session.dry_run,
+        table.dry_run,
         deleted_files=len(files),
         deleted_bytes=sum(size for _, size, _ in files),
         paths=tuple(location for location, _, _ in files),

@@ -1,15 +1,19 @@
 """Checks a table's files against its metadata."""
 
+import logging
+import time
 from functools import partial
 
 import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import NoSuchFileError
+from floeberg.errors import NoSuchFileError, hide_url_secrets
 from floeberg.maintenance.reports import Problem, VerifyReport
-from floeberg.maintenance.session import Session
-from floeberg.maintenance.sweeping import encoded, statistics_files
+from floeberg.maintenance.sweeping import snapshots_json, statistics_files
+from floeberg.maintenance.table import MaintainedTable
+
+_log = logging.getLogger(__name__)
 
 
 class _Verified(msgspec.Struct):
@@ -20,16 +24,30 @@ class _Verified(msgspec.Struct):
 
 
 class _MissingFilesError(NoSuchFileError):
-    """Has the check repeated if the files went with an expiry, and holds its report otherwise."""
+    """Raised when files are missing, so that the commit loop checks whether they have just expired.
+
+    If so, the check runs again. Otherwise the error comes through, carrying the report.
+    """
 
     report: VerifyReport
 
 
-def verify(session: Session, deep: bool) -> VerifyReport:
+def verify(table: MaintainedTable, deep: bool) -> VerifyReport:
+    """Check the files of every snapshot, and report their problems."""
+    started = time.perf_counter()
     try:
-        return session.reading(partial(_verify, deep))
+        report = table.read(partial(_verify, deep))
     except _MissingFilesError as error:
-        return error.report
+        report = error.report
+    _log.info(
+        "verified table %r in %.3f s: checked %d files (%d bytes), found %d problems",
+        hide_url_secrets(report.table),
+        time.perf_counter() - started,
+        report.checked_files,
+        report.checked_bytes,
+        len(report.problems),
+    )
+    return report
 
 
 def _verify(deep: bool, state: TableState) -> VerifyReport:
@@ -37,8 +55,8 @@ def _verify(deep: bool, state: TableState) -> VerifyReport:
     heads = {ref.snapshot_id for ref in metadata.refs.values()}
     answer = _native.verify_files(
         state.files,
-        encoded(metadata.snapshots),
-        encoded(map(metadata.require_snapshot, heads)),
+        snapshots_json(metadata.snapshots),
+        snapshots_json(map(metadata.require_snapshot, heads)),
         statistics_files(metadata),
         deep,
     )
