@@ -5,6 +5,7 @@ out as they are written, whatever the version of Python.
 """
 
 import inspect
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ import floeberg as fb
 from floeberg.load import ReadOptions
 from tests.compatibility.surface import public_members, public_objects, signature
 
+_MODULE_NAMES = {"dt": "datetime", "pa": "pyarrow", "pd": "pandas", "pl": "polars"}
 _STYLE = {"warnings": False, "returns_multiple_items": False, "returns_named_value": False}
 
 
@@ -143,7 +145,7 @@ def _type_text(annotation, owner):
     if annotation is None or isinstance(annotation, str):
         return annotation or ""
     text = "".join(_word(part, owner) for part in annotation.iterate(flat=True))
-    return text.replace(" | None | None", " | None")
+    return re.sub(r"^Unpack\[(.*)\]$", r"\1", text).replace(" | None | None", " | None")
 
 
 def _word(part, owner):
@@ -151,10 +153,7 @@ def _word(part, owner):
         return part
     if part.name == "Self":
         return owner
-    path = part.canonical_path
-    if path.startswith("floeberg.") and (target := package()[path[9:]]).is_attribute:
-        is_recursive = part.name in str(target.value) or part.name == "IcebergType"
-        return part.name if is_recursive else _type_text(target.value, owner)
-    return {"dt": "datetime", "pa": "pyarrow", "pd": "pandas", "pl": "polars"}.get(
-        part.name, part.name
-    )
+    top, _, path = part.canonical_path.partition(".")
+    if top == "floeberg" and path and (target := package()[path]).is_attribute:
+        return _type_text(target.value, owner)
+    return _MODULE_NAMES.get(part.name, part.name)

@@ -66,7 +66,7 @@ def render():
 
 def _contents():
     rows = [
-        (f"[{title}](#{_slug(title)})", ", ".join(map(_link, names.split())))
+        (f"[{title}](#{slug(title)})", ", ".join(map(_link, names.split())))
         for title, (_, names) in CHAPTERS.items()
     ]
     yield _table(("Chapter", "Contents"), [*rows, ("[Errors](#errors)", "Exceptions and warnings")])
@@ -77,7 +77,9 @@ def _class(cls):
     yield from _description(cls.docs)
     if cls.attributes:
         rows = [(f"`{a.name}`", _type(a.type), _prose(a.description)) for a in cls.attributes]
-        yield _table(("Option" if cls.name == "ReadOptions" else "Attribute", "Type", ""), rows)
+        yield _table(
+            ("Option" if cls.name == "ReadOptions" else "Attribute", "Type", "Description"), rows
+        )
     methods = cls.methods
     if other := SHARES_METHODS_WITH.get(cls.name):
         shared = [method for method in methods if _is_shared(cls.name, _short(method))]
@@ -87,7 +89,7 @@ def _class(cls):
     methods = sorted(methods, key=lambda method: _short(method).startswith("__"))
     if len(methods) > 3:
         rows = [(_link(m.name, _short(m)), _prose(m.docs.text.split("\n\n")[0])) for m in methods]
-        yield _table(("Method", ""), rows)
+        yield _table(("Method", "Description"), rows)
     for method in methods:
         yield from _function(method, "####")
 
@@ -101,8 +103,9 @@ def _function(function, level):
     if docs.arguments:
         yield "**Arguments**"
         yield "\n".join(
-            f"- `{name}` ({_type(function.argument_types.get(name, ''))}): {_line(text)}"
-            for name, text in docs.arguments.items()
+            f"- `{str(parameter).partition('=')[0]}` ({_type(function.argument_types[name])}): "
+            + _line(docs.arguments.get(name, ""))
+            for name, parameter in function.signature.parameters.items()
         )
     if docs.result:
         yield f"**Returns** {_type(function.result_type)}: {_line(docs.result)}"
@@ -147,7 +150,7 @@ def _error_chapter():
         own = [a for a in error.attributes if error is errors[0] or a.name not in inherited]
         if own:
             rows = [(f"`{a.name}`", _type(a.type), _prose(a.description)) for a in own]
-            yield _table((f"Attribute of `{error.name}`", "Type", ""), rows)
+            yield _table((f"Attribute of `{error.name}`", "Type", "Description"), rows)
         if error.docs.example:
             yield _example(error.docs.example)
 
@@ -174,8 +177,8 @@ def _table(header, rows):
 
 
 def _prose(text):
-    """Link each public class, or `Class.method`, that the text names in backticks."""
-    return re.sub(r"`([A-Z]\w+(?:\.\w+)?)`", lambda found: _link(found[1]), text)
+    """Link each public function, class or `Class.method` that the text names in backticks."""
+    return re.sub(r"`(\w+(?:\.\w+)?)`", lambda found: _link(found[1]), text)
 
 
 def _line(text):
@@ -196,11 +199,11 @@ def _link(name, label=None):
     if owner in _errors():
         return f"[{code}](#errors)"
     if not isinstance(thing, Class):
-        return f"[{code}](#{_slug(name)})"
+        return f"[{code}](#{slug(name)})"
     if owner in SHARES_METHODS_WITH and member and _is_shared(owner, member):
         name = f"{SHARES_METHODS_WITH[owner]}.{member}"
     is_method = member in map(_short, thing.methods)
-    return f"[{code}](#{_slug(name if is_method else f'class {owner}')})"
+    return f"[{code}](#{slug(name if is_method else f'class {owner}')})"
 
 
 def _is_shared(owner, member):
@@ -216,7 +219,7 @@ def _short(function):
     return function.name.rpartition(".")[2]
 
 
-def _slug(heading):
+def slug(heading):
     """The anchor that GitHub gives a heading."""
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
