@@ -1,4 +1,4 @@
-"""What a program written for PyIceberg passes and expects: it works, or is shown our spelling."""
+"""Calls written for PyIceberg either work, or get an error that shows floeberg's spelling."""
 
 import copy
 import pickle

@@ -1,4 +1,4 @@
-"""Slips of the hand: each is refused with its reason, and changes nothing."""
+"""Common mistakes in calls are refused with the reason, and change nothing."""
 
 import pyarrow.compute as pc
 import pytest

@@ -4,7 +4,7 @@ MARKUP = "<script>alert(1)</script>&amp;"
 
 
 def shown(thing):
-    """The text that a browser shows, once it is known to hold only our own tags."""
+    """Check that the HTML holds only floeberg's own tags, and return the text that it shows."""
     tags, text = set(), []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.add(tag)

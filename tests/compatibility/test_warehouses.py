@@ -1,4 +1,4 @@
-"""What any release wrote opens whole, and can still be changed."""
+"""A warehouse written by any earlier release opens with all its rows, and can be changed."""
 
 import fcntl
 import shutil

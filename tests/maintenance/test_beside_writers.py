@@ -1,4 +1,4 @@
-"""Another writer's commit, placed exactly between the plan and the commit of maintenance."""
+"""Another writer commits exactly between a maintenance step's plan and its commit."""
 
 import pytest
 

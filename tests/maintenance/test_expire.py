@@ -1,4 +1,4 @@
-"""Expiry: which snapshots go, and which files."""
+"""Which snapshots an expiry removes, and which files it deletes."""
 
 import datetime as dt
 import os

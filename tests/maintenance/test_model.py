@@ -1,4 +1,4 @@
-"""Random writes with maintenance among them, against lists of dicts."""
+"""Random writes and maintenance steps, compared with a model that keeps rows as dicts."""
 
 import itertools
 import os

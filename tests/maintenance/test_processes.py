@@ -1,4 +1,4 @@
-"""Maintenance in real processes: racing writers, and killed."""
+"""Maintenance in real processes, which race with writers or are killed."""
 
 import random
 import time
@@ -54,7 +54,7 @@ def test_racing_writers_lose_no_row_and_get_none_back(catalog, version, mode):
 
 
 def killed(work, seconds):
-    """Whether a child that does `work` was still at it when it was killed."""
+    """Run `work` in a child and kill it. Returns whether the work was still unfinished."""
     started = FORK.RawValue("b", 0)
 
     def run():

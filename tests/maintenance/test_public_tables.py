@@ -45,6 +45,6 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
 
 
 def whole_history(table):
-    """Those that were edited have replacements which change rows, so these are left out."""
+    """Edited tables are left out, because they have `replace` snapshots that change rows."""
     *later, first = table.metadata.ancestors(table.current_snapshot())
     return first.parent_snapshot_id is None and all(s.operation != "replace" for s in later)

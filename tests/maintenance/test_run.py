@@ -1,4 +1,4 @@
-"""`run`, and how reports show themselves."""
+"""`Maintenance.run`, and how reports are printed."""
 
 import dataclasses
 import json

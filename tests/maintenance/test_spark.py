@@ -1,4 +1,4 @@
-"""Spark on what maintenance leaves, and maintenance on what Spark leaves."""
+"""Spark reads tables that floeberg has maintained, and floeberg maintains Spark's tables."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Finding damage."""
+"""`Maintenance.verify` finds missing, damaged and inconsistent files."""
 
 import os
 import struct

@@ -166,7 +166,7 @@ def test_a_file_of_another_kind(files, part, other):
 @pytest.mark.filterwarnings("ignore::floeberg.FloebergWarning")
 @pytest.mark.parametrize("part", PARTS)
 def test_changed_bytes_raise_nothing_but_floeberg_errors(files, part):
-    """Other writers' files have few checksums, so some changes go unseen."""
+    """Other writers' files have few checksums, so some changed bytes are not detected."""
     rng, whole, refused = random.Random(part), files[part].read_bytes(), 0
     for _ in range(60):
         at = rng.randrange(len(whole))

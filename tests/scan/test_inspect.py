@@ -1,4 +1,4 @@
-"""`table.inspect` says what PyIceberg and Spark say of the same table."""
+"""`table.inspect` gives the same results as PyIceberg and Spark do for the same table."""
 
 import datetime as dt
 import os
@@ -45,7 +45,7 @@ def made(make):
 
 
 def flat(table):
-    """Each leaf as a column, with instants alike in unit and zone."""
+    """Make each leaf field a column, and give all timestamps the same unit and zone."""
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return {
@@ -55,7 +55,7 @@ def flat(table):
 
 
 def assert_holds(ours, theirs, *, but=()):
-    """Ours has each of their columns and the same rows. An empty map or list is as good as none."""
+    """Our table has each of their columns, with the same rows. Empty maps and lists equal null."""
     ours, theirs = flat(ours), flat(theirs)
     names = [name for name in theirs if name.rpartition(".")[2] not in but]
     assert [name for name in names if name not in ours] == []

@@ -1,4 +1,4 @@
-"""Small files are read several to a job, and large ones by row group. The rows show neither."""
+"""Small files are read several to a job, and large ones by row group, with the same rows."""
 
 import random
 from pathlib import Path
@@ -12,7 +12,7 @@ import floeberg as fb
 
 @pytest.fixture
 def table(catalog):
-    """100 files. Most hold one row, some are over 1 MiB, and some pass that only together."""
+    """100 files. Most hold one row, some are over 1 MiB, and some exceed 1 MiB only together."""
     chance = random.Random(7)
     counts = [1] * 88 + [400] * 8 + [1200] * 4
     chance.shuffle(counts)

@@ -32,7 +32,7 @@ def path(make):
 
 @pytest.fixture(scope="module")
 def vast(tmp_path_factory):
-    """160 GB of rows that take no room: links to one file that compresses to almost nothing."""
+    """A table of 160 GB that takes no disk space: links to one file that compresses very well."""
     made = Handmade(tmp_path_factory.mktemp("vast"), {"id": "long", "v": "long"})
     column = pa.repeat(pa.scalar(7, pa.int64()), ROWS)
     file = made.data_file({"id": column, "v": column}, stats=(), write_statistics=False)
