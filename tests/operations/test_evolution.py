@@ -8,6 +8,7 @@ import pytest
 from pyiceberg import types
 
 import floeberg as fb
+from tests.spec.tables import lines_run
 from tests.support.oracles import assert_same_rows
 from tests.support.tables import (
     assert_tidy,
@@ -362,3 +363,36 @@ def test_pyicebergs_types_are_understood(table):
         schema.add_column("tags", types.ListType(99, types.StringType(), element_required=False))
     added = [str(field) for field in table.schema().fields[2:]]
     assert added == ["price: decimal(9, 2)", "tags: list<string>"]
+
+
+@pytest.mark.parametrize("how", ["update_column", "union_by_name"])
+def test_promoting_many_columns_takes_work_in_proportion(catalog, how):
+    def work(size):
+        names = [f"c{n}" for n in range(size)]
+        table = catalog.create_table(f"db.t{size}", dict.fromkeys(names, "int"))
+
+        def promote():
+            with table.update_schema() as schema:
+                if how == "union_by_name":
+                    schema.union_by_name(dict.fromkeys(names, "long"))
+                for name in names if how == "update_column" else ():
+                    schema.update_column(name, "long")
+
+        lines = lines_run(promote)
+        assert {field.field_type for field in table.schema().fields} == {"long"}
+        return lines
+
+    catalog.create_namespace_if_not_exists("db")
+    assert work(200) < 4.2 * work(50)
+
+
+def test_a_refused_step_takes_back_only_its_own_changes(nested):
+    with nested.update_schema() as schema:
+        schema.update_column("n", doc="kept").update_column("home.zip", "long")
+        with pytest.raises(fb.SchemaError, match="may hold nulls"):
+            schema.update_column("n", "long", required=True)
+        with pytest.raises(fb.SchemaError, match="from date to string"):
+            schema.union_by_name({"n": "long", "home": "struct<new: int>", "day": "string"})
+        schema.rename_column("home.zip", "code").move_first("home.code")
+    assert nested.schema().find_field("n") == fb.Field(2, "n", "int", False, "kept")
+    assert str(nested.schema().find_field("home")) == "home: struct<code: long, city: string>"

@@ -222,8 +222,7 @@ def test_pyiceberg_reads_our_updates_and_reaches_the_same_table():
 def test_creation_updates_describe_the_staged_table():
     staged = fresh(3)
     staged = msgspec.structs.replace(staged, properties={"owner": "finance"})
-    other = define_table(to_schema({"x": "int"}, 1), properties={"format-version": 1})
-    made = apply_updates(new_metadata(other, "/elsewhere"), creation_updates(staged), 0)
+    made = apply_updates(None, creation_updates(staged), 0)
 
     def facts(table):
         layout = (table.schema().fields, table.spec().fields, table.sort_order().fields)

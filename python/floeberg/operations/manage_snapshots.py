@@ -18,12 +18,12 @@ from floeberg.operations.cherry_pick import check_not_picked, cherry_pick
 from floeberg.spec import updates as u
 from floeberg.spec.metadata import MAIN, Snapshot, SnapshotRef
 from floeberg.spec.properties import check_text
+from floeberg.spec.rules.snapshots import check_ref
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _Kind = Literal["branch", "tag"]
-_LIMIT_BITS = {"max_ref_age_ms": 63, "max_snapshot_age_ms": 63, "min_snapshots_to_keep": 31}
 
 
 class ManageSnapshots(Builder):
@@ -211,12 +211,7 @@ def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
         )
     check_text(name, f"the name {name!r}")
     state.metadata.require_snapshot(ref.snapshot_id)
-    for limit, bits in _LIMIT_BITS.items():
-        value = getattr(ref, limit)
-        if value is not None and not (type(value) is int and 0 < value < 2**bits):
-            raise InvalidArgumentError(f"{limit} must be a positive whole number, not {value!r}")
-        if value is not None and ref.type == "tag" and limit != "max_ref_age_ms":
-            raise InvalidArgumentError(f"{limit} applies to branches, and {name!r} is a tag")
+    check_ref(name, ref, state.metadata.refs.get(name))
     return u.SetSnapshotRef.of(name, ref)
 
 

@@ -8,7 +8,7 @@ from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError
 from floeberg.spec import updates as u
 from floeberg.spec.properties import FORMAT_VERSION, checked_properties, format_version_of
-from floeberg.spec.schema.model import check_schema
+from floeberg.spec.rules.schemas import check_schema
 
 
 def set_properties(pending: PendingCommit, *given: Mapping[str, object] | None) -> None:
@@ -43,7 +43,7 @@ def upgrade(pending: PendingCommit, format_version: object) -> None:
         if version == now.format_version:
             return []
         if version > now.format_version:
-            check_schema(now.schema(), version, now.schema())
+            check_schema(now.schema(), version, now)
         assign = [] if now.table_uuid else [u.AssignUuid(str(uuid.uuid4()))]
         return [*assign, u.UpgradeFormatVersion(version)]
 

@@ -1,6 +1,7 @@
 """A schema under change: each edit, and the reasons to refuse it."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, pairwise
 from typing import Any
 
@@ -9,9 +10,18 @@ from msgspec.structs import replace
 from floeberg.convert.target import pair_up
 from floeberg.errors import SchemaError
 from floeberg.spec import counters
-from floeberg.spec.layout import sources_of
 from floeberg.spec.metadata import TableMetadata
-from floeberg.spec.schema import Field, IcebergType, ListType, MapType, StructType
+from floeberg.spec.rules.evolution import partition_value_faults, promotion_faults
+from floeberg.spec.rules.faults import refuse_new
+from floeberg.spec.schema import (
+    ColumnName,
+    Field,
+    IcebergType,
+    ListType,
+    MapType,
+    Schema,
+    StructType,
+)
 from floeberg.spec.schema.defaults import promote_default
 from floeberg.spec.schema.types import (
     can_promote,
@@ -22,20 +32,69 @@ from floeberg.spec.schema.types import (
     same_primitive,
     with_children,
 )
-from floeberg.spec.transforms import describe
 
 Path = tuple[Field, ...]
 
 
 class SchemaEdit:
-    """Paths are those of `schema`, which each edit replaces. The empty path is the table itself."""
+    """Edits a table's current schema. A path is valid until the next edit; `()` is the table.
+
+    Rebuilding a schema takes time in proportion to its size. So a change that leaves all names and
+    positions alone, such as a promotion, is only noted, and `result` applies all of those at once.
+    """
 
     def __init__(self, metadata: TableMetadata, allow_incompatible: bool = False) -> None:
-        self.schema = metadata.schema()
+        self._original = self._structure = metadata.schema()
+        self._noted: dict[int, dict[str, Any]] = {}
+        """For each field id, the attributes that differ from those in `_structure`."""
+        self._undo: list[tuple[int, dict[str, Any]]] = []
         self._metadata = metadata
         self._allow_incompatible = allow_incompatible
         self._last_old_id = counters.last_column_id(metadata)
         self._ids = count(self._last_old_id + 1)
+
+    def result(self) -> Schema:
+        """The schema after all edits."""
+
+        def rebuilt(field: Field) -> Field:
+            field = self._with_noted(field)
+            if isinstance(field.field_type, str):
+                return field
+            parts = [*map(rebuilt, children(field.field_type))]
+            return replace(field, field_type=with_children(field.field_type, parts))
+
+        if not self._noted:
+            return self._structure
+        return replace(self._structure, fields=tuple(map(rebuilt, self._structure.fields)))
+
+    def path_of(self, field_id: int) -> Path:
+        """The path to a field, whose own attributes are up to date."""
+        *above, field = self._structure.paths[field_id]
+        return (*above, self._with_noted(field))
+
+    def find(self, name: ColumnName, case_sensitive: bool) -> Path:
+        """The path to the column that has this name now, or else had it before the first edit."""
+        try:
+            return self.path_of(self._structure.find_field(name, case_sensitive).field_id)
+        except SchemaError as error:
+            try:
+                return self.path_of(self._original.find_field(name, case_sensitive).field_id)
+            except (SchemaError, KeyError):
+                raise error from None
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Take back the edits of the block if it fails."""
+        structure, done = self._structure, len(self._undo)
+        try:
+            yield
+        except Exception:
+            self._structure = structure
+            self._noted.update(reversed(self._undo[done:]))
+            raise
+
+    def set_identifier_fields(self, field_ids: tuple[int, ...]) -> None:
+        self._structure = replace(self._structure, identifier_field_ids=field_ids)
 
     def add(self, parent: Path, field: Field) -> None:
         new = self._new_field(parent, field, {sibling.name for sibling in self._children(parent)})
@@ -47,18 +106,21 @@ class SchemaEdit:
 
     def rename(self, path: Path, name: str) -> None:
         self._check_in_struct(path, "rename")
-        self.set(path, name=name)
+        self._replace(path, name=name)
 
     def move(self, path: Path, anchor: Path | None, after: bool) -> None:
         """Put a field before or after `anchor`, or first."""
         self._check_in_struct(path, "move")
-        if anchor is not None and (anchor[:-1] != path[:-1] or anchor == path):
+        if anchor is not None and not _are_siblings(anchor, path):
             raise SchemaError(
                 f"cannot move {dotted(path)!r} beside {dotted(anchor)!r}: that must be another "
                 "field of the same struct"
             )
-        fields = [field for field in self._children(path[:-1]) if field != path[-1]]
-        fields.insert(0 if anchor is None else fields.index(anchor[-1]) + after, path[-1])
+        fields = [*self._children(path[:-1])]
+        ids = [field.field_id for field in fields]
+        moved = fields.pop(ids.index(path[-1].field_id))
+        ids.remove(moved.field_id)
+        fields.insert(0 if anchor is None else ids.index(anchor[-1].field_id) + after, moved)
         self._edit(path[:-1], lambda _: fields)
 
     def set_required(self, path: Path, required: bool) -> None:
@@ -66,7 +128,7 @@ class SchemaEdit:
         if required == field.required:
             return
         self._check_not_in_key(path)
-        was = self._metadata.schema().paths.get(field.field_id)
+        was = self._original.paths.get(field.field_id)
         safe = was[-1].required if was else field.initial_default is not None
         if required and not safe and not (len(path) > 1 and self._is_new(path[-2])):
             self._incompatible(f"cannot make {dotted(path)!r} required: rows may hold nulls in it")
@@ -77,20 +139,8 @@ class SchemaEdit:
         if same_primitive(old, new):
             return
         self._check_not_in_key(path)
-        if not can_promote(old, new, self._metadata.format_version):
-            raise SchemaError(
-                f"cannot change {dotted(path)!r} from {old} to {new}. Only int to long, float to "
-                "double and a wider decimal of the same scale keep old files readable; and in "
-                "format version 3, date to timestamp and unknown to any type"
-            )
-        for spec in self._metadata.partition_specs if kind_of(old) == "date" else ():
-            for used in spec.fields:
-                unchanged = used.transform in ("year", "month", "day", "void")
-                if field.field_id in sources_of(used) and not unchanged:
-                    raise SchemaError(
-                        f"cannot change {dotted(path)!r} to {new}: the values of the partition "
-                        f"field {describe(used, self.schema)} would change"
-                    )
+        refuse_new(promotion_faults(path, new, self._metadata.format_version))
+        refuse_new(partition_value_faults(path, new, self._metadata))
         try:
             initial_default = promote_default(field.initial_default, old, new)
             write_default = promote_default(field.write_default, old, new)
@@ -98,19 +148,18 @@ class SchemaEdit:
             raise SchemaError(
                 f"cannot change {dotted(path)!r} to {new}: its default is outside that type's range"
             ) from None
-        self.set(
-            path,
-            field_type=with_children(new, renumber(children(new), self._ids)),
-            initial_default=initial_default,
-            write_default=write_default,
-        )
+        if isinstance(new, str):
+            self.set(path, field_type=new)
+        else:
+            self._replace(path, field_type=with_children(new, renumber(children(new), self._ids)))
+        self.set(path, initial_default=initial_default, write_default=write_default)
 
-    def set(self, path: Path, **changes: Any) -> None:
-        target = path[-1].field_id
-        self._edit(
-            path[:-1],
-            lambda fields: [replace(f, **changes) if f.field_id == target else f for f in fields],
-        )
+    def set(self, path: Path, **attributes: Any) -> None:
+        """Change a field's attributes, other than its name and the fields inside it."""
+        field_id = path[-1].field_id
+        before = self._noted.get(field_id, {})
+        self._undo.append((field_id, before))
+        self._noted[field_id] = before | attributes
 
     def union(self, parent: Path, given: Sequence[Field], *, for_data: bool, exact: bool) -> None:
         """Add the fields of `given` that are missing, as optional, and widen the others.
@@ -122,9 +171,8 @@ class SchemaEdit:
         names, wanted = [field.name for field in siblings], [field.name for field in given]
         taken, added = {*names}, []
         for field, at in zip(given, pair_up(names, wanted), strict=True):
-            parent = parent and self.schema.paths[parent[-1].field_id]
             if at is not None and (names[at] == field.name or not exact):
-                self._merge((*parent, siblings[at]), field, for_data, exact)
+                self._merge((*parent, self._with_noted(siblings[at])), field, for_data, exact)
             else:
                 added.append(self._new_field(parent, replace(field, required=False), taken))
                 taken.add(field.name)
@@ -160,14 +208,25 @@ class SchemaEdit:
             self.promote(path, new)
         if for_data:
             return
-        keys = [self.schema.paths.get(key, ()) for key in self.schema.identifier_field_ids]
+        keys = [self._structure.paths.get(key, ()) for key in self._structure.identifier_field_ids]
         if given.optional and all(field.field_id != f.field_id for key in keys for f in key):
-            self.set_required(self.schema.paths[field.field_id], False)
+            self.set_required(path, False)
         if given.doc is not None:
-            self.set(self.schema.paths[field.field_id], doc=given.doc)
+            self.set(path, doc=given.doc)
 
     def _children(self, parent: Path) -> Sequence[Field]:
-        return children(parent[-1].field_type) if parent else self.schema.fields
+        return children(parent[-1].field_type) if parent else self._structure.fields
+
+    def _with_noted(self, field: Field) -> Field:
+        noted = self._noted.get(field.field_id)
+        return replace(field, **noted) if noted else field
+
+    def _replace(self, path: Path, **changes: Any) -> None:
+        target = path[-1].field_id
+        self._edit(
+            path[:-1],
+            lambda fields: [replace(f, **changes) if f.field_id == target else f for f in fields],
+        )
 
     def _edit(self, parent: Path, change: Callable[[Sequence[Field]], Sequence[Field]]) -> None:
         def descend(fields: Sequence[Field], rest: Path) -> Sequence[Field]:
@@ -181,7 +240,8 @@ class SchemaEdit:
                 for kind in [f.field_type]
             ]
 
-        self.schema = replace(self.schema, fields=tuple(descend(self.schema.fields, parent)))
+        fields = descend(self._structure.fields, parent)
+        self._structure = replace(self._structure, fields=tuple(fields))
 
     def _is_new(self, field: Field) -> bool:
         return field.field_id > self._last_old_id
@@ -200,6 +260,11 @@ class SchemaEdit:
     def _check_not_in_key(path: Path) -> None:
         if _is_in_key(path):
             raise SchemaError(f"cannot change {dotted(path)!r}: the keys of a map must not change")
+
+
+def _are_siblings(one: Path, other: Path) -> bool:
+    ids, other_ids = ([field.field_id for field in path] for path in (one, other))
+    return ids[:-1] == other_ids[:-1] and ids != other_ids
 
 
 def _is_in_key(path: Path) -> bool:

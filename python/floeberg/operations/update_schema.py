@@ -20,14 +20,14 @@ from floeberg.operations.schema_edit import Path, SchemaEdit
 from floeberg.spec import counters
 from floeberg.spec import updates as u
 from floeberg.spec.apply import make_current
-from floeberg.spec.layout import PartitionField, SortField, sources_of
 from floeberg.spec.metadata import TableMetadata
 from floeberg.spec.properties import check_text
+from floeberg.spec.rules.layouts import check_spec
+from floeberg.spec.rules.schemas import check_schema
 from floeberg.spec.schema import ColumnName, ListType, MapType, Schema, TypeLike
 from floeberg.spec.schema.defaults import default_to_json
-from floeberg.spec.schema.model import check_schema, column_name, same_columns
+from floeberg.spec.schema.model import column_name, same_columns
 from floeberg.spec.schema.types import children, dotted
-from floeberg.spec.transforms import check_spec, describe
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -103,18 +103,15 @@ class UpdateSchema(Builder):
         doc: str | None = None,
     ) -> Self:
         """Promote a column's type, make it optional, or set its doc. The empty doc removes it."""
-        field_id, before = self._find(path)[-1].field_id, self._edit.schema
-        try:
+        field_id, edit = self._find(path)[-1].field_id, self._edit
+        with edit.all_or_nothing():
             if field_type is not None:
                 new = to_field("new", field_type, self._metadata.format_version)
-                self._edit.promote(self._edit.schema.paths[field_id], new.field_type)
+                edit.promote(edit.path_of(field_id), new.field_type)
             if required is not None:
-                self._edit.set_required(self._edit.schema.paths[field_id], bool(required))
+                edit.set_required(edit.path_of(field_id), bool(required))
             if doc is not None:
-                self._edit.set(self._edit.schema.paths[field_id], doc=_text(doc, "a doc") or None)
-        except Exception:
-            self._edit.schema = before
-            raise
+                edit.set(edit.path_of(field_id), doc=_text(doc, "a doc") or None)
         return self
 
     def make_column_optional(self, path: ColumnName) -> Self:
@@ -133,7 +130,7 @@ class UpdateSchema(Builder):
     def set_identifier_fields(self, *fields: ColumnName) -> Self:
         """Say which required columns identify a row. They are the default keys of `upsert`."""
         ids = tuple(dict.fromkeys(self._find(field)[-1].field_id for field in fields))
-        self._edit.schema = replace(self._edit.schema, identifier_field_ids=ids)
+        self._edit.set_identifier_fields(ids)
         return self
 
     def move_first(self, path: ColumnName) -> Self:
@@ -154,30 +151,18 @@ class UpdateSchema(Builder):
     def union_by_name(self, new_schema: SchemaLike) -> Self:
         """Make room for another schema: add its other columns, promote types, relax nullability."""
         fields = to_schema(new_schema, self._metadata.format_version).fields
-        before = self._edit.schema
-        try:
+        with self._edit.all_or_nothing():
             self._edit.union((), fields, for_data=False, exact=self._case_sensitive)
-        except Exception:
-            self._edit.schema = before
-            raise
         return self
 
     def _find(self, name: ColumnName) -> Path:
-        now, name = self._edit.schema, column_name(name)
-        try:
-            return now.find_path(name, self._case_sensitive)
-        except SchemaError as error:
-            try:
-                return now.paths[
-                    self._metadata.schema().find_field(name, self._case_sensitive).field_id
-                ]
-            except (SchemaError, KeyError):
-                raise error from None
+        return self._edit.find(column_name(name), self._case_sensitive)
 
     def _stage(self, pending: PendingCommit) -> None:
+        new = self._edit.result()
         if not self._case_sensitive:
-            _check_cases(self._metadata.schema(), self._edit.schema)
-        _stage_schema(pending, self._metadata, self._edit.schema)
+            _check_cases(self._metadata.schema(), new)
+        _stage_schema(pending, self._metadata, new)
 
 
 def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
@@ -188,7 +173,7 @@ def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
     edit = SchemaEdit(metadata)
     fields = to_schema(pa.schema(typed), metadata.format_version).fields
     edit.union((), fields, for_data=True, exact=False)
-    _stage_schema(pending, metadata, edit.schema)
+    _stage_schema(pending, metadata, edit.result())
 
 
 def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> None:
@@ -201,7 +186,7 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
                 f"cannot drop {old.find_column_name(key) or key!r}, an identifier field; "
                 "call set_identifier_fields without it first"
             )
-    check_schema(new, read.format_version, old)
+    check_schema(new, read.format_version, read)
 
     def updates(state: TableState) -> Sequence[u.Update]:
         now = state.metadata
@@ -209,7 +194,7 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
             return []
         if not same_columns(now.schema(), old) or now.last_column_id != read.last_column_id:
             raise CommitConflictError(f"the schema of table {state.name!r} was changed meanwhile")
-        _check_layout_survives(now, new)
+        check_spec(now.spec(), new, now)
         check_dates_fit(state, new)
         last_id = max(counters.last_column_id(now), new.highest_field_id)
         schema_id = max(schema.schema_id for schema in now.schemas) + 1
@@ -233,35 +218,6 @@ def _check_cases(old: Schema, new: Schema) -> None:
                 f"{dotted(first)!r} and {dotted(path)!r} would differ only in case; to allow that, "
                 "use update_schema(case_sensitive=True)"
             )
-
-
-def _check_layout_survives(metadata: TableMetadata, new: Schema) -> None:
-    old = metadata.schema()
-    uses: list[tuple[PartitionField | SortField, str]]
-    uses = [(f, "partitioned") for f in metadata.spec().fields if f.transform != "void"]
-    uses += [(field, "sorted") for field in metadata.sort_order().fields]
-    for field, how in uses:
-        for source in sources_of(field):
-            if source in old.paths and source not in new.paths:
-                undo = "update_spec" if how == "partitioned" else "update_sort_order"
-                raise SchemaError(
-                    f"cannot drop {old.find_column_name(source)!r}: the table is {how} by "
-                    f"{describe(field, old)}; change that with {undo} first"
-                )
-    check_spec(metadata.spec(), new)
-    # Iceberg Java binds every spec to the current schema, and cannot load a table with a clash.
-    for spec in metadata.partition_specs:
-        for field in spec.fields:
-            if _clashes(field, new) and not _clashes(field, old):
-                raise SchemaError(
-                    f"a column cannot be named {field.name!r}: that was the name of the partition "
-                    f"field {describe(field, new)}, which the table's older files still have"
-                )
-
-
-def _clashes(field: PartitionField, schema: Schema) -> bool:
-    others = (path for field_id, path in schema.paths.items() if field_id != field.source_id)
-    return field.source_id in schema.paths and any(dotted(path) == field.name for path in others)
 
 
 def _text(value: object, what: str) -> str:

@@ -11,7 +11,7 @@ from floeberg.errors import InvalidArgumentError
 from floeberg.operations.builder import Builder, Submit
 from floeberg.spec import updates as u
 from floeberg.spec.apply import make_current
-from floeberg.spec.layout import SortField, SortOrder, sources_of
+from floeberg.spec.layout import SortField, SortOrder
 from floeberg.spec.metadata import TableMetadata
 from floeberg.spec.schema.model import column_name
 from floeberg.spec.transforms import bind, parse_transform, sort_field
@@ -63,8 +63,6 @@ class UpdateSortOrder(Builder):
             now = state.metadata
             if now.sort_order().fields == fields:
                 return []
-            for field in fields:
-                bind(now.schema(), sources_of(field)[0], field.transform)
             last_id = max((order.order_id for order in now.sort_orders), default=0)
             order = SortOrder(last_id + 1 if fields else 0, fields)
             return make_current(now, u.AddSortOrder(order))

@@ -17,11 +17,11 @@ from floeberg.spec.apply import make_current
 from floeberg.spec.layout import PartitionField, PartitionSpec
 from floeberg.spec.metadata import TableMetadata
 from floeberg.spec.properties import check_text
+from floeberg.spec.rules.layouts import check_spec
 from floeberg.spec.schema.model import column_name
 from floeberg.spec.schema.types import dotted
 from floeberg.spec.transforms import (
     bind,
-    check_spec,
     default_name,
     describe,
     parse_term,
@@ -144,7 +144,7 @@ class UpdateSpec(Builder):
                     f"the partitioning of table {state.name!r} was changed meanwhile"
                 )
             spec = PartitionSpec(max(now.specs()) + 1, fields)
-            check_spec(spec, now.schema())
+            check_spec(spec, now.schema(), now)
             return make_current(now, u.AddSpec(spec))
 
         if fields != read.spec().fields:

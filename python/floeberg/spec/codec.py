@@ -17,8 +17,9 @@ from floeberg.spec.unknown import remove_unknown, restore_unknown
 
 MAX_BYTES = 256 * 2**20
 MAX_NESTING = 120
+NO_SNAPSHOT = -1
+"""What some writers store in place of a missing snapshot id."""
 
-_NO_SNAPSHOT = -1
 _DECODER = msgspec.json.Decoder(TableMetadata)
 _BRACKETS = bytes.maketrans(b"[{]}", b"(())")
 _ALL_BUT_BRACKETS_AND_QUOTES = bytes(byte for byte in range(256) if byte not in b'[{]}"')
@@ -29,7 +30,7 @@ def decode_metadata(data: bytes, source: str) -> TableMetadata:
     try:
         if data.startswith(b"\x1f\x8b"):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-        _check_limits(data, source)
+        check_limits(data, source)
         try:
             metadata = _DECODER.decode(data)
         except msgspec.DecodeError:
@@ -66,7 +67,7 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
         "last-column-id": metadata.last_column_id,
         "last-partition-id": metadata.last_partition_id,
         # Older readers of versions 1 and 2 know only -1 for "none".
-        "current-snapshot-id": _NO_SNAPSHOT if current is None and version < 3 else current,
+        "current-snapshot-id": NO_SNAPSHOT if current is None and version < 3 else current,
         "refs": metadata.refs,
         "snapshots": metadata.snapshots,
         "snapshot-log": metadata.snapshot_log,
@@ -99,7 +100,8 @@ def _layout(metadata: TableMetadata) -> dict[str, Any]:
     }
 
 
-def _check_limits(data: bytes, source: str) -> None:
+def check_limits(data: bytes, source: str) -> None:
+    """Refuse JSON that is too large, or nests too deep, to be decoded safely."""
     if len(data) > MAX_BYTES:
         raise UnsupportedError(f"{source}: table metadata is limited to {MAX_BYTES >> 20} MiB")
     if b"\\" in data:
@@ -177,16 +179,16 @@ def _fill_in_version_1(document: dict[str, Any]) -> None:
 
 def _without_absent_ids(metadata: TableMetadata) -> TableMetadata:
     """Some writers spell "no snapshot" as -1: for the current one, a parent, or a ref's target."""
-    if metadata.current_snapshot_id == _NO_SNAPSHOT:
+    if metadata.current_snapshot_id == NO_SNAPSHOT:
         metadata = replace(metadata, current_snapshot_id=None)
-    if any(snapshot.parent_snapshot_id == _NO_SNAPSHOT for snapshot in metadata.snapshots):
+    if any(snapshot.parent_snapshot_id == NO_SNAPSHOT for snapshot in metadata.snapshots):
         snapshots = tuple(
-            replace(s, parent_snapshot_id=None) if s.parent_snapshot_id == _NO_SNAPSHOT else s
+            replace(s, parent_snapshot_id=None) if s.parent_snapshot_id == NO_SNAPSHOT else s
             for s in metadata.snapshots
         )
         metadata = replace(metadata, snapshots=snapshots)
-    refs = {name: ref for name, ref in metadata.refs.items() if ref.snapshot_id != _NO_SNAPSHOT}
-    log = tuple(dropwhile(lambda entry: entry.snapshot_id == _NO_SNAPSHOT, metadata.snapshot_log))
+    refs = {name: ref for name, ref in metadata.refs.items() if ref.snapshot_id != NO_SNAPSHOT}
+    log = tuple(dropwhile(lambda entry: entry.snapshot_id == NO_SNAPSHOT, metadata.snapshot_log))
     return replace(metadata, refs=refs, snapshot_log=log)
 
 

@@ -18,10 +18,11 @@ from floeberg.spec.layout import (
 )
 from floeberg.spec.metadata import TableMetadata, now_ms
 from floeberg.spec.properties import FORMAT_VERSION, checked_properties, format_version_of
-from floeberg.spec.schema.model import ColumnName, Schema, check_schema
+from floeberg.spec.rules.layouts import check_spec
+from floeberg.spec.rules.schemas import check_schema
+from floeberg.spec.schema.model import ColumnName, Schema
 from floeberg.spec.schema.types import dotted, renumber, walk
 from floeberg.spec.transforms import (
-    check_spec,
     default_name,
     parse_sort_field,
     parse_term,
@@ -128,6 +129,23 @@ def new_metadata(definition: TableDefinition, location: str) -> TableMetadata:
         default_sort_order_id=definition.sort_order.order_id,
         properties=definition.properties,
         next_row_id=0 if definition.format_version >= 3 else None,
+    )
+
+
+def blank_metadata(format_version: int) -> TableMetadata:
+    """What the updates that create a table are applied to. It has no schema, spec or location."""
+    return TableMetadata(
+        format_version=format_version,
+        location="",
+        last_updated_ms=0,
+        last_column_id=0,
+        schemas=(),
+        current_schema_id=-1,
+        partition_specs=(),
+        default_spec_id=-1,
+        last_partition_id=FIRST_PARTITION_FIELD_ID - 1,
+        sort_orders=(),
+        default_sort_order_id=-1,
     )
 
 

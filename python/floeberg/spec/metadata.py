@@ -144,9 +144,7 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
             )
         snapshot = self.snapshot_by_id(snapshot_id)
         if snapshot is None:
-            raise NoSuchSnapshotError(
-                f"the table at {self.location} has no snapshot {snapshot_id!r}; it may have expired"
-            )
+            raise no_such_snapshot(self, snapshot_id)
         return snapshot
 
     def ancestors(self, snapshot: Snapshot | None) -> Iterator[Snapshot]:
@@ -161,6 +159,13 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _snapshots_by_id(self) -> dict[int, Snapshot]:
         return {snapshot.snapshot_id: snapshot for snapshot in self.snapshots}
+
+
+def no_such_snapshot(table: TableMetadata, snapshot_id: int) -> NoSuchSnapshotError:
+    """The error for a snapshot id that the table does not have."""
+    return NoSuchSnapshotError(
+        f"the table at {table.location} has no snapshot {snapshot_id!r}; it may have expired"
+    )
 
 
 def now_ms() -> int:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.spec.layout import PartitionField, PartitionSpec, SortField, sources_of
+from floeberg.spec.layout import PartitionField, SortField, sources_of
 from floeberg.spec.schema.model import ColumnName, Schema
-from floeberg.spec.schema.types import StructType, dotted, kind_of
+from floeberg.spec.schema.types import Field, dotted, is_in_collection, kind_of
 
 _TIMESTAMPS = {"timestamp", "timestamptz", "timestamp_ns", "timestamptz_ns"}
 _TRUNCATABLE = {"int", "long", "decimal", "string", "binary"}
@@ -84,17 +84,24 @@ def terms_of(given: str | Sequence[str] | None, argument: str) -> list[str]:
 
 
 def bind(schema: Schema, column: ColumnName | int, transform: str) -> tuple[int, str]:
-    """The column's id and the transform, if the one can be applied to the other."""
+    """The column's id and the transform. Raises `SchemaError` if it does not fit the column."""
     path = schema.find_path(column)
+    if problem := source_problem(path, transform):
+        raise SchemaError(problem)
+    return path[-1].field_id, transform
+
+
+def source_problem(path: Sequence[Field], transform: str) -> str | None:
+    """Why the field at `path` cannot be the source of this transform, if it cannot."""
     name, kind = transform.partition("[")[0], kind_of(path[-1].field_type)
-    if any(not isinstance(field.field_type, StructType) for field in path[:-1]):
-        raise SchemaError(f"cannot partition or sort by {dotted(path)!r}, inside a list or a map")
+    if is_in_collection(path):
+        return f"cannot partition or sort by {dotted(path)!r}, inside a list or a map"
     if name in _SOURCES and kind not in _SOURCES[name]:
-        raise SchemaError(
+        return (
             f"cannot partition or sort by {name}({dotted(path)}): the column is of type "
             f"{path[-1].field_type}, and {name} takes {', '.join(sorted(_SOURCES[name]))}"
         )
-    return path[-1].field_id, transform
+    return None
 
 
 def default_name(schema: Schema, source_id: int, transform: str) -> str:
@@ -112,32 +119,6 @@ def describe(field: PartitionField | SortField, schema: Schema) -> str:
     name, _, number = field.transform.rstrip("]").partition("[")
     arguments = ", ".join([number, *columns] if number else columns)
     return arguments if name == "identity" else f"{name}({arguments})"
-
-
-def check_spec(spec: PartitionSpec, schema: Schema) -> None:
-    """Refuse a spec that new files could not be written under, or that other engines refuse."""
-    columns = {dotted(path): field_id for field_id, path in schema.paths.items()}
-    names: set[str] = set()
-    seen: dict[tuple[tuple[int, ...], str], PartitionField] = {}
-    for field in spec.fields:
-        if field.transform != "void":
-            for source_id in sources_of(field):
-                bind(schema, source_id, field.transform)
-            first = seen.setdefault((sources_of(field), field.transform), field)
-            if first is not field:
-                raise SchemaError(f"the table is already partitioned by {describe(field, schema)}")
-        if not field.name or field.name in names:
-            raise SchemaError(f"a partition field needs a name of its own, not {field.name!r}")
-        names.add(field.name)
-        is_itself = field.source_id == columns.get(field.name)
-        is_free = field.transform in ("identity", "void") and (
-            is_itself or field.source_id not in schema.paths
-        )
-        if field.name in columns and not is_free:
-            raise SchemaError(
-                f"{field.name!r} cannot name both a column and the partition field "
-                f"{describe(field, schema)}; rename one of them"
-            )
 
 
 def _column(text: str, schema: Schema) -> ColumnName:

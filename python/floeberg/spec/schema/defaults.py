@@ -42,6 +42,46 @@ def promote_default(stored: Any, old: IcebergType, new: IcebergType) -> Any:
     return stored
 
 
+def normalize_default(stored: Any, field_type: IcebergType) -> Any:
+    """A stored default in floeberg's spelling. Raises `ValueError` if it is not of this type."""
+    try:
+        return _normalized(stored, field_type)
+    except (TypeError, KeyError, ArithmeticError):
+        raise ValueError from None
+
+
+def _normalized(stored: Any, field_type: IcebergType) -> Any:
+    match field_type, stored:
+        case _, None:
+            return None
+        case StructType(fields), dict():
+            types = {str(field.field_id): field.field_type for field in fields}
+            return {key: _normalized(item, types[key]) for key, item in stored.items()}
+        case ListType(_, element, required), list() if not (required and None in stored):
+            return [_normalized(item, element) for item in stored]
+        case MapType(_, key, _, value, required), {"keys": keys, "values": values}:
+            keys = _normalized(keys or [], ListType(0, key, True))
+            values = _normalized(values or [], ListType(0, value, required))
+            return [*zip(keys, values, strict=True)]
+        case str(), _:
+            return _normalized_primitive(stored, field_type)
+    raise TypeError
+
+
+def _normalized_primitive(stored: Any, field_type: str) -> Any:
+    match kind_of(field_type), stored:
+        case "binary" | "fixed", _:
+            return _primitive(bytes.fromhex(stored), field_type)
+        case "time", str():
+            # Python 3.10 reads only fractions of three or six digits, and Java writes any number.
+            return _timestamp(f"1970-01-01T{stored}", "timestamp")
+        case "float" | "double", "NaN" | "Infinity" | "-Infinity":
+            return stored
+        case "float", _:
+            return pa.scalar(_primitive(stored, field_type), pa.float32()).as_py()
+    return _primitive(stored, field_type)
+
+
 def _to_json(value: Any, field_type: IcebergType) -> Any:
     match field_type, value:
         case _, None:

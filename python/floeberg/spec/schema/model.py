@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,13 +12,10 @@ from floeberg import _native
 from floeberg.errors import SchemaError, UnsupportedError
 from floeberg.lazy import cached_property
 from floeberg.spec.schema.types import (
-    V3_KINDS,
     Encodable,
     Field,
     StructType,
-    children,
     dotted,
-    kind_of,
     walk,
 )
 
@@ -30,7 +26,6 @@ ColumnName: TypeAlias = str | Sequence[str]
 """A name, a dotted path such as `"address.city"`, or that path's parts."""
 
 MAX_DEPTH = 32
-_RESERVED_NAMES = {"_row_id", "_last_updated_sequence_number"}
 
 
 class Schema(
@@ -135,7 +130,7 @@ class Schema(
 def same_columns(one: Schema, other: Schema) -> bool:
     """Whether the two differ in nothing but their schema id."""
     same_keys = {*one.identifier_field_ids} == {*other.identifier_field_ids}
-    return same_keys and one.fields == other.fields
+    return same_keys and len(one.fields) == len(other.fields) and one.fields == other.fields
 
 
 def column_name(given: object) -> ColumnName:
@@ -160,34 +155,6 @@ def _spellings(path: tuple[Field, ...]) -> Iterator[list[str]]:
         yield short
 
 
-def check_schema(schema: Schema, format_version: int, old: Schema | None = None) -> None:
-    """Refuse a schema that a table of this format version must not be given, after `old`."""
-    _check_siblings(schema.fields, "a table")
-    for path in schema.paths.values():
-        field, name, kind = path[-1], dotted(path), kind_of(path[-1].field_type)
-        if len(path) > MAX_DEPTH:
-            raise too_deep(path[0].name)
-        if kind == "struct":
-            _check_siblings(children(field.field_type), f"the struct {name!r}")
-        # Some writers give defaults to version 2 tables, which must stay changeable.
-        before = old.paths[field.field_id][-1] if old and field.field_id in old.paths else None
-        if "\0" in field.name and not (before and before.name == field.name):
-            raise nul_in_name(name)
-        new_default = _has_default(field) and not (before and _has_default(before))
-        if format_version < 3 and (kind in V3_KINDS or new_default):
-            what = f"the type {kind}" if kind in V3_KINDS else "a default value"
-            raise SchemaError(
-                f"column {name!r}: {what} needs format version 3, and the table has "
-                f"{format_version}; see upgrade_table_version and the property format-version"
-            )
-        if kind == "unknown" and field.required:
-            raise SchemaError(f"column {name!r} of type unknown cannot be required")
-    if format_version >= 3 and (taken := _RESERVED_NAMES.intersection(schema.column_names)):
-        raise SchemaError(f"format version 3 keeps the name {min(taken)!r} for row lineage")
-    for field_id in schema.identifier_field_ids:
-        _check_identifier(schema.find_path(field_id))
-
-
 def too_deep(path: str | None = None) -> UnsupportedError:
     """The error for a value or a type past the nesting limit, in the column of `path`."""
     column = "a column" if path is None else f"column {path.partition('.')[0]!r}"
@@ -197,30 +164,3 @@ def too_deep(path: str | None = None) -> UnsupportedError:
 def nul_in_name(name: str) -> SchemaError:
     """Arrow's C interface, by which libraries hand over columns, ends a name at a NUL."""
     return SchemaError(f"the column name {name!r} holds a NUL character, which no name may")
-
-
-def _has_default(field: Field) -> bool:
-    return field.initial_default is not None or field.write_default is not None
-
-
-def _check_siblings(fields: Sequence[Field], owner: str) -> None:
-    if not fields:
-        raise SchemaError(f"{owner} needs at least one column")
-    for name, count in Counter(field.name for field in fields).items():
-        if not name:
-            raise SchemaError(f"{owner} cannot have a column with an empty name")
-        if count > 1:
-            raise SchemaError(f"{owner} cannot have two columns named {name!r}")
-
-
-def _check_identifier(path: tuple[Field, ...]) -> None:
-    kind = kind_of(path[-1].field_type)
-    if kind in ("float", "double", "struct", "list", "map", "variant", "unknown"):
-        reason = f"it is of type {kind}"
-    elif any(not isinstance(field.field_type, StructType) for field in path[:-1]):
-        reason = "it is inside a list or a map"
-    elif optional := [field.name for field in path if not field.required]:
-        reason = f"{optional[0]!r} is optional"
-    else:
-        return
-    raise SchemaError(f"column {dotted(path)!r} cannot be an identifier field: {reason}")

@@ -82,6 +82,19 @@ IcebergType: TypeAlias = str | StructType | ListType | MapType
 V3_KINDS = frozenset(
     {"timestamp_ns", "timestamptz_ns", "unknown", "variant", "geometry", "geography"}
 )
+_PRIMITIVE = re.compile(
+    r"""boolean|int|long|float|double|date|time|timestamp(tz)?(_ns)?|string|uuid|binary|unknown
+    |variant|fixed\[\ *[1-9]\d{0,8}\ *\]
+    |decimal\(\ *([1-9]|[12]\d|3[0-8])\ *,\ *([12]?\d|3[0-8])\ *\)
+    |geometry(\ *\([^()]+\))?
+    |geography(\ *\([^(),]+(,\ *'?(spherical|vincenty|thomas|andoyer|karney)'?\ *)?\))?""",
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_primitive(text: str) -> bool:
+    """Whether table metadata may name this type. Aliases such as `bigint` are for users only."""
+    return _PRIMITIVE.fullmatch(text) is not None
 
 
 def quote(name: str) -> str:
@@ -102,12 +115,16 @@ def numbers_of(primitive: str) -> tuple[int, ...]:
 
 
 def same_primitive(left: IcebergType, right: IcebergType) -> bool:
-    """Whether both are the same primitive type. Writers differ in their use of spaces."""
-    return (
-        isinstance(left, str)
-        and isinstance(right, str)
-        and left.replace(" ", "").lower() == right.replace(" ", "").lower()
-    )
+    """Whether both are the same primitive type, however their writers spell it."""
+    if not (isinstance(left, str) and isinstance(right, str)):
+        return False
+    return left == right or _plain_spelling(left) == _plain_spelling(right)
+
+
+def _plain_spelling(primitive: str) -> str:
+    """Writers differ in case, spaces and quotes, and in stating a spatial type's defaults."""
+    text = re.sub("[ '\"]", "", primitive.lower())
+    return text.replace(",spherical)", ")").removesuffix("(ogc:crs84)")
 
 
 def can_promote(old: IcebergType, new: IcebergType, format_version: int) -> bool:
@@ -116,8 +133,8 @@ def can_promote(old: IcebergType, new: IcebergType, format_version: int) -> bool
         case ("int", "long") | ("float", "double"):
             return True
         case "decimal", "decimal":
-            (old_digits, old_scale), (digits, scale) = numbers_of(str(old)), numbers_of(str(new))
-            return scale == old_scale and digits >= old_digits
+            before, after = numbers_of(str(old)), numbers_of(str(new))
+            return after[1:] == before[1:] and after[:1] >= before[:1]
         case ("unknown", _) | ("date", "timestamp" | "timestamp_ns"):
             return format_version >= 3
     return False
@@ -167,6 +184,11 @@ def renumber(fields: Sequence[Field], ids: Iterator[int]) -> tuple[Field, ...]:
         for field in numbered
         for old in [field.field_type]
     )
+
+
+def is_in_collection(path: Sequence[Field]) -> bool:
+    """Whether the field at the end of a path is inside a list or a map."""
+    return not all(isinstance(field.field_type, StructType) for field in path[:-1])
 
 
 def dotted(path: Sequence[Field]) -> str:
