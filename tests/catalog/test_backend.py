@@ -35,7 +35,7 @@ commit(backend.load(name), "changed")
 assert [*backend.list_tables(name[:1])] == [name]
 backend.close()
 """
-BELOW = {"_native", "errors", "extras", "lazy", "spec", "storage", "protocol", "catalog"}
+BELOW = {"_native", "errors", "extras", "lazy", "warn", "spec", "storage", "protocol", "catalog"}
 
 
 def modules_after(program, *arguments):

@@ -1,5 +1,6 @@
 """The metastore is inspected, and its locks are taken, with PyIceberg's generated client."""
 
+import logging
 import threading
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -98,13 +99,16 @@ def test_tables_of_other_kinds_are_hidden_and_safe(catalog, metastore, namespace
 
 
 def test_a_commit_waits_for_anothers_lock_but_not_for_ever(
-    backend, metastore, table, namespace, name
+    backend, metastore, table, namespace, name, caplog
 ):
+    caplog.set_level(logging.DEBUG, "floeberg")
     held = metastore.lock(backend.pyiceberg()._create_lock_request(namespace, "events"))
     impatient = backend.open(**{"iceberg.hive.lock-timeout-ms": 200}).load_table(name)
     with pytest.raises(fb.CatalogError, match="another writer holds the lock"):
         impatient.append(rows(9))
     assert [lock.lockid for lock in locks(metastore, namespace)] == [held.lockid]
+    assert f"waiting for the lock on table '{name}'" in caplog.text
+    assert "Hive's check_lock took" in caplog.text
 
     patient = threading.Thread(target=table.append, args=[rows(2)])
     patient.start()

@@ -11,6 +11,7 @@ import floeberg as fb
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.state import TableState
 from floeberg.commit import retry
+from tests.support.commits import QUICK, always_second, intercept
 from tests.support.tables import (
     MODES,
     assert_tidy,
@@ -22,7 +23,6 @@ from tests.support.tables import (
     values_of,
 )
 
-QUICK = {"commit.status-check.min-wait-ms": 0, "commit.retry.min-wait-ms": 0}
 OLD = dict.fromkeys([1, 2, 3], "old")
 
 
@@ -159,12 +159,6 @@ def test_a_folder_that_cannot_be_written_leaves_the_table_whole(table, tmp_path,
     assert files_under(table.location()) == before
 
 
-def intercept(monkeypatch, catalog, behaviour):
-    """Replace the catalog's commit by `behaviour(send)`, where `send` makes the real one."""
-    real = catalog._backend.commit
-    monkeypatch.setattr(catalog._backend, "commit", lambda *args: behaviour(lambda: real(*args)))
-
-
 @pytest.mark.parametrize(
     "error", [fb.CommitStateUnknownError, TimeoutError, fb.CommitConflictError]
 )
@@ -251,18 +245,6 @@ def test_a_refusal_that_cannot_be_checked_deletes_nothing(catalog, table, monkey
         table.append(pairs(4))
     monkeypatch.undo()
     assert ids_of(table.refresh()) == [1, 2, 3, 4]
-
-
-def always_second(monkeypatch, catalog, warehouse, times):
-    """Another writer commits just before each of the next commits."""
-    rival, keys = fb.load_catalog(warehouse=warehouse), iter(range(100, 100 + times))
-
-    def lose(send):
-        if (key := next(keys, None)) is not None:
-            rival.write("db.t", pairs(key))
-        return send()
-
-    intercept(monkeypatch, catalog, lose)
 
 
 def test_by_default_a_commit_keeps_trying_with_jitter(catalog, warehouse, table, monkeypatch):

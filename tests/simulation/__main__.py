@@ -1,6 +1,7 @@
 """Runs the simulation for many seeds, and prints what it injected and what it found."""
 
 import argparse
+import logging
 import multiprocessing
 import sys
 from collections import Counter
@@ -35,6 +36,8 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--without", choices=FIXES, help="take this safeguard out")
     arguments = parser.parse_args()
+    # Every injected fault would be reported as a retry or a failed clean-up.
+    logging.getLogger("floeberg").setLevel(logging.ERROR)
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     totals, violations = Counter(), 0
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:

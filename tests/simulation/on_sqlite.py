@@ -19,18 +19,18 @@ class Sqlite:
         patch.setattr(sqlite, "BUSY_SECONDS", 0.3)
         # No other thread runs meanwhile, so it is no use to wait inside SQLite.
         patch.setattr(sqlite, "_TURN_SECONDS", 0)
-        patch.setattr(sqlite, "run", lambda work: self._run(run, work))
+        patch.setattr(sqlite, "run", lambda *call: self._run(run, *call))
         patch.setattr(sqlite._Connection, "commit", lambda it: self._commit(it), raising=False)
 
     def open(self):
         return fb.load_catalog(warehouse=self.warehouse)
 
-    def _run(self, run, work):
+    def _run(self, run, work, database):
         self.world.sleep()
         if not self._holder and (kind := self.world.fault("read lock", "write lock", boost=0.15)):
             self._hold_lock(kind)
         try:
-            return run(work)
+            return run(work, database)
         finally:
             if self._forking and not self.world.is_child:
                 thread, self._forking = self._forking, None

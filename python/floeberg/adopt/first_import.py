@@ -10,7 +10,7 @@ from floeberg.adopt.name_mapping import with_file_ids
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, commit
 from floeberg.errors import InvalidArgumentError, TableAlreadyExistsError
-from floeberg.operations.first_write import Write
+from floeberg.operations.first_write import FirstWrite
 from floeberg.operations.new_columns import to_schema
 from floeberg.operations.writing import Input
 from floeberg.spec.create import define_table, requested_format_version
@@ -18,17 +18,19 @@ from floeberg.spec.transforms import terms_of
 from floeberg.storage import open_storage
 
 
-class Import(Write):
+class FirstImport(FirstWrite):
     """One call of `Catalog.add_files`. Its input is a list of locations."""
 
     def _create(self, rows: Input) -> TableState:
         lake = read_lake(open_storage(self._backend.properties), _locations(rows))
         if not lake.layouts():
             raise InvalidArgumentError("there are no files, and so no columns to make a table of")
-        terms, spare = folder_terms(lake, self._terms())
-        columns = pa.schema(field for field in lake_schema(lake) if field.name not in spare)
+        terms, replaced_folders = folder_terms(lake, self._terms())
+        columns = pa.schema(
+            field for field in lake_schema(lake) if field.name not in replaced_folders
+        )
         schema = to_schema(columns, requested_format_version(self._properties))
-        # A REST server may number the columns anew. The files are then refused for their ids.
+        # A REST server may renumber the columns. Files with field ids are then refused.
         definition = define_table(
             with_file_ids(schema, (layout for _, layout, _ in lake.layouts())),
             partition_by=terms,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from floeberg.adopt.add_files import FilePaths, locations_of
-from floeberg.adopt.first_import import Import
+from floeberg.adopt.first_import import FirstImport
 from floeberg.api.scan import Scan, source_of
 from floeberg.api.table import Table
 from floeberg.catalog.backend import Backend
@@ -25,7 +25,7 @@ from floeberg.extras import require
 from floeberg.maintenance import DeletionReport
 from floeberg.maintenance.orphans import purge
 from floeberg.maintenance.table import MaintainedTable
-from floeberg.operations.first_write import Write, create_empty
+from floeberg.operations.first_write import FirstWrite, create_empty
 from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
 from floeberg.scan.source import ScanSource
@@ -149,7 +149,7 @@ class Catalog:
         The other arguments are those of `Table.append`.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        write = Write(
+        write = FirstWrite(
             self._backend, table_of(identifier), settings, partition_by, sort_by, properties
         )
         return Table(self._backend, write.run(Input(df, options, evolve)))
@@ -171,7 +171,7 @@ class Catalog:
         A new table has the columns of all the files, and is partitioned by their Hive folders.
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        adopt = Import(
+        adopt = FirstImport(
             self._backend, table_of(identifier), settings, partition_by, None, properties
         )
         return Table(self._backend, adopt.run(Input(locations_of(file_paths), {}, evolve)))

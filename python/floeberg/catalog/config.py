@@ -7,18 +7,19 @@ from pathlib import Path
 
 from floeberg.errors import InvalidArgumentError
 
-# Rising precedence.
+# The later one takes precedence.
 _PRODUCTS = ("pyiceberg", "floeberg")
 _TYPE_OF_URI = {"http": "rest", "thrift": "hive", "sqlite": "sql", "postgres": "sql"}
 _TYPES = ("sql", "rest", "glue", "hive")
-_OBJECTS = ("botocore_session", "client", "adls.credential")
+_OBJECT_KEYS = ("botocore_session", "client", "adls.credential")
 _MAX_DEPTH = 8
 
 
 def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[str, str]]:
     """The catalog's name, and its properties with flat, dotted keys and a valid `type`."""
-    # PyIceberg takes live objects under these keys. Without them we would act as someone else.
-    if objects := [key for key in _OBJECTS if not isinstance(given.get(key), Mapping | None)]:
+    # PyIceberg takes Python objects that hold credentials under these keys. Ignoring them would
+    # silently connect with other credentials.
+    if objects := [key for key in _OBJECT_KEYS if not isinstance(given.get(key), Mapping | None)]:
         raise InvalidArgumentError(
             f"the property {objects[0]} is not supported: give keys, a profile, a role or a token"
         )
@@ -29,11 +30,11 @@ def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[st
     defaults = [source["default-catalog"] for source in sources if source.get("default-catalog")]
     chosen = name or str(defaults[-1] if defaults else "default")
 
-    # One file describes a catalog whole, so that one's token never meets the other's URI.
+    # The two files are never merged, so that a token in one is not sent to a URI in the other.
     configured = _section(files[1], chosen) or _section(files[0], chosen)
     for source in variables:
         configured |= _section(source, chosen)
-    if name is None and _is_another(configured, arguments):
+    if name is None and _is_other_catalog(configured, arguments):
         chosen, configured = "default", {}
 
     properties = configured | arguments
@@ -45,7 +46,7 @@ def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[st
 
 
 def flatten(properties: Mapping[str, object], path: tuple[str, ...] = ()) -> dict[str, str]:
-    """`{"ssl": {"cabundle": x}}` as `{"ssl.cabundle": x}`, with every value as text."""
+    """Turn `{"ssl": {"cabundle": x}}` into `{"ssl.cabundle": x}`, and every value into text."""
     if len(path) > _MAX_DEPTH:
         raise InvalidArgumentError(f"the catalog property {path[0]!r} is nested too deeply")
     flat: dict[str, str] = {}
@@ -65,14 +66,14 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _is_another(configured: Mapping[str, str], arguments: Mapping[str, str]) -> bool:
-    """Whether the arguments point away from the default catalog, whose secrets stay its own."""
+def _is_other_catalog(configured: Mapping[str, str], arguments: Mapping[str, str]) -> bool:
+    """Whether the arguments name another catalog, which must not get the default one's secrets."""
     if not (configured.get("uri") or configured.get("type")):
         return False
     if "uri" in arguments and "uri" in configured:
         return arguments["uri"].rstrip("/") != configured["uri"].rstrip("/")
-    ours, theirs = _stated_type(arguments), _stated_type(configured)
-    return ours is not None and ours != theirs
+    given, default = _stated_type(arguments), _stated_type(configured)
+    return given is not None and given != default
 
 
 def _stated_type(properties: Mapping[str, str]) -> str | None:
@@ -97,7 +98,9 @@ def _type_of(name: str, properties: Mapping[str, str]) -> str:
 
 
 def _not_found(name: str, sources: list[dict[str, object]]) -> str:
-    known = sorted({other for source in sources for other in _catalogs(source)} - {_plain(name)})
+    known = sorted(
+        {other for source in sources for other in _catalogs(source)} - {_normalized(name)}
+    )
     variable = f"FLOEBERG_CATALOG__{re.sub(r'[^A-Z0-9]', '_', name.upper())}__URI"
     return (
         f"catalog {name!r} has no uri or type: pass one, set {variable}, or describe it in "
@@ -106,8 +109,8 @@ def _not_found(name: str, sources: list[dict[str, object]]) -> str:
     )
 
 
-def _plain(name: str) -> str:
-    """A name as an environment variable can spell it."""
+def _normalized(name: str) -> str:
+    """Ignore case and the difference between `_` and `-`, as environment variables must."""
     return name.lower().replace("_", "-")
 
 
@@ -120,7 +123,9 @@ def _catalogs(source: Mapping[str, object]) -> Mapping[str, object]:
 
 def _section(source: Mapping[str, object], name: str) -> dict[str, str]:
     catalogs = _catalogs(source)
-    alike = (section for other, section in catalogs.items() if _plain(other) == _plain(name))
+    alike = (
+        section for other, section in catalogs.items() if _normalized(other) == _normalized(name)
+    )
     section = catalogs.get(name) or next(alike, None) or {}
     if not isinstance(section, Mapping):
         raise InvalidArgumentError(f"catalog {name!r} in the configuration must be a mapping")
@@ -131,7 +136,7 @@ def _read_environment(product: str) -> dict[str, object]:
     catalogs: dict[str, dict[str, str]] = {}
     source: dict[str, object] = {"catalog": catalogs}
     for variable, value in os.environ.items():
-        head, *parts = map(_plain, variable.split("__"))
+        head, *parts = map(_normalized, variable.split("__"))
         if head == f"{product}-default-catalog":
             source["default-catalog"] = value
         elif head == f"{product}-catalog" and len(parts) > 1 and value:
@@ -156,7 +161,7 @@ def _parse(path: Path) -> dict[str, object]:
     import yaml
 
     try:
-        # Every scalar stays text: an account id keeps its leading zeros.
+        # Read every scalar as text, so that an account id keeps its leading zeros.
         document = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
     except OSError as error:
         raise InvalidArgumentError(f"cannot read {path}: {error.strerror}") from None

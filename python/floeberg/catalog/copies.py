@@ -1,8 +1,8 @@
 """Recognizes a warehouse, or a table's folder, that was copied or moved on local disk.
 
 Iceberg stores absolute paths, so the tables of a copy still name the files of the original. No
-catalog records where it was made, but a copy shows itself: it holds a twin of a file that its
-database or its metadata names in another folder.
+catalog records the folder that it was created in. But a copy can be recognized: its database or
+metadata names a file in another folder, and the copy has its own file at the same relative path.
 """
 
 import os
@@ -15,11 +15,11 @@ from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.lazy import cached_property
 
 
-class Copies:
+class CopyGuard:
     """Keeps an SQL catalog from changing the files of the warehouse that it was copied from.
 
-    `database` is the catalog's SQLite file, if it has one. `read_pointers` gives the metadata
-    locations in such a file.
+    `database` is the catalog's SQLite file, if it has one. `read_pointers` lists the metadata
+    locations that such a file records.
     """
 
     def __init__(self, database: str | None, read_pointers: Callable[[Path], list[str]]) -> None:
@@ -27,33 +27,39 @@ class Copies:
         self._read_pointers = read_pointers
 
     def relocation(self, metadata_location: str) -> dict[str, str] | None:
-        """The path mapping that reads a table from this warehouse, if that is a copy."""
+        """If this warehouse is a copy, the mapping from the table's recorded paths to its own."""
         if self._database and (original := _original_folder(self._database, metadata_location)):
             return _mapping(original, self._database.parent)
         return None
 
     def relocation_of_registered(self, table: TableState) -> dict[str, str] | None:
-        """The same for a table that was registered by the metadata file in its copy."""
-        file, recorded = _local(table.metadata_location or ""), _local(table.metadata.location)
+        """Like `relocation`, for a copied table folder that was registered in the catalog."""
+        file, recorded = (
+            _local_path(table.metadata_location or ""),
+            _local_path(table.metadata.location),
+        )
         if file is None or recorded is None or file.parent.parent == recorded:
             return None
         if relocate := self.relocation(str(recorded / "metadata" / file.name)):
             return relocate
         snapshot = table.metadata.current_snapshot()
-        listed = _local(snapshot.manifest_list or "") if snapshot else None
-        if listed is None or listed.parent.parent != recorded:
+        manifest_list = _local_path(snapshot.manifest_list or "") if snapshot else None
+        if manifest_list is None or manifest_list.parent.parent != recorded:
             return None
-        twin = file.with_name(listed.name)
-        is_copy = os.path.exists(twin) and not (os.path.exists(listed) and twin.samefile(listed))
+        copied = file.with_name(manifest_list.name)
+        is_copy = os.path.exists(copied) and not (
+            os.path.exists(manifest_list) and copied.samefile(manifest_list)
+        )
         return _mapping(recorded, file.parent.parent) if is_copy else None
 
     def check_writable(self, table: TableState) -> None:
+        """Raise if a commit to this table would change the files of the original warehouse."""
         if table.relocate:
             raise _read_only(table, *next(iter(table.relocate.items())))
         database, file = self._database, table.metadata_location
         if database is None or file is None or _lies_in(file, database.parent):
             return
-        # A commit during the copying leaves the copy with the table's earlier files only.
+        # If a commit happened during the copying, the copy may have only the table's older files.
         for entry in table.metadata.metadata_log[:1]:
             if original := _original_folder(database, entry.metadata_file):
                 raise _read_only(table, original, database.parent)
@@ -64,7 +70,7 @@ class Copies:
                 raise _read_only(table, original, database.parent)
 
     def check_new_folder(self, table: TableState) -> None:
-        """The `location` of a copy's namespace still names a folder of the original."""
+        """Raise if a copied namespace's `location` would put a new table in the original."""
         location = table.metadata.location
         if self._database is None or _lies_in(location, self._database.parent):
             return
@@ -90,8 +96,8 @@ class Copies:
 
 
 def _original_folder(database: Path, metadata_location: str) -> Path | None:
-    """The folder that the database's folder was copied or moved from, if this file shows one."""
-    file, here = _local(metadata_location), database.parent
+    """The folder that the database's folder was copied or moved from, judging by one table."""
+    file, here = _local_path(metadata_location), database.parent
     if file is None:
         return None
     for old in file.parents:
@@ -99,7 +105,7 @@ def _original_folder(database: Path, metadata_location: str) -> Path | None:
             continue
         if not os.path.exists(file):
             return old
-        # A link or a second mount is another name for the same folder.
+        # A symbolic link or a second mount is the same folder, and not a copy.
         if _databases_like(database, old) and not old.samefile(here):
             return old
     return None
@@ -113,13 +119,13 @@ def _databases_like(database: Path, folder: Path) -> list[Path]:
     return [file for file in similar if file.is_file()]
 
 
-def _local(location: str) -> Path | None:
+def _local_path(location: str) -> Path | None:
     path = Path(location.removeprefix("file://").removeprefix("file:"))
     return path if path.is_absolute() else None
 
 
 def _lies_in(location: str, folder: Path) -> bool:
-    return (path := _local(location)) is not None and path.is_relative_to(folder)
+    return (path := _local_path(location)) is not None and path.is_relative_to(folder)
 
 
 def _mapping(original: Path, here: Path) -> dict[str, str]:

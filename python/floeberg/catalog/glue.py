@@ -1,9 +1,10 @@
-"""The AWS Glue Data Catalog."""
+"""The back end for the AWS Glue Data Catalog."""
 
+import logging
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from botocore import exceptions as boto
@@ -27,10 +28,11 @@ from floeberg.spec.metadata import TableMetadata
 from floeberg.storage.aws import aws_session
 from floeberg.storage.settings import flag, number
 
+_LOG = logging.getLogger(__name__)
 _NOT_FOUND = "EntityNotFoundException"
 _EXISTS = "AlreadyExistsException"
 _STALE = "ConcurrentModificationException"
-# What Glue takes back of what it hands out.
+# The fields of an entry that Glue accepts in an update. It returns others too.
 _TABLE_INPUT = (
     *("Description", "Owner", "LastAccessTime", "LastAnalyzedTime", "Retention"),
     *("StorageDescriptor", "PartitionKeys", "TableType", "Parameters"),
@@ -40,7 +42,7 @@ _DATABASE_FIELDS = {"location": "LocationUri", "comment": "Description"}
 
 
 class GlueError(CatalogError):
-    """A call failed. `in_doubt`: it, or an earlier attempt at it, may have taken effect."""
+    """A call failed. With `in_doubt`, it or an earlier attempt may still have taken effect."""
 
     def __init__(self, message: str, code: str = "", in_doubt: bool = False) -> None:
         super().__init__(message)
@@ -49,7 +51,7 @@ class GlueError(CatalogError):
 
 
 class GlueBackend(MetastoreBackend):
-    """Tables in AWS Glue. A commit names the version of the entry that it read."""
+    """Tables in AWS Glue. A commit succeeds only if the entry has the version that it read."""
 
     def __init__(self, name: str, properties: Mapping[str, str]) -> None:
         super().__init__(name, properties)
@@ -120,7 +122,8 @@ class GlueBackend(MetastoreBackend):
         self._delete_entry(identifier)
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
-        # Glue cannot rename. The copy is withdrawn if a commit lands on the source meanwhile.
+        # Glue cannot rename, so copy the entry and delete the source. If the source receives a
+        # commit in the meantime, delete the copy instead.
         entry = self._table(source)
         self._create_entry(target, {key: entry[key] for key in _TABLE_INPUT if key in entry})
         try:
@@ -128,11 +131,21 @@ class GlueBackend(MetastoreBackend):
                 raise CommitConflictError(f"table {dotted(source)!r} changed while being renamed")
             self._delete_entry(source)
         except FloebergError as error:
-            # If the source may be gone, the copy may be all that is left.
+            # If the source may have been deleted, keep the copy: it could be the only entry left.
             if not (isinstance(error, GlueError) and error.in_doubt):
-                with suppress(CatalogError):
-                    self._delete_entry(target)
+                self._undo_copy(target)
             raise
+
+    def _undo_copy(self, target: Identifier) -> None:
+        try:
+            self._delete_entry(target)
+        except CatalogError as error:
+            _LOG.warning(
+                "a rename failed, and its new Glue entry %r could not be deleted (%s); drop that "
+                "table without purging it",
+                dotted(target),
+                type(error).__name__,
+            )
 
     def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
         self._check_new_name(database_of(namespace))
@@ -162,7 +175,7 @@ class GlueBackend(MetastoreBackend):
         self._call("update_database", Name=database_of(namespace), DatabaseInput=changed)
 
     def drop_namespace(self, namespace: Identifier) -> None:
-        # Glue would drop the tables with it, Iceberg's or not.
+        # Glue itself would drop the database together with all its tables, of any kind.
         if self._entries(namespace):
             raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")
         self._call("delete_database", Name=database_of(namespace))
@@ -230,7 +243,7 @@ class GlueBackend(MetastoreBackend):
             code = error.response.get("Error", {}).get("Code", "")
             details = error.response.get("ResponseMetadata", {})
             in_doubt = details.get("RetryAttempts") or details.get("HTTPStatusCode", 500) >= 500
-            # The complaint about a signature quotes the request, session token included.
+            # Glue's message about a wrong signature quotes the request, session token included.
             message = "the secret key or the clock is wrong" if "Signature" in code else error
             in_doubt = bool(in_doubt) or "Timeout" in code
             raise GlueError(f"{doing}: {message}", code, in_doubt) from None
@@ -255,7 +268,40 @@ class GlueBackend(MetastoreBackend):
                 endpoint_url=settings.get("glue.endpoint") or None,
                 config=Config(retries=retries, connect_timeout=10, read_timeout=timeout),
             )
+            client.meta.events.register("request-created.glue", _before_attempt)
+            client.meta.events.register("needs-retry.glue", _after_attempt)
         return client
+
+
+def _before_attempt(request: Any, operation_name: str, **_: object) -> None:
+    """Log a retry. botocore retries by itself, and the attempts of a call share one `context`."""
+    if failure := request.context.get("floeberg.last-attempt"):
+        attempt, result, ended = failure
+        message = "attempt %d of Glue's %s failed: %s; retrying after a wait of %.3f s"
+        _LOG.warning(message, attempt, operation_name, result, time.perf_counter() - ended)
+    request.context["floeberg.started"] = time.perf_counter()
+
+
+def _after_attempt(
+    response: Any,
+    caught_exception: Exception | None,
+    operation: Any,
+    attempts: int,
+    request_dict: dict[str, Any],
+    **_: object,
+) -> None:
+    """Log an attempt. An error's message is left out, since it can quote credentials."""
+    context, ended = request_dict["context"], time.perf_counter()
+    result = f"HTTP {response[0].status_code}" if response else type(caught_exception).__name__
+    context["floeberg.last-attempt"] = attempts, result, ended
+    _LOG.debug(
+        "Glue's %s: %s in %.1f ms, %d bytes sent, %d received",
+        operation.name,
+        result,
+        (ended - context.get("floeberg.started", ended)) * 1000,
+        len(request_dict["body"]),
+        len(response[0].content) if response else 0,
+    )
 
 
 def _address(identifier: Identifier) -> dict[str, str]:
@@ -263,7 +309,7 @@ def _address(identifier: Identifier) -> dict[str, str]:
 
 
 def _table_input(entry: Mapping[str, Any], table: TableState) -> dict[str, Any]:
-    """`entry`, pointing to `table`. What others have noted in it stays."""
+    """Point `entry` to `table`, keeping the parameters and comments that others have set."""
     kept = {key: entry[key] for key in _TABLE_INPUT if key in entry}
     parameters = dict(kept.get("Parameters", {}))
     if previous := parameters.get("metadata_location"):
@@ -285,7 +331,7 @@ def _table_input(entry: Mapping[str, Any], table: TableState) -> dict[str, Any]:
 
 
 def _columns(metadata: TableMetadata, comments: Mapping[str, str | None]) -> list[dict[str, Any]]:
-    """The current columns, then those of earlier schemas: permissions are granted by name."""
+    """The current columns, then those of earlier schemas, since permissions go by column name."""
     columns: dict[str, dict[str, Any]] = {}
     for schema in (metadata.schema(), *metadata.schemas):
         current = schema.schema_id == metadata.current_schema_id

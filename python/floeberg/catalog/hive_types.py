@@ -1,5 +1,4 @@
-"""Iceberg's types in Hive's spelling, which Glue uses too. They only describe a table to people
-and to catalog browsers: readers take the schema from the metadata file."""
+"""The conventions that Hive and Glue share: type names, database names and table parameters."""
 
 from floeberg.catalog.state import Identifier
 from floeberg.errors import InvalidArgumentError
@@ -18,6 +17,7 @@ _PRIMITIVES = {
 
 
 def hive_type(field_type: IcebergType) -> str:
+    """Spell a type as Hive does, for catalog browsers. Readers use the metadata file's schema."""
     match field_type:
         case StructType(fields):
             return f"struct<{','.join(f'{f.name}:{hive_type(f.field_type)}' for f in fields)}>"
@@ -31,7 +31,7 @@ def hive_type(field_type: IcebergType) -> str:
 
 
 def database_of(namespace: Identifier) -> str:
-    """Hive and Glue have one level of namespaces, and fold names to lower case."""
+    """The database for a namespace. Hive and Glue have one level of them, in lower case."""
     if len(namespace) != 1:
         raise InvalidArgumentError(
             f"this catalog has no nested namespaces, so {'.'.join(namespace)!r} cannot be one"

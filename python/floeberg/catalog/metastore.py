@@ -1,6 +1,11 @@
-"""Catalogs that keep one pointer for each table, and leave its metadata files to the client."""
+"""The base of the SQL, Glue and Hive back ends.
+
+These catalogs store only a *pointer* for each table: the location of its current metadata file.
+The client reads and writes the metadata files itself.
+"""
 
 import gzip
+import logging
 import re
 import uuid
 from abc import abstractmethod
@@ -27,12 +32,14 @@ from floeberg.spec.metadata import TableMetadata, now_ms
 from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
 from floeberg.storage import open_storage
 
+_LOG = logging.getLogger(__name__)
+
 
 class MetastoreBackend(Backend):
-    """A commit writes a new metadata file, then swaps the pointer if it has not moved."""
+    """A commit writes a new metadata file, then swaps the pointer unless another writer has."""
 
     _has_direct_connection = False
-    """Whether no proxy can repeat a call, so that a refusal is final."""
+    """Whether calls bypass any proxy that could send them twice. If so, a refusal is final."""
 
     @abstractmethod
     def _read_pointer(self, identifier: Identifier) -> str:
@@ -40,7 +47,7 @@ class MetastoreBackend(Backend):
 
     @abstractmethod
     def _create_pointer(self, table: TableState) -> None:
-        """Enter a new table, or raise `TableAlreadyExistsError`. Fails like `_swap_pointer`."""
+        """Add a new table, or raise `TableAlreadyExistsError`. Otherwise like `_swap_pointer`."""
 
     @abstractmethod
     def _swap_pointer(self, base: TableState, new: TableState) -> None:
@@ -77,6 +84,10 @@ class MetastoreBackend(Backend):
                 missing, location = location, self._read_pointer(identifier)
                 if location == missing:
                     raise
+                _LOG.warning(
+                    "table %r changed while it was being loaded; loading it again",
+                    dotted(identifier),
+                )
 
     def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         if self.table_exists(identifier):
@@ -101,7 +112,7 @@ class MetastoreBackend(Backend):
         request.obsolete_files = _dropped_from_log(base.metadata, metadata)
         base.storage.write(location, data)
         new = replace(base, metadata=metadata, metadata_location=location)
-        request.copy_may_land = not self._has_direct_connection
+        request.may_be_duplicated = not self._has_direct_connection
         if previous:
             self._swap_pointer(base, new)
         else:
@@ -116,7 +127,7 @@ class MetastoreBackend(Backend):
         return TableState(identifier, metadata, location, storage, self.properties, relocate)
 
     def _unused_folder(self, identifier: Identifier) -> str:
-        """Two tables never share a folder: cleaning up one would delete the files of the other."""
+        """Choose a new table's folder. If two shared one, cleaning up one would break the other."""
         parent = None
         with suppress(NoSuchNamespaceError):
             parent = self.namespace_properties(identifier[:-1]).get("location")
@@ -130,7 +141,7 @@ class MetastoreBackend(Backend):
             parent = f"{warehouse}/{self._namespace_folder(identifier[:-1])}"
         name = folder_name(identifier[-1])
         folder = f"{absolute(parent)}/{name}"
-        # Two names that map to one folder could both find it empty.
+        # An altered name always gets a suffix: two names could map to the same empty folder.
         in_use = (
             name != identifier[-1]
             or self._storage.list(f"{folder}/metadata", recursive=False).num_rows
@@ -140,6 +151,7 @@ class MetastoreBackend(Backend):
 
 
 def _metadata_file(metadata: TableMetadata, previous: str | None) -> tuple[str, bytes]:
+    """The location and the contents of the metadata file that follows `previous`."""
     numbered = re.match(r"v?(\d+)[-.]", (previous or "").rpartition("/")[2])
     version = int(numbered[1]) + 1 if numbered else 0
     folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
@@ -150,7 +162,7 @@ def _metadata_file(metadata: TableMetadata, previous: str | None) -> tuple[str, 
 
 
 def _dropped_from_log(base: TableMetadata, new: TableMetadata) -> list[str]:
-    """The old metadata files to delete. One that lies elsewhere belongs to someone else."""
+    """The old metadata files to delete. Those in other folders may be another table's, and stay."""
     if not DELETE_AFTER_COMMIT.of(new):
         return []
     folder = new.properties.get("write.metadata.path") or f"{new.location}/metadata"

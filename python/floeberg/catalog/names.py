@@ -1,4 +1,4 @@
-"""Names of tables and namespaces."""
+"""Parses and checks the names of tables and namespaces, and the locations of their files."""
 
 import os
 import re
@@ -14,7 +14,7 @@ Name: TypeAlias = str | Sequence[str]
 
 
 def namespace_of(name: Name) -> Identifier:
-    """The levels of a namespace. The empty name is the root."""
+    """Parse a namespace's name into its levels. The empty name is the root."""
     parts = (name.split(".") if name else []) if isinstance(name, str) else name
     if not isinstance(parts, Sequence) or not all(isinstance(part, str) for part in parts):
         raise InvalidArgumentError(f"a name is a string or a tuple of strings, not {name!r}")
@@ -26,7 +26,7 @@ def namespace_of(name: Name) -> Identifier:
 
 
 def table_of(name: Name) -> Identifier:
-    """The levels of a table's namespace, then its own name."""
+    """Parse a table's name into the levels of its namespace, followed by its own name."""
     parts = namespace_of(name)
     if len(parts) < 2:
         raise InvalidArgumentError(
@@ -40,13 +40,13 @@ def dotted(identifier: Identifier) -> str:
 
 
 def folder_name(name: str) -> str:
-    """A name as one harmless path segment. Different names may give the same one."""
+    """Turn a name into one safe path segment. Different names may give the same segment."""
     safe = re.sub(r"^\.|[^\w.-]", "_", name)
     return safe.encode()[:160].decode(errors="ignore")
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """A URL as it is, or a local path made absolute; without a final slash."""
+    """Make a local path absolute, and leave a URL as it is. The result has no final slash."""
     if not isinstance(location, str | os.PathLike):
         raise InvalidArgumentError(f"a location is a path or a URL, not {location!r:.80}")
     text = os.fspath(location)

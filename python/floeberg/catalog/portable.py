@@ -1,4 +1,4 @@
-"""The way to a table's files, in a form that can be sent to another process."""
+"""Access to a table's files, in a form that can be sent to another process."""
 
 from functools import lru_cache
 
@@ -12,13 +12,13 @@ _Pairs = tuple[tuple[str, str], ...]
 
 
 class PortableFiles:
-    """Picklable. It carries storage settings, keys included, and nothing of the catalog's own."""
+    """When pickled, this holds the storage settings and keys, but no catalog credentials."""
 
     def __init__(self, state: TableState) -> None:
         self._settings = tuple(storage_settings(state.storage_properties).items())
         self._relocate = None if state.relocate is None else tuple(state.relocate.items())
         self._layout = encode_layout(state.metadata)
-        # The process that made it keeps the table's own storage, which can renew credentials.
+        # The original process keeps using the table's own storage, which can renew credentials.
         self._storage: Storage | None = state.storage
 
     @property
@@ -35,5 +35,5 @@ class PortableFiles:
 
 @lru_cache(maxsize=8)
 def _storage(settings: _Pairs, relocate: _Pairs | None) -> Storage:
-    """Shared, so that the tasks of one worker use the same connections."""
+    """The result is cached, so that the tasks of one worker share their connections."""
     return open_storage(dict(settings), None if relocate is None else dict(relocate))

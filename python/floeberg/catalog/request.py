@@ -11,19 +11,21 @@ from floeberg.spec.updates import AddSnapshot, Update
 
 
 class Outcome(Enum):
-    OPEN = auto()
-    """It may have been applied, or may still be."""
+    """What became of a request. Its files may be deleted only once it has `FAILED`."""
+
+    UNKNOWN = auto()
+    """The request may have been applied, or may still be."""
     REFUSED = auto()
-    """It would be refused again as things stand. Its files are kept, since a delayed copy could be
-    applied if, say, the table is rolled back."""
+    """The catalog refused the request, and would refuse it again now. But a delayed copy could
+    still be applied if, for example, the table is rolled back."""
     FAILED = auto()
-    """It was not applied, and never can be."""
+    """The request was not applied, and never can be."""
     COMMITTED = auto()
 
 
 @dataclass(eq=False, repr=False)
 class CommitRequest:
-    """What is sent to a catalog. `expected` is `base` after `updates`."""
+    """The changes that one attempt sends to a catalog. `expected` is `base` after `updates`."""
 
     base: TableState
     requirements: Sequence[Requirement]
@@ -31,19 +33,19 @@ class CommitRequest:
     expected: TableMetadata
     files: frozenset[str]
     """The new files that the table would depend on."""
-    outcome: Outcome = Outcome.OPEN
+    outcome: Outcome = Outcome.UNKNOWN
     was_rejected: bool = False
-    """Whether the catalog refused it for another reason than a conflict."""
+    """Whether the catalog refused the request for a reason other than a conflict."""
 
-    # The catalog fills in the fields below.
+    # The back end fills in the fields below.
 
     metadata_location: str | None = None
-    """The metadata file that was written for this request, where the client writes it."""
+    """The metadata file that was written for this request. None if a server writes it."""
     obsolete_files: list[str] = field(default_factory=list)
     """Old metadata files that are to be deleted once this request is committed."""
-    copy_may_land: bool = False
-    """Whether it went over a network on which a proxy may have made a second copy of it, which
-    could succeed although the first was refused."""
+    may_be_duplicated: bool = False
+    """Whether a proxy may have sent the request twice. If so, one copy can succeed although the
+    other was refused."""
 
     @property
     def is_creation(self) -> bool:

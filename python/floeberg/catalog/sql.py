@@ -1,11 +1,11 @@
-"""The catalog in an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
+"""The back end for an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from floeberg.catalog.copies import Copies
+from floeberg.catalog.copies import CopyGuard
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import absolute, dotted
 from floeberg.catalog.sql_database import (
@@ -26,8 +26,9 @@ from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag
 
 _Condition = sa.ColumnElement[bool]
+# The property that keeps a namespace in existence when it has no others.
 _EXISTS = "exists"
-# An environment variable can spell only the second.
+# Environment variables produce the second spelling.
 _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
 
 
@@ -45,7 +46,7 @@ class SqlBackend(MetastoreBackend):
             self.properties["warehouse"] = absolute(properties["warehouse"])
         create = all(flag(properties, key, True) for key in _INIT_KEYS)
         self._database = Database(properties.get("uri") or self._embedded_url(), create)
-        self._copies = Copies(self._database.file, _pointers)
+        self._copies = CopyGuard(self._database.file, _pointers)
 
     def close(self) -> None:
         self._database.close()
@@ -70,7 +71,7 @@ class SqlBackend(MetastoreBackend):
     def _read(
         self, identifier: Identifier, location: str, relocate: Mapping[str, str] | None = None
     ) -> TableState:
-        """The tables of a copied or moved warehouse are read from its own files."""
+        """If the warehouse was copied or moved, read the table from the files that are here."""
         table = super()._read(identifier, location, self._copies.relocation(location))
         if table.relocate is None and (relocate := self._copies.relocation_of_registered(table)):
             return super()._read(identifier, location, relocate)
@@ -157,7 +158,6 @@ class SqlBackend(MetastoreBackend):
     def update_namespace(
         self, namespace: Identifier, removals: set[str], updates: dict[str, str]
     ) -> None:
-        # The marker keeps a namespace in being when its last property goes.
         updates = updates | {_EXISTS: "true"}
         insertions = self._insertions(namespace, updates)
         replaced = NAMESPACES.c.property_key.in_([*removals, *updates])
@@ -174,7 +174,7 @@ class SqlBackend(MetastoreBackend):
         self._database.write(sa.delete(NAMESPACES).where(self._is_namespace(namespace)))
 
     def _names_within(self, parent: Identifier) -> set[Identifier]:
-        """The recorded namespaces at or under `parent`. One also exists through its tables."""
+        """The namespaces at or under `parent` that have properties or tables."""
         text, queries = _joined(parent), []
         for column in (NAMESPACES.c.namespace, TABLES.c.table_namespace):
             query = sa.select(column).where(column.table.c.catalog_name == self.name).distinct()
@@ -207,9 +207,9 @@ class SqlBackend(MetastoreBackend):
         return [
             sa.insert(NAMESPACES).values(
                 catalog_name=self.name,
-                namespace=_fitting(_joined(namespace), NAME_LENGTH, "a namespace's name"),
-                property_key=_fitting(key, NAME_LENGTH, "a property's name"),
-                property_value=_fitting(value, VALUE_LENGTH, f"the property {key!r}"),
+                namespace=_within_limit(_joined(namespace), NAME_LENGTH, "a namespace's name"),
+                property_key=_within_limit(key, NAME_LENGTH, "a property's name"),
+                property_value=_within_limit(value, VALUE_LENGTH, f"the property {key!r}"),
             )
             for key, value in properties.items()
         ]
@@ -228,12 +228,14 @@ def _joined(namespace: Identifier) -> str:
 
 def _key(identifier: Identifier) -> dict[str, str]:
     return {
-        "table_namespace": _fitting(_joined(identifier[:-1]), NAME_LENGTH, "a namespace's name"),
-        "table_name": _fitting(identifier[-1], NAME_LENGTH, "a table's name"),
+        "table_namespace": _within_limit(
+            _joined(identifier[:-1]), NAME_LENGTH, "a namespace's name"
+        ),
+        "table_name": _within_limit(identifier[-1], NAME_LENGTH, "a table's name"),
     }
 
 
-def _fitting(text: str, limit: int, what: str) -> str:
+def _within_limit(text: str, limit: int, what: str) -> str:
     if len(text) > limit or "\0" in text:
         raise InvalidArgumentError(
             f"in an SQL catalog, {what} is limited to {limit} characters, and cannot hold NUL"

@@ -1,6 +1,8 @@
 """The two tables of an SQL catalog, in the layout that Iceberg Java and PyIceberg share."""
 
+import logging
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,10 +23,11 @@ from floeberg.errors import (
 )
 
 _Result = TypeVar("_Result")
+_LOG = logging.getLogger(__name__)
 
 NAME_LENGTH = 255
 VALUE_LENGTH = 1000
-# Left alone, libpq waits for a server that has vanished for as long as the system does: hours.
+# Without these, libpq waits for a vanished server as long as the operating system does: for hours.
 _LIBPQ_LIMITS = {
     "connect_timeout": 10,
     "keepalives_idle": 30,
@@ -60,7 +63,10 @@ class DuplicateKeyError(CatalogError):
 
 
 class Database:
-    """Connects on first use, and again in a forked child. Only a write creates anything."""
+    """Runs statements. It connects on first use, and again in a forked child.
+
+    Reading never creates the database or its tables; the first write does.
+    """
 
     def __init__(self, url: str | sa.URL, create_tables: bool) -> None:
         if isinstance(url, str) and url.startswith("postgres://"):
@@ -76,7 +82,7 @@ class Database:
             raise InvalidArgumentError("in the uri of an SQL catalog, spell a password's @ as %40")
         self._is_sqlite = self._url.get_backend_name() == "sqlite"
         self.file: str | None = None
-        """Where an SQLite database is."""
+        """The path of the database, if it is an SQLite file."""
         path = self._url.database or ""
         if self._is_sqlite and not sqlite.is_in_memory(self._url):
             if "uri" in self._url.query:
@@ -90,14 +96,15 @@ class Database:
 
     @property
     def has_types(self) -> bool:
-        """Whether the layout has `iceberg_type`, which tells tables from views."""
+        """Whether the layout has `iceberg_type`, the column that marks views."""
         self._find_tables()
         return self._has_types is not False
 
     def rows(self, query: sa.Select[Any], values: dict[str, str] | None = None) -> Sequence[Any]:
+        """Run a query. A database without the catalog's tables has no rows."""
         if not self._find_tables():
             return []
-        return self._run(lambda connection: connection.execute(query, values).all())
+        return self._run("query", lambda connection: connection.execute(query, values).all())
 
     def write(self, *statements: sa.UpdateBase) -> int:
         """Run statements in one transaction, and return how many rows the last one changed.
@@ -106,20 +113,29 @@ class Database:
         """
         if not self._find_tables():
             self._make_tables()
-        return self._run(partial(self._transact, statements))
+        return self._run("write", partial(self._transact, statements))
 
     def close(self) -> None:
         engine = self._engines.get(os.getpid())
         if engine is not None and not isinstance(engine.pool, sa.StaticPool):
             engine.dispose()
 
-    def _run(self, work: Callable[[sa.Connection], _Result]) -> _Result:
+    def _run(self, purpose: str, work: Callable[[sa.Connection], _Result]) -> _Result:
+        """Call `work` with a connection. `purpose` names the request in the log."""
+
         def connected() -> _Result:
             with self._engine().connect() as connection:
                 return work(connection)
 
-        with self._errors():
-            return sqlite.run(connected) if self._is_sqlite else connected()
+        started = time.perf_counter()
+        # The log gets neither the URL nor the driver's error, since both can hold the login.
+        where = self.file or self._url.drivername
+        try:
+            with self._translated_errors():
+                return sqlite.run(connected, where) if self._is_sqlite else connected()
+        finally:
+            milliseconds = (time.perf_counter() - started) * 1000
+            _LOG.debug("SQL %s on %s took %.1f ms", purpose, where, milliseconds)
 
     def _transact(self, statements: Sequence[sa.Executable], connection: sa.Connection) -> int:
         counts = [connection.execute(statement).rowcount for statement in statements]
@@ -156,8 +172,9 @@ class Database:
             ) from None
 
     def _find_tables(self) -> bool:
+        """Whether the catalog's tables exist. Once they are found, the answer is kept."""
         if self._has_types is None and (self.file is None or os.path.exists(self.file)):
-            self._has_types = self._run(_has_types)
+            self._has_types = self._run("layout check", _has_types)
         return self._has_types is not None
 
     def _make_tables(self) -> None:
@@ -170,15 +187,16 @@ class Database:
             raise CatalogError(f"cannot create {self}: {error.strerror}") from None
         for table in (TABLES, NAMESPACES):
             try:
-                self._run(partial(self._transact, [CreateTable(table, if_not_exists=True)]))
+                create = CreateTable(table, if_not_exists=True)
+                self._run("table creation", partial(self._transact, [create]))
             except (CatalogError, CommitStateUnknownError) as error:
                 # On PostgreSQL, IF NOT EXISTS can still lose a race.
-                if not self._run(partial(_has_table, table)):
+                if not self._run("layout check", partial(_has_table, table)):
                     raise CatalogError(str(error)) from None
         self._find_tables()
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
         try:
             yield
         except exc.IntegrityError as error:
@@ -203,7 +221,7 @@ def _has_table(table: sa.Table, connection: sa.Connection) -> bool:
 
 
 def _has_types(connection: sa.Connection) -> bool | None:
-    """None if the catalog's tables are not there."""
+    """Whether the layout has the column `iceberg_type`, or None if the tables are missing."""
     if not (_has_table(TABLES, connection) and _has_table(NAMESPACES, connection)):
         return None
     columns = sa.inspect(connection).get_columns(TABLES.name)
@@ -211,7 +229,10 @@ def _has_types(connection: sa.Connection) -> bool | None:
 
 
 def _with_installed_driver(url: sa.URL) -> sa.URL:
-    """PyIceberg's manual names psycopg2, and SQLAlchemy's default differs between its versions."""
+    """Use whichever PostgreSQL driver is installed, if the URL names none or a missing one.
+
+    PyIceberg's manual names psycopg2, and SQLAlchemy's default differs between its versions.
+    """
     backend, _, named = url.drivername.partition("+")
     if backend != "postgresql" or named not in ("", *_POSTGRES_DRIVERS):
         return url

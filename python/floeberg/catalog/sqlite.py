@@ -5,22 +5,24 @@ rollback journal: a write-ahead log does not work on network file systems, and w
 outside the database file, where a copy of the folder can miss them.
 """
 
+import logging
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import exc
 
+from floeberg.catalog.waiting import LockWait
+
 _Result = TypeVar("_Result")
+_LOG = logging.getLogger(__name__)
 
 BUSY_SECONDS = 60
 _TURN_SECONDS = 0.05
-"""How long one try waits for another process, while other threads and forks wait for it."""
+"""How long one try waits for another process's lock. Meanwhile it blocks threads and forks."""
 
 # SQLite remembers its locks in memory. A child that was forked while another thread held one would
 # wait for that lock forever, so a fork waits until no call is under way.
@@ -31,11 +33,11 @@ if hasattr(os, "register_at_fork"):
     )
 
 _OPEN: list[sqlite3.Connection | sqlite3.Cursor] = []
-"""All that the current call has opened."""
+"""The connections and cursors that the current call has opened."""
 
 
 class _Connection(sqlite3.Connection):
-    """Closing a connection frees its locks only if its cursors are closed too."""
+    """Records its cursors, since closing a connection frees its locks only if they are closed."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -47,7 +49,7 @@ class _Connection(sqlite3.Connection):
         return cursor
 
     def close(self) -> None:
-        """Left to `_close_all`, which also runs when an interrupt cuts SQLAlchemy short."""
+        """Do nothing. `_close_all` closes it, even if Ctrl-C interrupts SQLAlchemy's clean-up."""
 
 
 def is_in_memory(url: sa.URL) -> bool:
@@ -68,9 +70,9 @@ def is_busy(error: exc.DBAPIError) -> bool:
     return isinstance(error.orig, sqlite3.OperationalError) and "is locked" in str(error.orig)
 
 
-def run(work: Callable[[], _Result]) -> _Result:
-    """Do `work`, which connects to SQLite, and do it again for as long as the database is busy."""
-    deadline = time.monotonic() + BUSY_SECONDS
+def run(work: Callable[[], _Result], database: str) -> _Result:
+    """Call `work`, which connects to SQLite. Retry for a limited time while it is locked."""
+    wait = LockWait(_LOG, f"the catalog database {database}", BUSY_SECONDS)
     while True:
         try:
             with _IN_USE:
@@ -83,17 +85,19 @@ def run(work: Callable[[], _Result]) -> _Result:
                         # Ctrl-C may have come during the first call.
                         _close_all()
         except exc.DBAPIError as error:
-            if not is_busy(error) or time.monotonic() >= deadline:
+            if not is_busy(error) or wait.is_over:
                 raise
-        time.sleep(_TURN_SECONDS / 10)
+        wait.sleep(_TURN_SECONDS / 10)
 
 
 def _close_all() -> None:
-    """This rolls back whatever was not committed."""
+    """Close what the current call has opened, which rolls back whatever was not committed."""
     while _OPEN:
-        with suppress(sqlite3.Error):
+        try:
             if isinstance(last := _OPEN[-1], sqlite3.Cursor):
                 last.close()
             else:
                 sqlite3.Connection.close(last)
+        except sqlite3.Error as error:
+            _LOG.warning("could not close an SQLite connection or cursor: %s", error)
         _OPEN.pop()

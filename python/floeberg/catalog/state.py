@@ -1,22 +1,22 @@
-"""One version of one table: all that a scan or a write needs."""
+"""One version of one table, with everything that a scan or a write needs."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from floeberg import _native
-from floeberg.errors import FloebergWarning
 from floeberg.lazy import cached_property
 from floeberg.spec.codec import encode_layout
 from floeberg.spec.metadata import Snapshot, TableMetadata
+from floeberg.warn import warn
 
 Identifier: TypeAlias = tuple[str, ...]
+"""The levels of a namespace, followed by the table's own name if it identifies a table."""
 
 
 @dataclass(frozen=True, eq=False)
 class TableState:
-    """A table's metadata, with the way to its files.
+    """A table's metadata, and the storage that holds its files.
 
     `metadata_location` is None for a table that is staged but not yet created. `storage` was made
     from `storage_properties` and `relocate`, which another process needs to make its own.
@@ -36,6 +36,7 @@ class TableState:
 
     @cached_property
     def files(self) -> _native.TableFiles:
+        """The core's handle for reading and writing this table's files."""
         return _native.TableFiles(self.storage, encode_layout(self.metadata))
 
     def with_metadata(self, metadata: TableMetadata) -> "TableState":
@@ -50,9 +51,9 @@ class TableState:
         *,
         added: Literal["data", "deletes"] | None = None,
     ) -> _native.Plan:
-        """Plan a scan of a snapshot, and warn of whatever looked wrong. None is the empty table."""
+        """Plan a scan of a snapshot, or of the empty table for None. Issues the plan's warnings."""
         encoded = None if snapshot is None else snapshot.to_json()
         plan = self.files.plan(encoded, row_filter, schema_id, added=added)
         for message in plan.warnings:
-            warnings.warn(message, FloebergWarning, stacklevel=4)
+            warn(message)
         return plan

@@ -1,8 +1,7 @@
-"""Reading a table that is in no catalog."""
+"""The read-only back end of `open_table`, for a table that is in no catalog."""
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -15,7 +14,6 @@ from floeberg.catalog.state import Identifier, TableState
 from floeberg.catalog.store import TableStore
 from floeberg.errors import (
     CorruptFileError,
-    FloebergWarning,
     InvalidArgumentError,
     NoSuchFileError,
     NoSuchTableError,
@@ -25,10 +23,11 @@ from floeberg.errors import (
 from floeberg.spec.codec import decode_metadata
 from floeberg.spec.metadata import TableMetadata
 from floeberg.storage import open_storage
+from floeberg.warn import warn
 
 _SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
 _NUMBERED = re.compile(r"v?(\d{1,18})(?:-[^/]*?)?(?:\.gz)?\.metadata\.json(?:\.gz)?")
-_MOST_SUSPECTS = 8
+_MAX_SUSPECTS = 8
 
 
 class StaticStore(TableStore):
@@ -40,8 +39,8 @@ class StaticStore(TableStore):
         self._location = location
         self._properties = properties
         self._relocate = relocate
-        # The caller names the metadata by where it is now, so that path is not relocated.
         is_local = location.startswith(("/", "file:")) and not properties and relocate is None
+        # The caller gives the metadata's present location, so that is read without relocation.
         self._direct = _local_storage(os.getpid()) if is_local else open_storage(properties)
         self._storage = self._direct if relocate is None else open_storage(properties, relocate)
 
@@ -69,11 +68,12 @@ class StaticStore(TableStore):
 
 @lru_cache(maxsize=1)
 def _local_storage(process_id: int) -> Storage:
+    """One shared storage for local tables. The argument gives a forked child its own."""
     return open_storage({})
 
 
 def _current_metadata(storage: Storage, table_folder: str) -> tuple[str, list[str]]:
-    """The metadata file to open, and all those of its folder."""
+    """The metadata file to open, and a list of all the metadata files in its folder."""
     folders = [f"{table_folder}/metadata"]
     if table_folder.endswith("/metadata"):
         folders.append(table_folder)
@@ -82,7 +82,7 @@ def _current_metadata(storage: Storage, table_folder: str) -> tuple[str, list[st
         try:
             listed = _metadata_files(storage, folder)
         except (StorageError, UnsupportedError):
-            # A hint is what makes a table readable without the right to list its folder.
+            # With a version hint, a table can be read without permission to list its folder.
             if hinted is None:
                 raise
             listed = []
@@ -92,7 +92,10 @@ def _current_metadata(storage: Storage, table_folder: str) -> tuple[str, list[st
 
 
 def _hinted(storage: Storage, folder: str) -> str | None:
-    """A hint is not written atomically, so one that is damaged or names no file counts as none."""
+    """The metadata file that `version-hint.text` leads to.
+
+    The hint is not written atomically, so it is ignored if it is damaged or names no file.
+    """
     try:
         hint = storage.read(f"{folder}/version-hint.text").decode(errors="replace").strip()
     except NoSuchFileError:
@@ -135,13 +138,14 @@ def _by_version(files: Iterable[str]) -> dict[int, list[str]]:
 
 
 def _highest(storage: Storage, folder: str, files: list[str]) -> str | None:
+    """The metadata file with the highest version number. Raises if the choice is ambiguous."""
     versions = _by_version(files)
     if not versions:
         return None
     first, newest = versions[min(versions)], versions[max(versions)]
-    # Only the catalog knows which table is meant, or which of two rivals was committed.
-    for rivals in (newest, first):
-        if len(rivals) > 1 and len(tables := _tables(storage, rivals)) > 1:
+    # Only the catalog knows which table is meant, or which of two files was committed.
+    for same_version in (newest, first):
+        if len(same_version) > 1 and len(tables := _tables(storage, same_version)) > 1:
             raise InvalidArgumentError(
                 f"{folder} holds the metadata of several tables, {_described(tables)}; open the "
                 "metadata file that you mean"
@@ -154,31 +158,32 @@ def _highest(storage: Storage, folder: str, files: list[str]) -> str | None:
 def _warn_of_other_tables(
     storage: Storage, location: str, metadata: TableMetadata, files: list[str]
 ) -> None:
-    """The files that the table's log does not name are its older versions, failed commits, or
-    another table's. There may be thousands, so only the likeliest to be another table's are read:
-    those at both ends, those that share a number, and those without one."""
+    """Warn if the folder also holds another table's metadata.
+
+    A file that the table's log does not name is an older version, a failed commit, or another
+    table's. There may be thousands, so only the most suspect are read: those with the lowest and
+    highest version numbers, those that share a number, and those without a number.
+    """
     own = {_name(location), *(_name(entry.metadata_file) for entry in metadata.metadata_log)}
     versions = _by_version(files)
     unknown = _by_version(file for file in files if _name(file) not in own)
     numbers = sorted(unknown)
-    shared = [number for number in numbers if len(versions[number]) > 1][-_MOST_SUSPECTS:]
+    shared = [number for number in numbers if len(versions[number]) > 1][-_MAX_SUSPECTS:]
     suspects = [file for n in sorted({*numbers[:1], *shared, *numbers[-1:]}) for file in unknown[n]]
     unnumbered = (f for f in files if _name(f) not in own and not _NUMBERED.fullmatch(_name(f)))
-    others = _tables(storage, [*islice(unnumbered, _MOST_SUSPECTS), *suspects])
+    others = _tables(storage, [*islice(unnumbered, _MAX_SUSPECTS), *suspects])
     uuid = (metadata.table_uuid or "").lower()
     others.pop(uuid, None)
     if uuid and others:
-        warnings.warn(
+        warn(
             f"{location.rpartition('/')[0]} holds the metadata of several tables: opened "
             f"{_described({uuid: location})}, not {_described(others)}. To choose, open a "
-            "metadata file",
-            FloebergWarning,
-            stacklevel=4,
+            "metadata file"
         )
 
 
 def _tables(storage: Storage, files: Iterable[str]) -> dict[str, str]:
-    """For each table uuid in these files, the last of them that has it."""
+    """Map each table UUID in these files to the last file that has it. Skips unreadable files."""
     tables = {}
     for file in files:
         with suppress(CorruptFileError, StorageError, UnsupportedError):

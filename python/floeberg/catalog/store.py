@@ -35,7 +35,7 @@ class TableStore(ABC):
         - `CommitStateUnknownError`, or an exception that is not a `FloebergError`: no answer came.
         - Any other `FloebergError`: the catalog refused, and would refuse again.
 
-        A store must set `request.copy_may_land` before it sends the request over HTTP. Otherwise
+        A store must set `request.may_be_duplicated` before it sends the request over HTTP. If not,
         the caller takes a refusal as proof that it will never be applied, and deletes its files.
         """
 

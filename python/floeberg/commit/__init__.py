@@ -1,7 +1,13 @@
 """The one path by which tables change.
 
-Changes are staged in a `PendingCommit`. `commit` then repeats three steps until the outcome is
-known: prepare a request, send it, and find out what became of it. A last step cleans up.
+An operation stages its changes (`change`, `snapshot`) in a `PendingCommit`. `commit` (`loop`) then
+repeats three steps until the outcome is known, and waits between attempts as `retry` says:
+
+1. Prepare a request on the latest version of the table (`pending`), checking for `conflicts`.
+2. Send the request to the catalog (`outcome`).
+3. After an error, find out whether the request was applied (`outcome`, `evidence`).
+
+Last, `cleanup` deletes the files that no request needs.
 """
 
 from floeberg.catalog.request import CommitRequest

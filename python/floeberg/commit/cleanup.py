@@ -1,29 +1,33 @@
 """The one place that decides whether a file that was written for a commit may be deleted."""
 
+import logging
 import os
-import warnings
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 from floeberg._native import Storage
 from floeberg.catalog.request import CommitRequest, Outcome
-from floeberg.errors import FloebergWarning, InvalidArgumentError
+from floeberg.errors import InvalidArgumentError, hide_url_secrets
+from floeberg.warn import warn
+
+_LOG = logging.getLogger(__name__)
+_NOT_DELETED = "could not delete %d %s (%s); remove_orphans can delete them later"
 
 Paths: TypeAlias = Callable[[], Iterable[str]]
-"""Lists files. It is called late, because a change writes more of them with each attempt."""
+"""Lists files on demand, because a change writes more of them with each attempt."""
 
 
 class Ledger:
     """The files that were written for one commit, and the requests that were sent for it.
 
     A file is deleted only by the process that wrote it, and only once every request that names it
-    has failed for good. When in doubt it stays: an orphan costs space, but a missing file costs
-    the table.
+    has failed for good. When in doubt, the file stays: an orphan only wastes space, but a missing
+    file breaks the table.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, table_name: str) -> None:
+        self._table_name = table_name
         self.requests: list[CommitRequest] = []
         self.is_closed = False
         self._entries: list[tuple[Storage, Paths]] = []
@@ -33,7 +37,7 @@ class Ledger:
         return len(self._entries)
 
     def check_process(self) -> None:
-        """A forked child cannot go on with its parent's commit, since both could then make it."""
+        """Refuse to continue a parent's commit in a forked child, since both could send it."""
         if self._entries and self._process != os.getpid():
             raise InvalidArgumentError(
                 "this transaction belongs to the process that forked this one; start another"
@@ -41,21 +45,22 @@ class Ledger:
         self._process = os.getpid()
 
     def track(self, storage: Storage, paths: Paths) -> None:
+        """Add an entry: files to delete at the end, unless a request needs them."""
         self._entries.append((storage, paths))
 
     def requests_with(self, paths: Collection[str]) -> list[CommitRequest]:
-        """The requests that name one of the files, and that have been applied or may yet be."""
+        """The requests that name one of the files, and that were applied or may still be."""
         return [request for request in self._live() if not request.files.isdisjoint(paths)]
 
     def drop_entries(self, entries: slice) -> None:
         """Delete the files of some entries, which no later request will name."""
         dropped = self._entries[entries]
-        # What an earlier request still needs is looked at again when the commit ends.
+        # Keep the entries that an earlier request still needs, so that `close` checks them again.
         self._entries[entries] = [entry for entry in dropped if self.requests_with({*entry[1]()})]
         self._delete_unneeded(dropped)
 
     def close(self) -> None:
-        """Delete all that the commit has left over, whatever its outcome."""
+        """Delete the files that are no longer needed, whatever the commit's outcome."""
         self.is_closed = True
         entries, self._entries = self._entries, []
         entries += [
@@ -72,13 +77,23 @@ class Ledger:
         needed = [request.files for request in self._live()]
         for storage, paths in entries:
             if unneeded := {*paths()}.difference(*needed):
-                # A file that cannot be deleted is only an orphan.
-                with suppress(Exception):
-                    storage.delete(sorted(unneeded))
+                self._delete(storage, sorted(unneeded))
+
+    def _delete(self, storage: Storage, paths: list[str]) -> None:
+        """Never fails the commit: a file that cannot be deleted is only an orphan."""
+        files = f"unused files of table {self._table_name!r}"
+        try:
+            _log_failures(storage.delete(paths), files)
+        except Exception as error:
+            _LOG.warning(_NOT_DELETED, len(paths), files, type(error).__name__)
 
 
 class Custody:
-    """Who may commit some files that were written ahead of any commit. It can be pickled."""
+    """Tracks who could commit the files of a `FileWriter`, to tell whether they may be discarded.
+
+    That is each commit of this process that was given them, and any process that got a copy of
+    this object through pickling or a fork.
+    """
 
     _forks = 0
     """How often this process has forked."""
@@ -99,22 +114,23 @@ class Custody:
     def discard(
         self, storage: Storage, paths: list[str], is_any_committed: Callable[[], bool] | None
     ) -> None:
-        """Delete the files, unless they are committed or may be. None means no catalog to ask."""
+        """Delete the files, unless they are committed or may be.
+
+        `is_any_committed` asks the catalog. It is None if this process has no catalog to ask.
+        """
         if self._process != os.getpid():
             return  # The parent of this forked child may still commit them.
         is_in_use = any(not each.is_closed or each.requests_with(paths) for each in self.ledgers)
         if is_in_use or (is_any_committed and is_any_committed()):
             raise InvalidArgumentError("cannot discard files that are committed, or may yet be")
         if is_any_committed is None and (self._was_pickled or self._forks_before != Custody._forks):
-            warnings.warn(
+            warn(
                 "the files were not deleted, since another process may have committed them. "
                 "Discard them with the writer that Table.file_writer returned, or run "
-                "remove_orphans",
-                FloebergWarning,
-                stacklevel=3,
+                "remove_orphans"
             )
         else:
-            storage.delete(paths)
+            _log_failures(storage.delete(paths), "discarded files")
 
     @classmethod
     def count_fork(cls) -> None:
@@ -123,6 +139,15 @@ class Custody:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=Custody.count_fork)
+
+
+def _log_failures(failures: list[tuple[str, str]], files: str) -> None:
+    """`failures` holds the location of each file that was not deleted, and the reason."""
+    if failures:
+        # A reason quotes its path, and the path of a data file holds partition values.
+        reasons = (why for location, why in failures if location.endswith((".avro", ".json")))
+        reason = hide_url_secrets(next(reasons, "storage reported an error"))
+        _LOG.warning(_NOT_DELETED, len(failures), files, reason)
 
 
 def _leftovers(request: CommitRequest) -> list[str]:

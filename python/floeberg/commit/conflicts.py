@@ -1,4 +1,4 @@
-"""What an operation read of a branch, and the checks that it still holds at the commit."""
+"""Checks that other writers have not changed what an operation read from a branch."""
 
 from collections.abc import Callable
 from itertools import takewhile
@@ -13,7 +13,7 @@ from floeberg.spec.schema.types import same_primitive
 
 
 def branch_head(state: TableState, branch: str) -> Snapshot | None:
-    """The snapshot that a write to `branch` follows. Only `main` exists before it has one."""
+    """The snapshot that a write to `branch` follows. Only `main` can exist without snapshots."""
     refs = state.metadata.refs
     if branch not in refs and branch != MAIN:
         branches = sorted({MAIN, *(name for name, ref in refs.items() if ref.type == "branch")})
@@ -26,10 +26,10 @@ def branch_head(state: TableState, branch: str) -> Snapshot | None:
 
 
 class BranchRead:
-    """A branch as a pending commit showed it when an operation began.
+    """A branch as an operation saw it when it began, including its transaction's earlier changes.
 
-    Each `check_` method takes the table at the time of the commit, with the transaction's earlier
-    changes made again, and raises `CommitConflictError`.
+    Each `check_` method takes `now`, the latest version of the table with those earlier changes
+    applied again. It raises `CommitConflictError` if the check fails.
     """
 
     def __init__(self, pending: PendingCommit, branch: str) -> None:
@@ -41,7 +41,7 @@ class BranchRead:
         self.own = [*takewhile(lambda s: not committed(s.snapshot_id), ancestors)]
         """The pending commit's own snapshots at the tip of the branch."""
         self.start_id = self.head.snapshot_id if self.head else None
-        """The last snapshot of the branch that others could see too."""
+        """The branch's last committed snapshot, which is where other writers' changes start."""
         if self.own:
             self.start_id = self.own[-1].parent_snapshot_id
 
@@ -49,22 +49,22 @@ class BranchRead:
         return self.state.plan(self.head, row_filter)
 
     def since(self, now: TableState) -> list[Snapshot]:
-        """What others have committed to the branch meanwhile, newest first."""
+        """The snapshots that other writers have since added to the branch, newest first."""
         own = {snapshot.snapshot_id for snapshot in self.own}
         found: list[Snapshot] = []
-        below = None
+        parent_id = None
         for snapshot in now.metadata.ancestors(branch_head(now, self.branch)):
             if snapshot.snapshot_id == self.start_id:
                 return found
             if snapshot.snapshot_id not in own:
                 found.append(snapshot)
-            below = snapshot.parent_snapshot_id
-        if below != self.start_id:
+            parent_id = snapshot.parent_snapshot_id
+        if parent_id != self.start_id:
             self.conflict(f"snapshot {self.start_id} was rolled back, or later ones have expired")
         return found
 
     def check_same_meaning(self, now: TableState) -> None:
-        """The format version is the same, and every column is still there with its type."""
+        """Check that the format version is the same, and that no column was dropped or retyped."""
         if now.metadata.format_version != self.state.metadata.format_version:
             self.conflict("the format version was upgraded")
         before, after = self.state.metadata.schema(), now.metadata.schema()
@@ -84,8 +84,8 @@ class BranchRead:
         *,
         ignore_equality_deletes: bool = False,
     ) -> None:
-        """`files`, planned under `row_filter`, are still live and have gained no deletes."""
-        # Appends change no file, so they alone need no second plan.
+        """Check that `files`, planned with `row_filter`, are still live and have no new deletes."""
+        # An append changes no existing file, so a second plan is needed only after other commits.
         if len(files) and any(snapshot.operation != "append" for snapshot in self.since(now)):
             later = now.plan(branch_head(now, self.branch), row_filter)
             if reason := files.changed_in(later, ignore_equality_deletes=ignore_equality_deletes):
@@ -97,7 +97,7 @@ class BranchRead:
         row_filter: Filter | None,
         holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,
     ) -> None:
-        """No one added a row that passes the filter. `holds_any` examines the candidate files."""
+        """Check that no new row passes the filter. `holds_any` examines the candidate files."""
         for snapshot in self.since(now):
             if snapshot.operation != "replace":
                 added = now.plan(snapshot, row_filter, added="data")
@@ -105,6 +105,7 @@ class BranchRead:
                     self.conflict(f"snapshot {snapshot.snapshot_id} added rows that it concerns")
 
     def check_not_moved(self, now: TableState) -> None:
+        """Check that no other writer has committed to the branch."""
         if others := self.since(now):
             self.conflict(f"snapshot {others[0].snapshot_id} was committed")
 

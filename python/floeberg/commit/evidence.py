@@ -1,4 +1,4 @@
-"""What a version of a table proves about a request that was sent before it was loaded."""
+"""Works out what became of a request, from a version of the table loaded after it was sent."""
 
 from contextlib import suppress
 
@@ -12,20 +12,21 @@ from floeberg.spec.metadata import TableMetadata
 from floeberg.spec.requirements import check_requirements
 
 
-def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:
-    """Whether the request has been applied. None if the table no longer tells."""
+def was_applied(request: CommitRequest, now: TableState | None) -> bool | None:
+    """Whether the request has been applied, or None if the table no longer shows that."""
     if request.is_creation:
         return now is not None and now.metadata.table_uuid == request.expected.table_uuid
     if now is None or not is_same_table(request.base, now):
         return None
     base = request.base.metadata_location
     versions = [*(e.metadata_file for e in now.metadata.metadata_log), now.metadata_location]
+    # If the client wrote the metadata file, a log that reaches back far enough settles it.
     if request.metadata_location and {base, request.metadata_location} & {*versions}:
         return request.metadata_location in versions
     shows = _shows_snapshots if request.snapshots else _shows_effects
     if (shown := shows(request, now.metadata)) is not None:
         return shown
-    # It may have been applied, and then have expired or been overwritten.
+    # The changes may have expired or been overwritten since, so search the versions in between.
     if base in versions:
         with suppress(FloebergError):
             return any(
@@ -36,18 +37,18 @@ def has_landed(request: CommitRequest, now: TableState | None) -> bool | None:
 
 
 def outcome_if_delayed(request: CommitRequest, now: TableState | None) -> Outcome:
-    """What could still come of a request that has not been applied, if a copy of it arrives."""
+    """The outcome of a request that is not applied so far, given that a copy may still arrive."""
     if now is None:
-        # A late copy could create the table with its first rows. A metastore, though, refuses a
-        # name only if it has an entry for it, which is then not an Iceberg table.
+        # A late copy could still create the table with its first rows, except in a metastore. If
+        # that refused the name and shows no table, the name belongs to a non-Iceberg entry.
         could_create = request.is_creation and request.snapshots and not request.metadata_location
-        return Outcome.OPEN if could_create else Outcome.REFUSED
+        return Outcome.UNKNOWN if could_create else Outcome.REFUSED
     if request.is_creation:
         return Outcome.FAILED
     if request.metadata_location:
         # Such a request swaps the pointer only from the version that it is based on.
         has_moved = now.metadata_location != request.base.metadata_location
-        return Outcome.FAILED if has_moved else Outcome.OPEN
+        return Outcome.FAILED if has_moved else Outcome.UNKNOWN
     for snapshot in request.snapshots:
         # A catalog accepts each snapshot id and each sequence number only once.
         is_late = 0 < snapshot.sequence_number <= now.metadata.last_sequence_number
@@ -58,11 +59,11 @@ def outcome_if_delayed(request: CommitRequest, now: TableState | None) -> Outcom
         apply_updates(now.metadata, request.updates, 0)
     except FloebergError:
         return Outcome.REFUSED
-    return Outcome.OPEN
+    return Outcome.UNKNOWN
 
 
 def _shows_snapshots(request: CommitRequest, metadata: TableMetadata) -> bool | None:
-    """None if the table has neither its snapshots nor a sign that they were never added."""
+    """Whether the request's snapshots were added, or None if they may have expired since."""
     for snapshot in request.snapshots:
         # Every attempt at a commit uses the same ids, but each has manifest lists of its own.
         if found := metadata.snapshot_by_id(snapshot.snapshot_id):
@@ -73,20 +74,26 @@ def _shows_snapshots(request: CommitRequest, metadata: TableMetadata) -> bool | 
 
 
 def _may_have_expired(base: TableState, now: TableState) -> bool:
+    """Whether any snapshot may have expired between the two versions of the table."""
     known, kept = base.metadata.snapshot_by_id, now.metadata.snapshot_by_id
     parents = (s.parent_snapshot_id for s in now.metadata.snapshots if not known(s.snapshot_id))
     return has_lost_snapshots(base, now) or not all(p is None or kept(p) for p in parents)
 
 
 def _shows_effects(request: CommitRequest, metadata: TableMetadata) -> bool | None:
-    """A request without snapshots leaves no mark of its own. It counts if nothing is left to do."""
+    """True if applying the request again would change nothing, and None otherwise.
+
+    That is the only evidence for a request without snapshots, which has no id to look for.
+    """
     with suppress(FloebergError):
-        if _settings(apply_updates(metadata, request.updates, 0)) == _settings(metadata):
+        if _updatable_parts(apply_updates(metadata, request.updates, 0)) == _updatable_parts(
+            metadata
+        ):
             return True
     return None
 
 
-def _settings(metadata: TableMetadata) -> tuple[object, ...]:
+def _updatable_parts(metadata: TableMetadata) -> tuple[object, ...]:
     return (
         metadata.format_version,
         metadata.location,

@@ -12,7 +12,7 @@ def stricter_columns(written: Schema, now: Schema) -> list[str]:
         new = path[-1]
         if field_id in written.paths:
             old = written.paths[field_id][-1]
-            # A timestamp reaches less far than a date does.
+            # Timestamps cover a shorter range of years than dates do.
             is_promoted_date = old.field_type == "date" and new.field_type != "date"
             is_stricter = is_promoted_date or (new.required and not old.required)
         else:

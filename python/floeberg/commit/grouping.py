@@ -1,7 +1,7 @@
-"""Which snapshots were committed together.
+"""Works out which snapshots were committed together.
 
 A transaction makes a snapshot for each of its writes, and readers only ever see the last. Iceberg
-does not record that, so it is worked out from the best evidence that a table has:
+does not record these groups, so they are inferred from the best evidence that a table has:
 
 1. floeberg gives the snapshots of one commit the same id in their summaries.
 2. Each commit writes one metadata file, so two snapshots that first appear in the same file were
@@ -28,26 +28,27 @@ def commit_id(base: TableState) -> str:
 
 
 def commits(state: TableState, head: Snapshot, *, of_main: bool) -> Iterator[list[Snapshot]]:
-    """`head` and its ancestors, in a list for each commit. Both go from the newest back.
+    """Group `head` and its ancestors by commit. Commits and their snapshots come newest first.
 
-    With `of_main`, all that `main` took in one step, as in a fast-forward, counts as one commit.
+    With `of_main`, snapshots that reached `main` in one step, as in a fast-forward, are one commit.
     """
-    line = [*state.metadata.ancestors(head)]
+    history = [*state.metadata.ancestors(head)]
     logged = {entry.snapshot_id for entry in state.metadata.snapshot_log}
-    seen = [place for place, snapshot in enumerate(line) if snapshot.snapshot_id in logged]
-    versions, commit = _Versions(state), [head]
-    for place, parent in enumerate(line[1:], start=1):
+    places = [place for place, snapshot in enumerate(history) if snapshot.snapshot_id in logged]
+    files, commit = _MetadataFiles(state), [head]
+    for place, parent in enumerate(history[1:], start=1):
         is_logged = parent.snapshot_id in logged
-        passed_over = not is_logged and bool(seen) and seen[0] < place < seen[-1]
-        together = (of_main and passed_over) or versions.together(parent, commit[-1], is_logged)
-        if not (passed_over if together is None else together):
+        # Whether `main` went past this snapshot without ever pointing to it.
+        is_skipped = not is_logged and bool(places) and places[0] < place < places[-1]
+        together = (of_main and is_skipped) or files.together(parent, commit[-1], is_logged)
+        if not (is_skipped if together is None else together):
             yield commit
             commit = []
         commit.append(parent)
     yield commit
 
 
-class _Versions:
+class _MetadataFiles:
     """A table's metadata files, oldest first. Each is read only if it is needed."""
 
     def __init__(self, state: TableState) -> None:
@@ -62,6 +63,7 @@ class _Versions:
         if COMMIT_ID in parent.summary or COMMIT_ID in child.summary:
             return parent.summary.get(COMMIT_ID) == child.summary.get(COMMIT_ID)
         earlier = range(len(self._files) - 1)
+        # Find the first metadata file that has the child.
         first = bisect_left(earlier, True, key=lambda at: child.snapshot_id in self._snapshots(at))
         if first == 0:
             # A table can be created with several snapshots, or be converted with its history.

@@ -1,85 +1,147 @@
 """The retry loop that every commit goes through."""
 
+import logging
+import time
 from collections.abc import Callable
-from itertools import count
-from typing import TypeVar
+from typing import Generic, TypeVar
 
-from floeberg.catalog.request import Outcome
+from floeberg.catalog.request import CommitRequest, Outcome
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import reload
-from floeberg.commit.outcome import send, unknown, update_outcomes
-from floeberg.commit.pending import ExpiredError, PendingCommit
+from floeberg.commit.outcome import send, unknown_outcome, update_outcomes
+from floeberg.commit.pending import PendingCommit
 from floeberg.commit.retry import Backoff
 from floeberg.errors import CommitConflictError, CommitStateUnknownError, TableAlreadyExistsError
 
 _Result = TypeVar("_Result")
+_LOG = logging.getLogger(__name__)
+
+# The causes of a retry, as the log gives them. It never quotes the error, whose message can name a
+# data file, and so a partition value.
+_OVERTAKEN = "another writer committed first"
+_CONFLICTING = "another writer's change conflicts with it, so its work must be done again"
+_CREATED_MEANWHILE = "another writer created the table first"
+_EXPIRED = "a snapshot that it was reading has expired"
 
 
 def commit(
     pending: PendingCommit, step: Callable[[PendingCommit], _Result], *, redo: bool = False
 ) -> tuple[_Result, TableState]:
-    """Stage `step`, commit and clean up. Returns the result of `step`, and the table afterwards.
+    """Stage `step`, commit, and clean up. Returns the result of `step`, and the table afterwards.
 
-    If the changes conflict with another writer's, or another writer creates the table first, that
-    is raised. With `redo`, `step` runs again instead, on the table as it then is.
+    Raises if the changes conflict with another writer's, or if another writer creates the table
+    first. With `redo`, it runs `step` again instead, on the new version of the table.
     """
     pending.check_usable()
     try:
-        return _try_until_done(pending, step, redo)
+        return _Loop(pending, step, redo).run()
     except CommitStateUnknownError:
         raise
     except Exception as error:
-        # To report a failure would invite a repeat, and so the same rows twice.
+        # While a request may still be applied, reporting a failure would invite the caller to
+        # write the same rows a second time.
         for request in pending.ledger.requests:
-            if request.outcome is Outcome.OPEN:
-                raise unknown(request, error) from error
+            if request.outcome is Outcome.UNKNOWN:
+                raise unknown_outcome(request, error) from error
         raise
     finally:
         pending.close()
 
 
-def _try_until_done(
-    pending: PendingCommit, step: Callable[[PendingCommit], _Result], redo: bool
-) -> tuple[_Result, TableState]:
-    store, sent, now = pending.store, pending.ledger.requests, pending.base
-    results: list[_Result] = []
-    backoff, is_staged = Backoff(), False
-    for turn in count():
-        if turn and now.metadata_location is not None:
-            now = reload(store, now)
-            if update_outcomes(sent, now):
-                break
+class _Loop(Generic[_Result]):
+    """One run of the loop. Each of its stages returns whether the commit is finished."""
+
+    def __init__(
+        self, pending: PendingCommit, step: Callable[[PendingCommit], _Result], redo: bool
+    ) -> None:
+        self._pending, self._step, self._redo = pending, step, redo
+        self._table = pending.base
+        """The latest version of the table that the loop has seen."""
+        self._backoff = Backoff(pending.base.name)
+        self._is_staged = False
+        """Whether `pending` holds changes that are still worth sending."""
+        self._result: _Result
+        """What the last run of the step returned."""
+        self._results: dict[CommitRequest, _Result] = {}
+        """For each request that was sent, the result of the run of the step that led to it."""
+
+    def run(self) -> tuple[_Result, TableState]:
+        started = time.perf_counter()
+        is_finished = self._stage(is_first=True)
+        while not is_finished and not self._reload():
+            is_finished = self._attempt() if self._is_staged else self._stage(is_first=False)
+        # The request that was applied may be a delayed one, from before the last run of the step.
+        for request, result in self._results.items():
+            if request.outcome is Outcome.COMMITTED:
+                self._log_commit(request, time.perf_counter() - started)
+                return result, self._table
+        return self._result, self._table
+
+    def _stage(self, is_first: bool) -> bool:
+        """Run the step. The commit is finished if the step has nothing to change."""
+        pending = self._pending
         try:
-            if not is_staged:
-                result = pending.restage(step, now) if turn else pending.stage(step)
-                if pending.is_empty:
-                    return result, now
-                is_staged = True
-                continue
-            backoff.configure(pending.settings)
-            if pending.prepare(now) is None:
-                return result, now
-        except ExpiredError:
-            # This uses no retry: it happens again only if yet another snapshot expires.
-            if not (is_staged or (redo and pending.is_reading)):
+            self._result = (
+                pending.stage(self._step) if is_first else pending.restage(self._step, self._table)
+            )
+        except CommitConflictError:
+            # A step that was still reading its input cannot run again: that input is used up.
+            if not (pending.hit_expiry and self._redo and pending.is_reading):
                 raise
-            continue
+            self._backoff.retry_at_once(_EXPIRED)
+            return False
+        self._is_staged = True
+        return pending.is_empty
+
+    def _reload(self) -> bool:
+        """Catch up with the table. The commit is finished if an earlier request was applied."""
+        if self._table.metadata_location is None:
+            return False
+        self._table = reload(self._pending.store, self._table)
+        return update_outcomes(self._pending.ledger.requests, self._table)
+
+    def _attempt(self) -> bool:
+        """Prepare a request on the latest version of the table, and send it if there is one."""
+        self._backoff.configure(self._pending.settings)
+        try:
+            request = self._pending.prepare(self._table)
         except CommitConflictError as conflict:
-            if not (is_staged and redo):
-                raise
-            backoff.wait(conflict)
-            is_staged = False
-            continue
-        results.append(result)
-        try:
-            now = send(store, sent)
-            break
-        except (CommitConflictError, TableAlreadyExistsError) as conflict:
-            if now.metadata_location is not None:
-                backoff.wait(conflict)
-            elif redo:
-                now, is_staged = store.load(now.identifier), False
+            if self._pending.hit_expiry:
+                self._backoff.retry_at_once(_EXPIRED)
+            elif self._redo:
+                self._backoff.wait(conflict, _CONFLICTING)
+                self._is_staged = False
             else:
-                raise TableAlreadyExistsError(f"table {now.name!r} already exists") from conflict
-    # The request that landed may be one from before the last redo.
-    return results[[request.outcome for request in sent].index(Outcome.COMMITTED)], now
+                raise
+            return False
+        return request is None or self._send(request)
+
+    def _send(self, request: CommitRequest) -> bool:
+        store = self._pending.store
+        self._results[request] = self._result
+        try:
+            self._table = send(store, self._pending.ledger.requests)
+        except (CommitConflictError, TableAlreadyExistsError) as refusal:
+            if not request.is_creation:
+                self._backoff.wait(refusal, _OVERTAKEN)
+            elif self._redo:
+                self._backoff.retry_at_once(_CREATED_MEANWHILE)
+                self._table, self._is_staged = store.load(self._table.identifier), False
+            else:
+                name = self._table.name
+                raise TableAlreadyExistsError(f"table {name!r} already exists") from refusal
+            return False
+        return True
+
+    def _log_commit(self, request: CommitRequest, seconds: float) -> None:
+        if not _LOG.isEnabledFor(logging.INFO):
+            return
+        snapshots = ", ".join(f"{s.snapshot_id} ({s.operation})" for s in request.snapshots)
+        _LOG.info(
+            "%s table %r on attempt %d, after %.3f s; new snapshots: %s",
+            "created" if request.is_creation else "committed to",
+            self._table.name,
+            self._backoff.attempt,
+            seconds,
+            snapshots or "none",
+        )

@@ -1,10 +1,11 @@
-"""Sends a request, and finds out what became of it.
+"""Sends a request, and finds out whether it was applied.
 
-An error from the catalog does not settle that. After a lost reply the request may have been
-applied, or may still arrive. A request that a proxy sent twice may be refused because of its own
-other copy. So the evidence is the table itself, loaded anew.
+An error from the catalog does not settle that. After a lost reply, the request may have been
+applied, or may still be in flight. If a proxy sent it twice, the catalog may refuse one copy
+because it applied the other. So after any error, the table is loaded again and examined.
 """
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from contextlib import suppress
 from floeberg.catalog.request import CommitRequest, Outcome
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import LockLostError, TableStore
-from floeberg.commit.evidence import has_landed, outcome_if_delayed
+from floeberg.commit.evidence import outcome_if_delayed, was_applied
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
@@ -23,51 +24,69 @@ from floeberg.errors import (
 )
 from floeberg.spec.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
 
+_LOG = logging.getLogger(__name__)
+_LONGEST_WAIT_MS = 60_000
+
 
 def send(store: TableStore, sent: Sequence[CommitRequest]) -> TableState:
     """Send the last of the requests. Returns the table if that or an earlier one is committed."""
+    request = sent[-1]
     try:
-        now = store.commit(sent[-1])
+        now = store.commit(request)
     except LockLostError as error:
-        raise unknown(sent[-1], error) from error
+        raise unknown_outcome(request, error) from error
     except Exception as error:
         if (found := _find_outcome(store, sent, error)) is None:
             raise
+        _LOG.warning(
+            "the commit to table %r was applied, although sending it ended in %s",
+            found.name,
+            type(error).__name__,
+        )
         return found
-    sent[-1].outcome = Outcome.COMMITTED
-    with suppress(Exception):
+    request.outcome = Outcome.COMMITTED
+    try:
+        # Earlier requests may now have failed for good, which lets their files be deleted.
         update_outcomes(sent, now)
+    except Exception as error:
+        _LOG.warning(
+            "cannot tell whether the files of earlier attempts to commit to table %r are still "
+            "needed (%s), so they are kept",
+            now.name,
+            type(error).__name__,
+        )
     return now
 
 
 def update_outcomes(sent: Sequence[CommitRequest], now: TableState | None) -> bool:
-    """Update the outcomes of refused requests, and return whether one is committed after all.
+    """Update the outcomes of refused requests, and return whether one was applied after all.
 
-    `now` is None if there is no table of the name. Raises `CommitStateUnknownError` if the table
-    no longer tells, since another attempt could then apply the same changes twice.
+    `now` is None if no table has the name. Raises `CommitStateUnknownError` if the table no longer
+    shows whether a request was applied, since another attempt could then apply its changes twice.
     """
     undecided = None
     for request in sent:
-        if request.outcome in (Outcome.OPEN, Outcome.REFUSED):
-            landed = has_landed(request, now)
-            if landed:
+        if request.outcome in (Outcome.UNKNOWN, Outcome.REFUSED):
+            applied = was_applied(request, now)
+            if applied:
                 request.outcome = Outcome.COMMITTED
-            elif request.was_rejected or not request.copy_may_land:
+            elif request.was_rejected or not request.may_be_duplicated:
                 _take_refusal_as_final(request)
-            elif landed is not None:
+            elif applied is not None:
                 request.outcome = outcome_if_delayed(request, now)
-            elif request.outcome is Outcome.OPEN:
+            elif request.outcome is Outcome.UNKNOWN:
                 undecided = request
     if any(request.outcome is Outcome.COMMITTED for request in sent):
         return True
     if undecided:
-        raise unknown(undecided, "the table is gone, or its history has expired")
+        raise unknown_outcome(undecided, "the table is gone, or its history has expired")
     return False
 
 
-def unknown(request: CommitRequest, reason: object) -> CommitStateUnknownError:
-    made = request.snapshots
-    advice = f"look for snapshot {made[-1].snapshot_id}" if made else "reload the table"
+def unknown_outcome(request: CommitRequest, reason: object) -> CommitStateUnknownError:
+    """The error that tells the user how to find out whether the request was applied."""
+    snapshots = request.snapshots
+    advice = f"look for snapshot {snapshots[-1].snapshot_id}" if snapshots else "reload the table"
     return CommitStateUnknownError(
         f"the commit to table {request.base.name!r} may or may not have happened ({reason}). "
         f"Its files were kept. Before repeating it, {advice}"
@@ -77,37 +96,55 @@ def unknown(request: CommitRequest, reason: object) -> CommitStateUnknownError:
 def _find_outcome(
     store: TableStore, sent: Sequence[CommitRequest], error: Exception
 ) -> TableState | None:
-    """After an error: the table if it shows the commit, or None if the error stands."""
+    """Look for the commit after `error`, as often as `commit.status-check.*` allows.
+
+    Returns the table if it shows the commit, and None if the catalog's refusal was real. After a
+    timeout, a missing snapshot does not prove failure, because the request may still be in flight.
+    That raises `CommitStateUnknownError`.
+    """
     request = sent[-1]
     is_refusal = isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
     is_conflict = isinstance(error, CommitConflictError | TableAlreadyExistsError)
     request.was_rejected = is_refusal and not is_conflict
     retries, wait_ms = STATUS_CHECK_RETRIES.default, STATUS_CHECK_WAIT_MS.default
-    with suppress(Exception):
+    with suppress(Exception):  # An invalid property must not prevent the check.
         retries = STATUS_CHECK_RETRIES.of(request.expected)
         wait_ms = STATUS_CHECK_WAIT_MS.of(request.expected)
-    for attempt in range(retries + 1):
-        if attempt:
-            time.sleep(min(wait_ms * 2 ** (attempt - 1), 60_000) / 1000)
+    finding = ""
+    for checks_made in range(retries + 1):
+        if checks_made:
+            seconds = min(wait_ms * 2 ** (checks_made - 1), _LONGEST_WAIT_MS) / 1000
+            _LOG.warning(
+                "the commit to table %r ended in %s, and check %d of its outcome %s; "
+                "checking again in %.3f s",
+                request.base.name,
+                type(error).__name__,
+                checks_made,
+                finding,
+                seconds,
+            )
+            time.sleep(seconds)
         try:
             now = _load_if_exists(store, request.base)
-        except Exception:
+        except Exception as load_error:
             if request.was_rejected:
                 _take_refusal_as_final(request)
                 return None
+            finding = f"failed with {type(load_error).__name__}"
             continue
         if is_refusal:
             return now if update_outcomes(sent, now) else None
         live = [each for each in sent if each.outcome is not Outcome.FAILED]
-        if landed := [each for each in live if has_landed(each, now)]:
-            landed[-1].outcome = Outcome.COMMITTED
+        if applied := [each for each in live if was_applied(each, now)]:
+            applied[-1].outcome = Outcome.COMMITTED
             return now
-    raise unknown(request, error) from error
+        finding = "did not find it in the table"
+    raise unknown_outcome(request, error) from error
 
 
 def _take_refusal_as_final(request: CommitRequest) -> None:
-    if request.outcome is Outcome.OPEN:
-        request.outcome = Outcome.REFUSED if request.copy_may_land else Outcome.FAILED
+    if request.outcome is Outcome.UNKNOWN:
+        request.outcome = Outcome.REFUSED if request.may_be_duplicated else Outcome.FAILED
 
 
 def _load_if_exists(store: TableStore, base: TableState) -> TableState | None:

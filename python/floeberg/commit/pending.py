@@ -1,5 +1,6 @@
 """Changes staged on a table, from which each attempt to commit is prepared."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -25,32 +26,33 @@ from floeberg.spec.requirements import requirements_for
 from floeberg.spec.updates import Update
 
 _Result = TypeVar("_Result")
-
-
-class ExpiredError(CommitConflictError):
-    """The snapshot that a change was reading has expired, and its files are gone."""
+_LOG = logging.getLogger(__name__)
 
 
 class PendingCommit:
     """A list of changes that are committed together, or not at all.
 
-    If the table moves on meanwhile, each change is worked out again on the new version, in order,
-    and so gets to check what happened in between.
+    A *step* is a function that adds the changes of one operation. If another writer commits in the
+    meantime, each change is computed again, in order, on the new version of the table. That is also
+    when it checks for conflicts.
     """
 
     def __init__(self, store: TableStore, base: TableState, *, check: bool = True) -> None:
         if check:
             store.check_writable(base)
         self.store, self.base = store, base
-        self.ledger = Ledger()
+        self.ledger = Ledger(base.name)
         self.was_repeat = False
-        """Whether another writer has made the same writes meanwhile, by their idempotency keys."""
+        """Whether another writer has since committed writes with the same idempotency keys."""
         self._changes: list[Change] = []
-        # For each of the first changes: its updates, and the table after them.
+        # For each change that has been computed so far: its updates, and the table after them.
         self._staged: list[tuple[list[Update], TableState]] = []
+        # The idempotency key and the branch of each write that was skipped.
         self._skipped: list[tuple[str, str]] = []
         self.is_reading = False
-        """Whether the current step has finished with its input, and has begun on the table."""
+        """Whether the current step has finished reading its input, and is now reading the table."""
+        self.hit_expiry = False
+        """Whether the last `stage` or `prepare` failed because a snapshot that it read expired."""
 
     @property
     def closed(self) -> bool:
@@ -74,13 +76,14 @@ class PendingCommit:
 
     @property
     def settings(self) -> TableMetadata:
-        """Metadata with the staged properties, so that a commit can mend an unusable setting."""
+        """Metadata with the staged properties, so that a commit can fix an invalid setting."""
         return (self._staged[-1][1] if self._staged else self.base).metadata
 
     def stage(self, step: Callable[["PendingCommit"], _Result]) -> _Result:
-        """Let `step` add changes. If it fails, they are taken back and their files are deleted."""
+        """Let `step` add changes. If it fails, they are removed and their files are deleted."""
         self.check_usable()
-        changes, entries, self.is_reading = len(self._changes), len(self.ledger), False
+        changes, entries = len(self._changes), len(self.ledger)
+        self.is_reading = self.hit_expiry = False
         try:
             with self._expiry_as_conflict(lambda: self.is_reading):
                 return step(self)
@@ -90,7 +93,7 @@ class PendingCommit:
             raise
 
     def restage(self, step: Callable[["PendingCommit"], _Result], now: TableState) -> _Result:
-        """Start over on a later version. `step` can still read the files of the earlier try."""
+        """Start over on a later version. `step` can still read the files of its last run."""
         earlier = len(self.ledger)
         self.base, self._changes, self._staged, self._skipped = now, [], [], []
         result = self.stage(step)
@@ -110,7 +113,7 @@ class PendingCommit:
         return files
 
     def begin_reading(self) -> TableState:
-        """From here to the end of the step, a missing file is the table's and not the input's."""
+        """Return `state`. For the rest of the step, a missing file is taken to be the table's."""
         self.is_reading = True
         return self.state
 
@@ -118,7 +121,7 @@ class PendingCommit:
         """Whether a write with this idempotency key was committed before."""
         if (key := settings.idempotency_key) is None:
             return False
-        # Taking the second step for a repeat of the first would lose its rows without a word.
+        # Taking the second step for a repeat of the first would silently lose its rows.
         if any(change.idempotency_key == key for change in self._changes):
             raise InvalidArgumentError(
                 f"an earlier write of this transaction has the idempotency key {key!r}; "
@@ -130,8 +133,10 @@ class PendingCommit:
 
     def prepare(self, now: TableState) -> CommitRequest | None:
         """The request that makes the changes on `now`, or None if there is nothing to send."""
+        self.hit_expiry = False
         self.was_repeat = self._is_repeat(now)
         while self._skipped:
+            _LOG.info("skipped a write to table %r, which has its idempotency key", now.name)
             warn_if_undone(now, *self._skipped.pop())
         if self.was_repeat:
             return None
@@ -161,6 +166,7 @@ class PendingCommit:
         self.ledger.check_process()
 
     def _move_to(self, now: TableState) -> None:
+        """Compute the changes again on `now`, if it is another version than the base."""
         moved = now.metadata_location != self.base.metadata_location
         self.base = now
         if not moved:
@@ -172,6 +178,7 @@ class PendingCommit:
             raise CommitConflictError(f"table {now.name!r} has changed: {error}") from error
 
     def _is_repeat(self, now: TableState) -> bool:
+        """Whether `now` has the idempotency keys of all the writes. Raises if it has only some."""
         writes = [change for change in self._changes if change.adds_snapshot]
         wanted = {change.idempotency_key: change.branch or MAIN for change in writes}
         known = keys_of(now.metadata) if any(wanted) else {}
@@ -186,6 +193,7 @@ class PendingCommit:
 
     @contextmanager
     def _expiry_as_conflict(self, is_reading: Callable[[], bool]) -> Iterator[None]:
+        """Report a missing file as a conflict, if an expired snapshot explains why it is gone."""
         try:
             yield
         except NoSuchFileError as error:
@@ -193,7 +201,8 @@ class PendingCommit:
             exists = base.metadata_location is not None
             if not (is_reading() and exists and has_lost_snapshots(base, reload(self.store, base))):
                 raise
-            raise ExpiredError(
+            self.hit_expiry = True
+            raise CommitConflictError(
                 f"table {base.name!r} has changed, and the snapshot that was being read has "
                 "expired; refresh the table and try again"
             ) from error

@@ -1,5 +1,6 @@
 """How long a commit waits between attempts, and when it gives up."""
 
+import logging
 import random
 import time
 
@@ -7,33 +8,56 @@ from floeberg.errors import CommitConflictError
 from floeberg.spec import properties
 from floeberg.spec.metadata import TableMetadata
 
+_LOG = logging.getLogger(__name__)
 # Forked writers would share the state of the ordinary generator, and so retry in step.
 _RANDOM = random.SystemRandom()
 
 
 class Backoff:
-    """The budget of one commit, by the table's `commit.retry.*` properties."""
+    """Paces and logs the retries of one commit, by the table's `commit.retry.*` properties."""
 
-    def __init__(self) -> None:
-        self._retries = self._failures = 0
+    def __init__(self, table_name: str) -> None:
+        self.attempt = 1
+        """The number of the attempt that is under way."""
+        self._table_name = table_name
+        self._max_retries = self._conflicts = 0
         self._min_wait = self._max_wait = self._timeout = self._deadline = 0.0
 
     def configure(self, metadata: TableMetadata) -> None:
-        self._retries = properties.RETRIES.of(metadata)
+        self._max_retries = properties.RETRIES.of(metadata)
         self._min_wait = properties.MIN_WAIT_MS.of(metadata) / 1000
         self._max_wait = properties.MAX_WAIT_MS.of(metadata) / 1000
         self._timeout = properties.TOTAL_TIMEOUT_MS.of(metadata) / 1000
 
-    def wait(self, conflict: Exception) -> None:
-        """Sleep before the next attempt, or raise if there is to be none."""
-        if not self._failures:
+    def wait(self, conflict: Exception, cause: str) -> None:
+        """Sleep before the next attempt, or raise if the limit on retries or time is reached."""
+        if not self._conflicts:
             self._deadline = time.monotonic() + self._timeout
-        self._failures += 1
+        self._conflicts += 1
         remaining = self._deadline - time.monotonic()
-        if self._failures > self._retries or remaining <= 0:
+        if self._conflicts > self._max_retries or remaining <= 0:
             limit = properties.RETRIES if remaining > 0 else properties.TOTAL_TIMEOUT_MS
             raise CommitConflictError(
-                f"{conflict}; gave up after attempt {self._failures}, as {limit.key} says"
+                f"{conflict}; gave up after attempt {self._conflicts}, as {limit.key} says"
             ) from conflict
-        longest = min(self._max_wait, self._min_wait * 2 ** min(self._failures, 32))
-        time.sleep(min(remaining, _RANDOM.uniform(min(self._min_wait, longest), longest)))
+        longest = min(self._max_wait, self._min_wait * 2 ** min(self._conflicts, 32))
+        seconds = min(remaining, _RANDOM.uniform(min(self._min_wait, longest), longest))
+        self._log_retry(cause, seconds)
+        time.sleep(seconds)
+
+    def retry_at_once(self, cause: str) -> None:
+        """Note a retry that needs no wait and no limit, since it is not a race to commit.
+
+        A table is created only once, and an expiry recurs only if yet another snapshot expires.
+        """
+        self._log_retry(cause, 0)
+
+    def _log_retry(self, cause: str, seconds: float) -> None:
+        _LOG.warning(
+            "attempt %d to commit to table %r failed: %s; retrying in %.3f s",
+            self.attempt,
+            self._table_name,
+            cause,
+            seconds,
+        )
+        self.attempt += 1

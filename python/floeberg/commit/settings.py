@@ -12,6 +12,8 @@ IDEMPOTENCY_KEY = "floeberg.idempotency-key"
 
 @dataclass(frozen=True)
 class WriteSettings:
+    """Which branch a write goes to, and what its snapshot's summary records."""
+
     snapshot_properties: Mapping[str, str] = field(default_factory=dict)
     branch: str = MAIN
     idempotency_key: str | None = None
@@ -20,6 +22,7 @@ class WriteSettings:
     def checked(
         cls, snapshot_properties: Mapping[str, object] | None, branch: str | None, key: str | None
     ) -> "WriteSettings":
+        """Validate the arguments as the user gave them."""
         properties = as_strings(snapshot_properties, "snapshot properties")
         for name in ("operation", IDEMPOTENCY_KEY):
             if name in properties:

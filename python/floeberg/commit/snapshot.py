@@ -26,10 +26,11 @@ def new_snapshot_id() -> int:
 class NewSnapshot(Change):
     """Adds and removes files, on top of whatever the branch's head is at the commit.
 
-    `read` is the table that the files were worked out on. If the commit finds a later version,
-    `validate` is given it, and raises `CommitConflictError` to refuse. A change to no file is
-    validated too, but makes a snapshot only if `settings` hold something to record.
-    `schemas` are those that the added files were written with, if that is not the one of `read`.
+    `read` is the version of the table that the operation worked on. If the commit finds a later
+    version, it passes that to `validate`, which raises `CommitConflictError` if the two conflict.
+    A change that adds and removes no file is validated too, but it makes a snapshot only if there
+    are properties or an idempotency key to record. `schemas` are those that the added files were
+    written with, and default to the schema of `read`.
     """
 
     branch: str
@@ -96,6 +97,7 @@ class NewSnapshot(Change):
         return state.plan(self._write(writer, state, None), added="data")
 
     def _check_rows_fit(self, state: TableState) -> None:
+        """If a column has become stricter since the files were written, read it to check it."""
         schema = state.metadata.schema()
         names = {name for old in self._schemas for name in stricter_columns(old, schema)}
         for name in sorted(names) if len(self._added) else ():
@@ -111,7 +113,7 @@ class NewSnapshot(Change):
     def _write(
         self, writer: _native.SnapshotWriter, state: TableState, parent: Snapshot | None
     ) -> Snapshot:
-        """Write the manifests and their list, and describe them."""
+        """Write the manifests and the manifest list, and return the snapshot that names them."""
         metadata, version = state.metadata, state.metadata.format_version
         # The parent's manifests may show that the table's counters are too low.
         used_number, used_ids = state.files.counters(parent.to_json()) if parent else (0, 0)

@@ -11,7 +11,7 @@ from floeberg.catalog.request import Outcome
 from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.evidence import has_landed
+from floeberg.commit.evidence import was_applied
 from floeberg.errors import InvalidArgumentError
 from floeberg.operations.file_writer import WrittenFiles, gather
 from floeberg.spec.metadata import Snapshot
@@ -124,7 +124,7 @@ class _WrittenAppend(NewSnapshot):
         for request in (r for ledger in self._earlier for r in ledger.requests_with(self._paths)):
             is_kept = any(state.metadata.snapshot_by_id(s.snapshot_id) for s in request.snapshots)
             has_failed = request.outcome is not Outcome.COMMITTED and (
-                has_landed(request, state) is False
+                was_applied(request, state) is False
             )
             if not (is_kept or has_failed):
                 return True

@@ -1,7 +1,8 @@
-"""`Catalog.write`: a new table appears with its first rows in one commit, or not at all."""
+"""Creates tables. A new table appears together with its first rows, or not at all."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from floeberg import load
 from floeberg.catalog.backend import Backend
+from floeberg.catalog.names import dotted
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import PendingCommit, WriteSettings, commit
 from floeberg.errors import (
@@ -27,6 +29,8 @@ from floeberg.spec import transforms
 from floeberg.spec.create import TableDefinition, define_table, requested_format_version
 from floeberg.spec.properties import FORMAT_VERSION, checked_properties
 
+_LOG = logging.getLogger(__name__)
+
 
 def create_empty(
     backend: Backend, identifier: Identifier, definition: TableDefinition
@@ -38,8 +42,8 @@ def create_empty(
     return commit(PendingCommit(backend, state), lambda _: None)[1]
 
 
-class Write:
-    """One call of `Catalog.write`."""
+class FirstWrite:
+    """One call of `Catalog.write`: appends to a table, and creates it if it is missing."""
 
     def __init__(
         self,
@@ -70,9 +74,7 @@ class Write:
         except CommitStateUnknownError:
             raise
         except BaseException:
-            for namespace in reversed(self._new_namespaces):
-                with suppress(FloebergError):
-                    self._backend.drop_namespace(namespace)
+            self._drop_new_namespaces()
             raise
 
     def _create(self, rows: Input) -> TableState:
@@ -86,7 +88,7 @@ class Write:
         try:
             staged = self._stage(definition)
         except TableAlreadyExistsError:
-            return self._join(reader, rows)
+            return self._append_after_race(reader, rows)
         append = Append(rows, self._settings)
 
         def stage(pending: PendingCommit) -> None:
@@ -94,6 +96,7 @@ class Write:
                 append.stage(pending, reader)
                 self._make_namespace()
             else:
+                # Another writer created the table while the rows were being written.
                 self._check_agrees(pending.base)
                 append.stage(pending)
 
@@ -107,6 +110,7 @@ class Write:
             return self._backend.stage(self._identifier, definition)
 
     def _make_namespace(self) -> None:
+        """Create each missing level of the table's namespace."""
         namespace = self._identifier[:-1]
         for level in (namespace[: depth + 1] for depth in range(len(namespace))):
             if not self._backend.namespace_exists(level):
@@ -114,7 +118,15 @@ class Write:
                     self._backend.create_namespace(level, {})
                     self._new_namespaces.append(level)
 
-    def _join(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
+    def _drop_new_namespaces(self) -> None:
+        for namespace in reversed(self._new_namespaces):
+            try:
+                self._backend.drop_namespace(namespace)
+            except FloebergError as error:
+                message = "could not drop namespace %r, which a failed write had created (%s)"
+                _LOG.warning(message, dotted(namespace), type(error).__name__)
+
+    def _append_after_race(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
         """Another writer created the table first, so these rows are appended to theirs."""
         truncate = bool(rows.options.get("truncate_nanoseconds"))
         again = Input(reader, {"truncate_nanoseconds": truncate}, rows.evolve)
@@ -126,6 +138,7 @@ class Write:
         return commit(pending, Append(rows, self._settings).stage, redo=rows.evolve)[1]
 
     def _check_agrees(self, state: TableState) -> None:
+        """Raise if the caller gave a layout or properties that the existing table lacks."""
         metadata, schema = state.metadata, state.metadata.schema()
 
         def refuse(found: str, given: object, how: str) -> None:

@@ -1,5 +1,6 @@
-"""Storage credentials that a REST catalog hands out with a table."""
+"""Vended credentials: the storage credentials that a REST catalog hands out with a table."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from floeberg.errors import FloebergError
 from floeberg.protocol.messages import StorageCredential
 from floeberg.storage import Grants
+
+_LOG = logging.getLogger(__name__)
 
 _CREDENTIAL = (
     *("s3.access-key-id", "s3.secret-access-key", "s3.session-token"),
@@ -28,44 +31,53 @@ def without_credentials(config: Mapping[str, str]) -> dict[str, str]:
 
 
 def grants_of(config: Mapping[str, str], credentials: Sequence[StorageCredential]) -> Grants:
-    """Credentials in a table's `config` hold wherever no prefix matches."""
+    """List a table's credentials by prefix. Those in `config` apply where no prefix matches."""
     general = {key: value for key, value in config.items() if key.startswith(_CREDENTIAL)}
     grants = [(credential.prefix, credential.config) for credential in credentials]
     return [*grants, ("", general)] if general else grants
 
 
-def frozen(settings: Mapping[str, str], grants: Grants, folder: str) -> dict[str, str]:
-    """`settings` with the credentials that a folder has now, and none of the user's mixed in."""
-    matching = [grant for grant in grants if _spelled(f"{folder}/").startswith(_spelled(grant[0]))]
-    _, granted = max(matching, key=lambda grant: len(_spelled(grant[0])), default=("", {}))
+def with_current_credentials(
+    settings: Mapping[str, str], grants: Grants, folder: str
+) -> dict[str, str]:
+    """Add the folder's vended credentials to `settings`, in place of the user's own AWS keys."""
+    matching = [
+        grant
+        for grant in grants
+        if _with_s3_scheme(f"{folder}/").startswith(_with_s3_scheme(grant[0]))
+    ]
+    _, granted = max(matching, key=lambda grant: len(_with_s3_scheme(grant[0])), default=("", {}))
     replaced = _AWS_IDENTITY if "s3.access-key-id" in granted else ()
     return {k: v for k, v in settings.items() if not k.endswith(replaced)} | granted
 
 
-def _spelled(location: str) -> str:
+def _with_s3_scheme(location: str) -> str:
     return re.sub("^s3[an]:", "s3:", location)
 
 
-class Vended:
-    """One table's grants, fetched again before they expire and when storage refuses them."""
+class VendedCredentials:
+    """A `Vendor` that fetches a table's grants again before they expire, or once refused."""
 
     def __init__(self, grants: Grants, fetch: Callable[[], Grants]) -> None:
         self._fetch = fetch
-        self._take(grants)
+        self._keep(grants)
 
     def __call__(self, refused: bool) -> tuple[Grants, float | None]:
         if refused or time.time() >= self._renew_at:
             try:
-                self._take(self._fetch() or self._grants)
-            except FloebergError:
-                # While the old ones last, an outage of the catalog need not stop a scan.
+                self._keep(self._fetch() or self._grants)
+            except FloebergError as error:
+                # While the old credentials are valid, a catalog outage need not stop a scan.
                 if refused or time.time() >= self._expires_at:
                     raise
-                self._take(self._grants)
+                message = "could not renew storage credentials (%s); using the old ones for now"
+                _LOG.warning(message, type(error).__name__)
+                self._keep(self._grants)
         seconds = self._renew_at - time.time()
         return self._grants, None if seconds == float("inf") else max(seconds, 0)
 
-    def _take(self, grants: Grants) -> None:
+    def _keep(self, grants: Grants) -> None:
+        """Store the grants, and work out when to renew them."""
         times = [
             int(value) / 1000
             for _, settings in grants

@@ -1,4 +1,4 @@
-"""From the names in one SQL query to tables, each loaded once."""
+"""Resolves the table names in an SQL query."""
 
 from __future__ import annotations
 
@@ -21,11 +21,15 @@ from floeberg.lazy import cached_property
 from floeberg.scan.description import ScanDescription
 from floeberg.scan.source import ScanSource
 
-_SEARCHED_NAMESPACES = 100
+_MAX_NAMESPACES = 100
 
 
 class TableFinder:
-    """A name matches exactly, or else by its one match in another letter case."""
+    """Finds the tables of one query. Each is loaded once, so the query sees one snapshot of it.
+
+    An exact match wins. Otherwise a name matches in any letter case, and a name without a namespace
+    matches in any namespace, as long as only one table matches. `tables` hide the catalog's.
+    """
 
     def __init__(
         self,
@@ -41,9 +45,10 @@ class TableFinder:
         self._loaded: dict[Identifier, ScanSource | None] = {}
 
     def __call__(self, parts: tuple[str, ...], is_certain: bool) -> ScanSource | None:
+        """Find a table. If there is no single match, raise if `is_certain`, or return None."""
         if source := self._given.get(dotted(parts).casefold()):
             return source
-        names = self._readings(parts)
+        names = self._candidates(parts)
         if source := next(filter(None, map(self._load, names)), None):
             return source
         wanted = {dotted(name).casefold() for name in names}
@@ -59,6 +64,7 @@ class TableFinder:
         raise self._missing(dotted(names[0]), is_bare)
 
     def names(self, everywhere: bool) -> list[str]:
+        """The given tables, and those in the default namespace or, with `everywhere`, in any."""
         found = self._given_names.copy()
         if self._backend:
             is_whole = everywhere or not self._namespace
@@ -66,13 +72,16 @@ class TableFinder:
                 found += self._backend.list_tables(level)
         return [*{*map(dotted, found)}]
 
-    def _readings(self, parts: tuple[str, ...]) -> list[Identifier]:
-        """SQL has three levels at most, so a quoted namespace may hold dots."""
+    def _candidates(self, parts: tuple[str, ...]) -> list[Identifier]:
+        """The tables that a name could mean.
+
+        An SQL name has at most three parts, so a quoted namespace may hold several levels.
+        """
         if len(parts) == 1:
             return [(*self._namespace, *parts)]
         names = [(*dotted(parts[:-1]).split("."), parts[-1])]
         if len(parts) == 3 and self._backend and parts[0] == self._backend.name:
-            names += self._readings(parts[1:])
+            names += self._candidates(parts[1:])
         return names
 
     def _load(self, name: Identifier) -> ScanSource | None:
@@ -88,7 +97,7 @@ class TableFinder:
 
     @cached_property
     def _listed(self) -> list[Identifier]:
-        """Empty if the catalog may not be listed whole: a part could hide a second match."""
+        """Every table's name. Empty if the listing fails, since a second match could be missed."""
         stored = every_table(self._backend) if self._backend else []
         if stored is None:
             return []
@@ -106,16 +115,16 @@ class TableFinder:
 
 
 def every_table(backend: Backend) -> list[Identifier] | None:
-    """None if the catalog is too large to search, or refuses."""
+    """The names of all tables, or None if the catalog is too large to search or refuses."""
     with suppress(CatalogError):
-        levels = [*islice(namespaces(backend), _SEARCHED_NAMESPACES + 1)]
-        if len(levels) <= _SEARCHED_NAMESPACES:
+        levels = [*islice(namespaces(backend), _MAX_NAMESPACES + 1)]
+        if len(levels) <= _MAX_NAMESPACES:
             return [name for level in levels for name in sorted(backend.list_tables(level))]
     return None
 
 
 def namespaces(backend: Backend, parent: Identifier = ()) -> Iterator[Identifier]:
-    """Those below `parent`, at any depth."""
+    """The namespaces below `parent`, at any depth."""
     for namespace in sorted(backend.list_namespaces(parent)):
         if len(namespace) > len(parent):
             yield namespace

@@ -1,4 +1,8 @@
-"""Opens the core's storage layer, with the credentials that have to be found or renewed."""
+"""Opens the core's storage layer, and supplies the credentials that it cannot find by itself.
+
+All file I/O is the core's. `settings` reads connection settings, and `aws` finds AWS credentials in
+profiles and roles.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -10,8 +14,8 @@ Grants = list[tuple[str, dict[str, str]]]
 """Settings for the locations under each prefix. The longest prefix that matches wins."""
 
 Vendor = Callable[[bool], tuple[Grants, float | None]]
-"""Told whether storage refused the last grants, returns grants and for how many seconds they may
-be used, if there is a limit."""
+"""A source of grants. It takes whether storage refused the last ones. It returns the grants, and
+how many seconds they may be used for, or None if there is no limit."""
 
 _S3_SCHEMES = ("s3", "s3a", "s3n")
 # boto3 renews keys at least ten minutes before they expire, but only when asked for them.
@@ -21,7 +25,7 @@ _ASK_AGAIN_SECONDS = 120.0
 def open_storage(
     properties: Settings, relocate: Mapping[str, str] | None = None, vendor: Vendor | None = None
 ) -> Storage:
-    """Storage for one catalog or table. No credential is looked for until a file needs it."""
+    """Open the storage of one catalog or table. Credentials are looked up on first use."""
     s3_keys = S3Keys(properties)
 
     def credentials(scheme: str, refused: bool) -> tuple[Grants, float | None]:

@@ -15,7 +15,7 @@ _KEY_NAMES = ("access-key-id", "secret-access-key", "session-token")
 
 
 def aws_session(settings: Settings, scope: str) -> Any:
-    """A boto3 session from the settings under `scope`, such as `glue`, else under `client`."""
+    """Make a boto3 session from the settings under `scope`, such as `glue`, or under `client`."""
     import boto3
     import botocore.credentials
     import botocore.exceptions
@@ -62,7 +62,7 @@ def aws_session(settings: Settings, scope: str) -> Any:
 
 
 def _key(settings: Settings, name: str) -> str | None:
-    """Checked here, since HTTP libraries quote the header value that they refuse."""
+    """Read a key and check its characters, since an HTTP library's error would quote it."""
     value = settings.get(name, "").strip()
     if not re.fullmatch("[!-~]*", value):
         raise InvalidArgumentError(f"{name} holds a space or a character that is not ASCII")
@@ -77,7 +77,7 @@ class S3Keys:
         self._session: Any = None
 
     def current(self) -> dict[str, str]:
-        """Settings that hold for some minutes. Empty if the core needs no help."""
+        """S3 settings that stay valid for some minutes. Empty if the core can find the keys."""
         settings = self._settings
         role = first(settings, "s3.role-arn", "client.role-arn")
         profile = first(settings, "s3.profile-name", "client.profile-name")
@@ -106,7 +106,7 @@ class S3Keys:
             raise StorageError(f"cannot get AWS credentials: {error}") from None
         if not keys:
             if self._settings.get("s3.signer") or flag(self._settings, "s3.remote-signing-enabled"):
-                return {}  # The core says that it cannot sign remotely.
+                return {}  # The core then reports that remote signing is not supported.
             raise StorageError(
                 "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, "
                 "or s3.profile-name, or s3.anonymous for a public bucket"
@@ -115,7 +115,7 @@ class S3Keys:
 
 
 def _from_profile(name: str | None) -> dict[str, str]:
-    """The plain keys of a profile, so that the commonest set-up works without boto3."""
+    """Read a profile's static keys, so that the most common set-up works without boto3."""
     profile: dict[str, str] = {}
     files = [
         ("AWS_CONFIG_FILE", "~/.aws/config", f"profile {name}"),
@@ -142,6 +142,6 @@ def _from_profile(name: str | None) -> dict[str, str]:
 
 
 def _as_settings(*values: str | None) -> dict[str, str]:
-    # The region is given as `client.region`, which yields to an `s3.region` of the user's.
+    # The region is given as `client.region`, so that the user's `s3.region` overrides it.
     keys = ("s3.access-key-id", "s3.secret-access-key", "s3.session-token", "client.region")
     return {key: value for key, value in zip(keys, values, strict=True) if value}

@@ -1,4 +1,4 @@
-"""Typed reading of connection settings."""
+"""Reads booleans and numbers from connection settings, whose values are all text."""
 
 import math
 from collections.abc import Mapping
@@ -13,12 +13,12 @@ _STORAGE = ("s3.", "client.", "gcs.", "adls.", "hdfs.")
 
 
 def storage_settings(settings: Settings) -> dict[str, str]:
-    """Those that concern storage, without the catalog's own."""
+    """The settings that concern storage, without the catalog's own."""
     return {key: value for key, value in settings.items() if key.startswith(_STORAGE)}
 
 
 def first(settings: Settings, *keys: str) -> str | None:
-    """The first of these settings that is not empty."""
+    """The value of the first of these settings that is not empty."""
     return next((settings[key] for key in keys if settings.get(key)), None)
 
 

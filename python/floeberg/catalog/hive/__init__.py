@@ -1,6 +1,9 @@
-"""The Hive Metastore."""
+"""The back end for the Hive Metastore.
 
-import warnings
+`client` makes the Thrift calls, whose values `wire` encodes. `entries` builds the metastore's
+records of tables and databases, and `lock` holds a table's lock during a commit.
+"""
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
@@ -16,15 +19,16 @@ from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
-    FloebergWarning,
     NamespaceNotEmptyError,
     NoSuchTableError,
 )
 from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag, number
+from floeberg.warn import warn
 
 _TABLES_PER_CALL = 100
-# Locking the database itself would wait for every query on its tables.
+# The name of a dummy table that is locked while its database is created. Locking the database
+# itself would wait for every query on its tables.
 _DATABASE_LOCK = "floeberg_create_database"
 _KEEP_FILES = wire.boolean(False)
 
@@ -45,7 +49,7 @@ class HiveBackend(MetastoreBackend):
 
     def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
         if not self.properties.get("warehouse"):
-            # Then the metastore chooses the folder, when it creates the database.
+            # The metastore chooses the folder when it creates the database, so that must exist.
             self._database(identifier[:-1])
         return super().stage(identifier, definition)
 
@@ -53,7 +57,11 @@ class HiveBackend(MetastoreBackend):
         self._database(table.identifier[:-1])
         entry = entries.new_table(table, self._client.user)
         lock = self._lock(table.identifier, table.metadata.properties)
-        with lock, _outcome(table), _refusals(AlreadyExists=self._table_taken(table.identifier)):
+        with (
+            lock,
+            _unknown_if_unclear(table),
+            _refusals_as(AlreadyExists=self._table_taken(table.identifier)),
+        ):
             self._client.call("create_table", wire.struct(entry))
 
     def _swap_pointer(self, base: TableState, new: TableState) -> None:
@@ -64,9 +72,9 @@ class HiveBackend(MetastoreBackend):
                 raise conflict
             entry = entries.pointing_to(entry, new, base.metadata)
             try:
-                with _outcome(base):
+                with _unknown_if_unclear(base):
                     try:
-                        self._alter_columns_too(base, new, entry)
+                        self._alter_with_columns(base, new, entry)
                     except Refused as error:
                         if "The table has been modified" in str(error):
                             raise conflict from None
@@ -76,7 +84,8 @@ class HiveBackend(MetastoreBackend):
                 raise
             _check_still_held(lock)
 
-    def _alter_columns_too(self, base: TableState, new: TableState, entry: wire.Struct) -> None:
+    def _alter_with_columns(self, base: TableState, new: TableState, entry: wire.Struct) -> None:
+        """Write the entry, with the new schema's columns if the metastore accepts them."""
         expected = str(base.metadata_location)
         if new.metadata.schema() != base.metadata.schema():
             try:
@@ -86,12 +95,10 @@ class HiveBackend(MetastoreBackend):
                 # Hive compares columns by position, so it objects to most drops and moves.
                 if "incompatible with the existing columns" not in str(error):
                     raise
-            warnings.warn(
+            warn(
                 f"the metastore keeps its old list of the columns of {base.name!r}, since it has "
                 "hive.metastore.disallow.incompatible.col.type.changes set. Iceberg readers "
-                "do not use that list",
-                FloebergWarning,
-                stacklevel=2,
+                "do not use that list"
             )
         self._alter(base.identifier, entry, expected)
 
@@ -132,11 +139,11 @@ class HiveBackend(MetastoreBackend):
 
     def drop_table(self, identifier: Identifier) -> None:
         self._table(identifier)
-        with _refusals(NoSuchObject=self._no_table(identifier)):
+        with _refusals_as(NoSuchObject=self._no_table(identifier)):
             self._client.call("drop_table", *_address(identifier), _KEEP_FILES)
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
-        # The whole entry is written back, so a commit must not land between the read and the write.
+        # The whole entry is written back, so the lock must keep commits out until then.
         with self._lock(source, self._table(source).mapping(entries.TABLE_PARAMETERS)):
             entry = self._table(source)
             self._database(target[:-1])
@@ -151,19 +158,19 @@ class HiveBackend(MetastoreBackend):
             folder = f"{absolute(warehouse)}/{self._namespace_folder(namespace)}"
             properties = {"location": folder} | properties
         if properties.get("location", "").startswith("/"):
-            # The metastore would take a bare path to lie on its own default file system.
+            # The metastore would resolve a bare path on its own default file system.
             properties = properties | {"location": f"file://{properties['location']}"}
         entry = wire.Struct({1: wire.text(database_of(namespace))})
         taken = self._namespace_taken(namespace)
-        # If two calls overlap, the metastore undoes the loser's by deleting the folder, with
-        # whatever the winner has put there since.
+        # If two calls overlap, the metastore undoes the one that fails by deleting the database's
+        # folder, with any files that the other caller has written there. The lock prevents that.
         lock = self._lock((*namespace, _DATABASE_LOCK), {})
-        with lock, _refusals(AlreadyExists=taken):
+        with lock, _refusals_as(AlreadyExists=taken):
             try:
                 entry = entries.with_properties(entry, properties)
                 self._client.call("create_database", wire.struct(entry))
             except Refused as error:
-                # The loser of a race is told of a duplicate key in the metastore's own database.
+                # A call that loses a race gets a generic error about a duplicate key.
                 if error.kind == "Meta" and self.namespace_exists(namespace):
                     raise taken from None
                 raise
@@ -193,7 +200,7 @@ class HiveBackend(MetastoreBackend):
         self._client.call("drop_database", name, _KEEP_FILES, cascade)
 
     def _database(self, namespace: Identifier) -> wire.Struct:
-        with _refusals(NoSuchObject=self._no_namespace(namespace)):
+        with _refusals_as(NoSuchObject=self._no_namespace(namespace)):
             return self._client.call("get_database", wire.text(database_of(namespace))).struct(0)
 
     def _table(self, identifier: Identifier) -> wire.Struct:
@@ -228,7 +235,7 @@ def _pointer(entry: wire.Struct) -> str:
 
 
 @contextmanager
-def _refusals(**errors: FloebergError) -> Iterator[None]:
+def _refusals_as(**errors: FloebergError) -> Iterator[None]:
     """Raise these errors in place of the metastore's exceptions of those names."""
     try:
         yield
@@ -237,8 +244,11 @@ def _refusals(**errors: FloebergError) -> Iterator[None]:
 
 
 @contextmanager
-def _outcome(table: TableState) -> Iterator[None]:
-    """The metastore's catch-all exception may come after its database has committed."""
+def _unknown_if_unclear(table: TableState) -> Iterator[None]:
+    """Report an unknown outcome after no answer, or after one of the catch-all exceptions.
+
+    The metastore can raise those after its own database has committed.
+    """
     try:
         yield
     except (Refused, Unanswered) as error:

@@ -1,6 +1,7 @@
 """Calls to a Hive Metastore. Each has a connection of its own, so threads and forks share none."""
 
 import getpass
+import logging
 import socket
 import struct
 import time
@@ -17,6 +18,8 @@ from floeberg.catalog.hive import wire
 from floeberg.errors import CatalogError, InvalidArgumentError
 from floeberg.extras import require
 from floeberg.storage.settings import Settings, flag, number
+
+_LOG = logging.getLogger(__name__)
 
 # The exceptions of each method in the metastore's interface, in the order of their field numbers.
 _RAISES = {
@@ -55,6 +58,8 @@ class Unanswered(CatalogError):
 
 
 class Client:
+    """Makes calls to the first metastore in the `uri` that accepts a connection."""
+
     def __init__(self, settings: Settings) -> None:
         self._addresses = [_address(uri) for uri in settings["uri"].split(",") if uri.strip()]
         self._timeout_ms = number(settings, "hive.timeout", 60) * 1000 or None
@@ -69,7 +74,10 @@ class Client:
         return "the Hive Metastore at " + ", ".join(f"{h}:{p}" for h, p in self._addresses)
 
     def call(self, method: str, *arguments: wire.Value) -> wire.Struct:
-        """The reply, whose field 0 is the result. Only calls that change nothing are repeated."""
+        """Call a method, and return the reply, whose field 0 is the result.
+
+        A call is retried if it was never sent, or if it got no answer and is safe to repeat.
+        """
         attempt = 1
         while True:
             try:
@@ -79,7 +87,11 @@ class Client:
                 repeatable = method.startswith(_REPEATABLE) or not isinstance(error, Unanswered)
                 if isinstance(error, Refused) or not repeatable or attempt == _ATTEMPTS:
                     raise
-            time.sleep(0.1 * attempt)
+                cause = "no answer" if isinstance(error, Unanswered) else "no connection"
+            seconds = 0.1 * attempt
+            message = "attempt %d of %s at %s failed: %s; retrying in %.3f s"
+            _LOG.warning(message, attempt, method, str(self), cause, seconds)
+            time.sleep(seconds)
             attempt += 1
 
     def _connect(self) -> Any:
@@ -96,10 +108,13 @@ class Client:
                     return transport
             except Exception as error:  # Kerberos libraries have no common base class.
                 failure = error
+                if (host, port) != self._addresses[-1]:
+                    message = "cannot connect to the Hive Metastore at %s:%d (%s); trying the next"
+                    _LOG.warning(message, host, port, type(error).__name__)
         raise CatalogError(f"cannot connect to {self}: {failure}")
 
     def _open(self, host: str, port: int, cleanup: ExitStack) -> Any:
-        # TSocket's own `open` logs each failure to the root handler.
+        # Connect here, because TSocket's own `open` logs each failure to the root handler.
         seconds = self._timeout_ms and self._timeout_ms / 1000
         connection = socket.create_connection((host, port), min(seconds or 10, 10))
         cleanup.enter_context(connection).settimeout(seconds)
@@ -117,6 +132,7 @@ class Client:
         protocol = TBinaryProtocol(
             transport, string_length_limit=_MAX_LENGTH, container_length_limit=_MAX_LENGTH
         )
+        started = time.perf_counter()
         try:
             protocol.writeMessageBegin(method, TMessageType.CALL, 1)
             wire.write(protocol, TType.STRUCT, dict(enumerate(arguments, 1)))
@@ -126,6 +142,8 @@ class Client:
         except _BROKEN as error:
             hint = "" if self._service else " (does it need hive.kerberos-authentication?)"
             raise Unanswered(f"{self} did not answer {method}: {error}{hint}") from None
+        finally:
+            _LOG.debug("Hive's %s took %.1f ms", method, (time.perf_counter() - started) * 1000)
         if message_type == TMessageType.EXCEPTION:
             raise Refused(f"{self} refused {method}: {reply.text(1)}", "Application")
         for field in reply.keys() - {0}:

@@ -16,14 +16,14 @@ _DATABASE_PARAMETERS = 4
 
 _LONGEST_PARAMETER = 4000
 _LONGEST_COMMENT = 256
-_ZONED = "timestamp with local time zone"
+_ZONED_TIMESTAMP = "timestamp with local time zone"
 _STATISTICS = {
     "numFiles": "total-data-files",
     "numRows": "total-records",
     "totalSize": "total-files-size",
 }
-# Iceberg Java notes these for people to read. Out of date, they would mislead.
-_OF_A_SNAPSHOT = (
+# Iceberg Java sets these parameters for people to read. A commit removes the stale values.
+_SNAPSHOT_PARAMETERS = (
     "current-snapshot-id",
     "current-snapshot-timestamp-ms",
     "current-snapshot-summary",
@@ -59,9 +59,9 @@ def new_table(table: TableState, owner: str) -> wire.Struct:
 
 
 def pointing_to(entry: wire.Struct, table: TableState, base: TableMetadata | None) -> wire.Struct:
-    """`entry` with a new pointer and the table's properties. What others have noted in it stays."""
+    """Give `entry` the table's pointer and properties. Parameters that others have set stay."""
     metadata, before = table.metadata, entry.mapping(TABLE_PARAMETERS)
-    stale = {*_OF_A_SNAPSHOT, *_STATISTICS, *(base.properties if base else ())}
+    stale = {*_SNAPSHOT_PARAMETERS, *_STATISTICS, *(base.properties if base else ())}
     if base and base.schema() != metadata.schema():
         stale.add("current-schema")
     if base and base.spec() != metadata.spec():
@@ -95,12 +95,14 @@ def pointing_to(entry: wire.Struct, table: TableState, base: TableMetadata | Non
 
 def with_columns(entry: wire.Struct, metadata: TableMetadata) -> wire.Struct:
     descriptor = entry.struct(_DESCRIPTOR)
-    # Only Hive 3 and later know this type, so it is kept where found and never introduced.
-    zoned = {c.text(1): c.text(2) for c in descriptor.structs(_COLUMNS) if _ZONED in c.text(2)}
+    # Only Hive 3 and later have a timestamp with a zone. Keep that type, but never introduce it.
+    zoned = {
+        c.text(1): c.text(2) for c in descriptor.structs(_COLUMNS) if _ZONED_TIMESTAMP in c.text(2)
+    }
     columns = []
     for field in metadata.schema().fields:
         spelled, known = hive_type(field.field_type), zoned.get(field.name.lower(), "")
-        spelled = known if known.replace(_ZONED, "timestamp") == spelled else spelled
+        spelled = known if known.replace(_ZONED_TIMESTAMP, "timestamp") == spelled else spelled
         column = {1: wire.text(field.name), 2: wire.text(spelled)}
         if field.doc:
             column[3] = wire.text(field.doc[:_LONGEST_COMMENT])

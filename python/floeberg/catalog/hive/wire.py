@@ -1,7 +1,7 @@
 """Thrift values without generated classes.
 
-A struct is kept by field number, so a table read from any metastore version goes back with every
-field that it came with, known here or not.
+A struct is kept by field number, so an entry from any version of the metastore is written back
+with all of its fields, even those that floeberg does not know.
 """
 
 from collections.abc import Iterable, Mapping
@@ -94,7 +94,7 @@ _SCALARS = {
 
 
 def read(protocol: Any, kind: int) -> Any:
-    """One value from the binary protocol, which marks the end of nothing but a struct."""
+    """Read one value. The binary protocol has no end markers, except for a struct's STOP field."""
     match kind:
         case TType.STRUCT:
             fields = Struct()

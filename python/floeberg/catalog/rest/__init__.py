@@ -1,6 +1,11 @@
-"""The Iceberg REST catalog."""
+"""The back end for a REST catalog.
+
+This module turns calls into the messages of `floeberg.protocol`, and statuses into errors.
+`session` sends and retries the HTTP requests, and `auth` adds their credentials.
+"""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -26,17 +31,20 @@ from floeberg.spec.create import TableDefinition, creation_updates
 from floeberg.storage import Grants, open_storage
 from floeberg.storage.settings import storage_settings
 
+_LOG = logging.getLogger(__name__)
 _Message = TypeVar("_Message", bound=messages.Message)
 _Page = TypeVar("_Page", messages.ListTablesResponse, messages.ListNamespacesResponse)
 
-_HINTS = {
+_LOGIN_HINTS = {
     401: "check the property token or credential",
     419: "the token has expired; with the property credential it would be renewed",
 }
 
-# Another commit can break no requirement, yet use up the numbers that ours chose or expire a
-# snapshot that ours names. Some servers call that a bad request.
-_OVERTAKEN = re.compile("older than last sequence number|first-row-id is behind|unknown snapshot")
+# Without breaking any requirement, a concurrent commit can take the sequence number or row ids that
+# a request chose, or expire a snapshot that it names. Some servers report that as a bad request.
+_CONFLICT_MESSAGES = re.compile(
+    "older than last sequence number|first-row-id is behind|unknown snapshot"
+)
 
 
 class RestBackend(Backend):
@@ -47,7 +55,7 @@ class RestBackend(Backend):
         query = {"warehouse": properties["warehouse"]} if properties.get("warehouse") else None
         reply = self._session.send("GET", "config", query)
         if not reply.ok:
-            hint = _HINTS.get(reply.status, "check the properties uri and warehouse")
+            hint = _LOGIN_HINTS.get(reply.status, "check the properties uri and warehouse")
             if str(self._session).endswith("/v1"):
                 hint = "leave /v1 out of the uri"
             raise CatalogError(f"cannot open catalog {self._session}: {reply.problem}; {hint}")
@@ -58,7 +66,7 @@ class RestBackend(Backend):
         self._paths = paths.Paths(merged)
         self._endpoints = frozenset(config.endpoints or ())
         self._table_tokens: dict[Identifier, str] = {}
-        # Vended keys change at every load, so cached manifests are shared by who asked for them.
+        # Vended keys change at every load, so the manifest cache is scoped by the user's settings.
         self._identity = hashlib.sha256(repr(sorted(properties.items())).encode()).hexdigest()
 
     def close(self) -> None:
@@ -69,7 +77,7 @@ class RestBackend(Backend):
     def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         state = self._state(identifier, self._fetch(identifier))
         if known and known.storage_properties == state.storage_properties:
-            # It has found its credentials already, which can take a call to assume a role.
+            # Reuse the storage, since finding its credentials again can take a call to AWS.
             return replace(state, storage=known.storage)
         return state
 
@@ -81,7 +89,7 @@ class RestBackend(Backend):
         body = messages.CreateTableRequest.of(identifier[-1], definition, stage=True)
         reply = self._send("POST", paths.TABLES, identifier[:-1], body)
         if reply.status in (400, 406, 501) and "stage" in reply.problem.lower():
-            # Such a server shows the table empty until its first rows are committed.
+            # The server cannot stage, so the table is visible and empty until its first commit.
             return self.stage_empty(identifier, definition)
         staged = self._created(identifier, replace(reply, in_doubt=False))
         return replace(staged, metadata_location=None)
@@ -91,6 +99,7 @@ class RestBackend(Backend):
         return self._created(identifier, self._send("POST", paths.REGISTER, identifier[:-1], body))
 
     def _created(self, identifier: Identifier, reply: Reply) -> TableState:
+        """Interpret the reply to a request that creates, stages or registers a table."""
         if reply.in_doubt and not reply.ok:
             raise CommitStateUnknownError(
                 f"table {dotted(identifier)!r} may have been created: {reply.problem}"
@@ -104,7 +113,7 @@ class RestBackend(Backend):
 
     def check_writable(self, state: TableState) -> None:
         self._check_offered("POST", paths.TABLE)
-        # A commit tells by the location whether the table has moved on.
+        # The commit loop compares metadata locations to tell whether the table has changed.
         if state.metadata_location == "":
             raise UnsupportedError(
                 f"{self._session} gave no metadata-location of {state.name!r}, so no commit is safe"
@@ -119,7 +128,7 @@ class RestBackend(Backend):
         body = messages.CommitTableRequest(
             identifier=name, requirements=requirements, updates=updates
         )
-        request.copy_may_land = True
+        request.may_be_duplicated = True
         reply = self._send_for_table("POST", paths.TABLE, identifier, body)
         if reply.ok:
             try:
@@ -129,14 +138,14 @@ class RestBackend(Backend):
                 raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
             location = table.metadata_location or base.metadata_location or ""
             return replace(base, metadata=metadata, metadata_location=location)
-        # After an attempt in doubt even a conflict may be with that very attempt.
+        # If an earlier attempt may have been applied, even a conflict could be with that attempt.
         if reply.in_doubt or "CommitStateUnknown" in reply.error_type:
             raise CommitStateUnknownError(f"{base.name} may have changed: {reply.problem}")
         if reply.status in (401, 403):
-            request.copy_may_land = False  # A copy has the same credentials.
+            request.may_be_duplicated = False  # Any copy would be refused too.
         if reply.status == 404:
             raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
-        if reply.status == 409 or (not creating and _OVERTAKEN.search(reply.problem)):
+        if reply.status == 409 or (not creating and _CONFLICT_MESSAGES.search(reply.problem)):
             if creating:
                 raise self._table_taken(identifier)
             raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
@@ -163,7 +172,7 @@ class RestBackend(Backend):
     # Namespaces
 
     def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
-        self._paths.of(paths.NAMESPACE, namespace)
+        self._paths.of(paths.NAMESPACE, namespace)  # Refuses a name that no path could address.
         body = messages.CreateNamespaceRequest(namespace, properties)
         errors = {409: self._namespace_taken(namespace), 404: self._no_namespace(namespace[:-1])}
         reply = self._send("POST", paths.NAMESPACES, (), body)
@@ -198,7 +207,7 @@ class RestBackend(Backend):
             errors = {404: self._no_namespace(namespace)}
             self._check(reply, f"drop namespace {dotted(namespace)!r}", errors)
 
-    # A table's own configuration
+    # The configuration and credentials that come with a table
 
     def _fetch(self, identifier: Identifier) -> messages.LoadTableResult:
         reply = self._send("GET", paths.TABLE, identifier)
@@ -222,13 +231,16 @@ class RestBackend(Backend):
         grants = vended.grants_of(config, table.storage_credentials or ())
         settings = storage_settings(self.properties | vended.without_credentials(config))
         settings["client.cache-scope"] = self._identity
-        vendor = vended.Vended(grants, lambda: self._grants(identifier)) if grants else None
+        vendor = (
+            vended.VendedCredentials(grants, lambda: self._grants(identifier)) if grants else None
+        )
         storage = open_storage(settings, vendor=vendor)
-        # Another process gets the credentials of this moment, and cannot renew them.
-        portable = vended.frozen(settings, grants, metadata.location)
+        # Other processes get the current credentials, and cannot renew them.
+        portable = vended.with_current_credentials(settings, grants, metadata.location)
         return TableState(identifier, metadata, table.metadata_location or "", storage, portable)
 
     def _grants(self, identifier: Identifier) -> Grants:
+        """Fetch new storage credentials for a table."""
         if paths.endpoint("GET", paths.CREDENTIALS) in self._endpoints:
             reply = self._send_for_table("GET", paths.CREDENTIALS, identifier)
             self._check(reply, f"renew the storage credentials of {dotted(identifier)!r}", {})
@@ -244,13 +256,14 @@ class RestBackend(Backend):
         identifier: Identifier,
         body: messages.Message | None = None,
     ) -> Reply:
-        """With the table's own token if it has one. Loading the table again renews that."""
+        """Send with the table's own token, if it has one. Loading the table renews that token."""
         self._check_offered(method, template)
         path = self._paths.of(template, identifier)
         if token := self._table_tokens.get(identifier):
             reply = self._session.with_token(token).send(method, path, body=body)
-            if reply.status not in _HINTS or reply.in_doubt:
+            if reply.status not in _LOGIN_HINTS or reply.in_doubt:
                 return reply
+            _LOG.warning("the token of table %r was refused; renewing it", dotted(identifier))
             self.load(identifier)
         token = self._table_tokens.get(identifier)
         session = self._session.with_token(token) if token else self._session
@@ -299,5 +312,5 @@ class RestBackend(Backend):
             raise errors.get(reply.status) or self._failure(reply, doing)
 
     def _failure(self, reply: Reply, doing: str) -> CatalogError:
-        hint = f"; {_HINTS[reply.status]}" if reply.status in _HINTS else ""
+        hint = f"; {_LOGIN_HINTS[reply.status]}" if reply.status in _LOGIN_HINTS else ""
         return CatalogError(f"cannot {doing} at {self._session}: {reply.problem}{hint}")

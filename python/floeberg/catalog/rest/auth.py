@@ -1,4 +1,4 @@
-"""What goes into a REST request to say who sends it."""
+"""Authentication of REST requests: fixed tokens, basic logins, OAuth2, and AWS signatures."""
 
 import base64
 import hashlib
@@ -20,14 +20,18 @@ PostForm = Callable[[str, dict[str, str], dict[str, str]], Any]
 
 
 class Auth(Protocol):
+    """A source of `Authorization` headers."""
+
     def header(self) -> str:
         """The value of `Authorization`."""
 
     def renew(self, refused: str) -> bool:
-        """Forget a header that the server refused. False if there is no other to be had."""
+        """Forget a header that the server refused. False if a new one cannot be obtained."""
 
 
-class Fixed:
+class FixedHeader:
+    """A token or login that cannot be renewed."""
+
     def __init__(self, header: str) -> None:
         self._header = header
 
@@ -53,7 +57,7 @@ class OAuth2:
 
     def header(self) -> str:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            # The wall clock, because a monotonic one stands still while a laptop sleeps.
+            # Use the wall clock, because a monotonic one stands still while a laptop sleeps.
             now = time.time()
             if self._header is None or now >= self._renew_at:
                 reply = self._fetch()
@@ -73,7 +77,7 @@ class OAuth2:
 
 
 def auth_of(settings: Settings, post: PostForm) -> Auth | None:
-    """From PyIceberg's `auth` block, else from `credential` and `token`."""
+    """Choose the authentication by PyIceberg's `auth` block, or by `credential` and `token`."""
     block = {k[5:].replace("_", "-"): v for k, v in settings.items() if k.startswith("auth.")}
 
     def needed(key: str) -> str:
@@ -85,7 +89,7 @@ def auth_of(settings: Settings, post: PostForm) -> Auth | None:
         case "noop":
             return None
         case "basic":
-            return Fixed(_basic(needed("basic.username"), needed("basic.password")))
+            return FixedHeader(_basic(needed("basic.username"), needed("basic.password")))
         case "oauth2":
             url = needed("oauth2.token-url")
             login = _basic(needed("oauth2.client-id"), needed("oauth2.client-secret"))
@@ -106,7 +110,7 @@ def auth_of(settings: Settings, post: PostForm) -> Auth | None:
 def _from_credential(settings: Settings, post: PostForm) -> Auth | None:
     token = settings.get("token", "").strip() or None
     if not settings.get("credential"):
-        return Fixed(f"Bearer {token}") if token else None
+        return FixedHeader(f"Bearer {token}") if token else None
     *client, secret = settings["credential"].strip().split(":", 1)
     form = {"grant_type": "client_credentials", "client_secret": secret}
     form["scope"] = settings.get("scope") or "catalog"
@@ -144,7 +148,7 @@ class SigV4:
         if bearer := request.headers.pop("Authorization", None):
             request.headers["Original-Authorization"] = bearer
         request.headers["X-Amz-Content-SHA256"] = hashlib.sha256(request.content).hexdigest()
-        # Only what no proxy on the way will change is signed.
+        # Sign only the headers that no proxy will change.
         stable = ("host", "content-type", "x-amz-")
         headers = {
             name: value for name, value in request.headers.items() if name.startswith(stable)

@@ -1,4 +1,4 @@
-"""HTTP for the REST catalog: TLS, headers, and the rules on what may be sent again."""
+"""HTTP for the REST catalog: TLS, headers, and which requests may be retried."""
 
 import copy
 import logging
@@ -19,10 +19,12 @@ import httpx
 import msgspec
 
 from floeberg._native import __version__
-from floeberg.catalog.rest.auth import Auth, Fixed, SigV4, auth_of
+from floeberg.catalog.rest.auth import Auth, FixedHeader, SigV4, auth_of
 from floeberg.errors import CatalogError, InvalidArgumentError, hide_url_secrets
 from floeberg.protocol.messages import Message, json_or_none, parse_error
 from floeberg.storage.settings import Settings, number
+
+_LOG = logging.getLogger(__name__)
 
 _EXPIRED = (401, 419)
 _TRANSIENT = (408, 500, 502, 503, 504)
@@ -36,7 +38,7 @@ _SENDING = ContextVar("sending", default=False)
 
 
 def _hide_secrets_in_log(record: logging.LogRecord) -> bool:
-    """httpx logs the whole URL of each request. The lines of its other users are left alone."""
+    """Redact the URLs that httpx logs for floeberg's requests, and leave other records alone."""
     if _SENDING.get():
         record.msg, record.args = hide_url_secrets(record.getMessage()), ()
     return True
@@ -47,6 +49,8 @@ logging.getLogger("httpx").addFilter(_hide_secrets_in_log)
 
 @dataclass(frozen=True, repr=False)
 class Reply:
+    """The final result of a request, after any retries."""
+
     status: int
     """Zero if no answer came."""
     body: bytes = b""
@@ -54,7 +58,7 @@ class Reply:
     """What went wrong, in words that are safe to show."""
     error_type: str = ""
     in_doubt: bool = False
-    """Some attempt failed in a way that leaves open whether the server acted on it."""
+    """Whether the server may have acted on an attempt that failed."""
 
     @property
     def ok(self) -> bool:
@@ -62,10 +66,10 @@ class Reply:
 
 
 class Session:
-    """Requests to one catalog.
+    """Sends requests to one catalog.
 
-    Who we are, and whom we trust, comes from the user's settings alone: a server cannot redirect a
-    secret by what it answers. Redirects are not followed.
+    Only the user's settings decide where credentials are sent and which certificates are trusted,
+    so no reply can divert a secret to another host. Redirects are not followed.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -92,10 +96,10 @@ class Session:
         return str(self._base.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
 
     def configure(self, merged: Settings, key_lifetime: float) -> None:
-        """Take up the server's configuration."""
+        """Apply `merged`, which is the user's settings combined with the server's."""
         moved = _parse_url(merged["uri"], "the uri in the server's configuration")
         if self._auth or self._signer or any(self._secrets):
-            # With credentials to protect, only the path may move.
+            # Credentials must not go to another host, so the server may change only the path.
             path = moved.raw_path.partition(b"?")[0]
             moved = self._base.copy_with(raw_path=path + b"?" + (self._base.query or moved.query))
         self._base = moved
@@ -103,12 +107,12 @@ class Session:
         self._headers = _headers(merged)
         self._key_lifetime = key_lifetime
         if self._auth is None and merged.get("token"):
-            self._auth = Fixed(f"Bearer {merged['token']}")
+            self._auth = FixedHeader(f"Bearer {merged['token']}")
 
     def with_token(self, token: str) -> "Session":
-        """The same session for a table that has a token of its own."""
+        """A copy of this session that sends a table's own token."""
         session = copy.copy(self)
-        session._auth = Fixed(f"Bearer {token}")
+        session._auth = FixedHeader(f"Bearer {token}")
         return session
 
     def close(self) -> None:
@@ -122,6 +126,7 @@ class Session:
         query: Mapping[str, str] | None = None,
         body: Message | None = None,
     ) -> Reply:
+        """Send a request to `/v1/{path}`. A failure is returned, and not raised."""
         # A gateway may expect its key in the uri's own query, so each request carries that too.
         parts = (self._base.query.decode(), urlencode(query or {}, quote_via=quote))
         root = str(self._base.copy_with(query=None, fragment=None)).rstrip("/")
@@ -129,7 +134,7 @@ class Session:
         content = b"" if body is None else msgspec.json.encode(body)
         headers = httpx.Headers(self._headers)
         headers["Content-Type"] = "application/json"
-        # A table from a cache on the way would be no evidence of what was committed.
+        # A stale table from a proxy's cache could make a successful commit look failed.
         headers["Cache-Control"] = "no-cache"
         safe_for = float("inf") if method in ("GET", "HEAD") else 0.0
         if self._key_lifetime and not safe_for:
@@ -144,7 +149,7 @@ class Session:
                 made.headers["Authorization"] = _header_value("the token", self._auth.header())
             return made
 
-        return self._exchange(request, safe_for, self._auth, self._signer)
+        return self._exchange(f"{method} /v1/{path}", request, safe_for, self._auth, self._signer)
 
     def _post_form(self, url: str, form: dict[str, str], login: dict[str, str]) -> Any:
         target = _parse_url(url, "the OAuth2 server's uri")
@@ -157,7 +162,8 @@ class Session:
         def request() -> httpx.Request:
             return self._client().build_request("POST", target, headers=headers, data=form)
 
-        reply = self._exchange(request, float("inf"), None, self._signer if same_host else None)
+        signer = self._signer if same_host else None
+        reply = self._exchange("the OAuth2 token request", request, float("inf"), None, signer)
         if not reply.ok:
             shown = target.copy_with(userinfo=b"", query=None)
             raise CatalogError(f"cannot get an OAuth2 token from {shown}: {reply.problem}")
@@ -165,12 +171,17 @@ class Session:
 
     def _exchange(
         self,
+        label: str,
         make_request: Callable[[], httpx.Request],
         safe_for: float,
         auth: Auth | None,
         signer: SigV4 | None,
     ) -> Reply:
-        """Send until an answer is final. A repeat is harmless for `safe_for` seconds."""
+        """Send a request, and retry it until its result is final.
+
+        `label` names the request in the log. For `safe_for` seconds, repeating it does no harm even
+        if the server has already acted on it.
+        """
         started = time.monotonic()
         attempt, in_doubt, renewed = 0, False, False
         while True:
@@ -185,17 +196,20 @@ class Session:
                 raise
             wait = min(0.1 * 2**attempt, 5) * random.uniform(0.75, 1.25)
             try:
-                response = self._send_once(request)
+                response = self._send_once(label, request)
             except httpx.HTTPError as error:
                 unsent = isinstance(error, _NEVER_SENT)
                 in_doubt |= not unsent
-                why = self._harmless(f"{type(error).__name__}: {error}", request)
+                cause = type(error).__name__
+                why = self._redacted(f"{cause}: {error}", request)
                 reply = Reply(0, problem=f"no answer ({why})", in_doubt=in_doubt)
                 safe = unsent or time.monotonic() + wait - started < safe_for
                 again = safe and not _BAD_HANDSHAKE.search(why)
             else:
                 status = response.status_code
+                cause = f"HTTP {status}"
                 if status in _EXPIRED and auth and not renewed and auth.renew(login):
+                    _LOG.warning("%s failed: %s; retrying with a new token", label, cause)
                     renewed = True
                     continue
                 in_doubt |= status >= 500 or status == 408
@@ -208,14 +222,26 @@ class Session:
             if not again or attempt >= self._retries:
                 return reply
             attempt += 1
+            message = "attempt %d of %s at %s failed: %s; retrying in %.3f s"
+            _LOG.warning(message, attempt, label, request.url.host, cause, wait)
             time.sleep(wait)
 
-    def _send_once(self, request: httpx.Request) -> httpx.Response:
-        before = _SENDING.set(True)
+    def _send_once(self, label: str, request: httpx.Request) -> httpx.Response:
+        before, started, response = _SENDING.set(True), time.perf_counter(), None
         try:
-            return self._client().send(request)
+            response = self._client().send(request)
+            return response
         finally:
             _SENDING.reset(before)
+            _LOG.debug(
+                "%s at %s: %s in %.1f ms, %s bytes sent, %d received",
+                label,
+                request.url.host,
+                "no answer" if response is None else f"HTTP {response.status_code}",
+                (time.perf_counter() - started) * 1000,
+                request.headers.get("Content-Length", 0),
+                0 if response is None else len(response.content),
+            )
 
     def _reply(self, response: httpx.Response, in_doubt: bool) -> Reply:
         if response.is_success:
@@ -225,12 +251,12 @@ class Session:
         if response.is_redirect:
             target = response.headers.get("Location", "").partition("?")[0]
             message = f"redirects are not followed; if you trust {target}, make it the uri"
-        shown = self._harmless(f"{kind}: {message}" if kind else message, response.request)
+        shown = self._redacted(f"{kind}: {message}" if kind else message, response.request)
         problem = f"HTTP {response.status_code} {shown}".strip()
         return Reply(response.status_code, b"", problem, kind, in_doubt)
 
-    def _harmless(self, text: str, request: httpx.Request) -> str:
-        """A server's words without our secrets, which it may echo, and without control codes."""
+    def _redacted(self, text: str, request: httpx.Request) -> str:
+        """Make a server's message safe to show: remove control codes, and any secret it echoes."""
         names = ("Authorization", "Original-Authorization", "X-Amz-Security-Token")
         sent = {request.headers.get(name, "").rpartition(" ")[2] for name in names}
         secrets = {secret.strip() for secret in self._secrets | sent}
@@ -262,7 +288,7 @@ def _parse_url(text: str, what: str) -> httpx.URL:
 
 
 def _secrets_of(url: httpx.URL) -> set[str]:
-    """The login and the query's values, in each spelling in which a server might echo them."""
+    """The URL's login and query values, in each encoding that a server might echo them in."""
     pairs = (pair.split("=", 1) for pair in url.query.decode().split("&"))
     values = {pair[-1] for pair in pairs}
     decoded = {decode(value) for value in values for decode in (unquote, unquote_plus)}
@@ -306,6 +332,7 @@ def _tls(settings: Settings) -> ssl.SSLContext:
 
 
 def _retry_after(response: httpx.Response) -> float | None:
+    """The seconds that the server asks the client to wait, if it does."""
     text = response.headers.get("Retry-After", "").strip()
     try:
         return (
