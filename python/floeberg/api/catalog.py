@@ -43,7 +43,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PropertiesUpdateSummary:
-    """The keys that `update_namespace_properties` removed, set, and could not find to remove."""
+    """What `Catalog.update_namespace_properties` did. Each list is sorted.
+
+    Attributes:
+        removed: The keys that were removed.
+        updated: The keys that were set.
+        missing: The keys that could not be removed, because the namespace did not have them.
+    """
 
     removed: list[str]
     updated: list[str]
@@ -51,10 +57,27 @@ class PropertiesUpdateSummary:
 
 
 class Catalog:
-    """Names tables, and makes their commits atomic. `load_catalog` makes one.
+    """Keeps track of tables by name, and makes their commits atomic.
 
-    A name is dotted, as in `"shop.sales"`, or a tuple of its parts.
+    Get one from `load_catalog`. The name of a table or namespace is a dotted string such as
+    `"shop.sales"`, or a tuple of its parts.
+
+    Attributes:
+        name: The catalog's name.
+        properties: The catalog's settings from all sources, including a REST server's. They can
+            hold secrets.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> catalog.create_namespace("shop")
+        >>> table = catalog.create_table("shop.sales", {"id": "long", "price": "double"})
+        >>> catalog.list_tables("shop")
+        [('shop', 'sales')]
     """
+
+    name: str
+    properties: dict[str, str]
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -82,13 +105,42 @@ class Catalog:
     ) -> Table:
         """Create an empty table in an existing namespace.
 
-        `schema` is an Arrow schema, a `Schema`, or a mapping such as `{"id": "long not null"}`.
-        `partition_by` takes terms such as `"day(ts)"` and `"bucket(16, id)"`; those of `sort_by`
-        may end in `desc` or `nulls last`. `identifier_fields` are the default keys of `upsert`,
-        and become required. The property `format-version` chooses 1, 2 (the default) or 3.
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            schema: The columns: an Arrow schema, a `Schema`, or a dict of type names such as
+                `{"id": "long not null"}`.
+            location: The table's folder. The default is a new folder under the namespace's
+                `location` or the catalog's `warehouse`.
+            partition_spec: The partition spec of another table, or one of PyIceberg's, in place of
+                `partition_by`. It refers to columns by id, so `schema` must be its own schema.
+            sort_order: Likewise a sort order, in place of `sort_by`.
+            properties: Table properties. `format-version` chooses 1, 2 (the default) or 3.
+            partition_by: Columns or transforms to partition by, such as `"day(ts)"` or `"bucket(16,
+                id)"`.
+            sort_by: Columns or transforms to sort new files by. Each may end in `desc`, `nulls
+                last` and the like.
+            identifier_fields: The columns that identify a row. They become required, and are the
+                default key of `upsert`.
 
-        In place of terms, `partition_spec` and `sort_order` take those of another table, or
-        PyIceberg's. They know columns by id, so `schema` must be the `Schema` that they go with.
+        Returns:
+            The new table.
+
+        Raises:
+            TableAlreadyExistsError: If the name is taken.
+            NoSuchNamespaceError: If the namespace does not exist.
+            SchemaError: If a type is invalid, or a partition or sort term does not fit the columns.
+            InvalidArgumentError: If the name, a property or another argument is invalid.
+            UnsupportedError: If the format version is not 1, 2 or 3.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> catalog.create_namespace("shop")
+            >>> columns = {"id": "long not null", "ts": "timestamp"}
+            >>> catalog.create_table("shop.sales", columns, partition_by="day(ts)")
+            Table('shop.sales', columns=['id', 'ts'], partition_by=['day(ts)'], snapshot_id=None)
         """
         name = table_of(identifier)
         if not has_ids(schema) and any(
@@ -120,7 +172,33 @@ class Catalog:
         properties: Mapping[str, object] | None = None,
         **settings: Any,
     ) -> Table:
-        """Like `create_table`, but returns the table of that name if there is one."""
+        """Create an empty table as `create_table` does, or load it if it already exists.
+
+        An existing table is not compared with the arguments.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            schema: The columns: an Arrow schema, a `Schema`, or a dict of type names such as
+                `{"id": "long not null"}`.
+            location: The table's folder. The default is a new folder under the namespace's
+                `location` or the catalog's `warehouse`.
+            partition_spec: The partition spec of another table, or one of PyIceberg's, in place of
+                `partition_by`. It refers to columns by id, so `schema` must be its own schema.
+            sort_order: Likewise a sort order, in place of `sort_by`.
+            properties: Table properties. `format-version` chooses 1, 2 (the default) or 3.
+            **settings: `partition_by`, `sort_by` and `identifier_fields`, as for `create_table`.
+
+        Returns:
+            The new or existing table.
+
+        Raises:
+            NoSuchNamespaceError: If the namespace does not exist.
+            SchemaError: If a type is invalid, or a partition or sort term does not fit the columns.
+            InvalidArgumentError: If the name, a property or another argument is invalid.
+            UnsupportedError: If the format version is not 1, 2 or 3.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         try:
             return self.create_table(
                 identifier, schema, location, partition_spec, sort_order, properties, **settings
@@ -142,11 +220,47 @@ class Catalog:
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Table:
-        """Append `df` to a table, first making the namespace and the table if they are missing.
+        """Append rows to a table, and create the table and its namespace if they are missing.
 
-        A new table appears with its rows in one commit, or not at all. For an existing one,
-        `partition_by`, `sort_by` and `properties` must agree with it if they are given.
-        The other arguments are those of `Table.append`.
+        A new table takes its schema from the rows, and appears together with them in one commit. If
+        the table exists, `partition_by`, `sort_by` and `properties` must match it or be left out.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            df: The rows: a data frame, an Arrow table or stream, files, or any other input that
+                `Table.append` takes.
+            partition_by: The partitioning of a new table, such as `["day(ts)"]`.
+            sort_by: The sort order of a new table, such as `["id desc"]`.
+            properties: The properties of a new table.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            branch: The branch to write to. It must exist, and a new table has only `main`.
+            evolve: Whether to add new columns to an existing table, and widen its numeric types.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The table, with the new rows.
+
+        Raises:
+            SchemaError: If a column or a value does not fit the table's schema.
+            InvalidArgumentError: If the input cannot be read as rows, or an argument is invalid or
+                does not match the existing table.
+            NoSuchFileError: If an input file does not exist.
+            CorruptFileError: If an input file is damaged.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If another writer has meanwhile removed the branch, or changed a
+                column so that the rows may not fit.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
+            >>> table = catalog.write("shop.sales", {"id": [3], "price": [7.0]})
+            >>> table.scan().count()
+            3
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         write = FirstWrite(
@@ -166,9 +280,47 @@ class Catalog:
         evolve: bool = False,
         idempotency_key: str | None = None,
     ) -> Table:
-        """Adopt Parquet files as `Table.add_files` does, first making the table if it is missing.
+        """Add Parquet files to a table where they are, and create the table if it is missing.
 
-        A new table has the columns of all the files, and is partitioned by their Hive folders.
+        A new table has the columns of all the files, and is partitioned by their Hive folders, such
+        as `dt=2024-01-01/`. Its namespace is created too. If the table exists, this works as
+        `Table.add_files` does, and `partition_by` and `properties` must match it or be left out.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            file_paths: Files, folders or local glob patterns. Give one, or several in a list.
+            partition_by: The partitioning of a new table, in addition to its Hive folders. Each
+                file must lie within one partition.
+            properties: The properties of a new table.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            branch: The branch to write to. It must exist, and a new table has only `main`.
+            evolve: Whether to add new columns to an existing table, and to partition it by new Hive
+                folders.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+
+        Returns:
+            The table, with the files' rows.
+
+        Raises:
+            SchemaError: If a file's columns, types or field ids do not fit the table.
+            InvalidArgumentError: If a file is already in the table or spans several partitions, or
+                an argument is invalid or does not match the existing table.
+            NoSuchFileError: If there is no Parquet file at a path.
+            CorruptFileError: If a file is damaged.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers keep committing first, until the retries run out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import pyarrow as pa, pyarrow.parquet as pq
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> rows = pa.table({"id": [1, 2], "city": ["Oslo", "Rome"]})
+            >>> pq.write_to_dataset(rows, "old", partition_cols=["city"])
+            >>> catalog.add_files("shop.sales", "old")
+            Table('shop.sales', columns=['id', 'city'], partition_by=['city'], snapshot_id=...)
         """
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         adopt = FirstImport(
@@ -177,15 +329,75 @@ class Catalog:
         return Table(self._backend, adopt.run(Input(locations_of(file_paths), {}, evolve)))
 
     def load_table(self, identifier: Name) -> Table:
-        """The table as it is now."""
+        """Load the current version of a table.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+
+        Returns:
+            The table.
+
+        Raises:
+            NoSuchTableError: If the table does not exist.
+            InvalidArgumentError: If the name is invalid.
+            StorageError: If its metadata file cannot be read.
+            CorruptFileError: If its metadata is damaged.
+            UnsupportedError: If it needs a feature that floeberg lacks, such as encryption.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> _ = catalog.write("shop.sales", {"id": [1, 2]})
+            >>> catalog.load_table("shop.sales").scan().count()
+            2
+        """
         return Table(self._backend, self._backend.load(table_of(identifier)))
 
     def table_exists(self, identifier: Name) -> bool:
-        """Whether the catalog has a table of this name."""
+        """Check whether a table exists.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+
+        Returns:
+            True if the catalog has an Iceberg table of this name.
+
+        Raises:
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         return self._backend.table_exists(table_of(identifier))
 
     def register_table(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> Table:
-        """Give a name to the table that a metadata file describes. No file is copied."""
+        """Add an existing table to the catalog, by its metadata file. No file is copied.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            metadata_location: The path or URL of the table's current `.metadata.json` file.
+
+        Returns:
+            The table.
+
+        Raises:
+            TableAlreadyExistsError: If the name is taken.
+            NoSuchNamespaceError: If the namespace does not exist.
+            InvalidArgumentError: If the name is invalid, or the location is not that of a JSON
+                file.
+            NoSuchFileError: If the file does not exist. A REST catalog reports a `CatalogError`
+                instead.
+            CorruptFileError: If the file is not valid table metadata.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> location = catalog.write("shop.sales", {"id": [1, 2]}).metadata_location
+            >>> catalog.drop_table("shop.sales")
+            >>> catalog.register_table("shop.sales", location).scan().count()
+            2
+        """
         location = absolute(metadata_location)
         if not location.endswith((".json", ".json.gz")):
             raise InvalidArgumentError(
@@ -195,18 +407,57 @@ class Catalog:
         return Table(self._backend, self._backend.register(table_of(identifier), location))
 
     def list_tables(self, namespace: Name) -> list[Identifier]:
-        """The full names of the tables in a namespace, sorted."""
+        """List the tables in a namespace, but not those in the namespaces below it.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+
+        Returns:
+            The full name of each table, such as `("shop", "sales")`, in sorted order.
+
+        Raises:
+            NoSuchNamespaceError: If the namespace does not exist.
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         return sorted(self._backend.list_tables(_named(namespace)))
 
     def drop_table(self, identifier: Name) -> None:
-        """Forget a table. Its files stay, and `register_table` brings it back."""
+        """Remove a table from the catalog, and keep its files.
+
+        `register_table` brings the table back. To delete its files too, use `purge_table`.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+
+        Raises:
+            NoSuchTableError: If the table does not exist.
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         self._backend.drop_table(table_of(identifier))
 
     def purge_table(self, identifier: Name, *, dry_run: bool = False) -> DeletionReport:
-        """Drop a table, and delete the files in its data and metadata folders. There is no undo.
+        """Drop a table, and delete the files in its data and metadata folders.
 
-        Files that were adopted from elsewhere stay. If its metadata cannot all be read, or another
-        table uses those folders, it raises and changes nothing.
+        This cannot be undone. Files that were added from other folders are kept. The table is
+        dropped only after all of its metadata has been read.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            dry_run: Whether to only report the files, and change nothing.
+
+        Returns:
+            The files that were deleted, and any that could not be.
+
+        Raises:
+            NoSuchTableError: If the table does not exist.
+            InvalidArgumentError: If the name is invalid, the table's `gc.enabled` is false, or
+                another table uses its folders.
+            UnsupportedError: If the table is a read-only copy of another warehouse's.
+            StorageError: If its metadata cannot be read, or its folders cannot be listed.
+            CorruptFileError: If its metadata is damaged.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
         """
         name = table_of(identifier)
         table = MaintainedTable(
@@ -215,7 +466,23 @@ class Catalog:
         return purge(table, lambda: self._backend.drop_table(name))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
-        """Rename a table, or move it to another namespace. Its files stay where they are."""
+        """Rename a table, or move it to another namespace. Its files stay where they are.
+
+        Args:
+            from_identifier: The table's current name.
+            to_identifier: Its new name, in a namespace that exists.
+
+        Returns:
+            The table under its new name.
+
+        Raises:
+            NoSuchTableError: If the table does not exist.
+            NoSuchNamespaceError: If the new namespace does not exist.
+            TableAlreadyExistsError: If the new name is taken.
+            InvalidArgumentError: If a name is invalid.
+            CommitConflictError: If, in Glue, another writer commits to the table during the rename.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         self._backend.rename_table(table_of(from_identifier), table_of(to_identifier))
         return self.load_table(to_identifier)
 
@@ -227,10 +494,37 @@ class Catalog:
         namespace: Name | None = None,
         tables: Mapping[str, Table | Scan] | None = None,
     ) -> pa.Table:
-        """Run a query in DuckDB. It sees each table that it names at one snapshot.
+        """Run a read-only SQL query on the catalog's tables, in DuckDB.
 
-        `parameters` fill in `?` or `$name`. A name without a namespace is one of `tables`, else in
-        `namespace` if that is given, else the only table of that name in the catalog.
+        Each table is loaded once, so all references to it see the same snapshot. A query can also
+        read and write local files, so do not run SQL that you do not trust.
+
+        Args:
+            query: The query, in DuckDB's dialect.
+            parameters: A list of values for `?`, or a dict of values for `$name`.
+            namespace: Where to look for tables that are named without a namespace. By default, such
+                a name means the catalog's only table of that name.
+            tables: More tables or scans for the query, by name. They hide the catalog's tables of
+                the same name.
+
+        Returns:
+            The query's result.
+
+        Raises:
+            QueryError: If the query is invalid, fails, would change a table, or has an ambiguous
+                name.
+            NoSuchTableError: If it names a table that does not exist.
+            InvalidArgumentError: If a value of `tables` is not a table or a scan.
+            UnsupportedError: If DuckDB is not installed.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> _ = catalog.write("shop.sales", {"id": [1, 2, 3], "price": [9.5, 4.0, 7.0]})
+            >>> query = "SELECT sum(price) AS total FROM shop.sales WHERE id > ?"
+            >>> catalog.sql(query, [1]).to_pylist()
+            [{'total': 11.0}]
         """
         require("duckdb", "duckdb", "sql()")
         from floeberg.engines.duckdb.query import collect
@@ -242,7 +536,18 @@ class Catalog:
     def create_namespace(
         self, namespace: Name, properties: Mapping[str, object] | None = None
     ) -> None:
-        """Create a namespace. Its property `location` is the folder of its new tables."""
+        """Create a namespace.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+            properties: The namespace's properties. `location` sets the folder for its new tables.
+
+        Raises:
+            NamespaceAlreadyExistsError: If the namespace exists.
+            NoSuchNamespaceError: If a REST catalog needs the parent namespace, and it is missing.
+            InvalidArgumentError: If the name or a property is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         self._backend.create_namespace(
             _named(namespace), as_strings(properties, "namespace properties")
         )
@@ -250,20 +555,65 @@ class Catalog:
     def create_namespace_if_not_exists(
         self, namespace: Name, properties: Mapping[str, object] | None = None
     ) -> None:
-        """Like `create_namespace`, but leaves an existing one as it is."""
+        """Create a namespace. If it already exists, leave it and its properties as they are.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+            properties: The namespace's properties. `location` sets the folder for its new tables.
+
+        Raises:
+            NoSuchNamespaceError: If a REST catalog needs the parent namespace, and it is missing.
+            InvalidArgumentError: If the name or a property is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         with suppress(NamespaceAlreadyExistsError):
             self.create_namespace(namespace, properties)
 
     def namespace_exists(self, namespace: Name) -> bool:
-        """Whether the catalog has a namespace of this name."""
+        """Check whether a namespace exists.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+
+        Returns:
+            True if the catalog has a namespace of this name.
+
+        Raises:
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         return self._backend.namespace_exists(_named(namespace))
 
     def list_namespaces(self, namespace: Name = ()) -> list[Identifier]:
-        """The top-level namespaces, or those directly under `namespace`, sorted."""
+        """List the top-level namespaces, or those directly under another.
+
+        Args:
+            namespace: The parent namespace. Leave it out for the top level.
+
+        Returns:
+            The full name of each namespace, such as `("shop",)`, in sorted order.
+
+        Raises:
+            NoSuchNamespaceError: If the parent does not exist.
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         return sorted(self._backend.list_namespaces(namespace_of(namespace)))
 
     def load_namespace_properties(self, namespace: Name) -> dict[str, str]:
-        """The properties of a namespace."""
+        """Read the properties of a namespace.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+
+        Returns:
+            The properties, as text.
+
+        Raises:
+            NoSuchNamespaceError: If the namespace does not exist.
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         return self._backend.namespace_properties(_named(namespace))
 
     def update_namespace_properties(
@@ -272,7 +622,31 @@ class Catalog:
         removals: Iterable[str] | None = None,
         updates: Mapping[str, object] | None = None,
     ) -> PropertiesUpdateSummary:
-        """Remove some properties of a namespace, and set others."""
+        """Remove some properties of a namespace, and set others.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+            removals: The keys to remove. A key that is not set is ignored.
+            updates: The properties to set. Numbers and booleans are stored as text.
+
+        Returns:
+            Which keys were removed, set, or not found.
+
+        Raises:
+            NoSuchNamespaceError: If the namespace does not exist.
+            InvalidArgumentError: If the name or a property is invalid, or a key is both removed and
+                set.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> catalog.create_namespace("shop", {"owner": "ops"})
+            >>> catalog.update_namespace_properties("shop", ["owner"], {"tier": 1})
+            PropertiesUpdateSummary(removed=['owner'], updated=['tier'], missing=[])
+            >>> catalog.load_namespace_properties("shop")
+            {'tier': '1'}
+        """
         name, changed = _named(namespace), as_strings(updates, "namespace properties")
         removed = {removals} if isinstance(removals, str) else {*(removals or ())}
         if both := removed & changed.keys():
@@ -284,10 +658,21 @@ class Catalog:
         )
 
     def drop_namespace(self, namespace: Name) -> None:
-        """Drop an empty namespace."""
+        """Drop an empty namespace.
+
+        Args:
+            namespace: The namespace's name, such as `"shop"` or `"shop.europe"`.
+
+        Raises:
+            NoSuchNamespaceError: If the namespace does not exist.
+            NamespaceNotEmptyError: If it still holds tables or other namespaces.
+            InvalidArgumentError: If the name is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
         self._backend.drop_namespace(_named(namespace))
 
     def __enter__(self) -> Self:
+        """Return the catalog. Its connections are closed when the `with` block ends."""
         return self
 
     def __exit__(self, *exception: object) -> None:
