@@ -11,7 +11,9 @@ import pyarrow as pa
 
 __all__ = [
     "DEBUG_BUILD",
-    "Clustered",
+    "DEFAULT_MANIFEST_TARGET_SIZE",
+    "DEFAULT_TARGET_FILE_SIZE",
+    "ClusteredManifests",
     "Compaction",
     "Files",
     "Filter",
@@ -20,10 +22,10 @@ __all__ = [
     "Plan",
     "Reader",
     "SnapshotWriter",
-    "Source",
     "Storage",
     "Sweep",
     "TableFiles",
+    "UpsertRows",
     "Writer",
     "__version__",
     "arrow_schema",
@@ -46,6 +48,8 @@ __all__ = [
 
 __version__: str
 DEBUG_BUILD: bool
+DEFAULT_MANIFEST_TARGET_SIZE: int
+DEFAULT_TARGET_FILE_SIZE: int
 
 def clear_cache() -> None: ...
 def set_cache_size(budget: int) -> None: ...
@@ -182,7 +186,7 @@ class Plan:
         """The same files with all the rows that they store, deleted or not."""
     def data_files(self) -> Files: ...
     def delete_files(self) -> Files: ...
-    def changed_in(self, later: Plan, *, ignore_equality_deletes: bool = False) -> str | None:
+    def changed_in(self, later: Plan) -> str | None:
         """Why these files cannot be replaced any more, if one of them is gone or has gained a
         delete in `later`: a plan of a later snapshot under the same filter."""
     def match_rows(self) -> Matches:
@@ -190,11 +194,11 @@ class Plan:
     def match_partitions(self, files: Files) -> Matches:
         """Find the live rows in the partitions of these data files, which have one spec. The
         plan must have been made with their `partitions_filter`."""
-    def match_keys(self, source: Source) -> Matches:
+    def match_keys(self, source: UpsertRows) -> Matches:
         """Find the live rows whose key is in `source`, by a hash join."""
 
 @final
-class Source:
+class UpsertRows:
     """The incoming rows of an upsert, hashed by key."""
 
     @property
@@ -269,9 +273,9 @@ class TableFiles:
     def counters(self, snapshot: bytes) -> tuple[int, int]:
         """The highest sequence number in a snapshot's manifest list, and the first row id above
         those that the list hands out."""
-    def source(
+    def upsert_rows(
         self, rows: pa.Table, keys: Sequence[int], gaps: Sequence[tuple[str, pa.BooleanArray]]
-    ) -> Source:
+    ) -> UpsertRows:
         """`rows` holds some top-level columns of the current schema, by exact name and type.
         `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null.
         `gaps` marks, for some columns, the rows that leave the stored value as it is."""
@@ -281,11 +285,10 @@ class TableFiles:
         row_filter: Filter | None = None,
         schema_id: int | None = None,
         *,
-        added: Literal["data", "deletes"] | None = None,
+        added_only: bool = False,
     ) -> Plan:
-        """Plan a scan; None is the empty table. With `added="data"`, only the data files that
-        this very snapshot added, without their deletes. With `added="deletes"`, only the data
-        files to which a delete file that it added applies."""
+        """Plan a scan; None is the empty table. With `added_only`, only the data files that
+        this very snapshot added, without their deletes."""
     def outline(self, snapshot: bytes, row_filter: Filter, most_files: int) -> bytes:
         """JSON: each manifest with some of its files, and at which stage planning skips them."""
     def restore(
@@ -354,10 +357,10 @@ def table_health(plan: Plan, snapshot: bytes | None, target_bytes: int) -> bytes
     """JSON: the counts of files, small files, deletes and manifests in an unfiltered plan."""
 
 @final
-class Clustered:
+class ClusteredManifests:
     """A snapshot's manifests, encoded anew in the order of their partitions where that helps."""
 
-    def __new__(cls, table: TableFiles, snapshot: bytes) -> Clustered: ...
+    def __new__(cls, table: TableFiles, snapshot: bytes) -> ClusteredManifests: ...
     def old_sizes(self) -> list[int]: ...
     def new_sizes(self) -> list[int]: ...
     def snapshot_writer(self, snapshot_id: int) -> SnapshotWriter:

@@ -1,16 +1,16 @@
-"""Every error and warning that floeberg raises. Their messages never show a URL's secrets."""
+"""The errors and warnings that floeberg raises. They never show the secrets in a URL."""
 
 import re
 
 _URL = re.compile(r"(https?)?://(\S+)", re.IGNORECASE)
-# A password may hold a slash, as AWS keys do. Digits and then a slash are a port instead.
+# A password may hold a slash, as AWS keys do. Digits followed by a slash are a port.
 _LOGIN = re.compile(r"[^/:@]*:(?!\d*/)[^?]*@")
 _WEB_LOGIN = re.compile(r"[^/?]*@")
 _PARAMETERS = re.compile(r"[?#][^?#=]*=")
 
 
 def hide_url_secrets(text: str) -> str:
-    """`text`, with `***` in place of the login and the query of each URL in it."""
+    """Return `text` with `***` in place of the login and the query of each URL in it."""
     return _URL.sub(_hidden_url, text) if "://" in text else text
 
 
@@ -31,10 +31,44 @@ def _hidden_arguments(arguments: tuple[object, ...]) -> list[object]:
 
 
 class FloebergError(Exception):
-    """The base of every floeberg error."""
+    """The base class of every error that floeberg raises.
 
-    def __init__(self, *args: object) -> None:
+    The message says what went wrong. The attributes say where, for programs that handle the error.
+    Each of them is None if it does not apply or is not known.
+
+    Attributes:
+        file: The location of the file or folder that the error is about. The login and the query
+            of a URL are replaced by `***`.
+        column: The name of the column that the error is about.
+        position: The position of the mistake in the text of a filter, counted in characters
+            from 1.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 12.0]})
+        >>> try:
+        ...     table.scan("id > 1 and prize < 10").to_arrow()
+        ... except fb.FilterError as error:
+        ...     print(error.column, error.position)
+        prize 12
+    """
+
+    file: str | None = None
+    column: str | None = None
+    position: int | None = None
+
+    def __init__(
+        self,
+        *args: object,
+        file: str | None = None,
+        column: str | None = None,
+        position: int | None = None,
+    ) -> None:
         super().__init__(*_hidden_arguments(args))
+        self.file = None if file is None else hide_url_secrets(file)
+        self.column = column
+        self.position = position
 
 
 class FilterError(FloebergError):
@@ -46,7 +80,7 @@ class QueryError(FloebergError):
 
 
 class SchemaError(FloebergError):
-    """A schema, a change to one, or data that does not fit one."""
+    """A schema or a schema change is not valid, or data does not fit the table's schema."""
 
 
 class InvalidArgumentError(FloebergError, ValueError):
@@ -58,7 +92,7 @@ class CorruptFileError(FloebergError):
 
 
 class InternalError(FloebergError):
-    """A bug in floeberg, such as a panic in its Rust core. It says nothing about your files."""
+    """floeberg hit a bug, such as a panic in its Rust core. Your files are not at fault."""
 
 
 class StorageError(FloebergError):
@@ -70,7 +104,7 @@ class NoSuchFileError(StorageError):
 
 
 class UnsupportedError(FloebergError):
-    """A feature that floeberg does not implement, or input past one of its limits."""
+    """The input needs a feature that floeberg does not implement, or exceeds one of its limits."""
 
 
 class CatalogError(FloebergError):
@@ -86,11 +120,11 @@ class NoSuchNamespaceError(CatalogError):
 
 
 class TableAlreadyExistsError(CatalogError):
-    """A table of that name exists."""
+    """A table of that name already exists."""
 
 
 class NamespaceAlreadyExistsError(CatalogError):
-    """A namespace of that name exists."""
+    """A namespace of that name already exists."""
 
 
 class NamespaceNotEmptyError(CatalogError):

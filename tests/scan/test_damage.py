@@ -189,7 +189,7 @@ def test_a_panic_is_not_called_damage(catalog):
     table = catalog.write("db.t", {"id": [1], "v": [1]})
     # No public call is known to panic. This mask is too short for its rows.
     gaps = [("v", pa.array([], pa.bool_()))]
-    source = table._state.files.source(table.scan().to_arrow(), [1], gaps)
+    source = table._state.files.upsert_rows(table.scan().to_arrow(), [1], gaps)
     with pytest.raises(fb.InternalError, match="floeberg") as raised:
         table._state.plan(table.current_snapshot()).match_keys(source)
     assert "damaged" not in str(raised.value)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from floeberg import _native
 from floeberg.lazy import cached_property
@@ -49,11 +49,11 @@ class TableState:
         row_filter: _native.Filter | None = None,
         schema_id: int | None = None,
         *,
-        added: Literal["data", "deletes"] | None = None,
+        added_only: bool = False,
     ) -> _native.Plan:
         """Plan a scan of a snapshot, or of the empty table for None. Issues the plan's warnings."""
         encoded = None if snapshot is None else snapshot.to_json()
-        plan = self.files.plan(encoded, row_filter, schema_id, added=added)
+        plan = self.files.plan(encoded, row_filter, schema_id, added_only=added_only)
         for message in plan.warnings:
             warn(message)
         return plan

@@ -77,18 +77,13 @@ class BranchRead:
                 self.conflict(f"the type of the column {path[-1].name!r} was changed")
 
     def check_files_unchanged(
-        self,
-        now: TableState,
-        files: Plan,
-        row_filter: Filter | None,
-        *,
-        ignore_equality_deletes: bool = False,
+        self, now: TableState, files: Plan, row_filter: Filter | None
     ) -> None:
         """Check that `files`, planned with `row_filter`, are still live and have no new deletes."""
         # An append changes no existing file, so a second plan is needed only after other commits.
         if len(files) and any(snapshot.operation != "append" for snapshot in self.since(now)):
             later = now.plan(branch_head(now, self.branch), row_filter)
-            if reason := files.changed_in(later, ignore_equality_deletes=ignore_equality_deletes):
+            if reason := files.changed_in(later):
                 self.conflict(reason)
 
     def check_no_new_rows(
@@ -100,7 +95,7 @@ class BranchRead:
         """Check that no new row passes the filter. `holds_any` examines the candidate files."""
         for snapshot in self.since(now):
             if snapshot.operation != "replace":
-                added = now.plan(snapshot, row_filter, added="data")
+                added = now.plan(snapshot, row_filter, added_only=True)
                 if len(added) and holds_any(added):
                     self.conflict(f"snapshot {snapshot.snapshot_id} added rows that it concerns")
 

@@ -94,7 +94,7 @@ class NewSnapshot(Change):
         """A scan of the added data files alone, with the columns of `state`."""
         writer = state.files.snapshot_writer(self.snapshot_id, self._added, _native.Files())
         self._scratch_writers.append(writer)
-        return state.plan(self._write(writer, state, None), added="data")
+        return state.plan(self._write(writer, state, None), added_only=True)
 
     def _check_rows_fit(self, state: TableState) -> None:
         """If a column has become stricter since the files were written, read it to check it."""

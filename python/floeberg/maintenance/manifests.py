@@ -25,7 +25,7 @@ class _Replacement(NewSnapshot):
     It fails if a concurrent commit replaced a manifest that is being rewritten.
     """
 
-    def __init__(self, read: BranchRead, clustered: _native.Clustered) -> None:
+    def __init__(self, read: BranchRead, clustered: _native.ClusteredManifests) -> None:
         self._clustered = clustered
         summary = {
             "manifests-created": str(len(clustered.new_sizes())),
@@ -53,12 +53,12 @@ def rewrite_manifests(
     if target_size is not None:
         target_size = positive("target_size_bytes", target_size)
 
-    def cluster(state: TableState) -> tuple[_native.Clustered | None, ManifestReport]:
+    def cluster(state: TableState) -> tuple[_native.ClusteredManifests | None, ManifestReport]:
         if (head := branch_head(state, branch)) is None:
             return None, empty_report
         if target_size is not None:
             state = with_property(state, MANIFEST_TARGET_SIZE.key, target_size)
-        clustered = _native.Clustered(state.files, head.to_json())
+        clustered = _native.ClusteredManifests(state.files, head.to_json())
         old, new = clustered.old_sizes(), clustered.new_sizes()
         return clustered if old else None, replace(
             empty_report,

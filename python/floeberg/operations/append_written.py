@@ -90,7 +90,7 @@ class _WrittenAppend(NewSnapshot):
 
     def _held_by(self, state: TableState, snapshots: Sequence[Snapshot]) -> set[str]:
         """Those of the files that one of the snapshots added, or has from an expired parent."""
-        plans = [state.plan(s, added="data") for s in snapshots if self._overlaps(s)]
+        plans = [state.plan(s, added_only=True) for s in snapshots if self._overlaps(s)]
         for snapshot in snapshots:
             if snapshot.timestamp_ms >= self._table_time_ms and _has_lost_parent(state, snapshot):
                 plans.append(state.plan(snapshot, state.files.partitions_filter(self._added)))

@@ -59,7 +59,7 @@ class Upsert:
         read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
         keys = self._keys(read.state.metadata.schema(), given)
-        source = read.state.files.source(given, keys, [*self._gaps.items()])
+        source = read.state.files.upsert_rows(given, keys, [*self._gaps.items()])
         matches = read.plan(source.filter).match_keys(source)
 
         updating = self._update_matched and len(matches.files) > 0

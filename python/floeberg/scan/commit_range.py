@@ -44,5 +44,5 @@ def appended_files(
     """
     if commit.operation != "append":
         return None
-    plan = state.plan(commit, row_filter, added="data")
+    plan = state.plan(commit, row_filter, added_only=True)
     return plan if len(plan) or msgspec.json.decode(plan.report())["manifests"] else None

@@ -8,10 +8,12 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from floeberg import _native
 from floeberg.errors import InvalidArgumentError, UnsupportedError
 from floeberg.spec.metadata import TableMetadata
 
 _T = TypeVar("_T")
+_D = TypeVar("_D")
 
 FORMAT_VERSION = "format-version"
 NAME_MAPPING = "schema.name-mapping.default"
@@ -59,7 +61,7 @@ def _known(key: str, default: _T, parse: Callable[[str], _T], expected: str) -> 
     return known
 
 
-def _number(key: str, default: int, least: int = 0) -> Property[int]:
+def _number(key: str, default: _D, least: int = 0) -> Property[int | _D]:
     def parse(text: str) -> int:
         if not re.fullmatch(r"\d{1,19}", text, re.ASCII) or not least <= int(text) < 2**63:
             raise ValueError
@@ -68,13 +70,13 @@ def _number(key: str, default: int, least: int = 0) -> Property[int]:
     return _known(key, default, parse, f"a whole number, {least} or more")
 
 
-def _flag(key: str, default: bool) -> Property[bool]:
+def _flag(key: str, default: _D) -> Property[bool | _D]:
     return _known(key, default, _FLAGS.__getitem__, "true or false")
 
 
-def _choice(key: str, *choices: str) -> Property[str]:
+def _choice(key: str, *choices: str, default: _D) -> Property[str | _D]:
     parse = {choice: choice for choice in choices}.__getitem__
-    return _known(key, choices[0], parse, " or ".join(choices))
+    return _known(key, default, parse, " or ".join(choices))
 
 
 def _absolute(text: str) -> str:
@@ -105,41 +107,55 @@ STATUS_CHECK_RETRIES = _number("commit.status-check.num-retries", 3)
 STATUS_CHECK_WAIT_MS = _number("commit.status-check.min-wait-ms", 200)
 PREVIOUS_VERSIONS_MAX = _number("write.metadata.previous-versions-max", 100)
 DELETE_AFTER_COMMIT = _flag("write.metadata.delete-after-commit.enabled", False)
-METADATA_CODEC = _choice("write.metadata.compression-codec", "none", "gzip")
-TARGET_FILE_SIZE = _number("write.target-file-size-bytes", 512 << 20, least=1)
+METADATA_CODEC = _choice("write.metadata.compression-codec", "none", "gzip", default="none")
+TARGET_FILE_SIZE = _number(
+    "write.target-file-size-bytes", _native.DEFAULT_TARGET_FILE_SIZE, least=1
+)
 GC_ENABLED = _flag("gc.enabled", True)
 MAX_SNAPSHOT_AGE_MS = _number("history.expire.max-snapshot-age-ms", 5 * 86_400_000)
 MIN_SNAPSHOTS_TO_KEEP = _number("history.expire.min-snapshots-to-keep", 1, least=1)
 MAX_REF_AGE_MS = _number("history.expire.max-ref-age-ms", 2**63 - 1, least=1)
-MANIFEST_TARGET_SIZE = _number("commit.manifest.target-size-bytes", 8 << 20, least=1)
+MANIFEST_TARGET_SIZE = _number(
+    "commit.manifest.target-size-bytes", _native.DEFAULT_MANIFEST_TARGET_SIZE, least=1
+)
 WRITE_MODE = {
-    command: _choice(f"write.{command}.mode", "copy-on-write", "merge-on-read")
+    command: _choice(
+        f"write.{command}.mode", "copy-on-write", "merge-on-read", default="copy-on-write"
+    )
     for command in ("delete", "update", "merge")
 }
 ISOLATION = {
-    command: _choice(f"write.{command}.isolation-level", "serializable", "snapshot")
+    command: _choice(
+        f"write.{command}.isolation-level", "serializable", "snapshot", default="serializable"
+    )
     for command in ("delete", "update", "merge", "overwrite")
 }
 
-# The Rust core reads these. They are listed so that a bad value is refused when it is set.
-_flag("commit.manifest-merge.enabled", True)
-_number("commit.manifest.min-count-to-merge", 100)
-_number("write.parquet.row-group-size-bytes", 128 << 20, least=1)
-_number("write.parquet.row-group-limit", 1 << 20, least=1)
-_number("write.parquet.page-size-bytes", 1 << 20, least=1)
-_number("write.parquet.page-row-limit", 20_000, least=1)
-_number("write.parquet.dict-size-bytes", 2 << 20, least=1)
-_number("write.metadata.metrics.max-inferred-column-defaults", 100)
-_number("floeberg.write.buffer-bytes", 512 << 20, least=1)
-_known("write.parquet.compression-level", 1, int, "a whole number")
+# Each default is written once, in the language that reads the property. Only the Rust core reads
+# these, so they have no default here. They are listed so that setting a bad value is refused.
+_flag("commit.manifest-merge.enabled", None)
+_number("commit.manifest.min-count-to-merge", None)
+_number("write.parquet.row-group-size-bytes", None, least=1)
+_number("write.parquet.row-group-limit", None, least=1)
+_number("write.parquet.page-size-bytes", None, least=1)
+_number("write.parquet.page-row-limit", None, least=1)
+_number("write.parquet.dict-size-bytes", None, least=1)
+_number("write.metadata.metrics.max-inferred-column-defaults", None)
+_number("floeberg.write.buffer-bytes", None, least=1)
+_known("write.parquet.compression-level", None, int, "a whole number")
 for _key in ("write.avro.compression-codec", "write.manifest.compression-codec"):
-    _choice(_key, "gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null")
+    _choice(
+        _key,
+        *("gzip", "deflate", "zstd", "zstandard", "snappy", "bzip2", "uncompressed", "null"),
+        default=None,
+    )
 for _key in ("write.data.path", "write.metadata.path"):
-    _known(_key, "", _absolute, "an absolute path or a URL")
+    _known(_key, None, _absolute, "an absolute path or a URL")
 _known(NAME_MAPPING, None, _name_mapping, "a JSON list of mapped fields")
 _choice(
     "write.parquet.compression-codec",
     *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
+    default=None,
 )
 
 

@@ -71,7 +71,7 @@ fn reporting<T: Send>(
     let report = |stage: &str, done: usize, total: usize| {
         Python::attach(|py| listener.call1(py, (stage, done, total)).map(drop)).map_err(|error| {
             raised.get_or_init(|| error);
-            Error::Interrupted
+            Error::interrupted()
         })
     };
     let outcome = call(py, || work(&report));

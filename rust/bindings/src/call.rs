@@ -1,20 +1,25 @@
-//! The one way into the core: without the GIL, with Ctrl-C noticed and errors translated.
+//! The one way to call the core: it releases the GIL, notices Ctrl-C, delivers log records, and
+//! translates errors into Python exceptions.
 
 use std::cell::RefCell;
 
-use floeberg_core::{Error, runtime};
+use floeberg_core::{Error, ErrorKind, runtime};
 use pyo3::exceptions::{PyException, PyKeyboardInterrupt};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::logging;
 
 thread_local! {
-    /// What a signal handler raised while this thread was in the core.
+    /// The exception that a signal handler or a log handler raised while this thread was in the core.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
+/// Installs the core's interrupt hook and the panic hook. It is called once, at import.
 pub fn install_hooks() {
     runtime::on_interrupt(|| {
-        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-        raised.map(|error| RAISED.set(Some(error))).is_some()
+        let check = |py: Python<'_>| py.check_signals().and_then(|()| logging::deliver(py)).err();
+        Python::try_attach(check).flatten().map(|error| RAISED.set(Some(error))).is_some()
     });
     // A panic is caught and raised as an error, so it need not be printed too.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
@@ -22,56 +27,67 @@ pub fn install_hooks() {
     }
 }
 
+/// Runs `work` without the GIL, and turns its error or panic into a Python exception.
 pub fn call<T: Send>(
     py: Python<'_>,
     work: impl FnOnce() -> floeberg_core::Result<T> + Send,
 ) -> PyResult<T> {
+    logging::refresh_level(py)?;
     let outcome = py.detach(|| runtime::guard(work));
-    match RAISED.take() {
+    let raised = RAISED.take();
+    let delivered = logging::deliver(py);
+    match raised {
         Some(raised) => Err(raised),
-        None => outcome.map_err(|error| translate(py, error)),
+        None => delivered.and(outcome.map_err(|error| translate(py, &error))),
     }
 }
 
-/// The way back out: runs Python code for the core's storage layer, on any thread.
+/// Runs Python code on behalf of the core's storage layer, on any thread, and turns its exception
+/// into an error of the core.
 pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> floeberg_core::Result<T> {
     let attached = Python::try_attach(|py| {
         work(py).map_err(|raised| {
             if !raised.is_instance_of::<PyException>(py) {
                 RAISED.set(Some(raised));
-                return Error::Interrupted;
+                return Error::interrupted();
             }
             let (class, why) = (raised.get_type(py).name(), raised.value(py).to_string());
             match class.map(|name| name.to_string()).as_deref() {
-                Ok("InvalidArgumentError") => Error::Invalid(why),
-                Ok("UnsupportedError") => Error::Unsupported(why),
-                _ => Error::Storage(why),
+                Ok("InvalidArgumentError") => Error::invalid(why),
+                Ok("UnsupportedError") => Error::unsupported(why),
+                _ => Error::storage(why),
             }
         })
     });
-    attached.unwrap_or(Err(Error::Interrupted))
+    attached.unwrap_or_else(|| Err(Error::interrupted()))
 }
 
-pub fn translate(py: Python<'_>, error: Error) -> PyErr {
-    let class = match error {
-        Error::Filter(_) => "FilterError",
-        Error::Schema(_) => "SchemaError",
-        Error::Invalid(_) => "InvalidArgumentError",
-        Error::Corrupt(_) => "CorruptFileError",
-        Error::Storage(_) => "StorageError",
-        Error::NotFound(_) => "NoSuchFileError",
-        Error::Unsupported(_) => "UnsupportedError",
-        Error::Conflict(_) => "CommitConflictError",
-        Error::Library(_) => "FloebergError",
-        Error::Internal(_) => "InternalError",
-        Error::Interrupted => return PyKeyboardInterrupt::new_err(()),
+/// Returns the exception of `floeberg.errors` for an error, with the error's fields as attributes.
+fn translate(py: Python<'_>, error: &Error) -> PyErr {
+    let class = match error.kind() {
+        ErrorKind::Filter => "FilterError",
+        ErrorKind::Schema => "SchemaError",
+        ErrorKind::Invalid => "InvalidArgumentError",
+        ErrorKind::Corrupt => "CorruptFileError",
+        ErrorKind::Storage => "StorageError",
+        ErrorKind::NotFound => "NoSuchFileError",
+        ErrorKind::Unsupported => "UnsupportedError",
+        ErrorKind::Conflict => "CommitConflictError",
+        ErrorKind::Library => "FloebergError",
+        ErrorKind::Internal => "InternalError",
+        ErrorKind::Interrupted => return PyKeyboardInterrupt::new_err(()),
     };
-    let raised = py
-        .import("floeberg.errors")
-        .and_then(|errors| errors.call_method1(class, (error.to_string(),)));
-    raised.map_or_else(|failure| failure, PyErr::from_value)
+    let create = || {
+        let fields = PyDict::new(py);
+        fields.set_item("file", error.file())?;
+        fields.set_item("column", error.column())?;
+        fields.set_item("position", error.position())?;
+        py.import("floeberg.errors")?.call_method(class, (error.to_string(),), Some(&fields))
+    };
+    create().map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// Issues a `FloebergWarning`.
 pub fn warn(py: Python<'_>, message: &str) -> PyResult<()> {
     let category = py.import("floeberg.errors")?.getattr("FloebergWarning")?;
     py.import("warnings")?.call_method1("warn", (message, category)).map(drop)

@@ -67,7 +67,7 @@ pub fn transform(
     call(py, || {
         let (ty, values): (Type, _) = (source_type.parse()?, make_array(values.0));
         if *values.data_type() != arrow::data_type(&ty) {
-            return Err(Error::Schema(format!(
+            return Err(Error::schema(format!(
                 "{} is not the Arrow form of {ty}",
                 values.data_type()
             )));

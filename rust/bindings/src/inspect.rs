@@ -50,7 +50,7 @@ pub fn inspect_snapshot(
 }
 
 fn unknown(name: &str) -> Error {
-    Error::Invalid(format!("there is no metadata table {name:?}"))
+    Error::invalid(format!("there is no metadata table {name:?}"))
 }
 
 fn joined(batches: Vec<RecordBatch>) -> Result<PyArrowType<Table>> {

@@ -5,6 +5,7 @@ mod call;
 mod files;
 mod functions;
 mod inspect;
+mod logging;
 mod maintenance;
 mod matches;
 mod plan;
@@ -13,6 +14,8 @@ mod storage;
 mod streams;
 mod table;
 
+use floeberg_core::snapshot::DEFAULT_MANIFEST_TARGET_SIZE;
+use floeberg_core::write::DEFAULT_TARGET_FILE_SIZE;
 use pyo3::prelude::*;
 
 #[global_allocator]
@@ -33,11 +36,11 @@ mod _native {
     use crate::inspect::{inspect_history, inspect_snapshot};
     #[pymodule_export]
     use crate::maintenance::{
-        Clustered, Compaction, Sweep, chain_plans, changed_rows, outdated_files, rewrite_files,
-        table_health, verify_files,
+        ClusteredManifests, Compaction, Sweep, chain_plans, changed_rows, outdated_files,
+        rewrite_files, table_health, verify_files,
     };
     #[pymodule_export]
-    use crate::matches::{Matches, Source};
+    use crate::matches::{Matches, UpsertRows};
     #[pymodule_export]
     use crate::plan::{Filter, Plan};
     #[pymodule_export]
@@ -54,7 +57,10 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::call::install_hooks();
+        crate::logging::install(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        module.add("DEFAULT_TARGET_FILE_SIZE", DEFAULT_TARGET_FILE_SIZE)?;
+        module.add("DEFAULT_MANIFEST_TARGET_SIZE", DEFAULT_MANIFEST_TARGET_SIZE)?;
         module.add("DEBUG_BUILD", cfg!(debug_assertions))
     }
 }

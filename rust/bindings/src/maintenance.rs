@@ -69,13 +69,13 @@ pub fn table_health(
 }
 
 #[pyclass(frozen, module = "floeberg._native")]
-pub struct Clustered(snapshot::Clustered);
+pub struct ClusteredManifests(snapshot::ClusteredManifests);
 
 #[pymethods]
-impl Clustered {
+impl ClusteredManifests {
     #[new]
     fn new(py: Python<'_>, table: &TableFiles, snapshot: &[u8]) -> PyResult<Self> {
-        call(py, || snapshot::Clustered::new(&table.0, &from_json(snapshot)?).map(Self))
+        call(py, || snapshot::ClusteredManifests::new(&table.0, &from_json(snapshot)?).map(Self))
     }
 
     fn old_sizes(&self) -> Vec<i64> {

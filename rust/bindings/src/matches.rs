@@ -12,10 +12,10 @@ use crate::plan::{Filter, Plan};
 use crate::streams::Reader;
 
 #[pyclass(frozen, module = "floeberg._native")]
-pub struct Source(pub Arc<join::Source>);
+pub struct UpsertRows(pub Arc<join::UpsertRows>);
 
 #[pymethods]
-impl Source {
+impl UpsertRows {
     #[getter]
     fn filter(&self, py: Python<'_>) -> PyResult<Filter> {
         call(py, || self.0.filter().map(Filter))

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
-use crate::matches::{Matches, Source};
+use crate::matches::{Matches, UpsertRows};
 use crate::streams::Reader;
 
 /// The state of a split, its size, and its rows if they are known.
@@ -113,14 +113,8 @@ impl Plan {
         })
     }
 
-    #[pyo3(signature = (later, *, ignore_equality_deletes=false))]
-    fn changed_in(
-        &self,
-        py: Python<'_>,
-        later: &Self,
-        ignore_equality_deletes: bool,
-    ) -> Option<String> {
-        py.detach(|| self.0.changed_in(&later.0, ignore_equality_deletes))
+    fn changed_in(&self, py: Python<'_>, later: &Self) -> Option<String> {
+        py.detach(|| self.0.changed_in(&later.0))
     }
 
     fn match_rows(&self, py: Python<'_>) -> PyResult<Matches> {
@@ -131,7 +125,7 @@ impl Plan {
         call(py, || partitions::matches(&self.0, &files.0).map(Matches))
     }
 
-    fn match_keys(&self, py: Python<'_>, source: &Source) -> PyResult<Matches> {
+    fn match_keys(&self, py: Python<'_>, source: &UpsertRows) -> PyResult<Matches> {
         call(py, || matches::Matches::of_keys(&self.0, source.0.clone()).map(Matches))
     }
 }

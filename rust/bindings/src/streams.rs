@@ -71,7 +71,7 @@ impl From<write::Writer> for Writer {
 
 impl Writer {
     fn take(slot: &mut Option<write::Writer>) -> Result<write::Writer> {
-        slot.take().ok_or_else(|| Error::Invalid("the writer is closed".into()))
+        slot.take().ok_or_else(|| Error::invalid("the writer is closed"))
     }
 
     /// A failure drops the writer, and with it the files: it may have lost rows.
@@ -105,7 +105,10 @@ impl Writer {
         call(py, || Self::take(&mut lock(&self.writer))?.finish().map(Files))
     }
 
-    fn abort(&self, py: Python<'_>) {
-        py.detach(|| drop(lock(&self.writer).take()));
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || {
+            drop(lock(&self.writer).take());
+            Ok(())
+        })
     }
 }

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
-use crate::matches::Source;
+use crate::matches::UpsertRows;
 use crate::plan::{Filter, Plan};
 use crate::snapshot::SnapshotWriter;
 use crate::storage::Storage;
@@ -48,37 +48,32 @@ impl TableFiles {
         call(py, || totals::counters(&self.0, &from_json(snapshot)?))
     }
 
-    fn source(
+    fn upsert_rows(
         &self,
         py: Python<'_>,
         rows: PyArrowType<arrow_pyarrow::Table>,
         keys: Vec<i32>,
         gaps: Vec<(String, PyArrowType<arrow_data::ArrayData>)>,
-    ) -> PyResult<Source> {
+    ) -> PyResult<UpsertRows> {
         let (batches, schema) = rows.0.into_inner();
         call(py, || {
             let rows = arrow_select::concat::concat_batches(&schema, &batches)?;
             let gaps = gaps.into_iter().map(|(name, mask)| (name, mask.0.into())).collect();
-            Ok(Source(Arc::new(join::Source::new(&self.0, &rows, &keys, gaps)?)))
+            Ok(UpsertRows(Arc::new(join::UpsertRows::new(&self.0, &rows, &keys, gaps)?)))
         })
     }
 
-    #[pyo3(signature = (snapshot, row_filter=None, schema_id=None, *, added=None))]
+    #[pyo3(signature = (snapshot, row_filter=None, schema_id=None, *, added_only=false))]
     fn plan(
         &self,
         py: Python<'_>,
         snapshot: Option<&[u8]>,
         row_filter: Option<&Filter>,
         schema_id: Option<i32>,
-        added: Option<&str>,
+        added_only: bool,
     ) -> PyResult<Plan> {
         call(py, || {
-            let scope = match added {
-                None => Scope::All,
-                Some("data") => Scope::AddedData,
-                Some("deletes") => Scope::AddedDeletes,
-                Some(other) => return Err(Error::Invalid(format!("added cannot be {other:?}"))),
-            };
+            let scope = if added_only { Scope::AddedData } else { Scope::All };
             let snapshot: Option<Snapshot> = snapshot.map(from_json).transpose()?;
             let (all, schema) = (Tree::Const(true), self.0.schema(schema_id)?);
             plan::Plan::new(

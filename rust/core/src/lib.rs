@@ -42,4 +42,4 @@ pub mod adopt;
 
 pub mod inspect;
 
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};

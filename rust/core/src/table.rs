@@ -69,9 +69,9 @@ impl Snapshot {
 pub fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(|why| match why.to_string() {
         why if why.starts_with("recursion limit") => {
-            Error::Unsupported("the table's schema nests more than 128 levels of JSON".into())
+            Error::unsupported("the table's schema nests more than 128 levels of JSON")
         }
-        why => Error::Unsupported(format!("cannot use the table's metadata: {why}")),
+        why => Error::unsupported(format!("cannot use the table's metadata: {why}")),
     })
 }
 
@@ -178,5 +178,5 @@ fn find_schema(schemas: &[Arc<Schema>], id: i32) -> Result<Arc<Schema>> {
 }
 
 pub fn bad_property(key: &str, value: &str) -> Error {
-    Error::Invalid(format!("the table property {key} cannot be {value:?}"))
+    Error::invalid(format!("the table property {key} cannot be {value:?}"))
 }

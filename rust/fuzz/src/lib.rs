@@ -13,7 +13,7 @@ use floeberg_core::deletes::{puffin, vector};
 use floeberg_core::filter::{Facts, Filter, Probe, Stats};
 use floeberg_core::manifest::{Manifest, ManifestFile, Wanted, decode_list};
 use floeberg_core::types::Type;
-use floeberg_core::{Error, Result};
+use floeberg_core::{ErrorKind, Result};
 
 use seeds::TABLE;
 
@@ -90,7 +90,7 @@ fn filter(data: &[u8]) -> bool {
     let parse = |text: &str| Filter::parse(text, &TABLE.schema, false);
     let filter = match parse(&String::from_utf8_lossy(data)) {
         Ok(filter) => filter,
-        Err(Error::Filter(_)) => return false,
+        Err(error) if error.is(ErrorKind::Filter) => return false,
         Err(other) => panic!("not a filter error: {other:?}"),
     };
     for leaf in filter.leaves() {

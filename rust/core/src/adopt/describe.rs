@@ -12,7 +12,7 @@ use super::partition::Partitioner;
 use crate::datafile::{Content, DataFile, DataReader, Format, Layout, MetricsPlan, NameMapping};
 use crate::table::Table;
 use crate::types::{Column, Field, Type, arrow};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub struct Describer<'a> {
     table: &'a Table,
@@ -87,16 +87,17 @@ impl Candidate<'_> {
         let doubted = self.may_lack(field, false).then(|| self.table.schema.column(field.id));
         let Some(column) = doubted.flatten() else { return Ok(()) };
         let refusal = |what| {
-            Error::Schema(format!("the column {:?} {what} required, but holds a null", field.name))
+            Error::schema(format!("the column {:?} {what} required, but holds a null", field.name))
+                .with_column(&field.name)
         };
         let checked = self.read(&column, |values| match values.logical_null_count() {
             1.. if field.required => Err(refusal("is")),
             _ => Ok(()),
         });
         // Arrow itself refuses to put a null into a required part of a nested value.
-        checked.map_err(|error| match error {
-            Error::Library(why) if why.contains("null") => refusal("has a part that is"),
-            other => other,
+        checked.map_err(|error| match error.kind() {
+            ErrorKind::Library if error.reason().contains("null") => refusal("has a part that is"),
+            _ => error,
         })
     }
 

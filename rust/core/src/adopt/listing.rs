@@ -44,7 +44,10 @@ pub fn list(storage: &Storage, locations: &[String]) -> Result<Listing> {
     }
     let mut seen = HashSet::new();
     match all.files.iter().find(|file| !seen.insert(Location::parse(&file.location))) {
-        Some(again) => Err(Error::Invalid(format!("{} is given twice", again.location))),
+        Some(again) => {
+            Err(Error::invalid(format!("{} is given twice", again.location))
+                .with_file(&again.location))
+        }
         None => Ok(all),
     }
 }
@@ -66,7 +69,7 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
     let mut listed = storage.list(root, true)?;
     if !file.is_remote() {
         let links = linked_folders(Path::new(&Location::parse(root).path))
-            .map_err(|why| Error::Storage(format!("cannot list {root}: {why}")))?;
+            .map_err(|why| Error::storage(why).during("list", root))?;
         for link in links {
             listed.extend(storage.list(&format!("{}/{link}", root.trim_end_matches('/')), true)?);
         }
@@ -79,7 +82,9 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         let below = &entry.location[start + 1..];
         if let Some(format) = table_format(below) {
             let why = "whose folder may hold deleted rows";
-            return Err(Error::Invalid(format!("{root} holds {format} table, {why}")));
+            return Err(
+                Error::invalid(format!("{root} holds {format} table, {why}")).with_file(root)
+            );
         }
         let name = below.rsplit('/').next().unwrap_or(below);
         if below.split('/').any(is_litter) || (entry.size == 0 && !is_named_parquet(name)) {
@@ -91,7 +96,9 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         }
     }
     match listing.files.is_empty() {
-        true => Err(Error::NotFound(format!("there are no Parquet files at {root}"))),
+        true => {
+            Err(Error::not_found(format!("there are no Parquet files at {root}")).with_file(root))
+        }
         false => Ok(listing),
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Partitioner<'a> {
             let column = field.source_id.and_then(|id| table.schema.column(id));
             let Some(column) = column.filter(|_| field.ty != Type::Unknown) else {
                 let name = &field.name;
-                return Err(Error::Unsupported(format!("cannot work out the partition {name:?}")));
+                return Err(Error::unsupported(format!("cannot work out the partition {name:?}")));
             };
             let required = table.schema.fields.iter().any(|f| f.id == column.id && f.required);
             let metrics = MetricsPlan::full(std::slice::from_ref(&column.root));
@@ -113,13 +113,14 @@ impl Source<'_> {
             && !columns.iter().any(|column| column.get_basic_info().has_id());
         match self.by_folder(folder) {
             Ok(named @ Some(_)) if is_exact && folder.inside && named != *own => {
-                Err(Error::Schema(format!(
+                Err(Error::schema(format!(
                     "its column {:?} holds {}, but its folder says {}; load the files instead, \
                      which keeps the former",
                     folder.name,
                     self.shown(own),
                     self.shown(&named)
-                )))
+                ))
+                .with_column(&folder.name))
             }
             _ => Ok(()),
         }
@@ -132,11 +133,13 @@ impl Source<'_> {
 
     fn spanning(&self, path: &str, values: [&Option<Value>; 2]) -> Error {
         let [one, other] = values.map(|value| self.shown(value));
-        Error::Invalid(format!(
+        Error::invalid(format!(
             "{path} spans several partitions: {} is both {one} and {other} in it; partition \
              the table otherwise, or load the files instead, which rewrites them",
             self.field.name
         ))
+        .with_file(path)
+        .with_column(self.column.name())
     }
 
     fn by_folder(&self, Folder { name, value, .. }: &Folder) -> Result<Option<Value>> {
@@ -144,7 +147,11 @@ impl Source<'_> {
         let Some(text) = value.as_ref().filter(|text| !text.is_empty() || *ty == Type::String)
         else {
             let why = format!("the column {name:?} is required, but its folder stands for null");
-            return if self.required { Err(Error::Schema(why)) } else { Ok(None) };
+            return if self.required {
+                Err(Error::schema(why).with_column(name))
+            } else {
+                Ok(None)
+            };
         };
         let place = match ty {
             Type::Binary => Some(Place::At(Value::Bytes(text.clone().into()))),
@@ -155,7 +162,10 @@ impl Source<'_> {
         };
         match place {
             Some(Place::At(value)) if fits(&value, ty) => Ok(Some(value)),
-            _ => Err(Error::Schema(format!("the folder {name}={text:?} is no {ty}"))),
+            _ => {
+                Err(Error::schema(format!("the folder {name}={text:?} is no {ty}"))
+                    .with_column(name))
+            }
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BinaryArray, BooleanArray, ListArray, NullArray, RecordBatch};
-use arrow_array::{FixedSizeBinaryArray, StringArray, StructArray, make_array};
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, FixedSizeBinaryArray, ListArray, NullArray, RecordBatch,
+    StringArray, StructArray, make_array,
+};
 use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef, TimeUnit};
@@ -26,7 +28,7 @@ pub struct Records {
 impl Records {
     pub fn new(container: Container) -> Result<Self> {
         let AvroType::Record(fields) = AvroType::parse(container.schema_json()?)? else {
-            return Err(Error::Unsupported("its Avro schema is not a record".into()));
+            return Err(Error::unsupported("its Avro schema is not a record"));
         };
         let schema = Arc::new(arrow_schema::Schema::new(arrow_fields(&fields)?));
         Ok(Self { container, fields, schema })
@@ -58,8 +60,10 @@ fn value_type(ty: &AvroType) -> Option<&AvroType> {
 
 fn arrow_field(field: &AvroField, nullable: bool) -> Result<FieldRef> {
     use AvroType::*;
-    let unsupported =
-        |what| Error::Unsupported(format!("the Avro field {:?} is {what}", field.name));
+    let unsupported = |what| {
+        Error::unsupported(format!("the Avro field {:?} is {what}", field.name))
+            .with_column(&field.name)
+    };
     let ty = value_type(&field.ty).ok_or_else(|| unsupported("a union of several types"))?;
     let data_type = match ty {
         Null | Union(_) => DataType::Null,

@@ -36,7 +36,7 @@ thread_local! {
 }
 
 fn too_large() -> Error {
-    Error::Unsupported("an Avro block inflates past the limit of 256 MiB".into())
+    Error::unsupported("an Avro block inflates past the limit of 256 MiB")
 }
 
 fn damaged(why: impl std::fmt::Display) -> Error {
@@ -49,7 +49,7 @@ impl Codec {
         let found = NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found
             .map(|(_, codec)| *codec)
-            .ok_or_else(|| Error::Unsupported(format!("the Avro codec {name:?} is not supported")))
+            .ok_or_else(|| Error::unsupported(format!("the Avro codec {name:?} is not supported")))
     }
 
     pub fn name(self) -> &'static str {

@@ -167,9 +167,7 @@ fn rescaled(value: i128, from: u8, to: u8) -> Result<i128, Fault> {
 }
 
 fn too_deep() -> Error {
-    Error::Unsupported(
-        "its Avro schema nests too deep: the limit is 100 types, or 128 JSON levels".into(),
-    )
+    Error::unsupported("its Avro schema nests too deep: the limit is 100 types, or 128 JSON levels")
 }
 
 fn bad(why: impl std::fmt::Display) -> Error {
@@ -210,8 +208,7 @@ struct Parser {
 
 impl Parser {
     fn spend(&mut self, cost: usize, depth: usize) -> Result<()> {
-        let over =
-            || Error::Unsupported("its Avro schema is past the limit of a million types".into());
+        let over = || Error::unsupported("its Avro schema is past the limit of a million types");
         self.budget = self.budget.checked_sub(cost).ok_or_else(over)?;
         if depth > MAX_DEPTH { Err(too_deep()) } else { Ok(()) }
     }
@@ -265,7 +262,7 @@ impl Parser {
             _ => {
                 let found = self.named.get(&format!("{namespace}.{name}")).or(self.named.get(name));
                 let ty = found.cloned().ok_or_else(|| {
-                    Error::Unsupported(format!("its Avro type {name:?} is undefined or recursive"))
+                    Error::unsupported(format!("its Avro type {name:?} is undefined or recursive"))
                 })?;
                 self.spend_on(&ty, depth)?;
                 ty

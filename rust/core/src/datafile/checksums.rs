@@ -73,6 +73,7 @@ impl Part {
 
 fn mismatch(what: &str, chunk: &ColumnChunkMetaData) -> Error {
     Error::corrupt(format!("{what} of the column {} fails its checksum", chunk.column_path()))
+        .with_column(chunk.column_path().string())
 }
 
 /// The sum of each [`Part`] of one column chunk.

@@ -38,7 +38,7 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
 
 /// The file is sound: the column was given a type that is too narrow for what it already stored.
 fn out_of_range(what: &str, ty: &Type) -> Error {
-    Error::Schema(format!("it stores a {what} outside the range of its column's type, {ty}"))
+    Error::schema(format!("it stores a {what} outside the range of its column's type, {ty}"))
 }
 
 pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRef> {

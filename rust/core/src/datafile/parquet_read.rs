@@ -100,7 +100,7 @@ impl ParquetFile {
         let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
         let end = end.ok_or_else(|| Error::corrupt("it does not end as a Parquet file does"))?;
         if end.is_encrypted_footer() {
-            return Err(Error::Unsupported("encrypted Parquet files are not supported".into()));
+            return Err(Error::unsupported("encrypted Parquet files are not supported"));
         }
         let start = (size - 8).checked_sub(end.metadata_length() as u64);
         let start = start.ok_or_else(|| Error::corrupt("its footer is longer than the file"))?;

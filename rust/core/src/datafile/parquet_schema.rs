@@ -65,10 +65,11 @@ fn node(field: &Field) -> Result<Node> {
     };
     let (physical, logical, length) = match &field.ty {
         Type::Struct(children) if children.is_empty() => {
-            return Err(Error::Schema(format!(
+            return Err(Error::schema(format!(
                 "the struct {:?} has no fields, so Parquet cannot store it",
                 field.name
-            )));
+            ))
+            .with_column(&field.name));
         }
         Type::Struct(children) => return group(None, nodes(children)?),
         Type::List(_) => return group(Some(LogicalType::List), repeated("list")?),

@@ -141,9 +141,10 @@ impl Planner<'_> {
         };
         if field.required && one.null_count() > 0 {
             let name = &field.name;
-            return Err(Error::Schema(format!(
+            return Err(Error::schema(format!(
                 "the required column {name:?} is missing and has no default"
-            )));
+            ))
+            .with_column(name));
         }
         if one.logical_null_count() == 0 && !one.data_type().is_primitive() {
             self.constant_bytes += arrow::size_of(&one);
@@ -189,10 +190,11 @@ impl Planner<'_> {
                 }
                 Ok(Form::Primitive(ty.clone(), target))
             }
-            (ty, stored, _) => Err(Error::Schema(format!(
+            (ty, stored, _) => Err(Error::schema(format!(
                 "the column {:?} is stored as {stored}, which cannot be read as {ty}",
                 field.name
-            ))),
+            ))
+            .with_column(&field.name)),
         }
     }
 }
@@ -212,11 +214,9 @@ fn build(
         fields.iter().map(|field| field.name()).zip(columns).rev().collect();
     let one = |shape: &Shape| match shape {
         Shape::Constant(one) => arrow::repeated(one, rows),
-        Shape::Stored(name, form) => form.apply(
-            stored
-                .get(name)
-                .ok_or_else(|| Error::corrupt(format!("it lacks the column {name:?}")))?,
-        ),
+        Shape::Stored(name, form) => form.apply(stored.get(name).ok_or_else(|| {
+            Error::corrupt(format!("it lacks the column {name:?}")).with_column(name)
+        })?),
     };
     shapes.iter().map(one).collect()
 }

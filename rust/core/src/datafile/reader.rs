@@ -40,7 +40,7 @@ pub struct Pruned {
 impl DataReader {
     pub fn open(table: &Table, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
         if file.details.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
-            return Err(Error::Unsupported("encrypted files are not supported".into()));
+            return Err(Error::unsupported("encrypted files are not supported"));
         }
         let stored = table.storage.file(&file.path)?;
         let (source, sizes): (_, Vec<u64>) = match file.format {
@@ -71,7 +71,7 @@ impl DataReader {
             }
             other => {
                 let name = other.name();
-                return Err(Error::Unsupported(format!(
+                return Err(Error::unsupported(format!(
                     "{name} files are not supported, only Parquet and Avro"
                 )));
             }

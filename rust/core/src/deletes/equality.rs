@@ -67,7 +67,7 @@ impl DeletedKeys {
         let columns = ids.iter().map(|id| table.column(*id)).collect::<Option<Vec<_>>>();
         let columns = columns.filter(|columns| !columns.is_empty()).ok_or_else(|| {
             let why = format!("its equality ids {ids:?} are not columns of the table");
-            Error::Corrupt(why).in_file(files.first().map_or("", |file| file.key().0))
+            Error::corrupt(why).in_file(files.first().map_or("", |file| file.key().0))
         })?;
         let encoder = KeyEncoder::new(columns.iter().map(|column| &column.ty))?;
         let mut keys = Self { columns, encoder, latest: HashMap::default() };

@@ -90,7 +90,7 @@ impl<'a> DeleteIndex<'a> {
                     Slot::Occupied(_) => {
                         let why =
                             format!("{} has two deletion vectors", String::from_utf8_lossy(path));
-                        return Err(Error::Corrupt(why).in_file(&listed.path));
+                        return Err(Error::corrupt(why).in_file(&listed.path));
                     }
                 },
                 Some(path) => index.by_path.entry(path).or_default().push(reach),

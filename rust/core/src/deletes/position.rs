@@ -13,7 +13,7 @@ use crate::datafile::{
 };
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub const PATH_ID: i32 = 2_147_483_546;
 const POSITION_ID: i32 = 2_147_483_545;
@@ -49,9 +49,7 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
             }
             Ok(())
         })
-        .map_err(
-            |error| if let Error::Schema(why) = error { Error::Corrupt(why) } else { error },
-        )?;
+        .map_err(|error| error.reclassify(ErrorKind::Schema, ErrorKind::Corrupt))?;
     Ok(deleted)
 }
 

@@ -80,7 +80,7 @@ fn footer(file: &[u8]) -> Result<Footer> {
             Err(Error::corrupt("its footer fails its checksum"))
         }
         (_, flags) if flags & 1 != 0 => {
-            Err(Error::Unsupported("compressed Puffin footers are not supported".into()))
+            Err(Error::unsupported("compressed Puffin footers are not supported"))
         }
         (payload, _) => serde_json::from_slice(payload)
             .map_err(|why| Error::corrupt(format!("its footer is bad: {why}"))),

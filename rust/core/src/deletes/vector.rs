@@ -35,7 +35,7 @@ pub fn encode(positions: &Positions) -> Result<Vec<u8>> {
 pub fn read(table: &Table, file: &DataFile) -> Result<Positions> {
     let (stored, details) = (table.storage.file(&file.path)?, &file.details);
     if details.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
-        return Err(Error::Unsupported("encrypted files are not supported".into()));
+        return Err(Error::unsupported("encrypted files are not supported"));
     }
     let blob = match details.content_offset.zip(details.content_size) {
         Some((offset, size)) if offset < 0 || size < 0 => {

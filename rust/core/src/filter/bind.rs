@@ -44,7 +44,9 @@ impl<'a> Binder<'a> {
         }
         let path: Vec<&str> = term.path.iter().map(AsRef::as_ref).collect();
         let found = self.schema.find(&path, self.case_sensitive);
-        let column = Arc::new(found.map_err(|why| error_at(self.text, term.at, &why))?);
+        let column = Arc::new(
+            found.map_err(|why| error_at(self.text, term.at, &why).with_column(path.join(".")))?,
+        );
         self.columns.insert(&term.path, column.clone());
         Ok(column)
     }

@@ -39,10 +39,7 @@ pub fn error_at(text: &str, at: usize, why: &str) -> Error {
     let (before, after) = text.split_at_checked(at).unwrap_or((text, ""));
     let position = before.chars().count() + 1;
     let near: String = after.chars().take(30).collect();
-    Error::Filter(match near.is_empty() {
-        true => format!("{why}, at the end of the filter (position {position})"),
-        false => format!("{why}, at position {position} of the filter: {near:?}"),
-    })
+    Error::filter(why).at_position(position, near)
 }
 
 /// The token that starts at or after `from`, with its start and its end.

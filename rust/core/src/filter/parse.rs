@@ -65,7 +65,7 @@ pub enum Form {
 pub fn parse(text: &str) -> Result<Syntax<'_>> {
     if text.len() > MAX_LENGTH {
         let size = text.len();
-        return Err(Error::Filter(format!(
+        return Err(Error::filter(format!(
             "the filter is too long: {size} bytes; the limit is 16 MiB"
         )));
     }

@@ -79,7 +79,7 @@ fn passing(test: &Test, array: &ArrayRef) -> Result<BooleanBuffer> {
         Test::Like(pattern) => {
             let pattern = StringArray::new_scalar(pattern);
             let matches = arrow_string::like::like(array.as_string::<i32>(), &pattern)
-                .map_err(|_| Error::Filter("the LIKE pattern is too long".into()))?;
+                .map_err(|_| Error::filter("the LIKE pattern is too long"))?;
             Ok(matches.values().clone())
         }
     }

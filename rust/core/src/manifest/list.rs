@@ -71,7 +71,7 @@ impl ManifestFile {
         } else {
             return Ok(());
         };
-        Err(Error::Corrupt(why).in_file(&self.path))
+        Err(Error::corrupt(why).in_file(&self.path))
     }
 }
 

@@ -21,7 +21,7 @@ pub fn read_list(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList, u6
     let size = data.len() as u64;
     let list = runtime::guard(|| decode_list(data)).map_err(|error| error.in_file(location))?;
     match shortfall(&list, snapshot) {
-        Some(why) => Err(Error::Corrupt(why).in_file(location)),
+        Some(why) => Err(Error::corrupt(why).in_file(location)),
         None => Ok((list, size)),
     }
 }
@@ -34,7 +34,7 @@ pub fn check_list(
     location: &str,
 ) -> Result<Option<String>> {
     let warning = shortfall(list, snapshot).map(|why| match list.is_empty() {
-        true => Err(Error::Corrupt(why).in_file(location)),
+        true => Err(Error::corrupt(why).in_file(location)),
         false => Ok(format!("{location} may be damaged: {why}")),
     });
     warning.transpose()
@@ -105,7 +105,7 @@ fn read(
 ) -> Result<Manifest> {
     let decode = || {
         if listed.key_metadata.is_some() {
-            return Err(Error::Unsupported("encrypted manifests are not supported".into()));
+            return Err(Error::unsupported("encrypted manifests are not supported"));
         }
         let (wanted, data) =
             (Wanted { spec: table.spec(listed.spec_id)?, columns, whole }, file.read()?);

@@ -24,7 +24,7 @@ use crate::{Error, Result, runtime};
 /// For more files than this, sorting the keys costs less than going through them for each file.
 const FEW_FILES: usize = 16;
 
-pub struct Source {
+pub struct UpsertRows {
     /// The source's columns, each with the table's field, sorted by field id.
     columns: Vec<(Field, ArrayRef)>,
     /// By column name, the rows that give no value and so keep the stored one.
@@ -36,7 +36,7 @@ pub struct Source {
     rows_by_key: HashTable<u32>,
 }
 
-impl Source {
+impl UpsertRows {
     /// `rows` has some of the table's top-level columns, in their exact Arrow form.
     pub fn new(
         table: &Table,
@@ -48,24 +48,26 @@ impl Source {
         for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
             let fits = |field: &&Field| arrow::data_type(&field.ty) == *given.data_type();
             let field = by_name.get(given.name().as_str()).copied().filter(fits);
-            let field =
-                field.ok_or_else(|| Error::Schema(format!("the table has no column {given}")))?;
+            let field = field.ok_or_else(|| {
+                Error::schema(format!("the table has no column {given}")).with_column(given.name())
+            })?;
             columns.push((field.clone(), values.clone()));
         }
         columns.sort_by_key(|(field, _)| field.id);
         let mut key_columns = Vec::new();
         for id in key_ids {
             let column = table.schema.column(*id);
-            let column = column.ok_or_else(|| Error::Schema(format!("no key has the id {id}")))?;
+            let column = column.ok_or_else(|| Error::schema(format!("no key has the id {id}")))?;
             let name = column.name();
             let root = columns.iter().find(|(field, _)| field.id == column.root.id);
-            let (_, root) = root
-                .ok_or_else(|| Error::Schema(format!("the rows lack the key column {name:?}")))?;
+            let (_, root) = root.ok_or_else(|| {
+                Error::schema(format!("the rows lack the key column {name:?}")).with_column(&name)
+            })?;
             key_columns.push((Arc::new(column.clone()), column.in_top_level(root)?));
         }
         if key_columns.is_empty() || u32::try_from(rows.num_rows()).is_err() {
-            return Err(Error::Invalid(
-                "an upsert needs a key column, and takes under 4 billion rows".into(),
+            return Err(Error::invalid(
+                "an upsert needs a key column, and takes under 4 billion rows",
             ));
         }
         let encoder = KeyEncoder::new(key_columns.iter().map(|(column, _)| &column.ty))?;
@@ -94,7 +96,7 @@ impl Source {
                         first.get(),
                         self.key_columns.iter().map(part).collect::<Vec<_>>().join(", "),
                     );
-                    return Err(Error::Invalid(format!(
+                    return Err(Error::invalid(format!(
                         "duplicate key in the rows to upsert: rows {first} and {row} both have {key}"
                     )));
                 }
@@ -314,7 +316,7 @@ impl<'a> SortedRows<'a> {
 
 impl Matches {
     /// Finds the live rows of the plan whose key is in the source.
-    pub fn of_keys(plan: &Plan, source: Arc<Source>) -> Result<Self> {
+    pub fn of_keys(plan: &Plan, source: Arc<UpsertRows>) -> Result<Self> {
         let tasks = source.candidates(&plan.table, plan.tasks().collect())?;
         let scan = Scan::new(plan, tasks.iter())?;
         let found = runtime::map_io(plan.is_remote(), &tasks, |task| {

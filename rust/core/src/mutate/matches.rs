@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use arrow_select::zip::zip;
 
-use super::join::Source;
+use super::join::UpsertRows;
 use crate::datafile::DataFile;
 use crate::deletes::{Positions, position, puffin};
 use crate::plan::{Plan, Task};
@@ -25,7 +25,7 @@ pub struct Matches {
     /// The files that hold a matched row. After a join, it may be that none of them changes.
     pub(super) files: Vec<FileMatches>,
     /// After a join: the source, and the numbers of its rows that found no key.
-    pub(super) joined: Option<(Arc<Source>, Vec<u32>)>,
+    pub(super) joined: Option<(Arc<UpsertRows>, Vec<u32>)>,
 }
 
 pub(super) struct FileMatches {
@@ -106,7 +106,7 @@ impl Matches {
         let source = self.joined.as_ref().map(|(source, _)| source.clone());
         let is_stored = |field: &&Field| {
             let replaces =
-                |s: &Arc<Source>| s.column(field.id).is_some() && s.gaps(field).is_none();
+                |s: &Arc<UpsertRows>| s.column(field.id).is_some() && s.gaps(field).is_none();
             field.id != LAST_UPDATED && !source.as_ref().is_some_and(replaces)
         };
         let fields =
@@ -168,7 +168,7 @@ impl Matches {
     pub fn write_deletes(&self) -> Result<(Vec<DataFile>, Vec<DataFile>)> {
         let (plan, table) = (&self.plan, &self.plan.table);
         if table.format_version == 1 {
-            return Err(Error::Unsupported("merge-on-read needs format version 2 or later".into()));
+            return Err(Error::unsupported("merge-on-read needs format version 2 or later"));
         }
         let changed: Vec<&FileMatches> = self.changed().collect();
         let scan = Scan::new(plan, changed.iter().map(|file| &file.task))?;

@@ -31,7 +31,7 @@ pub fn matches(plan: &Plan, files: &[DataFile]) -> Result<Matches> {
     match &by_spec(&plan.table, files)?[..] {
         [] => Matches::of_filter(plan),
         [partitions] => partitions.matches(plan),
-        _ => Err(Error::Unsupported("cannot replace partitions of several specs at once".into())),
+        _ => Err(Error::unsupported("cannot replace partitions of several specs at once")),
     }
 }
 

@@ -12,7 +12,7 @@ impl Plan {
     pub fn followed_by(&self, later: &[&Self]) -> Result<Self> {
         let plans = || std::iter::once(self).chain(later.iter().copied());
         if plans().any(|plan| !plan.deletes.is_empty()) {
-            return Err(Error::Invalid("plans with delete files cannot be joined".into()));
+            return Err(Error::invalid("plans with delete files cannot be joined"));
         }
         let mut tally = Tally { terms: self.tally.terms.clone(), ..Tally::default() };
         for plan in plans() {

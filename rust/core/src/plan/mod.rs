@@ -196,22 +196,19 @@ impl Plan {
         (0..).zip(used).filter_map(|(place, used)| used.then_some(place)).collect()
     }
 
+    /// The [`DeleteFile::key`] of each delete file that applies to a task.
+    pub fn delete_keys(&self, task: &Task) -> HashSet<(&str, Option<i64>)> {
+        task.deletes().iter().map(|place| self.deletes[*place as usize].key()).collect()
+    }
+
     /// Why these files cannot be replaced any more, if `later` lacks one or gives it other deletes.
-    pub fn changed_in(&self, later: &Self, ignore_equality_deletes: bool) -> Option<String> {
-        fn keys<'a>(plan: &'a Plan, task: &Task, ignore: bool) -> HashSet<(&'a str, Option<i64>)> {
-            let deletes = task.deletes().iter().map(|place| &plan.deletes[*place as usize]);
-            deletes
-                .filter(|delete| !(ignore && delete.is_equality()))
-                .map(DeleteFile::key)
-                .collect()
-        }
+    pub fn changed_in(&self, later: &Self) -> Option<String> {
         let tasks: Vec<Task> = self.tasks().collect();
         let mut unseen: HashMap<&str, &Task> =
             tasks.iter().map(|task| (task.path(), task)).collect();
         for now in later.tasks() {
             if let Some(then) = unseen.remove(now.path())
-                && keys(self, then, ignore_equality_deletes)
-                    != keys(later, &now, ignore_equality_deletes)
+                && self.delete_keys(then) != later.delete_keys(&now)
             {
                 return Some(format!(
                     "another commit changed which rows of {} are deleted",

@@ -1,6 +1,7 @@
 //! Walks a snapshot's manifests, pruning at each level and attaching delete files.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ahash::{HashMap, HashSet};
 
@@ -22,8 +23,6 @@ pub enum Scope {
     All,
     /// Those that this very snapshot added, without their deletes.
     AddedData,
-    /// Those to which a delete file that this very snapshot added applies.
-    AddedDeletes,
 }
 
 impl Plan {
@@ -34,6 +33,7 @@ impl Plan {
         filter: &Filter,
         scope: Scope,
     ) -> Result<Self> {
+        let started = Instant::now();
         let terms = filter.replace(&mut |leaf| {
             Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
         });
@@ -45,13 +45,11 @@ impl Plan {
             warnings.extend(warning);
             warnings.extend(check_uncounted(&table, snapshot, &list)?);
             let planner = Planner::new(&table, &list, &terms)?;
-            let added_by = |wanted| (scope == wanted).then_some(snapshot.snapshot_id);
-            if scope != Scope::AddedData {
-                deletes = planner.deletes(added_by(Scope::AddedDeletes))?;
+            if scope == Scope::All {
+                deletes = planner.deletes()?;
             }
-            if scope != Scope::AddedDeletes || !deletes.is_empty() {
-                parts = planner.data(added_by(Scope::AddedData), &deletes, &mut tally)?;
-            }
+            let added_by = (scope == Scope::AddedData).then_some(snapshot.snapshot_id);
+            parts = planner.data(added_by, &deletes, &mut tally)?;
             if !parts.is_empty() && totals::rows_disagree(&table, snapshot, &list)? {
                 parts.iter_mut().for_each(|part| part.counts_in_doubt = true);
             }
@@ -60,18 +58,28 @@ impl Plan {
         let plan =
             Self { table, schema, deletes, warnings, parts: Vec::new(), starts: Vec::new(), tally }
                 .with_parts(parts);
-        Ok(match scope {
-            Scope::AddedDeletes => {
-                plan.subset(&plan.tasks().filter(|t| !t.deletes().is_empty()).collect::<Vec<_>>())
-            }
-            _ => plan,
-        })
+        if let Some(snapshot) = snapshot {
+            log::debug!(
+                "planned snapshot {} of {} in {:.1} ms: {} of {} manifests, {} of {} data files \
+                 ({} bytes), {} delete files",
+                snapshot.snapshot_id,
+                plan.table.location,
+                started.elapsed().as_secs_f64() * 1e3,
+                plan.tally.counts.manifests - plan.tally.counts.manifests_skipped,
+                plan.tally.counts.manifests,
+                plan.len(),
+                plan.tally.counts.files,
+                plan.tasks().map(|task| task.size()).fold(0, i64::saturating_add),
+                plan.used_deletes().len(),
+            );
+        }
+        Ok(plan)
     }
 }
 
 /// All live delete files in these manifests.
 pub fn live_deletes(table: &Table, list: &[Arc<ManifestFile>]) -> Result<Vec<DeleteFile>> {
-    Planner::new(table, list, &Tree::Const(true))?.deletes(None)
+    Planner::new(table, list, &Tree::Const(true))?.deletes()
 }
 
 struct Planner<'a> {
@@ -116,8 +124,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Delete files are pruned by partition alone: their statistics do not describe deleted rows.
-    fn deletes(&self, added_by: Option<i64>) -> Result<Vec<DeleteFile>> {
-        let [_, manifests] = self.manifests(true, added_by)?;
+    fn deletes(&self) -> Result<Vec<DeleteFile>> {
+        let [_, manifests] = self.manifests(true, None)?;
         let requests: Vec<_> = manifests
             .iter()
             .map(|listed| Request { listed, columns: DeleteFile::STATISTICS })
@@ -125,7 +133,7 @@ impl<'a> Planner<'a> {
         let found = index::visit(self.table, &requests, |index, manifest| {
             let (listed, mut files) = (manifests[index], Vec::new());
             for segment in manifest.tracked(listed).map(Arc::new) {
-                let rows = self.select(&segment, added_by)?.rows;
+                let rows = self.select(&segment, None)?.rows;
                 files.extend(
                     rows.into_iter()
                         .map(|row| DeleteFile { segment: segment.clone(), row: row as usize }),
@@ -245,7 +253,7 @@ fn check_uncounted(
     );
     match loaded.iter().position(|(_, short)| *short) {
         _ if found >= total => Ok(None),
-        Some(place) => Err(Error::Corrupt(why).in_file(&uncounted[place].listed.path)),
+        Some(place) => Err(Error::corrupt(why).in_file(&uncounted[place].listed.path)),
         None => Ok(Some(why)),
     }
 }

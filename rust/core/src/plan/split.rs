@@ -130,9 +130,8 @@ impl Plan {
         filter: &Filter,
         state: &[u8],
     ) -> Result<Self> {
-        let state: State = serde_json::from_slice(state).map_err(|_| {
-            Error::Invalid("this split was made by another version of floeberg".into())
-        })?;
+        let state: State = serde_json::from_slice(state)
+            .map_err(|_| Error::invalid("this split was made by another version of floeberg"))?;
         let track = |(file, sequence_number): (DataFile, i64)| {
             Ok::<_, Error>(Tracked::single(table.spec(file.spec_id)?, file, sequence_number))
         };

@@ -1,6 +1,7 @@
 //! Counts rows, from metadata wherever that is exact.
 
 use std::sync::Mutex;
+use std::time::Instant;
 
 use super::{Rows, Scan};
 use crate::datafile::{DataFile, DataReader};
@@ -41,6 +42,7 @@ impl Scan {
 impl Plan {
     /// How many live rows pass the filter. No more files are opened once `limit` rows are found.
     pub fn count_up_to(&self, limit: u64) -> Result<u64> {
+        let started = Instant::now();
         let (mut known, mut unknown) = (0u64, Vec::new());
         for task in self.tasks() {
             runtime::poll()?;
@@ -61,6 +63,14 @@ impl Plan {
             }
             Ok(())
         })?;
-        Ok(limit.min(*lock(&total)))
+        let rows = limit.min(*lock(&total));
+        log::debug!(
+            "counted {rows} rows of {} in {:.1} ms: {} of {} data files by their manifests alone",
+            self.table.location,
+            started.elapsed().as_secs_f64() * 1e3,
+            self.len() - unknown.len(),
+            self.len(),
+        );
+        Ok(rows)
     }
 }

@@ -1,6 +1,7 @@
 //! From tasks to Arrow batches.
 
 mod count;
+mod scan_log;
 mod stream;
 mod task;
 

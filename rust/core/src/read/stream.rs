@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
+use super::scan_log::ScanLog;
 use super::{OpenTask, Rows, Scan};
 use crate::Result;
 use crate::plan::{Plan, Task};
@@ -33,6 +34,7 @@ pub struct Reader {
     remaining: usize,
     /// Makes the reader to go on with if the batches end short of the limit.
     rest: Option<Box<dyn Fn() -> Result<Reader> + Send>>,
+    log: Option<ScanLog>,
 }
 
 struct Output {
@@ -68,6 +70,7 @@ impl Reader {
         limit: Option<usize>,
     ) -> Result<Self> {
         let scan = Scan::new(plan, pieces.iter().map(|piece| &piece.task))?;
+        let log = ScanLog::new(&plan.table, pieces.iter().map(|piece| &piece.task));
         let (schema, remote) = (arrow::schema(output), plan.is_remote());
         let output = Arc::new(Output { fields, schema: schema.clone() });
         // A large file is opened when its turn comes, so that its row groups can be shared out.
@@ -114,6 +117,7 @@ impl Reader {
         });
         Ok(Self {
             remaining: limit.unwrap_or(usize::MAX),
+            log,
             ..Self::from_jobs(schema, jobs, threads)
         })
     }
@@ -125,11 +129,21 @@ impl Reader {
     ) -> Self {
         let batches = Stream::new(jobs, threads);
         let (stop, remaining) = (batches.stop(), usize::MAX);
-        Self { schema, stop, batches: Some(batches), remaining, rest: None }
+        Self { schema, stop, batches: Some(batches), remaining, rest: None, log: None }
     }
 
     pub(super) fn followed_by(self, rest: impl Fn() -> Result<Self> + Send + 'static) -> Self {
         Self { rest: Some(Box::new(rest)), ..self }
+    }
+
+    /// Cuts a batch to the rows that the limit still allows, and stops reading at the limit.
+    fn within_limit(&mut self, batch: RecordBatch) -> RecordBatch {
+        let rows = batch.num_rows().min(self.remaining);
+        self.remaining -= rows;
+        if self.remaining == 0 {
+            self.batches = None;
+        }
+        if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }
     }
 
     fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
@@ -138,7 +152,12 @@ impl Reader {
             return Some(batch);
         }
         match self.rest.as_ref()?() {
-            Ok(rest) => batches.continue_with(rest.batches?),
+            Ok(rest) => {
+                if let (Some(log), Some(more)) = (&mut self.log, &rest.log) {
+                    log.add_files(more);
+                }
+                batches.continue_with(rest.batches?);
+            }
             Err(error) => return Some(Err(error)),
         }
         self.rest = None;
@@ -156,13 +175,12 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Result<RecordBatch>> {
-        Some(self.next_batch()?.map(|batch| {
-            let rows = batch.num_rows().min(self.remaining);
-            self.remaining -= rows;
-            if self.remaining == 0 {
-                self.batches = None;
-            }
-            if rows < batch.num_rows() { batch.slice(0, rows) } else { batch }
-        }))
+        self.log.iter_mut().for_each(ScanLog::start);
+        let next = self.next_batch().map(|batch| batch.map(|batch| self.within_limit(batch)));
+        match (&mut self.log, &next) {
+            (Some(log), Some(Ok(batch))) => log.add_batch(batch),
+            (log, _) => *log = None,
+        }
+        next
     }
 }

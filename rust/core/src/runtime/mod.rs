@@ -6,7 +6,8 @@ mod vector;
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ pub use parallel::{compute, cores, map, map_blocking, map_files, map_io};
 pub use stream::{Emit, Job, Stream};
 pub use vector::vectorised;
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Deep filters and schemas recurse on worker threads too.
 const STACK_SIZE: usize = 8 << 20;
@@ -76,7 +77,7 @@ pub fn on_interrupt(hook: fn() -> bool) {
 /// Fails if the user has asked to stop. Cheap enough to call once per batch or file.
 pub fn poll() -> Result<()> {
     if let Some(stopped) = STOP.with_borrow(|stop| stop.as_ref().map(|stop| stop.load(Relaxed))) {
-        return if stopped { Err(Error::Interrupted) } else { Ok(()) };
+        return if stopped { Err(Error::interrupted()) } else { Ok(()) };
     }
     let now = Instant::now();
     if LAST_POLL.get().is_some_and(|last| now - last < POLL) {
@@ -84,7 +85,7 @@ pub fn poll() -> Result<()> {
     }
     LAST_POLL.set(Some(now));
     match INTERRUPT_HOOK.get() {
-        Some(interrupted) if interrupted() => Err(Error::Interrupted),
+        Some(interrupted) if interrupted() => Err(Error::interrupted()),
         _ => Ok(()),
     }
 }
@@ -103,10 +104,8 @@ pub fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
 
 /// Calls a library's decoder, for which a panic is one way to refuse a damaged file.
 pub fn guard_decoder<T, E: Into<Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    guard(|| work().map_err(Into::into)).map_err(|error| match error {
-        Error::Internal(why) => Error::Library(why),
-        other => other,
-    })
+    guard(|| work().map_err(Into::into))
+        .map_err(|error| error.reclassify(ErrorKind::Internal, ErrorKind::Library))
 }
 
 /// Turns a panic into an internal error.

@@ -1,6 +1,7 @@
 //! Fork-join helpers. The calling thread only waits, so that it can notice an interruption.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -52,7 +53,7 @@ fn gathered<T: Send, R: Send>(
         *result = item.take().map(&work).transpose()?;
         Ok(())
     })?;
-    slots.iter().map(|slot| lock(slot).1.take().ok_or(Error::Interrupted)).collect()
+    slots.iter().map(|slot| lock(slot).1.take().ok_or_else(Error::interrupted)).collect()
 }
 
 /// Runs `work` on the compute pool, so that many waiting I/O threads do not all compute at once.
@@ -62,7 +63,7 @@ pub fn compute<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
         let Some(stop) = STOP.with_borrow(Clone::clone) else { return piece(0) };
         pool()?.install(|| as_worker(&stop, || piece(0)))
     }
-    gathered([work].into_iter(), |work| work(), in_pool)?.pop().ok_or(Error::Interrupted)
+    gathered([work].into_iter(), |work| work(), in_pool)?.pop().ok_or_else(Error::interrupted)
 }
 
 /// Applies `work` to each item on all cores. Results keep their order; an error stops the rest.
@@ -88,7 +89,7 @@ fn on_cores(count: usize, piece: Piece) -> Result<()> {
     let (sender, receiver) = channel();
     pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(all())));
-        next(&receiver, &stop)?.unwrap_or(Err(Error::Interrupted))
+        next(&receiver, &stop)?.unwrap_or_else(|| Err(Error::interrupted()))
     })
 }
 

@@ -46,7 +46,7 @@ impl<T: Send + 'static> Stream<T> {
         Self { state: State::Idle { jobs: Box::new(jobs.fuse()), threads }, stop: Stop::default() }
     }
 
-    /// Once any thread sets this, the stream ends in [`Error::Interrupted`] unless it is all read.
+    /// Once any thread sets this, the stream ends in [`Error::interrupted`] unless it is all read.
     pub fn stop(&self) -> Stop {
         self.stop.clone()
     }
@@ -94,7 +94,7 @@ impl<T: Send + 'static> Iterator for Stream<T> {
 }
 
 fn forked() -> Error {
-    Error::Invalid("this reader was started before the process forked: scan again".into())
+    Error::invalid("this reader was started before the process forked: scan again")
 }
 
 fn start<T: Send + 'static>(
@@ -123,7 +123,7 @@ fn work<T>(shared: &Mutex<(Jobs<T>, SyncSender<Output<T>>)>, stop: &Stop) {
             }
             job
         };
-        let emit = &mut |item| sender.send(Ok(item)).map_err(|_| Error::Interrupted);
+        let emit = &mut |item| sender.send(Ok(item)).map_err(|_| Error::interrupted());
         if let Err(error) = job.and_then(|job| as_worker(stop, || job(emit))) {
             let _ = sender.send(Err(error));
             return;

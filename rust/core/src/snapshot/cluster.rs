@@ -18,12 +18,12 @@ use crate::{Error, Result, index, runtime};
 
 /// New manifests that are not stored yet, and the old ones whose live entries they hold.
 #[derive(Default)]
-pub struct Clustered {
+pub struct ClusteredManifests {
     pub replaced: Vec<Arc<ManifestFile>>,
     pub manifests: Vec<(Bytes, ManifestFile)>,
 }
 
-impl Clustered {
+impl ClusteredManifests {
     pub fn new(table: &Table, snapshot: &Snapshot) -> Result<Self> {
         let ((list, _), target) = (index::manifests_of(table, snapshot)?, target_size(table)?);
         let mut kinds: BTreeMap<(bool, i32), Vec<Arc<ManifestFile>>> = BTreeMap::new();
@@ -83,7 +83,7 @@ fn by_partition(a: &Partition, b: &Partition) -> Ordering {
 
 impl SnapshotWriter {
     /// A snapshot of the same files, in the new manifests.
-    pub fn of_clustered(snapshot_id: i64, clustered: &Clustered) -> Self {
+    pub fn of_clustered(snapshot_id: i64, clustered: &ClusteredManifests) -> Self {
         Self {
             replaced: clustered.replaced.clone(),
             replacements: clustered.manifests.clone(),
@@ -100,7 +100,9 @@ pub(super) fn without(
     let key = |listed: &Arc<ManifestFile>| (listed.path.clone(), listed.first_row_id);
     let present: HashSet<_> = inherited.iter().map(key).collect();
     if let Some(lost) = replaced.iter().find(|m| !m.is_spent() && !present.contains(&key(m))) {
-        return Err(Error::Conflict(format!("another commit replaced {}", lost.path)));
+        return Err(
+            Error::conflict(format!("another commit replaced {}", lost.path)).with_file(&lost.path)
+        );
     }
     let replaced: HashSet<_> = replaced.iter().map(|listed| &listed.path).collect();
     let kept = inherited.iter().filter(|m| !m.is_spent() && !replaced.contains(&m.path));

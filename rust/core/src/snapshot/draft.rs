@@ -10,6 +10,8 @@ use crate::transform::{PartitionField, Transform};
 use crate::types::Type;
 use crate::{Result, runtime};
 
+/// The default of `commit.manifest.target-size-bytes`.
+pub const DEFAULT_MANIFEST_TARGET_SIZE: usize = 8 << 20;
 /// What an entry takes in a manifest, for sizing one that is not written yet.
 const ENTRY_BYTES: usize = 256;
 
@@ -36,7 +38,7 @@ pub fn by_kind(entries: Vec<Entry>) -> impl Iterator<Item = Vec<Entry>> {
 }
 
 pub fn target_size(table: &Table) -> Result<usize> {
-    table.size_property("commit.manifest.target-size-bytes", 8 << 20)
+    table.size_property("commit.manifest.target-size-bytes", DEFAULT_MANIFEST_TARGET_SIZE)
 }
 
 /// All entries of a manifest, with their statistics and all that they inherit.

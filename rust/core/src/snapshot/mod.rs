@@ -11,7 +11,8 @@ use std::sync::Arc;
 use ahash::HashSet;
 use bytes::Bytes;
 
-pub use cluster::Clustered;
+pub use cluster::ClusteredManifests;
+pub use draft::DEFAULT_MANIFEST_TARGET_SIZE;
 use draft::{Draft, by_kind, merge};
 use removal::Removal;
 

@@ -11,7 +11,7 @@ use crate::manifest::{ManifestFile, Status, Tracked};
 use crate::plan::live_deletes;
 use crate::read::stored_rows;
 use crate::table::{Snapshot, Table};
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 type Key<'a> = (&'a str, Option<i64>);
 
@@ -31,10 +31,11 @@ fn key_of(segment: &Tracked, row: usize) -> Key<'_> {
 fn recounted(table: &Table, file: &DataFile) -> Result<DataFile> {
     let record_count = match (file.content == Content::Data).then(|| stored_rows(table, file)) {
         Some(Ok(rows)) => rows as i64,
-        None | Some(Err(Error::NotFound(_) | Error::Corrupt(_) | Error::Unsupported(_))) => {
-            file.record_count
-        }
-        Some(Err(error)) => return Err(error),
+        None => file.record_count,
+        Some(Err(error)) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::Corrupt | ErrorKind::Unsupported => file.record_count,
+            _ => return Err(error),
+        },
     };
     Ok(DataFile { record_count, ..file.clone() })
 }
@@ -105,7 +106,7 @@ impl Removal {
         }
         let found: HashSet<Key> = removed.iter().map(DataFile::key).collect();
         if let Some((path, _)) = keys.difference(&found).min() {
-            return Err(Error::Conflict(format!("another commit removed {path}")));
+            return Err(Error::conflict(format!("another commit removed {path}")).with_file(path));
         }
         if counts_in_doubt {
             removed = runtime::map_io(remote, &removed, |file| recounted(table, file))?;

@@ -24,10 +24,8 @@ pub struct Disk {
 fn failed(action: &str, path: impl AsRef<Path>, error: io::Error) -> Error {
     let path = path.as_ref().display();
     match error.kind() {
-        ErrorKind::NotFound => {
-            Error::NotFound(format!("cannot {action} {path}: it does not exist"))
-        }
-        _ => Error::Storage(format!("cannot {action} {path}: {error}")),
+        ErrorKind::NotFound => Error::not_found("it does not exist").during(action, path),
+        _ => Error::storage(error).during(action, path),
     }
 }
 

@@ -94,7 +94,8 @@ impl Relocation {
         moved.or_else(|| keeps_others.then(|| location.clone())).ok_or_else(|| {
             let prefixes: Vec<String> = self.0.iter().map(|(from, _)| from.to_string()).collect();
             let prefixes = prefixes.join(", ");
-            Error::Storage(format!("{location} is under none of the relocate prefixes: {prefixes}"))
+            Error::storage(format!("{location} is under none of the relocate prefixes: {prefixes}"))
+                .with_file(&location)
         })
     }
 }

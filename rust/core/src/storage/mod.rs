@@ -13,7 +13,7 @@ use bytes::Bytes;
 pub use location::{Location, Relocation};
 pub use remote::{Credentials, Granted};
 
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 /// Fewer files than this are deleted as quickly by requests that are sent side by side.
 const FEWEST_IN_BULK: usize = 10;
@@ -169,7 +169,7 @@ fn deleted_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
     let outcomes = runtime::map_blocking(&batches, |batch| {
         let locations: Vec<_> = batch.iter().map(|(_, file)| &file.location).collect();
         match runtime::guard(|| batch[0].1.store.delete_in_bulk(&locations)) {
-            Err(Error::Interrupted) => Err(Error::Interrupted),
+            Err(error) if error.is(ErrorKind::Interrupted) => Err(error),
             outcome => Ok(outcome.unwrap_or_default()),
         }
     })?;

@@ -130,7 +130,7 @@ impl Transform {
     /// Transforms an array that has the Arrow form of `source`.
     pub fn apply(&self, array: &ArrayRef, source: &Type) -> Result<ArrayRef> {
         let refused =
-            || Error::Unsupported(format!("cannot apply the transform {self} to {source}"));
+            || Error::unsupported(format!("cannot apply the transform {self} to {source}"));
         let result = self.result_type(source).ok_or_else(refused)?;
         let values = match self {
             Self::Identity => return Ok(array.clone()),
@@ -210,7 +210,7 @@ fn hours(array: &ArrayRef, source: &Type) -> Result<Vec<i32>> {
     }
     let fits = i64::from(i32::MIN) * MICROS..(i64::from(i32::MAX) + 1) * MICROS;
     match (0..values.len()).find(|row| !fits.contains(&values[*row]) && array.is_valid(*row)) {
-        Some(row) => Err(Error::Invalid(format!(
+        Some(row) => Err(Error::invalid(format!(
             "the timestamp {} microseconds from 1970 is too far off to partition by hour",
             values[row]
         ))),

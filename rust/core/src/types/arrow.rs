@@ -108,7 +108,8 @@ pub fn batch(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<R
 #[macro_export]
 macro_rules! with_datums {
     ($array:expr, $get:ident => $body:expr, _ => $other:expr) => {{
-        use arrow_array::{cast::AsArray, types::*};
+        use arrow_array::cast::AsArray;
+        use arrow_array::types::*;
         use arrow_schema::{DataType as D, TimeUnit as U};
         use $crate::types::Datum;
         let array: &dyn arrow_array::Array = $array;
@@ -234,8 +235,10 @@ pub fn default_array(
     let Some(json) = json.filter(|json| !json.is_null()) else {
         return Ok(new_null_array(&data_type(&field.ty), 1));
     };
-    let bad =
-        || Error::Schema(format!("the default {json} of {:?} is no {}", field.name, field.ty));
+    let bad = || {
+        Error::schema(format!("the default {json} of {:?} is no {}", field.name, field.ty))
+            .with_column(&field.name)
+    };
     let many = |child: &Field, items: Option<&Json>| -> Result<ArrayRef> {
         let items = items.and_then(Json::as_array).ok_or_else(bad)?;
         let mut arrays = vec![new_empty_array(&data_type(&child.ty))];

@@ -198,7 +198,9 @@ impl Schema {
                 None => {
                     let name = if name == "\"*\"" { "*" } else { name };
                     let path: Vec<&str> = name.split('.').collect();
-                    let column = self.find(&path, exact).map_err(Error::Schema)?;
+                    let column = self
+                        .find(&path, exact)
+                        .map_err(|why| Error::schema(why).with_column(name))?;
                     vec![(column.root.id, column.id)]
                 }
             };

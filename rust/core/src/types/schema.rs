@@ -176,7 +176,7 @@ impl FromStr for Type {
             "geometry" => Self::spatial("OGC:CRS84", None),
             "geography" => Self::spatial("OGC:CRS84", Some("spherical")),
             _ => Self::with_arguments(text)
-                .ok_or_else(|| Error::Unsupported(format!("unknown type {text:?}")))?,
+                .ok_or_else(|| Error::unsupported(format!("unknown type {text:?}")))?,
         })
     }
 }

@@ -58,8 +58,19 @@ impl NewFiles {
 impl Drop for NewFiles {
     fn drop(&mut self) {
         // A forked child must not delete what its parent is still writing.
-        if self.owner == std::process::id() {
-            let _ = runtime::uninterrupted(|| self.table.storage.delete(&lock(&self.created)));
+        if self.owner != std::process::id() {
+            return;
+        }
+        let created = lock(&self.created);
+        let failures = runtime::uninterrupted(|| self.table.storage.delete(&created));
+        let left = failures.map_or(created.len(), |failures| failures.len());
+        // The errors are not shown, because the paths in them hold partition values.
+        if left > 0 {
+            log::warn!(
+                "could not delete {left} files of an abandoned write under {}; removing orphan \
+                 files will delete them",
+                self.folder
+            );
         }
     }
 }

@@ -10,12 +10,14 @@ mod sorted;
 mod split;
 
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use ahash::HashMap;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 pub use locations::NewFiles;
+pub use partition_files::DEFAULT_TARGET_FILE_SIZE;
 use partition_files::{PartitionFiles, Settings};
 use pending::{Chunk, Pending, Spill};
 use split::Splitter;
@@ -29,6 +31,11 @@ use crate::{Error, Result, runtime};
 
 /// Bytes of rows that are grouped by partition together.
 const CHUNK_BYTES: usize = 16 << 20;
+
+/// The bytes of rows that an operation may hold in memory before it spills them to disk.
+pub fn buffer_bytes(table: &Table) -> Result<usize> {
+    table.size_property("floeberg.write.buffer-bytes", 512 << 20)
+}
 
 struct Output {
     pending: Pending,
@@ -48,12 +55,13 @@ pub struct Writer {
     places: HashMap<Partition, usize>,
     chunks: Vec<Weak<Chunk>>,
     spill: Spill,
+    started: Instant,
 }
 
 impl Writer {
     /// With `within`, a row that fails that filter is an error.
     pub fn new(table: Arc<Table>, lineage: bool, within: Option<Filter>) -> Result<Self> {
-        let budget = table.size_property("floeberg.write.buffer-bytes", 512 << 20)?;
+        let budget = buffer_bytes(&table)?;
         Ok(Self {
             splitter: Splitter::new(&table)?,
             settings: Settings::new(table, lineage)?,
@@ -66,6 +74,7 @@ impl Writer {
             places: HashMap::default(),
             chunks: Vec::new(),
             spill: Spill::default(),
+            started: Instant::now(),
         })
     }
 
@@ -77,7 +86,7 @@ impl Writer {
         let rows = batch.num_rows();
         let batch =
             arrow::batch(self.schema().clone(), batch.columns().to_vec(), rows).map_err(|why| {
-                Error::Schema(format!("the rows do not have the table's schema: {why}"))
+                Error::schema(format!("the rows do not have the table's schema: {why}"))
             })?;
         self.check_within(&batch)?;
         self.rows_seen += rows;
@@ -105,10 +114,11 @@ impl Writer {
         let values =
             |column: &crate::types::Column| match self.settings.table.schema.column(column.id) {
                 Some(current) => current.in_schema(batch.columns()),
-                None => Err(Error::Filter(format!(
+                None => Err(Error::filter(format!(
                     "the filter's column {:?} cannot be written",
                     column.name()
-                ))),
+                ))
+                .with_column(column.name())),
             };
         let Some(row) = (!&matching_rows(filter, batch.num_rows(), &values)?).set_indices().next()
         else {
@@ -121,7 +131,7 @@ impl Writer {
             shown.push(format!("{} is {:.80}", column.name(), value.as_deref().unwrap_or("null")));
         }
         let (row, filter, shown) = (self.rows_seen + row, filter.to_string(), shown.join(", "));
-        Err(Error::Invalid(format!(
+        Err(Error::invalid(format!(
             "row {row} ({shown}) does not match the overwrite filter {filter:.200}"
         )))
     }
@@ -181,6 +191,16 @@ impl Writer {
             files.finish(settings)
         })?;
         settings.new_files.keep()?;
-        Ok(files.into_iter().flatten().collect())
+        let files: Vec<DataFile> = files.into_iter().flatten().collect();
+        log::debug!(
+            "wrote {} rows to {} in {:.1} ms: {} data files ({} bytes) in {} partitions",
+            self.rows_seen,
+            settings.table.location,
+            self.started.elapsed().as_secs_f64() * 1e3,
+            files.len(),
+            files.iter().map(|file| file.size).sum::<i64>(),
+            outputs.len(),
+        );
+        Ok(files)
     }
 }

@@ -18,6 +18,8 @@ use crate::table::Table;
 use crate::transform::Partition;
 use crate::types::arrow;
 
+/// The default of `write.target-file-size-bytes`.
+pub const DEFAULT_TARGET_FILE_SIZE: usize = 512 << 20;
 const UNSORTED_FLUSH_BYTES: usize = 128 << 20;
 
 /// What all partitions of one write share.
@@ -48,7 +50,8 @@ impl Settings {
             new_files: NewFiles::new(table.clone()),
             flush_bytes: if sort_keys.is_empty() { UNSORTED_FLUSH_BYTES } else { 384 << 20 },
             sort_keys,
-            file_bytes: table.size_property("write.target-file-size-bytes", 512 << 20)?,
+            file_bytes: table
+                .size_property("write.target-file-size-bytes", DEFAULT_TARGET_FILE_SIZE)?,
             group_bytes: table.size_property("write.parquet.row-group-size-bytes", 128 << 20)?,
             group_rows: table.size_property("write.parquet.row-group-limit", 1 << 20)?,
             table,

@@ -48,7 +48,7 @@ impl Spill {
             .and_then(|file| action(slot.insert(file)));
         outcome.map_err(|why| {
             let folder = std::env::temp_dir();
-            Error::Storage(format!(
+            Error::storage(format!(
                 "cannot keep rows in {} (set TMPDIR to change it): {why}",
                 folder.display()
             ))

@@ -5,7 +5,8 @@ use std::ops::Range;
 use ahash::HashMap;
 use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow_schema::SchemaRef;
-use arrow_select::{concat::concat_batches, take::take_record_batch};
+use arrow_select::concat::concat_batches;
+use arrow_select::take::take_record_batch;
 
 use crate::deletes::KeyEncoder;
 use crate::table::Table;
@@ -37,7 +38,7 @@ impl Derived {
             })
         });
         derived.ok_or_else(|| {
-            Error::Unsupported(format!(
+            Error::unsupported(format!(
                 "cannot write {role}: its transform {transform} or its source column is unknown"
             ))
         })

@@ -174,7 +174,7 @@ impl Strings {
     /// Lengthens the data to `end`, with room for the rest of the batch at the rate so far.
     fn grow(&mut self, end: usize, values: usize) -> Result<()> {
         if i32::try_from(end).is_err() {
-            return Err(Error::Unsupported("a batch of strings is longer than 2 GiB".into()));
+            return Err(Error::unsupported("a batch of strings is longer than 2 GiB"));
         }
         if self.data.capacity() < end + SLACK {
             let rest = end * (self.rows - values) / values.max(1);

@@ -13,6 +13,7 @@ use crate::deletes::{KeyEncoder, Positions};
 use crate::read::{Scan, position_field, positions_in};
 use crate::runtime::{self, lock};
 use crate::types::Field;
+use crate::write::buffer_bytes;
 use crate::{Error, Result};
 
 const MAX_BUCKETS: u64 = 256;
@@ -53,11 +54,11 @@ impl Bucket {
 fn no_room(why: io::Error) -> Error {
     let folder = std::env::temp_dir();
     let folder = folder.display();
-    Error::Storage(format!("cannot compare rows in {folder} (set TMPDIR to change it): {why}"))
+    Error::storage(format!("cannot compare rows in {folder} (set TMPDIR to change it): {why}"))
 }
 
 fn buckets_for(sides: &[Side; 2]) -> Result<Vec<Mutex<Bucket>>> {
-    let budget = sides[0].plan.table.size_property("floeberg.write.buffer-bytes", 512 << 20)?;
+    let budget = buffer_bytes(&sides[0].plan.table)?;
     let rows = |file: &Selection| match &file.positions {
         Some(positions) => positions.len(),
         None => file.task.record_count().unwrap_or(file.task.size().max(0) as u64),

@@ -4,7 +4,7 @@ mod carried;
 
 use std::sync::Arc;
 
-use ahash::{HashMap, HashSet};
+use ahash::HashMap;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
 use crate::deletes::Positions;
@@ -54,9 +54,10 @@ pub fn between(
     ];
     if let Some(field) = fields.iter().find(|f| labels.iter().any(|label| label.name == f.name)) {
         let name = &field.name;
-        return Err(Error::Schema(format!(
+        return Err(Error::schema(format!(
             "a changelog has a column {name:?} of its own; leave the table's out of selected_fields"
-        )));
+        ))
+        .with_column(name));
     }
     let mut sides = differences(before, after)?;
     if sides.iter().all(|side| !side.files.is_empty()) {
@@ -83,10 +84,6 @@ pub fn between(
     Ok([reader(&sides[0], "delete")?, reader(&sides[1], "insert")?])
 }
 
-fn delete_keys<'a>(plan: &'a Plan, task: &Task) -> HashSet<(&'a str, Option<i64>)> {
-    task.deletes().iter().map(|place| plan.deletes[*place as usize].key()).collect()
-}
-
 /// By file and position. Rows that were copied to another file are on both sides.
 fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
     let old: Vec<Task> = before.tasks().collect();
@@ -100,7 +97,7 @@ fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
             continue;
         };
         is_gone[place] = false;
-        if delete_keys(before, &old[place]) != delete_keys(after, &new) {
+        if before.delete_keys(&old[place]) != after.delete_keys(&new) {
             pairs.push((&old[place], new));
         }
     }

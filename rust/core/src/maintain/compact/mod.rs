@@ -160,7 +160,7 @@ fn check_row_count(plan: &Plan, read: u64) -> Result<()> {
         if size == file.size as u64 {
             Ok(rows)
         } else {
-            Err(Error::Corrupt(why).in_file(&file.path))
+            Err(Error::corrupt(why).in_file(&file.path))
         }
     })?;
     match stored.into_iter().sum::<u64>() {

@@ -7,7 +7,7 @@ use super::home::resolve;
 use super::owner::is_metadata;
 use super::{Kind, Sweep};
 use crate::storage::Location;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Where Delta and Hudi keep their commits.
 const FOREIGN_LOGS: [&str; 2] = ["_delta_log", ".hoodie"];
@@ -25,7 +25,7 @@ impl Sweep {
         if let Some(asked) = asked {
             let is_own = |at: &Location| below_root(at).is_some() || self.home.holds(at);
             let Some(at) = resolve(asked).filter(is_own) else {
-                return Err(Error::Invalid(format!(
+                return Err(Error::invalid(format!(
                     "{} is no folder in the table's location or in its write.data.path or \
                      write.metadata.path",
                     Location::parse(asked)
@@ -58,7 +58,7 @@ impl Sweep {
             // Credentials often end at a table's own folders.
             let may_be_denied = below_root(&at).is_none() && !self.home.holds(&at);
             let tolerant = |found: Result<Vec<String>>| match found {
-                Err(Error::Storage(_)) if may_be_denied => Ok(Vec::new()),
+                Err(error) if error.is(ErrorKind::Storage) && may_be_denied => Ok(Vec::new()),
                 found => found,
             };
             if !is_root {
@@ -96,7 +96,8 @@ impl Sweep {
 
 fn of_another_format(file: &str) -> Error {
     let file = Location::parse(file);
-    Error::Invalid(format!("{file} belongs to a table of another format, so no file was deleted"))
+    Error::invalid(format!("{file} belongs to a table of another format, so no file was deleted"))
+        .with_file(file)
 }
 
 /// The folders above `folder`, up to the first that is `root` or holds it.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::Sweep;
 use super::home::name_of;
 use crate::storage::Location;
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 const MAX_METADATA_BYTES: u64 = 256 << 20;
 
@@ -58,7 +58,8 @@ impl Sweep {
                 return Ok(());
             };
             let location = Location::parse(location);
-            Err(Error::Invalid(format!("{location} {why}. No file was deleted")))
+            Err(Error::invalid(format!("{location} {why}. No file was deleted"))
+                .with_file(location))
         })?;
         Ok(())
     }
@@ -87,7 +88,7 @@ impl Sweep {
     /// `None` if the file has gone, or is what a killed writer of this table left.
     fn lineage_in(&self, location: &str, own: &Lineage) -> Result<Option<Lineage>> {
         let stored = match self.table.storage.file(location)?.read() {
-            Err(Error::NotFound(_)) => return Ok(None),
+            Err(error) if error.is(ErrorKind::NotFound) => return Ok(None),
             outcome => outcome?,
         };
         let mut inflated = Vec::new();
@@ -107,7 +108,8 @@ impl Sweep {
             Err(why) => Err(Error::corrupt(format!(
                 "{} is damaged ({why}) and may be another table's, so no file was deleted",
                 Location::parse(location)
-            ))),
+            ))
+            .with_file(Location::parse(location))),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::manifest::{Manifest, ManifestFile, read_list, read_manifest};
 use crate::table::{Snapshot, Table};
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 /// How many files are held decoded at a time.
 const AT_ONCE: usize = 128;
@@ -66,7 +66,12 @@ impl Walk<'_> {
         let remote = self.table.storage.is_remote(&self.table.location);
         for turn in items.chunks(AT_ONCE) {
             let found = runtime::map_io(remote, turn, |item| match read(item) {
-                Err(Error::NotFound(_) | Error::Corrupt(_)) if self.lenient => Ok(None),
+                Err(error)
+                    if self.lenient
+                        && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) =>
+                {
+                    Ok(None)
+                }
                 outcome => outcome.map(Some),
             })?;
             found.into_iter().flatten().for_each(&mut collect);

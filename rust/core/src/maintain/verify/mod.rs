@@ -14,7 +14,7 @@ use crate::manifest::{Entry, ManifestFile, Status, read_list, read_manifest};
 use crate::plan::{Plan, Scope, Task};
 use crate::table::{Snapshot, Table};
 use crate::types::Value;
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 /// How many manifests, or lists of them, are held decoded at a time.
 const AT_ONCE: usize = 16;
@@ -55,18 +55,23 @@ impl Verified {
         self.bytes = self.bytes.saturating_add(size.max(0) as u64);
         let (kind, details) = match outcome {
             Ok(findings) => (Fault::Inconsistent, findings),
-            Err(error @ Error::Interrupted) => return Err(error),
-            Err(error @ Error::Internal(_)) => return Err(error.in_file(location)),
-            Err(Error::NotFound(_)) => (Fault::Missing, vec!["it does not exist".into()]),
-            Err(Error::Corrupt(why) | Error::Library(why)) => (Fault::Damaged, vec![why]),
-            Err(Error::Schema(why)) => (Fault::Inconsistent, vec![why]),
-            Err(other) => (Fault::Unreadable, vec![other.to_string()]),
+            Err(error) => {
+                let (fault, detail) = match error.kind() {
+                    ErrorKind::Interrupted => return Err(error),
+                    ErrorKind::Internal => return Err(error.in_file(location)),
+                    ErrorKind::NotFound => (Fault::Missing, "it does not exist".into()),
+                    ErrorKind::Corrupt if error.file() == Some(location) => {
+                        (Fault::Damaged, error.reason().into())
+                    }
+                    ErrorKind::Corrupt | ErrorKind::Library => (Fault::Damaged, error.to_string()),
+                    ErrorKind::Schema => (Fault::Inconsistent, error.to_string()),
+                    _ => (Fault::Unreadable, error.to_string()),
+                };
+                (fault, vec![detail])
+            }
         };
-        let named = format!("{location} is damaged: ");
-        self.problems.extend(details.iter().map(|detail| {
-            let detail = detail.strip_prefix(&named).unwrap_or(detail).into();
-            Problem { location: location.into(), kind, detail }
-        }));
+        let problem = |detail| Problem { location: location.into(), kind, detail };
+        self.problems.extend(details.into_iter().map(problem));
         Ok(())
     }
 }
@@ -215,7 +220,7 @@ fn stored_size(table: &Table, location: &str, hint: i64) -> Result<i64> {
 fn check_size(found: i64, said: i64) -> Result<Findings> {
     let why = format!("it has {found} bytes, but its metadata says {said}");
     match found.cmp(&said) {
-        std::cmp::Ordering::Less => Err(Error::Corrupt(why)),
+        std::cmp::Ordering::Less => Err(Error::corrupt(why)),
         std::cmp::Ordering::Equal => Ok(Findings::new()),
         std::cmp::Ordering::Greater => Ok(vec![why]),
     }
@@ -232,7 +237,7 @@ fn check_file(
     let size = stored_size(table, &file.path, file.size)?;
     let mut findings = match check_size(size, file.size) {
         // Only opening it can tell a cut file from a wrong record of its size.
-        Err(Error::Corrupt(why)) if file.format == Format::Parquet => vec![why],
+        Err(error) if file.format == Format::Parquet => vec![error.reason().into()],
         outcome => outcome?,
     };
     if file.format == Format::Parquet || (deep && file.format != Format::Puffin) {

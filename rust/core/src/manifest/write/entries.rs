@@ -28,7 +28,7 @@ pub fn encode_manifests(
     let (spec, holds_deletes) =
         (table.spec(first.file.spec_id)?, first.file.content != Content::Data);
     if holds_deletes && table.format_version == 1 {
-        return Err(Error::Unsupported("a format version 1 table cannot hold delete files".into()));
+        return Err(Error::unsupported("a format version 1 table cannot hold delete files"));
     }
     let shape = entry_shape(table.format_version, spec)?;
     let encoder = Encoder::new(shape.schema(), codec(table)?)?;
@@ -237,14 +237,14 @@ fn partition_type(field: &PartitionField) -> Result<Json> {
             let why = format!(
                 "cannot write the partition field {name:?}: its transform {transform} or its source column is unknown"
             );
-            return Err(Error::Unsupported(why));
+            return Err(Error::unsupported(why));
         }
     })
 }
 
 fn partition_value(value: &Value, field: &PartitionField) -> Result<Avro> {
     let unfit = || {
-        Error::Invalid(format!(
+        Error::invalid(format!(
             "a value of the partition field {:?} does not fit {}",
             field.name, field.ty
         ))

@@ -61,8 +61,8 @@ impl<'a> Address<'a> {
         match self.host.splitn(3, '.').nth(2) {
             None => Ok(connection(settings, "EndpointSuffix").unwrap_or(CLOUDS[0])),
             Some(cloud) if CLOUDS.contains(&cloud) => Ok(cloud),
-            Some(_) => Err(Error::Invalid(
-                "its host is not Azure's: if you trust it, name it in adls.account-host".into(),
+            Some(_) => Err(Error::invalid(
+                "its host is not Azure's: if you trust it, name it in adls.account-host",
             )),
         }
     }
@@ -104,7 +104,7 @@ fn credential(settings: &Settings, location: &Location) -> Result<Option<AzureCr
     let account = &address.account;
     let names = [address.host.into(), format!("{account}.dfs.{}", CLOUDS[0]), account.clone()];
     let vended = names.iter().find_map(|name| settings.get(&format!("adls.sas-token.{name}")));
-    let malformed = |what| Error::Invalid(format!("the Azure {what} is malformed"));
+    let malformed = |what| Error::invalid(format!("the Azure {what} is malformed"));
     if let Some(signature) = vended.or(own("adls.sas-token", "SharedAccessSignature")) {
         let pairs = split_sas(signature).map_err(|_| malformed("SAS token"))?;
         return Ok(Some(AzureCredential::SASToken(pairs)));

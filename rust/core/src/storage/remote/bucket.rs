@@ -17,7 +17,7 @@ use super::upload::Upload;
 use super::{azure, gcs, hdfs, ranges, s3};
 use crate::runtime::lock;
 use crate::storage::{Listed, Location, Sink, Store};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -34,7 +34,7 @@ impl Service {
             "gs" => Ok(Self::Gcs),
             "abfs" | "abfss" | "wasb" | "wasbs" => Ok(Self::Azure),
             "hdfs" | "viewfs" => Ok(Self::Hdfs),
-            _ => Err(Error::Unsupported(format!(
+            _ => Err(Error::unsupported(format!(
                 "{scheme}:// is not supported, only file, s3, gs, abfs, wasb and hdfs"
             ))),
         }
@@ -142,7 +142,7 @@ impl Bucket {
         };
         parsed.map_err(|_| {
             let fault = "an empty step, a step that is . or .., or a control character";
-            Error::Unsupported(format!(
+            Error::unsupported(format!(
                 "cannot reach {:?}: its path has {fault}",
                 location.to_string()
             ))
@@ -166,8 +166,8 @@ impl Bucket {
             let moved = !Arc::ptr_eq(&client, &self.client()?);
             let renewed = !moved && failure.is_refusal() && {
                 let renewal = self.access.grants.renew_after_refusal();
-                if let Err(Error::Interrupted) = renewal {
-                    return Err(Error::Interrupted);
+                if renewal.as_ref().is_err_and(|error| error.is(ErrorKind::Interrupted)) {
+                    return Err(Error::interrupted());
                 }
                 self.access.settings() != settings
             };
@@ -215,7 +215,7 @@ impl Store for Bucket {
 
     fn exists(&self, file: &Location) -> Result<bool> {
         match self.size(file) {
-            Err(Error::NotFound(_)) => Ok(false),
+            Err(error) if error.is(ErrorKind::NotFound) => Ok(false),
             outcome => outcome.map(|_| true),
         }
     }
@@ -263,7 +263,7 @@ impl Store for Bucket {
         match self
             .run("delete", file, async |store, key| self.deadline.bound(store.delete(key)).await)
         {
-            Err(Error::NotFound(_)) => Ok(()),
+            Err(error) if error.is(ErrorKind::NotFound) => Ok(()),
             outcome => outcome,
         }
     }

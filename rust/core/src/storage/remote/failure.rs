@@ -91,7 +91,7 @@ impl Failure {
         let (status, code, server) = (self.status, &self.code, self.server());
         let needs_the_file = service == Service::Hdfs || matches!(action, "read" | "delete");
         if self.is_missing_file() && needs_the_file {
-            return Error::NotFound(format!("cannot {action} {location}: it does not exist"));
+            return Error::not_found("it does not exist").during(action, location);
         }
         let path = self.url().map(|url| url.path().to_owned()).unwrap_or_default();
         let cause = if METADATA_PATHS.iter().any(|start| path.starts_with(start)) {
@@ -103,7 +103,7 @@ impl Failure {
             let answer = format!("{status} {code}");
             format!("{} (HTTP {} from {server})", self.reason(), answer.trim())
         };
-        Error::Storage(format!("cannot {action} {location}: {cause}"))
+        Error::storage(cause).during(action, location)
     }
 
     fn reason(&self) -> &'static str {
@@ -155,7 +155,7 @@ impl Failure {
 
 /// The error for settings that the library cannot make a client of.
 pub fn unusable(error: &object_store::Error, settings: &Settings) -> Error {
-    Error::Invalid(format!("the storage settings are unusable: {}", root_cause(error, settings)))
+    Error::invalid(format!("the storage settings are unusable: {}", root_cause(error, settings)))
 }
 
 fn chain(error: &object_store::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {

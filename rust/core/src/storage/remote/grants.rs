@@ -12,7 +12,7 @@ use object_store::CredentialProvider;
 use super::settings::Settings;
 use crate::runtime::lock;
 use crate::storage::Location;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Refusals that come closer together than this share one renewal, and requests one failure to
 /// renew: else each of the threads that were waiting would try again in its turn.
@@ -76,7 +76,7 @@ impl Grants {
             return Err(error.clone());
         }
         times.due = self.ask(refused).inspect_err(|error| {
-            if !matches!(error, Error::Interrupted) {
+            if !error.is(ErrorKind::Interrupted) {
                 times.failed = Some((SystemTime::now(), error.clone()));
             }
         })?;
@@ -152,7 +152,7 @@ impl<T: Send + Sync> CredentialProvider for Current<T> {
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
         let Access { grants, location } = &self.access;
-        let gone = || Error::Storage("the renewed credentials do not cover it".into());
+        let gone = || Error::storage("the renewed credentials do not cover it");
         let found = grants.matching(location, |_, settings| (self.read)(settings, location));
         found.and_then(|found| found.ok_or_else(gone)).map(Arc::new).map_err(|error| {
             object_store::Error::Generic { store: "credentials", source: Box::new(error) }

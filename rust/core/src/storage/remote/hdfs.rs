@@ -64,7 +64,7 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
         builder = builder.with_kerberos_cache(ticket);
     }
     let client = builder.build().map_err(|why| {
-        Error::Storage(format!("{why}; name the name node and its port, or set HADOOP_CONF_DIR"))
+        Error::storage(format!("{why}; name the name node and its port, or set HADOOP_CONF_DIR"))
     })?;
     let client: Arc<dyn ObjectStore> = Arc::new(HdfsObjectStore::new(client));
     clients.insert((scope, url), client.clone());

@@ -22,7 +22,7 @@ use self::grants::{Access, Grants};
 use self::settings::Settings;
 use super::{Location, Store};
 use crate::runtime::{PerProcess, lock};
-use crate::{Error, Result};
+use crate::{ErrorKind, Result};
 
 pub struct Stores {
     settings: Settings,
@@ -44,13 +44,11 @@ impl Stores {
     }
 
     pub fn get(&self, location: &Location) -> Result<Arc<dyn Store>> {
-        self.bucket(location).map_err(|error| match error {
-            Error::Storage(why) => Error::Storage(format!("cannot reach {location}: {why}")),
-            Error::Invalid(why) => Error::Invalid(format!("cannot reach {location}: {why}")),
-            Error::Unsupported(why) => {
-                Error::Unsupported(format!("cannot reach {location}: {why}"))
+        self.bucket(location).map_err(|error| match error.kind() {
+            ErrorKind::Storage | ErrorKind::Invalid | ErrorKind::Unsupported => {
+                error.during("reach", location)
             }
-            other => other,
+            _ => error,
         })
     }
 

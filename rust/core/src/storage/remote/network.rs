@@ -26,7 +26,7 @@ pub fn executor() -> Result<Arc<Runtime>> {
     RUNTIME.get(|| {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(runtime::cores().min(8)).thread_name("floeberg-io").enable_all();
-        builder.build().map_err(|why| Error::Storage(format!("cannot start threads: {why}")))
+        builder.build().map_err(|why| Error::storage(format!("cannot start threads: {why}")))
     })
 }
 
@@ -84,7 +84,7 @@ pub fn endpoint(key: &str, text: &str) -> Result<Url> {
             && url.username().is_empty()
     };
     let url = Url::parse(&spelled).ok().filter(usable);
-    url.ok_or_else(|| Error::Invalid(format!("{key} must be like https://host:port")))
+    url.ok_or_else(|| Error::invalid(format!("{key} must be like https://host:port")))
 }
 
 /// The region that S3 last said a bucket is in.

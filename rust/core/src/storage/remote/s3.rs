@@ -67,7 +67,7 @@ fn addressed(
         let host = url.domain().map(|domain| format!("{bucket}.{domain}"));
         if host.is_none_or(|host| url.set_host(Some(&host)).is_err()) {
             let why = "s3.force-virtual-addressing needs a host name in s3.endpoint";
-            return Err(Error::Invalid(why.into()));
+            return Err(Error::invalid(why));
         }
     }
     let endpoint = url.as_str().trim_end_matches('/');
@@ -83,7 +83,7 @@ fn encrypted(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Bu
         Some("aws:kms" | "kms") => "aws:kms",
         Some("aws:kms:dsse" | "dsse-kms") => "aws:kms:dsse",
         Some(other) => {
-            return Err(Error::Unsupported(format!("the encryption {other:?} is not supported")));
+            return Err(Error::unsupported(format!("the encryption {other:?} is not supported")));
         }
     };
     // The library names these two keys only as text.
@@ -119,15 +119,14 @@ fn signed(
     if settings.get("s3.signer").is_some() || settings.flag("s3.remote-signing-enabled")? {
         let why = "the catalog offers only remote signing, which floeberg does not support: have \
                    it vend credentials, or set s3.access-key-id and s3.secret-access-key";
-        return Err(Error::Unsupported(why.into()));
+        return Err(Error::unsupported(why));
     }
     // The library knows neither of these variables of AWS's own clients.
     let variable = |name| std::env::var(name).ok().filter(|text| !text.is_empty());
     if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
-        return Err(Error::Storage(
+        return Err(Error::storage(
             "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, or \
-             s3.profile-name, or s3.anonymous for a public bucket"
-                .into(),
+             s3.profile-name, or s3.anonymous for a public bucket",
         ));
     }
     Ok(match variable("AWS_EC2_METADATA_SERVICE_ENDPOINT") {
@@ -152,7 +151,7 @@ fn keys(settings: &Settings, _: &Location) -> Result<Option<AwsCredential>> {
             _ => {
                 let why =
                     format!("{scope}.access-key-id and {scope}.secret-access-key go together");
-                return Err(Error::Invalid(why));
+                return Err(Error::invalid(why));
             }
         }
     }

@@ -55,7 +55,7 @@ impl Settings {
     pub fn token(&self, key: &str) -> Result<Option<&str>> {
         match self.get(key) {
             Some(value) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err(Error::Invalid(format!("{key} holds a space or a character that is not ASCII")))
+                Err(Error::invalid(format!("{key} holds a space or a character that is not ASCII")))
             }
             value => Ok(value),
         }
@@ -66,21 +66,21 @@ impl Settings {
             Some("true" | "yes" | "on" | "1" | "t" | "y") => Ok(true),
             Some("false" | "no" | "off" | "0" | "f" | "n") | None => Ok(false),
             Some(other) => {
-                Err(Error::Invalid(format!("{key} must be true or false, not {other:?}")))
+                Err(Error::invalid(format!("{key} must be true or false, not {other:?}")))
             }
         }
     }
 
     pub fn count(&self, key: &str, default: usize) -> Result<usize> {
         let Some(text) = self.get(key) else { return Ok(default) };
-        text.parse().map_err(|_| Error::Invalid(format!("{key} must be a count, not {text:?}")))
+        text.parse().map_err(|_| Error::invalid(format!("{key} must be a count, not {text:?}")))
     }
 
     pub fn seconds(&self, key: &str, default: u64) -> Result<Duration> {
         let Some(text) = self.get(key) else { return Ok(Duration::from_secs(default)) };
         let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
         seconds.map(Duration::from_secs_f64).ok_or_else(|| {
-            Error::Invalid(format!("{key} must be a positive number of seconds, not {text:?}"))
+            Error::invalid(format!("{key} must be a positive number of seconds, not {text:?}"))
         })
     }
 
@@ -109,7 +109,7 @@ impl Settings {
 pub fn plain_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b".-_$".contains(&byte);
     if name.trim_matches('.').is_empty() || !name.bytes().all(legal) {
-        return Err(Error::Invalid(format!("it has no valid {what}")));
+        return Err(Error::invalid(format!("it has no valid {what}")));
     }
     Ok(name)
 }
