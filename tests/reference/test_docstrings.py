@@ -14,6 +14,8 @@ RAISES_NOTHING = {
     f"{owner}.{method}"
     for owners, methods in {
         "Table": "snapshot_as_of_timestamp snapshot_by_id snapshot_by_name",
+        "TableMetadata": "schema_by_id snapshot_by_id snapshot_by_name",
+        "Schema": "find_column_name",
         "Table Transaction": "update_schema update_sort_order update_spec",
         "Scan IncrementalAppendScan": "use_ref",
         "IncrementalAppendScan": (

@@ -1,4 +1,4 @@
-"""Append: new files, whatever else has happened to the table."""
+"""Appends rows as new data files, which needs no knowledge of the table's existing rows."""
 
 import pyarrow as pa
 
@@ -11,10 +11,10 @@ from floeberg.operations.writing import Input
 
 
 class Append:
-    """Can be staged again, though its input can be read only once.
+    """One append. It can be staged again after a conflict, although its input is read only once.
 
-    Files name columns by id. So if another writer takes the ids that `evolve` gave to new columns,
-    or creates the table first, the rows are read back from the files and written again.
+    Data files refer to columns by id. So if another writer takes the ids that `evolve` gave to new
+    columns, or creates the table first, the rows are read back from the files and written again.
     """
 
     def __init__(self, rows: Input, settings: WriteSettings) -> None:
@@ -22,7 +22,7 @@ class Append:
         self._written: tuple[NewSnapshot, TableState, list[str]] | None = None
 
     def stage(self, pending: PendingCommit, opened: pa.RecordBatchReader | None = None) -> None:
-        """`opened` is the input, if the caller had to open it already."""
+        """Write the rows and stage them. `opened` is the input, if the caller has opened it."""
         if pending.skips(self._settings):
             return
         branch_head(pending.state, self._settings.branch)

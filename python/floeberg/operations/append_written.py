@@ -19,9 +19,10 @@ from floeberg.spec.schema import Schema
 from floeberg.spec.updates import Update
 
 _WRITTEN_BETWEEN = "floeberg.written-between"
-"""When the first and the last of a snapshot's files were written, by their writers' own clocks.
+"""A summary key: when a snapshot's first and last files were written, by their writers' clocks.
 
-Only a snapshot whose span overlaps that of some files can hold them, so few need to be read.
+A snapshot can hold some given files only if its time span overlaps theirs, so the search for an
+earlier commit of those files reads few snapshots.
 """
 
 
@@ -44,6 +45,8 @@ def append_written(
 
 
 class _WrittenAppend(NewSnapshot):
+    """An append that does nothing if the branch has all its files, and fails if it has some."""
+
     def __init__(
         self,
         read: TableState,
@@ -56,7 +59,7 @@ class _WrittenAppend(NewSnapshot):
         self._table_time_ms = min((part._table_time_ms for part in parts), default=0)
         self._paths = {*files.paths()}
         self._is_repeat = False
-        self._earlier = {ledger for part in parts for ledger in part._custody.ledgers}
+        self._earlier_ledgers = {ledger for part in parts for ledger in part._custody.ledgers}
         super().__init__(
             read,
             settings,
@@ -74,7 +77,7 @@ class _WrittenAppend(NewSnapshot):
             return []
         if held:
             raise InvalidArgumentError(f"{min(held)} is already committed to table {state.name!r}")
-        if self._is_beyond_gap(state, history) or self._was_sent_and_expired(state):
+        if self._is_in_cut_off_snapshot(state, history) or self._was_sent_and_expired(state):
             raise InvalidArgumentError(
                 f"these files were committed before, or may have been, in a snapshot of table "
                 f"{state.name!r} that has expired"
@@ -82,36 +85,36 @@ class _WrittenAppend(NewSnapshot):
         return super().updates(state)
 
     def check_before_sending(self, state: TableState) -> None:
-        if not self._is_repeat and (missing := _missing(state, self._paths)):
+        if not self._is_repeat and (missing := _first_missing(state, self._paths)):
             raise InvalidArgumentError(
                 f"{missing} no longer exists: it was discarded, or it was committed before and has "
                 "since been replaced"
             )
 
     def _held_by(self, state: TableState, snapshots: Sequence[Snapshot]) -> set[str]:
-        """Those of the files that one of the snapshots added, or has from an expired parent."""
+        """The files that one of the snapshots added, or inherited from an expired parent."""
         plans = [state.plan(s, added_only=True) for s in snapshots if self._overlaps(s)]
         for snapshot in snapshots:
             if snapshot.timestamp_ms >= self._table_time_ms and _has_lost_parent(state, snapshot):
                 plans.append(state.plan(snapshot, state.files.partitions_filter(self._added)))
-        return self._among(plans)
+        return self._files_in(plans)
 
     def _adopted_by(self, state: TableState, history: Sequence[Snapshot]) -> set[str]:
-        """Those of the files that the branch has by other means, such as `add_files`."""
+        """The files that reached the branch by other means, such as `add_files`."""
         later = (s for s in history if s.timestamp_ms > self._table_time_ms)
         if all(_WRITTEN_BETWEEN in snapshot.summary for snapshot in later):
             return set()
-        return self._among([state.plan(history[0], state.files.partitions_filter(self._added))])
+        return self._files_in([state.plan(history[0], state.files.partitions_filter(self._added))])
 
-    def _is_beyond_gap(self, state: TableState, history: Sequence[Snapshot]) -> bool:
-        """Whether a snapshot has the files that an expiry may have cut off from the branch."""
+    def _is_in_cut_off_snapshot(self, state: TableState, history: Sequence[Snapshot]) -> bool:
+        """Whether the files are in a snapshot that an expiry may have cut off from the branch."""
         if not (history and _has_lost_parent(state, history[-1])):
             return False
         known = {snapshot.snapshot_id for snapshot in history}
         others = [s for s in state.metadata.snapshots if s.snapshot_id not in known]
         return bool(self._held_by(state, others))
 
-    def _among(self, plans: Iterable[_native.Plan]) -> set[str]:
+    def _files_in(self, plans: Iterable[_native.Plan]) -> set[str]:
         return self._paths & {path for plan in plans for path in plan.data_files().paths()}
 
     def _overlaps(self, snapshot: Snapshot) -> bool:
@@ -120,8 +123,13 @@ class _WrittenAppend(NewSnapshot):
         return is_span and int(first) <= self._span[1] and self._span[0] <= int(last)
 
     def _was_sent_and_expired(self, state: TableState) -> bool:
-        """An expiry deletes files only after its commit, so that they exist proves little."""
-        for request in (r for ledger in self._earlier for r in ledger.requests_with(self._paths)):
+        """Whether an earlier request may have committed the files in a snapshot that expired.
+
+        The files may still exist then, because an expiry deletes them only after its commit.
+        """
+        for request in (
+            r for ledger in self._earlier_ledgers for r in ledger.requests_with(self._paths)
+        ):
             is_kept = any(state.metadata.snapshot_by_id(s.snapshot_id) for s in request.snapshots)
             has_failed = request.outcome is not Outcome.COMMITTED and (
                 was_applied(request, state) is False
@@ -136,7 +144,7 @@ def _has_lost_parent(state: TableState, snapshot: Snapshot) -> bool:
     return parent is not None and state.metadata.snapshot_by_id(parent) is None
 
 
-def _missing(state: TableState, paths: Iterable[str]) -> str | None:
+def _first_missing(state: TableState, paths: Iterable[str]) -> str | None:
     answer = _native.verify_files(state.files, b"[]", b"[]", [(at, None) for at in paths], False)
     problems = msgspec.json.decode(answer)["problems"]
     return next((problem["location"] for problem in problems if problem["kind"] == "missing"), None)

@@ -1,4 +1,4 @@
-"""The shape shared by `update_schema`, `update_spec` and their kin."""
+"""The base class of `UpdateSchema`, `UpdateSpec`, `UpdateSortOrder` and `ManageSnapshots`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Submit: TypeAlias = Callable[[Callable[[PendingCommit], None]], None]
-"""Stages changes in a transaction, or makes them in a commit of their own."""
+"""A function that stages changes in an open transaction, or else commits them at once."""
 
 
 class Builder(ABC):
@@ -24,7 +24,24 @@ class Builder(ABC):
         self._done = False
 
     def commit(self) -> None:
-        """Make the changes. In a transaction they take effect when that commits."""
+        """Make the collected changes, all of them or none.
+
+        In a transaction, they take effect when the transaction commits. A builder can be committed
+        only once.
+
+        Raises:
+            SchemaError: If the resulting schema, partition spec or sort order is not valid for the
+                table.
+            InvalidArgumentError: If the builder was committed before, or a step on a branch or tag
+                is invalid.
+            NoSuchSnapshotError: If a step names a snapshot, branch or tag that does not exist.
+            UnsupportedError: If the table is read-only, or a column nests too deep.
+            CommitConflictError: If another writer has meanwhile made a change that conflicts with
+                these.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+            CatalogError: If the catalog cannot be reached, or refuses the commit.
+            StorageError: If a file cannot be read or written.
+        """
         if self._done:
             raise InvalidArgumentError(f"this {type(self).__name__} is used up; start another")
         self._done = True
@@ -34,6 +51,7 @@ class Builder(ABC):
     def _stage(self, pending: PendingCommit) -> None: ...
 
     def __enter__(self) -> Self:
+        """Start a `with` block, which commits at its end unless it raises an exception."""
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:

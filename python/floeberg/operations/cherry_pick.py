@@ -13,11 +13,11 @@ from floeberg.spec.updates import RemoveSnapshotRef, SetSnapshotRef
 
 _SOURCE = "source-snapshot-id"
 _ORIGIN = "floeberg.origin-snapshot-id"
-"""Where the source is itself a pick: the snapshot that first added the files."""
+"""A summary key: the snapshot that first added the files, if the source was itself picked."""
 
 
 def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
-    """Stage an append or a dynamic partition overwrite on a head that is not its parent."""
+    """Repeat an append or a dynamic partition overwrite on a head that is not its parent."""
     read = BranchRead(pending, branch)
     replaces = picked.summary.get(REPLACE_PARTITIONS) == "true"
     if picked.operation != "append" and not replaces:
@@ -33,11 +33,11 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
         summary["published-wap-id"] = picked.summary["wap.id"]
     if replaces:
         summary[REPLACE_PARTITIONS] = "true"
-        # It read the branch at its own parent, so all that followed there counts as concurrent.
+        # The overwrite was based on its own parent, so every later commit counts as concurrent.
         read.own, read.start_id = [], picked.parent_snapshot_id
 
     def validate(now: TableState) -> None:
-        # Expiry deletes the files of a snapshot along with it.
+        # If the picked snapshot has expired, its files may have been deleted.
         now.metadata.require_snapshot(picked.snapshot_id)
         check_not_picked(now, picked, branch)
         _check_files_are_new(now, picked, added, branch)
@@ -54,7 +54,8 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
 
     validate(read.state)
     settings = WriteSettings(branch=branch)
-    # No requirement says that a snapshot exists, but a catalog refuses to tag one that does not.
+    # The protocol has no requirement that a snapshot still exists. A catalog does refuse to tag a
+    # missing snapshot though, so the commit sets a tag and removes it again.
     tag = f"floeberg-pick-{uuid.uuid4()}"
     pin = [SetSnapshotRef(tag, picked.snapshot_id, "tag"), RemoveSnapshotRef(tag)]
     schemas = read.state.metadata.schemas
@@ -74,7 +75,7 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
 
 
 def check_not_picked(state: TableState, picked: Snapshot, branch: str) -> None:
-    """Its rows would be doubled."""
+    """Raise if the branch already contains this snapshot's changes, which would duplicate rows."""
     for ancestor in state.metadata.ancestors(branch_head(state, branch)):
         if _origins(ancestor) & _origins(picked):
             raise InvalidArgumentError(
@@ -84,7 +85,7 @@ def check_not_picked(state: TableState, picked: Snapshot, branch: str) -> None:
 
 
 def _check_files_are_new(state: TableState, picked: Snapshot, added: Files, branch: str) -> None:
-    """Where the branch's history has expired, only its files can show an earlier pick."""
+    """Look for the files in the branch, if its history has expired and cannot show a pick."""
     history = [*state.metadata.ancestors(branch_head(state, branch))]
     if history and history[-1].parent_snapshot_id is not None:
         live = state.plan(history[0], state.files.partitions_filter(added)).data_files()
@@ -95,6 +96,7 @@ def _check_files_are_new(state: TableState, picked: Snapshot, added: Files, bran
 
 
 def _origins(snapshot: Snapshot) -> set[str]:
+    """The ids that identify a snapshot's change. A snapshot and its picks share one of them."""
     summary = snapshot.summary
     wap_ids = {f"wap {summary[key]}" for key in ("wap.id", "published-wap-id") if key in summary}
     own = str(snapshot.snapshot_id)

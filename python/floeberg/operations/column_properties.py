@@ -27,7 +27,7 @@ def follow_schema(metadata: TableMetadata, new: Schema) -> Iterator[Update]:
     if NAME_MAPPING in old:
         try:
             mapping = msgspec.json.decode(old[NAME_MAPPING], type=list[dict[str, Any]])
-            _extend(mapping, new.fields)
+            _extend_mapping(mapping, new.fields)
         except (msgspec.DecodeError, RecursionError, TypeError, AttributeError) as error:
             raise CorruptFileError(
                 f"the property {NAME_MAPPING} of the table at {metadata.location} is damaged"
@@ -39,8 +39,11 @@ def follow_schema(metadata: TableMetadata, new: Schema) -> Iterator[Update]:
         yield SetProperties(changed)
 
 
-def _extend(mapping: list[dict[str, Any]], fields: Sequence[Field]) -> None:
-    """Add new names. A name never passes to another id: imported files would change meaning."""
+def _extend_mapping(mapping: list[dict[str, Any]], fields: Sequence[Field]) -> None:
+    """Add the fields' new names to a name mapping.
+
+    A name never moves to another id, because that would change how imported files are read.
+    """
     taken = {name for entry in mapping for name in entry.get("names", ())}
     by_id = {entry.get("field-id"): entry for entry in mapping}
     for field in fields:
@@ -53,4 +56,4 @@ def _extend(mapping: list[dict[str, Any]], fields: Sequence[Field]) -> None:
             entry.setdefault("names", []).append(field.name)
         if nested := children(field.field_type):
             entry["fields"] = entry.get("fields") or []
-            _extend(entry["fields"], nested)
+            _extend_mapping(entry["fields"], nested)

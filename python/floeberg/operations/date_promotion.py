@@ -1,4 +1,4 @@
-"""The check that a table's dates fit the timestamp type to which their column is promoted."""
+"""Checks that a table's dates fit the timestamp type to which their column is promoted."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -50,7 +50,7 @@ def check_dates_fit(state: TableState, new: Schema) -> None:
 def _stored_dates(
     state: TableState, head: Snapshot | None, path: Sequence[Field], kind: str
 ) -> Iterator[pa.Array]:
-    """The dates that may not fit. Deleted rows count, since a scan decodes them too."""
+    """Yield the dates that may not fit. Deleted rows count, since a scan decodes them too."""
     suspects = None
     if all(isinstance(field.field_type, StructType) for field in path[:-1]):
         name = ".".join('"' + field.name.replace('"', '""') + '"' for field in path)

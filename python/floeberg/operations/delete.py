@@ -1,4 +1,4 @@
-"""Delete the rows that pass a filter."""
+"""Deletes the rows that match a filter."""
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.filters import RowFilter
@@ -8,7 +8,7 @@ from floeberg.operations.rewrite import bind_filter, filter_check, rewrite, stag
 def delete(
     pending: PendingCommit, delete_filter: RowFilter, case_sensitive: bool, settings: WriteSettings
 ) -> int:
-    """Returns how many rows go."""
+    """Stage the delete, and return the number of rows that it removes."""
     if pending.skips(settings):
         return 0
     read = BranchRead(pending, settings.branch)

@@ -1,4 +1,4 @@
-"""Data files that are written in one process and committed in another."""
+"""Writes data files in one process, so that another process can commit them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class WrittenFiles:
-    """Data files that no snapshot has yet. It can be pickled; `append_files` commits it."""
+    """Data files that a `FileWriter` has written, and that are not yet part of the table.
+
+    It can be pickled. Pass it to `Table.append_files` to commit the files.
+    """
 
     _table: str = field(repr=False)
     _files: _native.Files = field(repr=False)
@@ -39,12 +42,12 @@ class WrittenFiles:
 
     @property
     def paths(self) -> list[str]:
-        """Where the files are."""
+        """The locations of the files."""
         return self._files.paths()
 
     @property
     def record_count(self) -> int:
-        """How many rows they hold."""
+        """The number of rows in all the files together."""
         return self._files.record_count
 
     def __repr__(self) -> str:
@@ -52,9 +55,21 @@ class WrittenFiles:
 
 
 class FileWriter:
-    """Writes a table's data files without its catalog. Made by `Table.file_writer`.
+    """Writes a table's data files without contacting its catalog.
 
-    It can be pickled, and then holds the storage settings of its table, keys included.
+    `Table.file_writer` makes one. It can be pickled and sent to other processes, whose results
+    are then committed together with `Table.append_files`. The pickle holds the table's storage
+    settings, including any keys.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1]})
+        >>> writer = table.file_writer()
+        >>> parts = [writer.write({"id": [2, 3]}), writer.write({"id": [4]})]
+        >>> table.append_files(parts)
+        >>> table.scan().count()
+        4
     """
 
     def __init__(self, state: TableState, store: TableStore | None = None) -> None:
@@ -65,15 +80,38 @@ class FileWriter:
         self._schema = state.metadata.schema().to_json()
 
     def write(self, df: object, **options: Unpack[ReadOptions]) -> WrittenFiles:
-        """Write whatever `Table.append` takes into new files. A failure leaves none behind."""
+        """Write rows to new data files. If this fails, it leaves no file behind.
+
+        Args:
+            df: The rows, in any form that `Table.append` takes.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The files, which readers do not see until `Table.append_files` commits them.
+
+        Raises:
+            SchemaError: If a column or a value does not fit the table's schema.
+            InvalidArgumentError: If the input cannot be read as rows, or an option is invalid.
+            NoSuchFileError: If an input file does not exist.
+            StorageError: If a file cannot be written.
+        """
         return self._write([df], options)
 
     def discard(self, files: WrittenFiles) -> None:
-        """Delete files that have not been committed, and never will be.
+        """Delete written files that will never be committed.
 
-        Files that are committed, or may be, are refused. A writer that was unpickled cannot ask the
-        catalog, so it leaves files that another process knows of to `remove_orphans`. A forked
-        child leaves the files that it inherited alone, because its parent may still commit them.
+        A writer that was unpickled cannot ask the catalog whether the files were committed. If
+        another process knows of them, it therefore warns, and leaves them to `remove_orphans`. A
+        forked child does not delete files that it inherited, because its parent may still commit
+        them.
+
+        Args:
+            files: The result of one call of `write`.
+
+        Raises:
+            InvalidArgumentError: If the files are committed or may yet be, or belong to another
+                table.
+            StorageError: If a file cannot be deleted.
         """
         if not isinstance(files, WrittenFiles):
             raise InvalidArgumentError(
@@ -103,7 +141,7 @@ class FileWriter:
 
 
 def gather(state: TableState, parts: Sequence[WrittenFiles]) -> _native.Files:
-    """All the files as one list, once they are known to be this table's and to be distinct."""
+    """Join the parts into one list, after checking that they are this table's and are distinct."""
     for part in parts:
         if not isinstance(part, WrittenFiles):
             raise InvalidArgumentError(
@@ -113,7 +151,7 @@ def gather(state: TableState, parts: Sequence[WrittenFiles]) -> _native.Files:
         if part._table != _identity(state):
             raise InvalidArgumentError(f"{part} were written for another table than {state.name!r}")
     lists = [part._files for part in parts] or [_native.Files()]
-    while len(lists) > 1:  # in pairs, because each sum is a copy
+    while len(lists) > 1:  # Each addition copies both lists, so they are added in pairs.
         lists = [reduce(add, lists[at : at + 2]) for at in range(0, len(lists), 2)]
     if len(lists[0].paths()) < len(lists[0]):
         raise InvalidArgumentError("the same written files are given twice")

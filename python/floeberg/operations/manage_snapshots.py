@@ -27,10 +27,28 @@ _Kind = Literal["branch", "tag"]
 
 
 class ManageSnapshots(Builder):
-    """Moves the names that point to snapshots. Steps apply in order, in one commit.
+    """Collects changes to a table's branches and tags.
 
-    A step that would drop another writer's commit, made since the table was loaded, raises
-    `CommitConflictError`. Ages are in milliseconds, and take effect when snapshots are expired.
+    `Table.manage_snapshots` makes one. Use it in a `with` block, or call `commit` at the end.
+    The steps are applied in order, in one commit, and that is when most errors are raised.
+
+    A step that would discard a commit that another writer has made since the table was loaded
+    raises `CommitConflictError`. Ages are in milliseconds, and take effect when snapshots are
+    expired.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1]})
+        >>> first = table.current_snapshot().snapshot_id
+        >>> table.manage_snapshots().create_tag(first, "v1").create_branch(first, "audit").commit()
+        >>> table.append({"id": [2]}, branch="audit")
+        >>> table.manage_snapshots().fast_forward_branch("main", "audit").commit()
+        >>> table.scan().count()
+        2
+        >>> table.manage_snapshots().rollback_to_snapshot(first).commit()
+        >>> table.scan().count()
+        1
     """
 
     def __init__(self, submit: Submit) -> None:
@@ -40,9 +58,23 @@ class ManageSnapshots(Builder):
     def create_tag(
         self, snapshot_id: int, tag_name: str, max_ref_age_ms: int | None = None
     ) -> Self:
-        """Name a snapshot. It is kept for as long as the tag is."""
+        """Give a snapshot a name. The snapshot is kept for as long as the tag exists.
+
+        Args:
+            snapshot_id: The snapshot.
+            tag_name: The new tag's name.
+            max_ref_age_ms: Expiry removes the tag once the snapshot that it points to is this old.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot does not exist.
+            InvalidArgumentError: On commit, if the name is empty or taken, or a limit is not a
+                positive integer.
+        """
         ref = SnapshotRef(snapshot_id, "tag", max_ref_age_ms=max_ref_age_ms)
-        return self._then(lambda pending: _create(pending, tag_name, ref))
+        return self._add_step(lambda pending: _create(pending, tag_name, ref))
 
     def create_branch(
         self,
@@ -52,36 +84,112 @@ class ManageSnapshots(Builder):
         max_snapshot_age_ms: int | None = None,
         min_snapshots_to_keep: int | None = None,
     ) -> Self:
-        """Start a branch at a snapshot. Writes reach it through their `branch` argument."""
+        """Start a branch at a snapshot. Writes reach it through their `branch` argument.
+
+        Where a limit is None, the table's `history.expire` properties apply.
+
+        Args:
+            snapshot_id: The snapshot to start at.
+            branch_name: The new branch's name.
+            max_ref_age_ms: Expiry removes the branch once the snapshot that it points to is this
+                old.
+            max_snapshot_age_ms: The age at which the branch's snapshots expire.
+            min_snapshots_to_keep: How many of the branch's latest snapshots are kept, whatever
+                their age.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot does not exist.
+            InvalidArgumentError: On commit, if the name is empty or taken, or a limit is not a
+                positive integer.
+        """
         ref = SnapshotRef(
             snapshot_id, "branch", min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms
         )
-        return self._then(lambda pending: _create(pending, branch_name, ref))
+        return self._add_step(lambda pending: _create(pending, branch_name, ref))
 
     def remove_tag(self, tag_name: str) -> Self:
-        """Remove a tag. Its snapshot stays until it expires."""
-        return self._then(lambda pending: _remove(pending, tag_name, "tag"))
+        """Remove a tag. Its snapshot stays until it expires.
+
+        Args:
+            tag_name: The tag.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if there is no such tag.
+        """
+        return self._add_step(lambda pending: _remove(pending, tag_name, "tag"))
 
     def remove_branch(self, branch_name: str) -> Self:
-        """Remove a branch other than `main`. Its snapshots stay until they expire."""
-        return self._then(lambda pending: _remove(pending, branch_name, "branch"))
+        """Remove a branch. Its snapshots stay until they expire.
+
+        Args:
+            branch_name: The branch.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if there is no such branch.
+            InvalidArgumentError: On commit, if the branch is `main`.
+        """
+        return self._add_step(lambda pending: _remove(pending, branch_name, "branch"))
 
     def rename_branch(self, branch_name: str, new_name: str) -> Self:
-        """Rename a branch other than `main`."""
+        """Rename a branch.
+
+        Args:
+            branch_name: The branch.
+            new_name: Its new name.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if there is no such branch.
+            InvalidArgumentError: On commit, if the branch is `main`, or the new name is taken.
+        """
 
         def rename(pending: PendingCommit) -> None:
             _create(pending, new_name, _ref(pending.state, branch_name, "branch"))
             _remove(pending, branch_name, "branch")
 
-        return self._then(rename)
+        return self._add_step(rename)
 
     def replace_tag(self, snapshot_id: int, tag_name: str) -> Self:
-        """Point an existing tag at another snapshot."""
-        return self._edit(tag_name, "tag", {"snapshot_id": snapshot_id})
+        """Point an existing tag at another snapshot.
+
+        Args:
+            snapshot_id: The snapshot.
+            tag_name: The tag.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot or the tag does not exist.
+        """
+        return self._edit_ref(tag_name, "tag", {"snapshot_id": snapshot_id})
 
     def replace_branch(self, snapshot_id: int, branch_name: str) -> Self:
-        """Point an existing branch at any snapshot."""
-        return self._then(lambda pending: _move(pending, branch_name, snapshot_id))
+        """Point an existing branch at any snapshot.
+
+        Args:
+            snapshot_id: The snapshot.
+            branch_name: The branch.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot or the branch does not exist.
+            InvalidArgumentError: On commit, if the name is that of a tag.
+        """
+        return self._add_step(lambda pending: _move(pending, branch_name, snapshot_id))
 
     def set_retention(
         self,
@@ -91,26 +199,71 @@ class ManageSnapshots(Builder):
         max_snapshot_age_ms: int | None = None,
         min_snapshots_to_keep: int | None = None,
     ) -> Self:
-        """Replace the retention of a branch or tag. None leaves a limit to the table's own."""
+        """Replace all the expiry limits of a branch or tag.
+
+        Where a limit is None, the table's `history.expire` properties apply.
+
+        Args:
+            ref_name: The branch or tag.
+            max_ref_age_ms: Expiry removes the branch or tag once the snapshot that it points to is
+                this old.
+            max_snapshot_age_ms: The age at which the branch's snapshots expire.
+            min_snapshots_to_keep: How many of the branch's latest snapshots are kept, whatever
+                their age.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if there is no such branch or tag.
+            InvalidArgumentError: On commit, if a limit is not a positive integer, or a tag is given
+                a branch's limit.
+        """
         limits = {
             "max_ref_age_ms": max_ref_age_ms,
             "max_snapshot_age_ms": max_snapshot_age_ms,
             "min_snapshots_to_keep": min_snapshots_to_keep,
         }
-        return self._edit(ref_name, None, limits)
+        return self._edit_ref(ref_name, None, limits)
 
     def set_current_snapshot(
         self, snapshot_id: int | None = None, ref_name: str | None = None
     ) -> Self:
-        """Point `main` at any snapshot, given by its id or by a branch or tag."""
+        """Point `main` at any snapshot.
+
+        Args:
+            snapshot_id: The snapshot.
+            ref_name: A branch or tag that points to the snapshot, in place of `snapshot_id`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            InvalidArgumentError: Unless exactly one of the two arguments is given.
+            NoSuchSnapshotError: On commit, if the snapshot, branch or tag does not exist.
+        """
         if snapshot_id is not None and ref_name is None:
             return self.replace_branch(snapshot_id, MAIN)
         if ref_name is None or snapshot_id is not None:
             raise InvalidArgumentError("give either snapshot_id or ref_name")
-        return self._then(lambda d: _move(d, MAIN, _ref(d.state, ref_name).snapshot_id))
+        return self._add_step(
+            lambda pending: _move(pending, MAIN, _ref(pending.state, ref_name).snapshot_id)
+        )
 
     def rollback_to_snapshot(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
-        """Take a branch back to one of its ancestors."""
+        """Take a branch back to one of its earlier snapshots.
+
+        Args:
+            snapshot_id: The snapshot.
+            branch: The branch to roll back.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot or the branch does not exist.
+            InvalidArgumentError: On commit, if the snapshot is not in the branch's history.
+        """
 
         def roll_back(pending: PendingCommit) -> None:
             target = pending.state.metadata.require_snapshot(snapshot_id)
@@ -121,10 +274,23 @@ class ManageSnapshots(Builder):
                 )
             _move(pending, branch, snapshot_id)
 
-        return self._then(roll_back)
+        return self._add_step(roll_back)
 
     def rollback_to_timestamp(self, timestamp_ms: int | datetime, *, branch: str = MAIN) -> Self:
-        """Take a branch back to its last commit from before a time. No zone means UTC."""
+        """Take a branch back to its last commit before a point in time.
+
+        Args:
+            timestamp_ms: The time, as a `datetime` or in milliseconds since 1970. A `datetime`
+                without a time zone is taken as UTC.
+            branch: The branch to roll back.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            InvalidArgumentError: If the time is neither a `datetime` nor an integer.
+            NoSuchSnapshotError: On commit, if the branch does not exist, or has no commit that old.
+        """
         if isinstance(timestamp_ms, datetime):
             zoned = timestamp_ms.replace(tzinfo=timestamp_ms.tzinfo or timezone.utc)
             limit = zoned.timestamp() * 1000
@@ -135,16 +301,28 @@ class ManageSnapshots(Builder):
 
         def roll_back(pending: PendingCommit) -> None:
             state, history = pending.state, _history(pending.state, branch)
-            made = commits(state, history[0], of_main=False) if history else ()
-            older = next((last for last, *_ in made if last.timestamp_ms < limit), None)
+            groups = commits(state, history[0], of_main=False) if history else ()
+            older = next((last for last, *_ in groups if last.timestamp_ms < limit), None)
             if older is None:
                 raise NoSuchSnapshotError(f"branch {branch!r} has nothing before {timestamp_ms}")
             _move(pending, branch, older.snapshot_id)
 
-        return self._then(roll_back)
+        return self._add_step(roll_back)
 
     def fast_forward_branch(self, branch_name: str, to_ref: str) -> Self:
-        """Move a branch up to another branch or a tag that descends from its head."""
+        """Move a branch forward to a snapshot that descends from its head.
+
+        Args:
+            branch_name: The branch to move.
+            to_ref: The branch or tag that points to the snapshot.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if either of the two does not exist.
+            InvalidArgumentError: On commit, if the branch has commits that `to_ref` lacks.
+        """
 
         def forward(pending: PendingCommit) -> None:
             state = pending.state
@@ -156,12 +334,25 @@ class ManageSnapshots(Builder):
                 )
             _move(pending, branch_name, target.snapshot_id)
 
-        return self._then(forward)
+        return self._add_step(forward)
 
     def cherrypick(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
-        """Repeat a snapshot's change on a branch, without copying data.
+        """Repeat a snapshot's change on a branch, without copying its data files.
 
-        It must be an append, a dynamic partition overwrite, or a child of the branch's head.
+        Args:
+            snapshot_id: The snapshot. It must be an append, a dynamic partition overwrite, or a
+                child of the branch's head.
+            branch: The branch that receives the change.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            NoSuchSnapshotError: On commit, if the snapshot or the branch does not exist.
+            InvalidArgumentError: On commit, if the snapshot is of another kind, or the branch
+                already contains its change.
+            CommitConflictError: On commit, if the snapshot overwrites partitions that have since
+                changed.
         """
 
         def pick(pending: PendingCommit) -> None:
@@ -173,15 +364,15 @@ class ManageSnapshots(Builder):
             else:
                 cherry_pick(pending, picked, branch)
 
-        return self._then(pick)
+        return self._add_step(pick)
 
-    def _edit(self, name: str, kind: _Kind | None, changes: dict[str, int | None]) -> Self:
+    def _edit_ref(self, name: str, kind: _Kind | None, changes: dict[str, int | None]) -> Self:
         def updates(state: TableState) -> Sequence[u.Update]:
-            return [_set(state, name, replace(_ref(state, name, kind), **changes))]
+            return [_ref_update(state, name, replace(_ref(state, name, kind), **changes))]
 
-        return self._then(lambda pending: pending.add(MetadataChange(updates)))
+        return self._add_step(lambda pending: pending.add(MetadataChange(updates)))
 
-    def _then(self, step: Callable[[PendingCommit], None]) -> Self:
+    def _add_step(self, step: Callable[[PendingCommit], None]) -> Self:
         self._steps.append(step)
         return self
 
@@ -204,7 +395,8 @@ def _ref(state: TableState, name: str, kind: _Kind | None = None) -> SnapshotRef
     return refs[name]
 
 
-def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
+def _ref_update(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
+    """The update that sets a branch or tag, after checking what the user gave for it."""
     if not isinstance(name, str) or not name or type(ref.snapshot_id) is not int:
         raise InvalidArgumentError(
             f"expected a snapshot's id and a name, not {ref.snapshot_id!r:.40} and {name!r:.40}"
@@ -217,7 +409,7 @@ def _set(state: TableState, name: str, ref: SnapshotRef) -> u.Update:
 
 def _create(pending: PendingCommit, name: str, ref: SnapshotRef) -> None:
     def updates(state: TableState) -> Sequence[u.Update]:
-        update, existing = _set(state, name, ref), state.metadata.refs.get(name)
+        update, existing = _ref_update(state, name, ref), state.metadata.refs.get(name)
         if existing not in (None, ref):
             raise InvalidArgumentError(f"table {state.name!r} already has a branch or tag {name!r}")
         return [] if existing else [update]
@@ -247,7 +439,7 @@ def _move(pending: PendingCommit, branch: str, snapshot_id: int) -> None:
 
     def updates(state: TableState) -> Sequence[u.Update]:
         ref = state.metadata.refs.get(branch, SnapshotRef(-1, "branch"))
-        update = _set(state, branch, replace(ref, snapshot_id=snapshot_id))
+        update = _ref_update(state, branch, replace(ref, snapshot_id=snapshot_id))
         if ref.snapshot_id == snapshot_id:
             return []
         read.check_not_moved(state)

@@ -1,4 +1,4 @@
-"""Iceberg columns from the schemas and types that users give."""
+"""Converts the schemas and types that users give to Iceberg fields."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -16,7 +16,7 @@ SchemaLike: TypeAlias = "Schema | pa.Schema | Mapping[str, TypeLike]"
 
 
 def to_schema(given: Any, format_version: int) -> Schema:
-    """A schema from a `Schema`, PyIceberg's, anything with an Arrow schema, or a mapping."""
+    """Convert a `Schema`, a PyIceberg schema, anything with an Arrow schema, or a mapping."""
     if isinstance(given, Schema):
         return given
     if hasattr(given, "model_dump_json"):

@@ -1,4 +1,4 @@
-"""Replace the rows that pass a filter, or that share a partition with the new rows."""
+"""Replaces the rows that match a filter, or that share a partition with the new rows."""
 
 from collections.abc import Callable, Mapping
 
@@ -59,7 +59,7 @@ def _replace(
     settings: WriteSettings,
     summary: Mapping[str, str] | None,
 ) -> None:
-    """`match` finds the rows to replace in a plan that was made with `bound`."""
+    """Stage the swap of old rows for `inserted`. `match` finds them in a plan made with `bound`."""
     read = BranchRead(pending, settings.branch)
     matches = match(read.plan(bound))
     check = filter_check(read, matches, bound, "overwrite", lambda plan: match(plan).row_count > 0)

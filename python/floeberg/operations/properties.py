@@ -1,4 +1,4 @@
-"""Table properties, and the format version."""
+"""Sets and removes table properties, and upgrades the format version."""
 
 import uuid
 from collections.abc import Iterable, Mapping, Sequence

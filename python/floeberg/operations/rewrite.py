@@ -1,4 +1,4 @@
-"""What delete, update, overwrite and upsert share: taking matched rows out of their files."""
+"""Takes matched rows out of their files, for delete, update, overwrite and upsert."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Rewrite:
 
 
 def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) -> Filter:
-    """A filter that is missing by accident must not select every row for a change."""
+    """Bind the filter of a change. An empty one is refused, so a slip cannot change every row."""
     if row_filter is None or (isinstance(row_filter, str) and not row_filter.strip()):
         raise FilterError("the filter is empty; to change every row, leave it out or give 'true'")
     return state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
@@ -40,9 +40,10 @@ def rewrite(
     command: str,
     *replacements: Reader | Iterable[pa.RecordBatch],
 ) -> Rewrite:
-    """Take out the matched rows, in the mode that the table sets for `command`, and write others.
+    """Remove the matched rows, and write the `replacements`.
 
-    In version 3, `replacements` end with the two lineage columns.
+    The write mode for `command` decides whether files are copied or rows are marked deleted.
+    In format version 3, `replacements` must end with the two row lineage columns.
     """
     state = pending.state
     lineage = has_lineage(state)
@@ -74,9 +75,10 @@ def filter_check(
     command: str,
     holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,
 ) -> Callable[[TableState], None]:
-    """The validation of a change to the rows that pass a filter.
+    """Make the conflict check for a change to the rows that match a filter.
 
-    `holds_any` tells whether files that others added, planned with the filter, hold such a row.
+    `holds_any` is given a plan of the files that other writers added, and tells whether they hold a
+    matching row.
     """
     serializable = ISOLATION[command].of(read.state.metadata) == "serializable"
 
@@ -111,7 +113,7 @@ def stage_rewrite(
 
     def validate(now: TableState) -> None:
         read.check_same_meaning(now)
-        if provisional and _next_numbers(now) != _next_numbers(read.state):
+        if provisional and _lineage_counters(now) != _lineage_counters(read.state):
             read.conflict("it took the row ids or the sequence number of this transaction's rows")
         check(now)
 
@@ -144,5 +146,6 @@ def _has_provisional_lineage(read: BranchRead, matches: Matches) -> bool:
     return any(paths.intersection(files.paths()) for files in added)
 
 
-def _next_numbers(state: TableState) -> tuple[int | None, int]:
+def _lineage_counters(state: TableState) -> tuple[int | None, int]:
+    """The counters from which the next commit takes its row ids and its sequence number."""
     return state.metadata.next_row_id, state.metadata.last_sequence_number

@@ -1,4 +1,4 @@
-"""A schema under change: each edit, and the reasons to refuse it."""
+"""Edits a schema step by step, and refuses the steps that existing files could not follow."""
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -109,7 +109,7 @@ class SchemaEdit:
         self._replace(path, name=name)
 
     def move(self, path: Path, anchor: Path | None, after: bool) -> None:
-        """Put a field before or after `anchor`, or first."""
+        """Put a field before or after `anchor`. Without an anchor, it goes first."""
         self._check_in_struct(path, "move")
         if anchor is not None and not _are_siblings(anchor, path):
             raise SchemaError(
@@ -131,7 +131,9 @@ class SchemaEdit:
         was = self._original.paths.get(field.field_id)
         safe = was[-1].required if was else field.initial_default is not None
         if required and not safe and not (len(path) > 1 and self._is_new(path[-2])):
-            self._incompatible(f"cannot make {dotted(path)!r} required: rows may hold nulls in it")
+            self._refuse_unless_allowed(
+                f"cannot make {dotted(path)!r} required: rows may hold nulls in it"
+            )
         self.set(path, required=required)
 
     def promote(self, path: Path, new: IcebergType) -> None:
@@ -164,8 +166,9 @@ class SchemaEdit:
     def union(self, parent: Path, given: Sequence[Field], *, for_data: bool, exact: bool) -> None:
         """Add the fields of `given` that are missing, as optional, and widen the others.
 
-        With `for_data`, `given` describes rows to write. Their types and nullability are only what
-        a reader guessed, so nothing is refused or relaxed here: the rows themselves will tell.
+        With `for_data`, `given` describes rows to write, whose types and nullability may only be a
+        reader's guess. Then no type is refused and no column is made optional here; the values are
+        checked when they are written. With `exact`, names must match in letter case.
         """
         siblings = self._children(parent)
         names, wanted = [field.name for field in siblings], [field.name for field in given]
@@ -180,7 +183,7 @@ class SchemaEdit:
             self._edit(parent, lambda fields: [*fields, *added])
 
     def _new_field(self, parent: Path, field: Field, taken: Container[str]) -> Field:
-        """The field with ids of its own, if it may be added beside the names that are `taken`."""
+        """Check that a field may be added beside the `taken` names, and give it new ids."""
         name = dotted((*parent, field))
         self._check_not_in_key((*parent, field))
         if parent and not isinstance(parent[-1].field_type, StructType):
@@ -189,7 +192,7 @@ class SchemaEdit:
             raise SchemaError(f"cannot add {name!r}: there is already a column of that name")
         has_old_rows = not parent or not self._is_new(parent[-1])
         if field.required and field.initial_default is None and has_old_rows:
-            self._incompatible(
+            self._refuse_unless_allowed(
                 f"cannot add the required column {name!r} without a default: older rows have no "
                 "value for it"
             )
@@ -246,7 +249,7 @@ class SchemaEdit:
     def _is_new(self, field: Field) -> bool:
         return field.field_id > self._last_old_id
 
-    def _incompatible(self, reason: str) -> None:
+    def _refuse_unless_allowed(self, reason: str) -> None:
         if not self._allow_incompatible:
             raise SchemaError(f"{reason}. If you know better, pass allow_incompatible_changes=True")
 

@@ -1,4 +1,4 @@
-"""Set columns of the rows that pass a filter."""
+"""Sets columns of the rows that match a filter."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ def update(
     case_sensitive: bool,
     settings: WriteSettings,
 ) -> int:
-    """Returns how many rows pass the filter."""
+    """Stage the update, and return the number of rows that match the filter."""
     if pending.skips(settings):
         return 0
     read = BranchRead(pending, settings.branch)
@@ -51,7 +51,7 @@ def update(
 
 
 class _Assignments:
-    """As in SQL, every expression sees the row as it was before the update."""
+    """The new values of an update. As in SQL, each expression sees the row before the update."""
 
     def __init__(self, schema: Schema, values: Mapping[str, object], case_sensitive: bool) -> None:
         if not isinstance(values, Mapping) or not values:
@@ -63,12 +63,12 @@ class _Assignments:
                 raise SchemaError(f"cannot set {dotted(path)!r}, inside a list or a map")
             is_expression = isinstance(value, pc.Expression)
             self._targets.append((path, value if is_expression else _constant(value, path)))
-        # In this order, a struct comes just before the fields inside it.
+        # Sorting puts a struct just before the fields inside it, so overlaps are neighbours.
         paths = sorted((path for path, _ in self._targets), key=lambda p: [f.field_id for f in p])
         for one, other in pairwise(paths):
             if all(a.field_id == b.field_id for a, b in zip(one, other, strict=False)):
                 raise InvalidArgumentError(f"cannot set both {dotted(one)!r} and {dotted(other)!r}")
-        # A mistake in an expression is reported even if no row matches.
+        # Try an empty batch, so that a mistake in an expression is reported even if no row matches.
         self.apply(pa.RecordBatch.from_pylist([], schema.as_arrow()))
 
     def applied(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -92,7 +92,7 @@ class _Assignments:
             else:
                 new = value.take(pa.repeat(0, batch.num_rows))
             at = batch.schema.get_field_index(path[0].name)
-            columns[at] = _put(columns[at], path[1:], new)
+            columns[at] = _with_field(columns[at], path[1:], new)
             if len(path) > 1:
                 nested[at] = path[0]
         for at, field in nested.items():
@@ -101,7 +101,7 @@ class _Assignments:
 
 
 def _constant(value: object, path: _Path) -> pa.Array:
-    """One element of the column's type. A value that would be changed on the way is refused."""
+    """A one-element array of the column's type. A value that the cast would change is refused."""
     if isinstance(value, pa.Scalar):
         return convert.cast_column(pa.repeat(value, 1), path[-1])
     if isinstance(value, Expression | type(col("any"))):
@@ -130,11 +130,11 @@ def _evaluate(expression: pc.Expression, batch: pa.RecordBatch, path: _Path) -> 
     return result.column(0).combine_chunks()
 
 
-def _put(column: pa.Array, path: Sequence[Field], new: pa.Array) -> pa.Array:
-    """`column` with `new` at `path`. A null struct comes into being, with its other fields null."""
+def _with_field(column: pa.Array, path: Sequence[Field], new: pa.Array) -> pa.Array:
+    """Set the field at `path` in `column`. In a null struct, the other fields become null."""
     if not path:
         return new
     names, parts = [field.name for field in column.type], column.flatten()
     at = names.index(path[0].name)
-    parts[at] = _put(parts[at], path[1:], new)
+    parts[at] = _with_field(parts[at], path[1:], new)
     return pa.StructArray.from_arrays(parts, names)

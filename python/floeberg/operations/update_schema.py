@@ -1,4 +1,4 @@
-"""Schema evolution."""
+"""Schema evolution, both on request and to fit the rows of a write."""
 
 from __future__ import annotations
 
@@ -34,10 +34,24 @@ if TYPE_CHECKING:
 
 
 class UpdateSchema(Builder):
-    """Changes to a table's columns. No data file is rewritten.
+    """Collects changes to a table's columns. No data file is rewritten.
 
-    A column is named by a dotted path or a tuple of its parts, as it is called by now or as it was
-    when the update began. A change that old files could not follow raises `SchemaError`.
+    `Table.update_schema` makes one. Use it in a `with` block, or call `commit` at the end. A
+    method accepts a column's present name, or the name that it had when the update began. Rules
+    that concern the schema as a whole, such as unique names, are checked by `commit`.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> catalog.create_namespace("shop")
+        >>> table = catalog.create_table("shop.sales", {"id": "int", "old": "string"})
+        >>> with table.update_schema() as schema:
+        ...     _ = schema.update_column("id", "long").delete_column("old")
+        ...     _ = schema.add_column("home", "struct<city: string>")
+        ...     _ = schema.add_column(("home", "zip"), "int")
+        >>> print(table.schema())
+        id: long
+        home: struct<city: string, zip: int>
     """
 
     def __init__(
@@ -60,9 +74,25 @@ class UpdateSchema(Builder):
         required: bool = False,
         default_value: Any = None,
     ) -> Self:
-        """Add a column, or with a tuple such as `("address", "zip")` a field of a struct.
+        """Add a column at the end of the table, or a field at the end of a struct.
 
-        In format version 3, older rows and writes that leave it out get `default_value`.
+        Args:
+            path: The new column's name. For a field of a struct, or a name with a dot in it, give a
+                tuple such as `("address", "zip")`.
+            field_type: A type string such as `"decimal(9, 2)"` or `"list<string>"`, or an Arrow
+                type.
+            doc: A comment on the column.
+            required: Whether the column must not be null. Older rows then need `default_value`,
+                unless incompatible changes are allowed.
+            default_value: The value of older rows, and of later writes that leave the column out.
+                This needs format version 3.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If the name is taken or ambiguous, the parent is not a struct, the type or
+                the default is invalid, or a required column has no default.
         """
         *above, name = [path] if isinstance(path, str) else column_name(path) or [""]
         if isinstance(path, str) and "." in path:
@@ -77,22 +107,49 @@ class UpdateSchema(Builder):
         field = replace(
             field,
             required=bool(required) or field.required,
-            doc=_text(doc, "a doc") if doc else None,
+            doc=_checked_text(doc, "a doc") if doc else None,
             initial_default=default,
             write_default=default,
         )
-        _text(name, "a column's name")
+        _checked_text(name, "a column's name")
         self._edit.add(parent, field)
         return self
 
     def delete_column(self, path: ColumnName) -> Self:
-        """Drop a column. One added later under the same name starts empty."""
+        """Drop a column. One that is added later under the same name starts empty.
+
+        `commit` refuses to drop an identifier field, or a column that the table is partitioned or
+        sorted by.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or it is a list's element, a map's value or
+                part of a map's key.
+        """
         self._edit.drop(self._find(path))
         return self
 
     def rename_column(self, path_from: ColumnName, new_name: str) -> Self:
-        """Rename a column. `new_name` is its own name, without those of the structs around it."""
-        self._edit.rename(self._find(path_from), _text(new_name, "a column's name"))
+        """Rename a column.
+
+        Args:
+            path_from: The column, as a dotted name such as `"address.city"` or a tuple of its
+                parts.
+            new_name: Its new name, without the names of the structs around it.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or it is a list's element, a map's value or
+                part of a map's key.
+        """
+        self._edit.rename(self._find(path_from), _checked_text(new_name, "a column's name"))
         return self
 
     def update_column(
@@ -102,7 +159,24 @@ class UpdateSchema(Builder):
         required: bool | None = None,
         doc: str | None = None,
     ) -> Self:
-        """Promote a column's type, make it optional, or set its doc. The empty doc removes it."""
+        """Change a column's type, nullability or comment. What is None stays as it is.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+            field_type: A wider type: `long` for `int`, `double` for `float`, or a decimal with more
+                digits and the same scale. Format version 3 also allows `timestamp` or
+                `timestamp_ns` for `date`, and any type for `unknown`.
+            required: Whether the column must not be null. Making it required needs
+                `allow_incompatible_changes`.
+            doc: The new comment. An empty string removes the comment.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, if existing files or partitions would not fit
+                the change, or if it would change a map's key.
+        """
         field_id, edit = self._find(path)[-1].field_id, self._edit
         with edit.all_or_nothing():
             if field_type is not None:
@@ -111,15 +185,39 @@ class UpdateSchema(Builder):
             if required is not None:
                 edit.set_required(edit.path_of(field_id), bool(required))
             if doc is not None:
-                edit.set(edit.path_of(field_id), doc=_text(doc, "a doc") or None)
+                edit.set(edit.path_of(field_id), doc=_checked_text(doc, "a doc") or None)
         return self
 
     def make_column_optional(self, path: ColumnName) -> Self:
-        """Let a column hold nulls."""
+        """Allow nulls in a column.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or it is part of a map's key.
+        """
         return self.update_column(path, required=False)
 
     def set_default_value(self, path: ColumnName, default_value: Any) -> Self:
-        """Set what later writes store if they leave the column out. Stored rows do not change."""
+        """Set the value that later writes store if they leave a column out.
+
+        Stored rows do not change. This needs format version 3.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+            default_value: The new default, or None to remove it.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, if it is the element of a list or the key or
+                value of a map, or if the value does not fit its type.
+        """
         found = self._find(path)
         if len(found) > 1 and isinstance(found[-2].field_type, ListType | MapType):
             raise SchemaError(f"{dotted(found)!r} is part of a list or a map, and has no default")
@@ -128,28 +226,91 @@ class UpdateSchema(Builder):
         return self
 
     def set_identifier_fields(self, *fields: ColumnName) -> Self:
-        """Say which required columns identify a row. They are the default keys of `upsert`."""
+        """Set the columns that together identify a row. They are the default keys of `upsert`.
+
+        `commit` refuses a column that is optional, is of a floating-point or nested type, or is
+        inside a list or a map.
+
+        Args:
+            *fields: The columns. Give none to remove the identifier fields.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If one of the columns does not exist.
+        """
         ids = tuple(dict.fromkeys(self._find(field)[-1].field_id for field in fields))
         self._edit.set_identifier_fields(ids)
         return self
 
     def move_first(self, path: ColumnName) -> Self:
-        """Make a column the first of its table or struct."""
+        """Make a column the first of its table or struct.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or it is a list's element, a map's value or
+                part of a map's key.
+        """
         self._edit.move(self._find(path), None, after=False)
         return self
 
     def move_before(self, path: ColumnName, before_path: ColumnName) -> Self:
-        """Put a column just before another of the same table or struct."""
+        """Put a column just before another one.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+            before_path: The column that is to follow it.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If either column does not exist, if they are not two fields of the same
+                table or struct, or if they are part of a map's key.
+        """
         self._edit.move(self._find(path), self._find(before_path), after=False)
         return self
 
     def move_after(self, path: ColumnName, after_name: ColumnName) -> Self:
-        """Put a column just after another of the same table or struct."""
+        """Put a column just after another one.
+
+        Args:
+            path: The column, as a dotted name such as `"address.city"` or a tuple of its parts.
+            after_name: The column that it is to follow.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If either column does not exist, if they are not two fields of the same
+                table or struct, or if they are part of a map's key.
+        """
         self._edit.move(self._find(path), self._find(after_name), after=True)
         return self
 
     def union_by_name(self, new_schema: SchemaLike) -> Self:
-        """Make room for another schema: add its other columns, promote types, relax nullability."""
+        """Widen the schema so that it can also hold rows of another schema.
+
+        Columns are matched by name, at any depth. Missing ones are added as optional. A matched
+        column is promoted if the other type is wider, becomes optional if the other is, and takes
+        the other's comment. Identifier fields stay required.
+
+        Args:
+            new_schema: A `Schema`, an Arrow schema, or a mapping such as `{"id": "long"}`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If `new_schema` is not a schema, or neither type of a matched column can be
+                promoted to the other.
+        """
         fields = to_schema(new_schema, self._metadata.format_version).fields
         with self._edit.all_or_nothing():
             self._edit.union((), fields, for_data=False, exact=self._case_sensitive)
@@ -177,6 +338,7 @@ def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
 
 
 def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> None:
+    """Stage the change to the schema `new`, which was worked out from the metadata `read`."""
     old = read.schema()
     if same_columns(new, old):
         return
@@ -205,7 +367,7 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
 
 
 def _check_cases(old: Schema, new: Schema) -> None:
-    """Engines that ignore case, such as Spark, cannot tell `id` from `ID`."""
+    """Refuse new names that differ only in case. Engines such as Spark cannot tell them apart."""
     seen: dict[tuple[str, ...], Path] = {}
     for path in new.paths.values():
         first = seen.setdefault(tuple(field.name.lower() for field in path), path)
@@ -220,7 +382,7 @@ def _check_cases(old: Schema, new: Schema) -> None:
             )
 
 
-def _text(value: object, what: str) -> str:
+def _checked_text(value: object, what: str) -> str:
     if not isinstance(value, str):
         raise SchemaError(f"{what} is a string, not {value!r}")
     check_text(value, what)

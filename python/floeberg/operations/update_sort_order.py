@@ -1,4 +1,4 @@
-"""Replacing the sort order."""
+"""Replaces a table's sort order."""
 
 from __future__ import annotations
 
@@ -21,7 +21,20 @@ if TYPE_CHECKING:
 
 
 class UpdateSortOrder(Builder):
-    """A new order for the rows of new files. With no field, they are not sorted."""
+    """Collects a new order for the rows in a table's new files.
+
+    `Table.update_sort_order` makes one. Use it in a `with` block, or call `commit` at the end.
+    The fields that are added replace the whole of the previous order, so without any the table
+    becomes unsorted. Existing files are not rewritten.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1], "price": [9.5]})
+        >>> table.update_sort_order().desc("price").asc("id").commit()
+        >>> [(field.source_id, field.direction) for field in table.sort_order().fields]
+        [(2, 'desc'), (1, 'asc')]
+    """
 
     def __init__(self, submit: Submit, metadata: TableMetadata, case_sensitive: bool) -> None:
         super().__init__(submit)
@@ -35,7 +48,20 @@ class UpdateSortOrder(Builder):
         transform: object = "identity",
         null_order: object = "nulls-last",
     ) -> Self:
-        """Sort by a column next, rising. `null_order` is `"nulls-first"` or `"nulls-last"`."""
+        """Add a column to sort by in ascending order, after those added before.
+
+        Args:
+            source_column_name: The column.
+            transform: A transform whose result is sorted by, such as `"day"` or `"bucket[16]"`.
+            null_order: `"nulls-first"` or `"nulls-last"`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or the transform does not fit it.
+            InvalidArgumentError: If there is no such transform or null order.
+        """
         return self._add(source_column_name, transform, False, null_order)
 
     def desc(
@@ -44,7 +70,20 @@ class UpdateSortOrder(Builder):
         transform: object = "identity",
         null_order: object = "nulls-last",
     ) -> Self:
-        """Like `asc`, falling."""
+        """Add a column to sort by in descending order, after those added before.
+
+        Args:
+            source_column_name: The column.
+            transform: A transform whose result is sorted by, such as `"day"` or `"bucket[16]"`.
+            null_order: `"nulls-first"` or `"nulls-last"`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, or the transform does not fit it.
+            InvalidArgumentError: If there is no such transform or null order.
+        """
         return self._add(source_column_name, transform, True, null_order)
 
     def _add(self, name: str, transform: object, descending: bool, null_order: object) -> Self:

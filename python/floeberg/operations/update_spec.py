@@ -33,7 +33,20 @@ if TYPE_CHECKING:
 
 
 class UpdateSpec(Builder):
-    """Changes how new files are partitioned. Old files keep their layout, and still prune."""
+    """Collects changes to how a table's new files are partitioned.
+
+    `Table.update_spec` makes one. Use it in a `with` block, or call `commit` at the end.
+    Existing files keep their partitioning, and scans still use it to skip them.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1], "region": ["north"]})
+        >>> with table.update_spec() as spec:
+        ...     _ = spec.add_identity("region").add_field("bucket(16, id)")
+        >>> [field.name for field in table.spec().fields]
+        ['region', 'id_bucket_16']
+    """
 
     def __init__(self, submit: Submit, metadata: TableMetadata, case_sensitive: bool) -> None:
         super().__init__(submit)
@@ -49,9 +62,22 @@ class UpdateSpec(Builder):
         transform: object = None,
         partition_field_name: str | None = None,
     ) -> Self:
-        """Partition by a transform of a column, such as `"hour"` or `"bucket[16]"`.
+        """Partition by a transform of a column.
 
-        Without `transform`, the first argument is a term as in `partition_by`: `"hour(ts)"`.
+        Args:
+            source_column_name: The column. Without `transform`, this is a whole term as in
+                `partition_by`, such as `"hour(ts)"`.
+            transform: The transform, such as `"hour"` or `"bucket[16]"`, or one of PyIceberg's.
+            partition_field_name: The partition field's name. By default it is derived from the
+                column and the transform, as in `ts_hour`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, the transform does not fit it, or the table is
+                already partitioned in this way.
+            InvalidArgumentError: If there is no such transform.
         """
         column_name(source_column_name)
         if transform is None:
@@ -60,17 +86,18 @@ class UpdateSpec(Builder):
             column = self._schema.find_field(source_column_name, self._case_sensitive)
             source_id, transform = bind(self._schema, column.field_id, parse_transform(transform))
 
-        def alike(fields: Sequence[PartitionField]) -> list[PartitionField]:
+        def same_term(fields: Sequence[PartitionField]) -> list[PartitionField]:
             return [f for f in fields if (f.source_id, f.transform) == (source_id, transform)]
 
-        if present := alike(self._fields):
+        if present := same_term(self._fields):
             shown = describe(present[0], self._schema)
             raise SchemaError(f"the table is already partitioned by {shown}")
-        # Version 1 knows a field by its position, so only one removed just now can come back.
+        # A field that the table once had gets its old id back. Version 1 identifies fields by their
+        # position, so there this works only for a field that this same update removed.
         is_v1 = self._metadata.format_version == 1
         specs = [self._metadata.spec()] if is_v1 else self._metadata.partition_specs
         taken = {field.field_id for field in self._fields if not is_v1}
-        earlier = [f for spec in specs for f in alike(spec.fields) if f.field_id not in taken]
+        earlier = [f for spec in specs for f in same_term(spec.fields) if f.field_id not in taken]
         if not earlier:
             self._last_id += 1
         field_id = earlier[-1].field_id if earlier else self._last_id
@@ -81,11 +108,34 @@ class UpdateSpec(Builder):
         return self
 
     def add_identity(self, source_column_name: str) -> Self:
-        """Partition by a column's own values."""
+        """Partition by a column's own values.
+
+        Args:
+            source_column_name: The column.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such column, it cannot be a partition column, or it already
+                is one.
+        """
         return self.add_field(source_column_name, "identity")
 
     def remove_field(self, name: str) -> Self:
-        """Stop partitioning by a field, given by its name (`"ts_day"`) or term (`"day(ts)"`)."""
+        """Stop partitioning by a field.
+
+        In format version 1 the field stays in the spec, with the transform `void`.
+
+        Args:
+            name: The partition field's name, such as `"ts_day"`, or its term, such as `"day(ts)"`.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such partition field.
+        """
         at = self._find(name)
         if self._metadata.format_version == 1:
             self._fields[at] = replace(self._fields[at], transform="void")
@@ -94,11 +144,23 @@ class UpdateSpec(Builder):
         return self
 
     def rename_field(self, name: str, new_name: str) -> Self:
-        """Rename a partition field."""
+        """Rename a partition field.
+
+        Args:
+            name: The partition field's name, such as `"ts_day"`, or its term, such as `"day(ts)"`.
+            new_name: Its new name.
+
+        Returns:
+            This builder, so that calls can be chained.
+
+        Raises:
+            SchemaError: If there is no such partition field, or `new_name` is not a string.
+        """
         self._put(replace(self._fields[self._find(name)], name=new_name))
         return self
 
     def _put(self, new: PartitionField) -> None:
+        """Add a field, or replace the one with its id. A void field gives up its name to it."""
         if not isinstance(new.name, str):
             raise SchemaError(f"a partition field's name is a string, not {new.name!r}")
         check_text(new.name, "a partition field's name")
@@ -111,7 +173,7 @@ class UpdateSpec(Builder):
                 self._fields[at] = replace(field, name=f"{field.name}_{field.field_id}")
 
     def _unused_name(self, source_id: int, transform: str, field_id: int) -> str:
-        """Engines show the fields of all specs side by side, so a name should mean one field."""
+        """A default name that no other field has had: engines show all specs side by side."""
         name = default_name(self._schema, source_id, transform)
         known = [field for spec in self._metadata.partition_specs for field in spec.fields]
         if self._metadata.format_version == 1:

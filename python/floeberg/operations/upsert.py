@@ -1,4 +1,4 @@
-"""Update the rows whose key is in the input, and insert the rest of the input."""
+"""Updates the rows whose key is in the input, and inserts the rest of the input."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,14 +22,27 @@ _LINEAGE = ("_row_id", "_last_updated_sequence_number")
 
 @dataclass(frozen=True)
 class UpsertResult:
-    """What an upsert did. A matched row in which no value differs is not updated."""
+    """The number of rows that `Table.upsert` changed.
+
+    Attributes:
+        rows_updated: How many existing rows were updated. A matched row in which no value
+            differs is left alone, and does not count.
+        rows_inserted: How many new rows were added.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.stock", {"id": [1, 2], "n": [5, 5]})
+        >>> table.upsert({"id": [1, 2, 3], "n": [5, 0, 9]}, "id")
+        UpsertResult(rows_updated=1, rows_inserted=1)
+    """
 
     rows_updated: int = 0
     rows_inserted: int = 0
 
 
 class Upsert:
-    """Keeps the input, which is read once, so that it can be staged again after a conflict."""
+    """One upsert. It keeps the input in memory, so that it can be staged again after a conflict."""
 
     def __init__(
         self,
@@ -69,10 +82,11 @@ class Upsert:
             matches if updating else None,
             "merge",
             *([matches.rows(lineage=lineage)] if updating else []),
-            *([self._completed(pending, new, lineage)] if new.num_rows else []),
+            *([self._with_all_columns(pending, new, lineage)] if new.num_rows else []),
         )
 
-        # A key that was added meanwhile would be doubled, so it conflicts at any isolation level.
+        # If another writer has inserted one of these keys, this upsert would duplicate it. So that
+        # is a conflict at any isolation level.
         def check(now: TableState) -> None:
             read.check_files_unchanged(now, matches.key_files, source.filter)
             read.check_no_new_rows(
@@ -86,7 +100,8 @@ class Upsert:
         rows, gaps = self._rows, Gaps()
         opened = rows.open(pending, gaps).read_all()
         self._gaps = self._gaps or gaps.masks()
-        # A matched row can do without a required column. New rows are checked when they are added.
+        # An input row may omit a required column if it matches a stored row, which has the value.
+        # The rows to insert are checked later, in `_with_all_columns`.
         schema = pending.state.metadata.schema()
         fields = [
             replace(f, required=f.required and f.name not in self._gaps) for f in schema.fields
@@ -107,10 +122,10 @@ class Upsert:
                 raise SchemaError(f"the data lacks the key column {path[0].name!r}")
         return [*dict.fromkeys(path[-1].field_id for path in paths)]
 
-    def _completed(
+    def _with_all_columns(
         self, pending: PendingCommit, new: pa.Table, lineage: bool
     ) -> Iterator[pa.RecordBatch]:
-        """New rows with every column: those not given take their default, or null."""
+        """The rows to insert. A column that the input lacks takes its default, or null."""
         for batch in self._rows.conform(pending.state.metadata.schema(), new.to_reader()):
             for name in _LINEAGE if lineage else ():
                 batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))

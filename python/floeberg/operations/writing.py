@@ -35,7 +35,7 @@ class Input:
     evolve: bool = False
 
     def open(self, pending: PendingCommit, gaps: Gaps | None = None) -> pa.RecordBatchReader:
-        """The rows in their own types. With `evolve`, first stages the columns that they need."""
+        """Open the rows in their own types. With `evolve`, also stage the columns they need."""
         schema = pending.state.metadata.schema()
         reader = load.open_input(self.df, gaps, schema=schema, **self.options)
         if self.evolve:
@@ -54,7 +54,7 @@ class Input:
         reader: pa.RecordBatchReader,
         within: _native.Filter | None = None,
     ) -> _native.Files:
-        """Write all the rows that `open` gave. One outside `within` is refused."""
+        """Write the rows that `open` returned. A row that does not match `within` is refused."""
         rows = self.conform(pending.state.metadata.schema(), reader)
         if is_ray_dataset(self.df) and (within is None or within.always_true):
             return pending.own(self._write_on_ray(pending.state))
@@ -75,9 +75,9 @@ class Input:
 def new_files(
     pending: PendingCommit, *, lineage: bool = False, within: _native.Filter | None = None
 ) -> Iterator[_native.Writer]:
-    """A writer whose files are deleted at once if the block fails.
+    """Open a writer whose files are deleted at once if the block fails.
 
-    Dropping it would do the same, but a traceback can keep it alive for long.
+    Garbage collection would delete them too, but a traceback can keep the writer alive for long.
     """
     writer = pending.state.files.writer(lineage=lineage, within=within)
     try:

@@ -1,4 +1,7 @@
-"""The partition spec or sort order of another table, or PyIceberg's, for a new table."""
+"""Adapts another table's partition spec or sort order, or PyIceberg's, to a new table.
+
+A new table numbers its columns afresh, so each source column is looked up again by its name.
+"""
 
 from typing import Any, TypeVar
 
@@ -15,25 +18,25 @@ _Field = TypeVar("_Field", PartitionField, SortField)
 
 
 def partition_fields(spec: object, old: Schema, new: Schema) -> list[PartitionField]:
-    """The fields of a spec that knows columns by their ids in `old`, with their ids in `new`."""
-    wanted = "partition_spec takes a PartitionSpec; or write partition_by=['day(ts)']"
-    fields = _converted(spec, PartitionSpec, wanted).fields
+    """The fields of `spec`, with their source ids translated from the schema `old` to `new`."""
+    message = "partition_spec takes a PartitionSpec; or write partition_by=['day(ts)']"
+    fields = _converted(spec, PartitionSpec, message).fields
     return [_rebound(field, old, new) for field in fields if field.transform != "void"]
 
 
 def sort_fields(order: object, old: Schema, new: Schema) -> list[SortField]:
-    """Like `partition_fields`, for a sort order."""
-    wanted = "sort_order takes a SortOrder; or write sort_by=['name desc']"
-    return [_rebound(field, old, new) for field in _converted(order, SortOrder, wanted).fields]
+    """The fields of `order`, with their source ids translated from the schema `old` to `new`."""
+    message = "sort_order takes a SortOrder; or write sort_by=['name desc']"
+    return [_rebound(field, old, new) for field in _converted(order, SortOrder, message).fields]
 
 
-def _converted(given: Any, kind: type[_Layout], wanted: str) -> _Layout:
+def _converted(given: Any, kind: type[_Layout], message: str) -> _Layout:
     if isinstance(given, kind):
         return given
     try:
         return msgspec.json.decode(given.model_dump_json(), type=kind)
     except (AttributeError, msgspec.DecodeError):
-        raise InvalidArgumentError(wanted) from None
+        raise InvalidArgumentError(message) from None
 
 
 def _rebound(field: _Field, old: Schema, new: Schema) -> _Field:

@@ -1,4 +1,4 @@
-"""Table metadata to and from JSON, for format versions 1 to 3."""
+"""Converts table metadata to and from JSON, for format versions 1 to 3."""
 
 import gzip
 import io
@@ -66,7 +66,7 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
         "last-updated-ms": metadata.last_updated_ms,
         "last-column-id": metadata.last_column_id,
         "last-partition-id": metadata.last_partition_id,
-        # Older readers of versions 1 and 2 know only -1 for "none".
+        # Older readers of versions 1 and 2 expect -1, not null, when there is no snapshot.
         "current-snapshot-id": NO_SNAPSHOT if current is None and version < 3 else current,
         "refs": metadata.refs,
         "snapshots": metadata.snapshots,
@@ -82,7 +82,7 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
 
 
 def encode_layout(metadata: TableMetadata) -> bytes:
-    """The part of the metadata that reading and writing files needs."""
+    """The JSON of the part of the metadata that the core needs to read and write files."""
     return msgspec.json.encode(_layout(metadata))
 
 
@@ -110,7 +110,7 @@ def check_limits(data: bytes, source: str) -> None:
     if brackets.count(b"(") <= MAX_NESTING:
         return
     brackets = re.sub(rb'"[^"]*"', b"", brackets.replace(b'""', b""))
-    # Each pass removes the innermost pairs. What is unbalanced is left to the decoder.
+    # Each pass removes the innermost pairs. The decoder reports unbalanced brackets.
     for _ in range(MAX_NESTING):
         if b"()" not in brackets:
             return
@@ -133,7 +133,7 @@ def _check_version(version: object, source: str) -> None:
 
 
 def _decode_any_form(data: bytes, source: str) -> TableMetadata:
-    """The slower way, for the forms of version 1 and for keys that floeberg does not know."""
+    """Decode more slowly, allowing version 1's older forms and keys that floeberg does not know."""
     document = msgspec.json.decode(data, type=dict[str, Any])
     _check_version(document.get("format-version"), source)
     document = {key: value for key, value in document.items() if value is not None}
@@ -147,6 +147,7 @@ def _decode_any_form(data: bytes, source: str) -> TableMetadata:
 
 
 def _fill_in_version_1(document: dict[str, Any]) -> None:
+    """Add what version 1 lets writers leave out, and mend other writers' known deviations."""
     if "schemas" not in document:
         document["schemas"] = [document["schema"]]
     if "current-schema-id" not in document:
@@ -178,7 +179,7 @@ def _fill_in_version_1(document: dict[str, Any]) -> None:
 
 
 def _without_absent_ids(metadata: TableMetadata) -> TableMetadata:
-    """Some writers spell "no snapshot" as -1: for the current one, a parent, or a ref's target."""
+    """Remove the id -1, which some writers store for a missing current snapshot, parent or ref."""
     if metadata.current_snapshot_id == NO_SNAPSHOT:
         metadata = replace(metadata, current_snapshot_id=None)
     if any(snapshot.parent_snapshot_id == NO_SNAPSHOT for snapshot in metadata.snapshots):

@@ -16,7 +16,7 @@ FIRST_RESERVED_FIELD_ID = 2**31 - 200
 
 
 def last_column_id(metadata: TableMetadata) -> int:
-    """Specs, sort orders and the name mapping can still cite a column that no schema has."""
+    """The highest field id in use. Specs, sort orders and the name mapping outlive a column."""
     ids = [field_id for schema in metadata.schemas for field_id in schema.paths]
     ids += [n for spec in metadata.partition_specs for f in spec.fields for n in sources_of(f)]
     ids += [n for order in metadata.sort_orders for f in order.fields for n in sources_of(f)]
@@ -46,7 +46,7 @@ def last_updated_ms(metadata: TableMetadata) -> int:
 
 
 def _row_ids_end(snapshot: Snapshot) -> int:
-    """The first writers of format version 3 did not record `added-rows`."""
+    """The id after a snapshot's last row. Early version 3 writers did not record `added-rows`."""
     rows = snapshot.added_rows
     if rows is None:
         text = snapshot.summary.get("added-records", "")

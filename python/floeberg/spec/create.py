@@ -1,4 +1,4 @@
-"""The metadata of a new table."""
+"""Turns the arguments of `create_table` into the first metadata of a table."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ DEFAULT_FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class TableDefinition:
-    """A new table, checked. `properties` leaves out the format version."""
+    """A validated description of a new table. `properties` leaves out the format version."""
 
     schema: Schema
     spec: PartitionSpec
@@ -61,9 +61,10 @@ def define_table(
     location: str | None = None,
     keep_ids: bool = False,
 ) -> TableDefinition:
-    """Number the schema's fields from 1, unless `keep_ids`, and bind the rest to it.
+    """Validate the arguments for a new table, and resolve their column names to field ids.
 
-    `partition_spec` and `sort_order` know columns by the ids that `schema` came with.
+    The schema's fields are numbered from 1, unless `keep_ids` is set. `partition_spec` and
+    `sort_order` refer to columns by the ids that `schema` has before that.
     """
     if partition_spec is not None and partition_by is not None:
         raise InvalidArgumentError("give partition_by or partition_spec, not both")
@@ -97,7 +98,7 @@ def define_table(
 
 
 def _partition_field(term: str, schema: Schema) -> PartitionField:
-    """A field whose id is not yet assigned."""
+    """The partition field for a term such as `day(ts)`. Its id is not yet assigned."""
     source_id, transform = parse_term(term, schema)
     name = default_name(schema, source_id, transform)
     columns = {dotted(path) for path in walk(schema.fields)}
@@ -107,7 +108,7 @@ def _partition_field(term: str, schema: Schema) -> PartitionField:
 
 
 def _with_identifiers(schema: Schema, key_ids: tuple[int, ...]) -> Schema:
-    """A new table has no rows yet, so its top-level keys can simply be made required."""
+    """Set the identifier fields, and make top-level ones required: the table has no rows yet."""
     fields = (replace(f, required=True) if f.field_id in key_ids else f for f in schema.fields)
     return Schema(tuple(fields), identifier_field_ids=key_ids)
 
@@ -150,7 +151,7 @@ def blank_metadata(format_version: int) -> TableMetadata:
 
 
 def creation_updates(staged: TableMetadata) -> list[u.Update]:
-    """The updates that make a staged table out of nothing, as a REST catalog must be sent."""
+    """The updates that tell a REST catalog to create a staged table."""
     return [
         *([u.AssignUuid(staged.table_uuid)] if staged.table_uuid else []),
         u.UpgradeFormatVersion(staged.format_version),

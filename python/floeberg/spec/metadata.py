@@ -18,7 +18,32 @@ MAX_FORMAT_VERSION = 3
 
 
 class Snapshot(Encodable, frozen=True, kw_only=True):
-    """The table's files after one commit."""
+    """The state of a table's files after one change.
+
+    Attributes:
+        snapshot_id: The snapshot's id, which is unique in the table.
+        parent_snapshot_id: The id of the snapshot that it follows, or None for the first one.
+        sequence_number: Its position in the order of the table's changes. It is 0 in format
+            version 1.
+        timestamp_ms: When it was made, in milliseconds since 1970.
+        manifest_list: The location of the file that lists its manifests.
+        manifests: The locations of its manifests, if it is so old that it has no manifest list.
+        summary: The operation, counts such as `added-records`, and the writer's
+            `snapshot_properties`. All values are strings.
+        schema_id: The id of the schema that was current when it was made, if that was recorded.
+        first_row_id: The first row id that it assigns, in format version 3.
+        added_rows: How many row ids it assigns at most, in format version 3.
+        key_id: The id of the key that encrypts its manifest list. floeberg cannot read such
+            tables.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1, 2]})
+        >>> snapshot = table.current_snapshot()
+        >>> snapshot.operation, snapshot.summary["added-records"]
+        ('append', '2')
+    """
 
     snapshot_id: int
     parent_snapshot_id: int | None = None
@@ -34,12 +59,24 @@ class Snapshot(Encodable, frozen=True, kw_only=True):
 
     @property
     def operation(self) -> str:
-        """`append`, `overwrite`, `delete`, or `replace`, which leaves the rows as they were."""
+        """The kind of change: `append`, `overwrite`, `delete`, or `replace` (no row changes)."""
         return self.summary.get("operation", "overwrite")
 
 
 class SnapshotRef(Model, frozen=True):
-    """A branch or a tag, with how long expiry keeps it and its snapshots."""
+    """A branch or a tag, with the limits that snapshot expiry applies to it.
+
+    Where a limit is None, the table's `history.expire` properties apply.
+
+    Attributes:
+        snapshot_id: The id of the snapshot that it points to.
+        type: `"branch"` or `"tag"`.
+        min_snapshots_to_keep: How many of a branch's latest snapshots are kept, whatever their
+            age.
+        max_snapshot_age_ms: The age at which a branch's other snapshots expire.
+        max_ref_age_ms: Expiry removes the branch or tag itself once the snapshot that it points
+            to is this old. `main` is never removed.
+    """
 
     snapshot_id: int
     type: Literal["branch", "tag"]
@@ -49,19 +86,29 @@ class SnapshotRef(Model, frozen=True):
 
     @property
     def snapshot_ref_type(self) -> Literal["branch", "tag"]:
-        """`type`, under PyIceberg's name."""
+        """The same as `type`, under PyIceberg's name."""
         return self.type
 
 
 class SnapshotLogEntry(Model, frozen=True):
-    """When a snapshot became the current one."""
+    """A record of when a snapshot became the current one.
+
+    Attributes:
+        snapshot_id: The snapshot's id.
+        timestamp_ms: When it became current, in milliseconds since 1970.
+    """
 
     snapshot_id: int
     timestamp_ms: int
 
 
 class MetadataLogEntry(Model, frozen=True):
-    """An earlier metadata file."""
+    """A record of an earlier metadata file of the table.
+
+    Attributes:
+        metadata_file: The file's location.
+        timestamp_ms: When it was written, in milliseconds since 1970.
+    """
 
     metadata_file: str
     timestamp_ms: int
@@ -76,7 +123,46 @@ class UnknownKey(Model, frozen=True):
 
 
 class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
-    """Everything that a metadata file says about a table."""
+    """Everything that one metadata file says about a table.
+
+    It is immutable, and has the same form in all format versions.
+
+    Attributes:
+        format_version: The version of the table format: 1, 2 or 3.
+        table_uuid: The table's unique id. It may be None in format version 1.
+        location: The folder under which the table's files are written by default.
+        last_sequence_number: The highest sequence number that a snapshot has been given.
+        last_updated_ms: When the table was last changed, in milliseconds since 1970.
+        last_column_id: The highest field id that a column has been given.
+        schemas: The current schema and the earlier ones.
+        current_schema_id: The id of the current schema.
+        partition_specs: The current partition spec and the earlier ones.
+        default_spec_id: The id of the partition spec of new files.
+        last_partition_id: The highest id that a partition field has been given.
+        sort_orders: The current sort order and the earlier ones.
+        default_sort_order_id: The id of the sort order of new files.
+        properties: The table properties.
+        current_snapshot_id: The id of the head of the branch `main`, or None before the first
+            write.
+        next_row_id: The next unused row id, in format version 3.
+        refs: The branches and tags, by name.
+        snapshots: The snapshots that have not expired.
+        snapshot_log: When each snapshot became the current one, oldest first.
+        metadata_log: The latest of the earlier metadata files, oldest first.
+        statistics: The table's Puffin statistics files, in the table spec's JSON form.
+        partition_statistics: Its partition statistics files, in the same form.
+        encryption_keys: Always empty, because floeberg refuses to load an encrypted table.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> table = catalog.write("shop.sales", {"id": [1]})
+        >>> table.delete("id = 1")
+        1
+        >>> metadata = table.metadata
+        >>> [snapshot.operation for snapshot in metadata.ancestors(metadata.current_snapshot())]
+        ['delete', 'append']
+    """
 
     format_version: int
     table_uuid: str | None = None
@@ -108,7 +194,14 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
         return {schema.schema_id: schema for schema in self.schemas}[self.current_schema_id]
 
     def schema_by_id(self, schema_id: int) -> Schema | None:
-        """The schema with this id, if the table still has it."""
+        """Look up the current schema or an earlier one.
+
+        Args:
+            schema_id: The schema's id.
+
+        Returns:
+            The schema, or None if the table does not have it.
+        """
         return next((schema for schema in self.schemas if schema.schema_id == schema_id), None)
 
     def spec(self) -> PartitionSpec:
@@ -125,19 +218,44 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
         return orders.get(self.default_sort_order_id, SortOrder(0, ()))
 
     def current_snapshot(self) -> Snapshot | None:
-        """The head of the branch `main`; None until the first write."""
+        """The head of the branch `main`, or None before the first write."""
         return self.snapshot_by_id(self.current_snapshot_id)
 
     def snapshot_by_id(self, snapshot_id: int | None) -> Snapshot | None:
-        """The snapshot with this id, if the table has it."""
+        """Look up a snapshot by its id.
+
+        Args:
+            snapshot_id: The snapshot's id. None is allowed, and finds nothing.
+
+        Returns:
+            The snapshot, or None if the table does not have it.
+        """
         return None if snapshot_id is None else self._snapshots_by_id.get(snapshot_id)
 
     def snapshot_by_name(self, name: str) -> Snapshot | None:
-        """The snapshot that a branch or tag points to, if there is one of this name."""
+        """Look up the snapshot that a branch or tag points to.
+
+        Args:
+            name: The name of the branch or tag.
+
+        Returns:
+            The snapshot, or None if the table has no branch or tag of this name.
+        """
         return self.snapshot_by_id(self.refs[name].snapshot_id) if name in self.refs else None
 
     def require_snapshot(self, snapshot_id: int) -> Snapshot:
-        """Like `snapshot_by_id`, but raises `NoSuchSnapshotError`."""
+        """Look up a snapshot that must exist.
+
+        Args:
+            snapshot_id: The snapshot's id.
+
+        Returns:
+            The snapshot.
+
+        Raises:
+            NoSuchSnapshotError: If the table does not have it, perhaps because it has expired.
+            InvalidArgumentError: If `snapshot_id` is not an integer.
+        """
         if not isinstance(snapshot_id, Integral):
             raise InvalidArgumentError(
                 f"a snapshot is given by its snapshot_id, not by a {type(snapshot_id).__name__}"
@@ -148,7 +266,17 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
         return snapshot
 
     def ancestors(self, snapshot: Snapshot | None) -> Iterator[Snapshot]:
-        """A snapshot, its parent and so on, as far back as they are kept."""
+        """Iterate over a snapshot's history, from the newest to the oldest.
+
+        Args:
+            snapshot: The snapshot to start at. None gives an empty history.
+
+        Returns:
+            The snapshot, its parent and so on, as far back as they have not expired.
+
+        Raises:
+            CorruptFileError: If a snapshot is its own ancestor.
+        """
         for _ in range(len(self.snapshots) + 2):
             if snapshot is None:
                 return
@@ -169,4 +297,5 @@ def no_such_snapshot(table: TableMetadata, snapshot_id: int) -> NoSuchSnapshotEr
 
 
 def now_ms() -> int:
+    """The current time in milliseconds since 1970."""
     return time.time_ns() // 1_000_000

@@ -80,7 +80,7 @@ def _choice(key: str, *choices: str, default: _D) -> Property[str | _D]:
 
 
 def _absolute(text: str) -> str:
-    """A relative path in metadata would lead elsewhere from another working directory."""
+    """Refuse a relative path, whose meaning would depend on each reader's working directory."""
     if not (os.path.isabs(text) or re.match(r"[a-z][\w+.-]+:/", text)):
         raise ValueError
     return text
@@ -160,7 +160,7 @@ _choice(
 
 
 def as_strings(given: Mapping[str, object] | None, what: str) -> dict[str, str]:
-    """Properties as metadata stores them. Numbers and booleans become text."""
+    """Convert properties to the strings that metadata stores. `what` names them in errors."""
     if given is not None and not isinstance(given, Mapping):
         raise InvalidArgumentError(f"{what} must be a mapping, not {type(given).__name__}")
     strings = {}
@@ -176,7 +176,7 @@ def as_strings(given: Mapping[str, object] | None, what: str) -> dict[str, str]:
 
 
 def check_text(text: str, what: str) -> None:
-    """Refuse what JSON cannot hold: a file name that is not UTF-8 gives such a string."""
+    """Refuse a string that JSON cannot hold, such as one from a file name that is not UTF-8."""
     try:
         text.encode()
     except UnicodeError:
@@ -206,7 +206,7 @@ def checked_properties(given: Mapping[str, object] | None) -> dict[str, str]:
 
 
 def format_version_of(value: object) -> int:
-    """A format version as a user gave it."""
+    """Parse a format version that a user gave as a number or a string."""
     if str(value) in ("1", "2", "3"):
         return int(str(value))
     if re.fullmatch(r"[1-9]\d*", str(value)):

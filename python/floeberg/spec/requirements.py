@@ -11,7 +11,7 @@ from floeberg.spec.schema import Schema
 
 
 class Requirement(msgspec.Struct, frozen=True, rename="kebab", tag_field="type"):
-    """An assertion about the table that a commit finds."""
+    """A condition that the table must meet at the moment of the commit."""
 
 
 class AssertCreate(Requirement, frozen=True, tag="assert-create"):
@@ -52,9 +52,9 @@ class AssertDefaultSortOrderId(Requirement, frozen=True, tag="assert-default-sor
 def requirements_for(
     base: TableMetadata | None, updates: Iterable[u.Update], branches: Iterable[str] = ()
 ) -> list[Requirement]:
-    """What `updates` rely on, if they were worked out by reading `branches` of `base`.
+    """The requirements of `updates`, which were worked out by reading `branches` of `base`.
 
-    None is a table that is being created.
+    `base` is None if the table is being created.
     """
     if base is None:
         return [AssertCreate()]
@@ -67,7 +67,7 @@ def requirements_for(
 
 
 def check_requirements(metadata: TableMetadata | None, requirements: Iterable[Requirement]) -> None:
-    """Raise `CommitConflictError` unless all of them hold. None is a table that does not exist."""
+    """Raise `CommitConflictError` unless all hold. `metadata` is None if there is no table."""
     for requirement in requirements:
         found = AssertCreate() if metadata is None else _as_found(metadata, requirement)
         if found != requirement:

@@ -1,4 +1,4 @@
-"""Partition and sort fields as users spell them: `day(ts)`, `bucket(16, id)`, `price desc`."""
+"""Parses and prints partition and sort terms, such as `day(ts)` or `price desc`."""
 
 import re
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ def parse_term(text: str, schema: Schema) -> tuple[int, str]:
 
 
 def parse_sort_field(text: str, schema: Schema) -> SortField:
-    """From a term, then `asc` or `desc`, then `nulls first` or `nulls last`."""
+    """Parse a term, optionally followed by `asc` or `desc` and `nulls first` or `nulls last`."""
     pattern = r"(?is)(.*?)(?:\s+(asc|desc))?(?:\s+nulls[\s-]+(first|last))?\s*"
     found = None if text in schema.column_names else re.fullmatch(pattern, text)
     term, direction, nulls = found.groups() if found else (text, None, None)
@@ -75,7 +75,7 @@ def sort_field(source_id: int, transform: str, descending: bool, nulls_last: boo
 
 
 def terms_of(given: str | Sequence[str] | None, argument: str) -> list[str]:
-    """The terms of `partition_by` or `sort_by`, which may be a single one."""
+    """An argument such as `partition_by` as a list. The user may give a single string."""
     terms = [] if given is None else [given] if isinstance(given, str) else given
     if not isinstance(terms, Sequence) or not all(isinstance(term, str) for term in terms):
         example = ["day(ts)", "id"] if argument.endswith("_by") else ["id"]
@@ -114,7 +114,7 @@ def default_name(schema: Schema, source_id: int, transform: str) -> str:
 
 
 def describe(field: PartitionField | SortField, schema: Schema) -> str:
-    """A field as `parse_term` reads it."""
+    """A partition or sort field as a term that `parse_term` can read, such as `day(ts)`."""
     columns = [schema.find_column_name(source) or f"#{source}" for source in sources_of(field)]
     name, _, number = field.transform.rstrip("]").partition("[")
     arguments = ", ".join([number, *columns] if number else columns)
@@ -122,6 +122,7 @@ def describe(field: PartitionField | SortField, schema: Schema) -> str:
 
 
 def _column(text: str, schema: Schema) -> ColumnName:
+    """The column that a term names. Its parts may be in double quotes or backticks."""
     if text in schema.column_names:
         return text
     text = text.strip()

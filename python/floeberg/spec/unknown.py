@@ -1,4 +1,4 @@
-"""Keeps JSON keys that floeberg does not know, so that a commit loses nothing of another writer's.
+"""Keeps the JSON keys that floeberg does not know, so that a commit does not drop them.
 
 A key's place is a path of object keys and list items. A list item is named by its id, since
 commits add and remove items; an item without an id is named by its position.
@@ -16,12 +16,12 @@ _ID_KEYS = ("timestamp-ms", "schema-id", "spec-id", "order-id", "id", "field-id"
 
 
 def remove_unknown(document: dict[str, Any]) -> tuple[UnknownKey, ...]:
-    """Take the unknown keys out of a metadata document, and the nulls that stand for "absent"."""
+    """Remove the unknown keys from a metadata document and return them. Nulls are removed too."""
     return tuple(_remove(document, _metadata_type(), ()))
 
 
 def restore_unknown(document: dict[str, Any], keys: Sequence[UnknownKey]) -> None:
-    """Put back each key whose place is still there."""
+    """Put each key back, unless the object that held it has been removed from the metadata."""
     lists: dict[int, dict[str | int, Any]] = {}
     for unknown in keys:
         place: Any = document

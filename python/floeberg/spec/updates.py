@@ -1,4 +1,4 @@
-"""The REST protocol's table updates. Encoded by msgspec, each is its own wire form."""
+"""The REST protocol's table updates. msgspec encodes each class in the protocol's JSON form."""
 
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ from floeberg.spec.metadata import Snapshot, SnapshotRef
 from floeberg.spec.schema.model import Schema
 
 LAST_ADDED = -1
-"""In place of an id: the schema, spec or sort order that the same commit added last."""
+"""An id that stands for the schema, spec or sort order that the same commit added last."""
 
 
 class Update(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True, tag_field="action"):

@@ -1,4 +1,8 @@
-"""Iceberg's types and schemas, to and from type strings, JSON and Arrow."""
+"""Iceberg's types and schemas.
+
+`types` defines the types and walks through nested ones, and `model` defines `Schema`. `text` parses
+type strings, `convert` translates Arrow types, and `defaults` handles default values.
+"""
 
 from floeberg.spec.schema.convert import TypeLike, field_from_arrow, schema_from_arrow, to_type
 from floeberg.spec.schema.model import ColumnName, Schema

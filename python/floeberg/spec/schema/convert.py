@@ -1,4 +1,4 @@
-"""Iceberg types from what users give: type strings and Arrow types."""
+"""Converts the type strings and Arrow types that users give to Iceberg types."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def schema_from_arrow(arrow: pa.Schema) -> Schema:
 
 
 def field_from_arrow(field: pa.Field, above: tuple[str, ...] = ()) -> Field:
-    """An Iceberg field whose ids are not yet assigned. The metadata key `doc` gives its doc."""
+    """An Iceberg field whose ids are not yet assigned. Its doc is the Arrow metadata key `doc`."""
     metadata = field.metadata or {}
     extension = _EXTENSIONS.get(metadata.get(b"ARROW:extension:name", b"").decode(errors="replace"))
     field_type = extension or _from_arrow(field.type, (*above, field.name))

@@ -1,4 +1,4 @@
-"""Default values, from Python objects to the spec's JSON single-value form."""
+"""Default values, which table metadata stores in the spec's JSON single-value form."""
 
 import math
 import uuid
@@ -23,7 +23,7 @@ _FLOAT_MAX = 3.4028234663852886e38
 
 
 def default_to_json(value: Any, field_type: IcebergType, column: str) -> Any:
-    """`value` as a default of this type. One that would be changed on the way is refused."""
+    """Convert a Python value to a stored default. Raises `SchemaError` if that would change it."""
     try:
         return _to_json(value.as_py() if isinstance(value, pa.Scalar) else value, field_type)
     except (ValueError, TypeError, ArithmeticError) as error:
@@ -149,7 +149,7 @@ def _primitive(value: Any, field_type: str) -> Any:
 
 
 def _timestamp(value: str | date, kind: str) -> str:
-    """A time without an offset is in UTC, as in filters."""
+    """A timestamp in the stored form. One without an offset is taken as UTC, as in filters."""
     unit, zoned = "ns" if kind.endswith("_ns") else "us", "tz" in kind
     text = pa.array([value if isinstance(value, str) else value.isoformat()])
     try:

@@ -1,4 +1,4 @@
-"""A table's schema: finding columns in it, and the rules that it must obey."""
+"""A table's schema, and how columns are found in it by name or id."""
 
 from __future__ import annotations
 
@@ -31,7 +31,27 @@ MAX_DEPTH = 32
 class Schema(
     Encodable, frozen=True, tag="struct", tag_field="type", dict=True, omit_defaults=False
 ):
-    """The columns of a table. Each has an id, by which data files know it."""
+    """The columns of a table.
+
+    Each field has an id, by which data files refer to it. A schema is immutable; use
+    `Table.update_schema` to change a table's columns.
+
+    Attributes:
+        fields: The top-level fields, in order.
+        schema_id: The id of this schema among those that the table has had.
+        identifier_field_ids: The ids of the columns that together identify a row.
+
+    Example:
+        >>> import floeberg as fb
+        >>> catalog = fb.load_catalog(warehouse="lake")
+        >>> rows = [{"id": 1, "home": {"city": "Oslo"}}]
+        >>> schema = catalog.write("shop.customers", rows).schema()
+        >>> print(schema)
+        id: long
+        home: struct<city: string>
+        >>> schema.find_field("home.city").field_id
+        3
+    """
 
     fields: tuple[Field, ...]
     schema_id: int = 0
@@ -39,19 +59,29 @@ class Schema(
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Schema:
-        """Read a schema in the table spec's JSON form."""
+        """Read a schema from the JSON form that the table spec defines.
+
+        Args:
+            text: The JSON, such as the result of `to_json`.
+
+        Returns:
+            The schema, with the field ids that the JSON gives.
+
+        Raises:
+            SchemaError: If the text is not the JSON of a schema.
+        """
         try:
             return msgspec.json.decode(text, type=cls)
         except (msgspec.DecodeError, RecursionError) as error:
             raise SchemaError(f"not an Iceberg schema: {error}") from None
 
     def as_arrow(self) -> pa.Schema:
-        """The Arrow schema of what a scan returns."""
+        """The Arrow schema of the rows that a scan of all columns returns."""
         return self._arrow
 
     @property
     def columns(self) -> tuple[Field, ...]:
-        """The top-level fields."""
+        """The top-level fields. This is PyIceberg's name for `fields`."""
         return self.fields
 
     @property
@@ -61,30 +91,63 @@ class Schema(
 
     @property
     def highest_field_id(self) -> int:
-        """The highest id at any depth."""
+        """The highest field id at any depth, or 0 if there is no field."""
         return max(self.paths, default=0)
 
     @cached_property
     def paths(self) -> dict[int, tuple[Field, ...]]:
-        """For each field id, the fields from the top down to that one."""
+        """For each field id, the path of fields from the top-level column down to that field."""
         return {path[-1].field_id: path for path in walk(self.fields)}
 
     def identifier_field_names(self) -> set[str]:
-        """The columns that together identify a row."""
+        """The dotted names of the columns that together identify a row."""
         return {dotted(self.paths[field_id]) for field_id in self.identifier_field_ids}
 
     def find_column_name(self, column_id: int) -> str | None:
-        """The dotted name of a field, if this schema has it."""
+        """Look up the name of a field at any depth.
+
+        Args:
+            column_id: The field's id.
+
+        Returns:
+            The dotted name, such as `"address.city"`, or None if no field has this id.
+        """
         return dotted(self.paths[column_id]) if column_id in self.paths else None
 
     def find_field(self, name_or_id: ColumnName | int, case_sensitive: bool = False) -> Field:
-        """A field at any depth. A name matches exactly, else by its one match in another case."""
+        """Find a field at any depth.
+
+        Args:
+            name_or_id: A field id, a dotted name such as `"address.city"`, or the parts of that
+                name as a tuple.
+            case_sensitive: Whether the name must match exactly. By default, a name without an exact
+                match may match in another letter case.
+
+        Returns:
+            The field.
+
+        Raises:
+            SchemaError: If no field matches, or if the name could mean several.
+        """
         return self.find_path(name_or_id, case_sensitive)[-1]
 
     def find_path(
         self, name_or_id: ColumnName | int, case_sensitive: bool = False
     ) -> tuple[Field, ...]:
-        """Like `find_field`, with the fields that enclose it first."""
+        """Find a field at any depth, together with the fields that enclose it.
+
+        Args:
+            name_or_id: A field id, a dotted name such as `"address.city"`, or the parts of that
+                name as a tuple.
+            case_sensitive: Whether the name must match exactly. By default, a name without an exact
+                match may match in another letter case.
+
+        Returns:
+            The fields from the top-level column down to the one that was asked for.
+
+        Raises:
+            SchemaError: If no field matches, or if the name could mean several.
+        """
         if isinstance(name_or_id, int):
             if name_or_id not in self.paths:
                 raise SchemaError(f"no column has the id {name_or_id}")
@@ -98,7 +161,7 @@ class Schema(
                 for names in _spellings(path)
                 if wanted in (fold(".".join(names)), tuple(map(fold, names)))
             ]
-            # A column called "a.b" wins over the field b of a, which ("a", "b") still names.
+            # A column named "a.b" wins over the field b of the struct a. ("a", "b") finds that one.
             nearest = [path for path in found if len(path) == min(map(len, found))]
             if len(nearest) == 1:
                 return nearest[0]
@@ -115,7 +178,7 @@ class Schema(
 
     @cached_property
     def _by_folded_name(self) -> dict[str, dict[int, tuple[Field, ...]]]:
-        """For each dotted name without regard to case, the paths that it can mean, by field id."""
+        """For each case-folded dotted name, the paths that it can mean, keyed by field id."""
         index: dict[str, dict[int, tuple[Field, ...]]] = {}
         for field_id, path in self.paths.items():
             for names in _spellings(path):
@@ -128,20 +191,20 @@ class Schema(
 
 
 def same_columns(one: Schema, other: Schema) -> bool:
-    """Whether the two differ in nothing but their schema id."""
+    """Whether two schemas differ in nothing but their schema id."""
     same_keys = {*one.identifier_field_ids} == {*other.identifier_field_ids}
     return same_keys and len(one.fields) == len(other.fields) and one.fields == other.fields
 
 
 def column_name(given: object) -> ColumnName:
-    """A name as a user gave it. A number is refused: `find_path` would take it for a field id."""
+    """Check a user's column name. A number is refused, or `find_path` would take it for an id."""
     if isinstance(given, Sequence) and all(isinstance(part, str) for part in given):
         return given
     raise SchemaError(f"a column is named by a string or a tuple of strings, not {given!r:.80}")
 
 
 def _spellings(path: tuple[Field, ...]) -> Iterator[list[str]]:
-    """The full path; and the short one, which leaves out `element` and `value` before a struct."""
+    """Yield a path's full name, and the short one without `element` or `value` before a struct."""
     yield [field.name for field in path]
     short = [
         field.name
@@ -162,5 +225,5 @@ def too_deep(path: str | None = None) -> UnsupportedError:
 
 
 def nul_in_name(name: str) -> SchemaError:
-    """Arrow's C interface, by which libraries hand over columns, ends a name at a NUL."""
+    """The error for a NUL in a name. Arrow's C interface would cut the name off there."""
     return SchemaError(f"the column name {name!r} holds a NUL character, which no name may")

@@ -1,4 +1,4 @@
-"""Type strings, such as `map<string, list<decimal(9, 2) not null>>`."""
+"""Parses type strings, such as `map<string, list<decimal(9, 2) not null>>`."""
 
 import re
 from typing import NoReturn
@@ -33,7 +33,7 @@ def parse_type(text: str) -> IcebergType:
 
 
 def parse_column_type(text: str) -> tuple[IcebergType, bool]:
-    """A type, and whether `not null` follows it."""
+    """Parse a type string. Also returns whether it ends in `not null`."""
     parser = _Parser(text)
     parsed = parser.type(depth=0), parser.not_null()
     parser.expect(r"\Z", "the end")

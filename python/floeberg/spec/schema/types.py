@@ -17,15 +17,29 @@ class Model(
 
 
 class Encodable(Model, frozen=True):
-    """A part that is spelled the same in every format version."""
+    """A part of table metadata whose JSON form is the same in every format version."""
 
     def to_json(self) -> bytes:
-        """This object as the table spec spells it."""
+        """This object as UTF-8 JSON, in the form that the table spec defines."""
         return msgspec.json.encode(self)
 
 
 class Field(Encodable, frozen=True):
-    """A column, or a field of a struct. Defaults are in the spec's JSON single-value form."""
+    """A column of a table, or a field of a struct.
+
+    Attributes:
+        field_id: The id by which data files refer to the field. It stays the same after a
+            rename.
+        name: The field's own name, without those of the structs around it.
+        field_type: The type. A primitive type is a string such as `"long"` or `"decimal(9,
+            2)"`. A struct, list or map is an object, whose `str` is its type string.
+        required: Whether the field must not be null.
+        doc: A comment on the field, or None.
+        initial_default: The value in rows that were written before the field was added, or
+            None. It is in the table spec's JSON form, so a date is a string.
+        write_default: The value that is stored when a write leaves the field out, in the same
+            form.
+    """
 
     field_id: int = msgspec.field(name="id")
     name: str
@@ -37,7 +51,7 @@ class Field(Encodable, frozen=True):
 
     @property
     def optional(self) -> bool:
-        """Whether it may be null."""
+        """Whether the field may be null."""
         return not self.required
 
     def __str__(self) -> str:
@@ -45,7 +59,7 @@ class Field(Encodable, frozen=True):
 
 
 class StructType(Model, frozen=True, tag="struct", tag_field="type"):
-    """Named fields, in order."""
+    """A nested type that has named fields, in a fixed order."""
 
     fields: tuple[Field, ...]
 
@@ -54,7 +68,7 @@ class StructType(Model, frozen=True, tag="struct", tag_field="type"):
 
 
 class ListType(Model, frozen=True, tag="list", tag_field="type"):
-    """Any number of elements of one type."""
+    """A nested type that has any number of elements of one type."""
 
     element_id: int
     element_type: IcebergType = msgspec.field(name="element")
@@ -65,7 +79,7 @@ class ListType(Model, frozen=True, tag="list", tag_field="type"):
 
 
 class MapType(Model, frozen=True, tag="map", tag_field="type"):
-    """Keys, which are never null, each with a value."""
+    """A nested type that maps keys, which are never null, to values."""
 
     key_id: int
     key_type: IcebergType = msgspec.field(name="key")
@@ -98,7 +112,7 @@ def is_primitive(text: str) -> bool:
 
 
 def quote(name: str) -> str:
-    """A name as type strings spell it."""
+    """A field's name as it is written in a type string, in double quotes if it needs them."""
     return name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"'
 
 
@@ -153,7 +167,7 @@ def children(field_type: IcebergType) -> tuple[Field, ...]:
 
 
 def with_children(field_type: IcebergType, fields: Sequence[Field]) -> IcebergType:
-    """The inverse of `children`."""
+    """The same nested type with other children. This is the inverse of `children`."""
     match field_type:
         case StructType():
             return StructType(tuple(fields))
@@ -169,7 +183,7 @@ def with_children(field_type: IcebergType, fields: Sequence[Field]) -> IcebergTy
 
 
 def walk(fields: Sequence[Field], above: tuple[Field, ...] = ()) -> Iterator[tuple[Field, ...]]:
-    """The path, from the top, to each field at any depth."""
+    """Yield the path to each field at any depth, with parents before their children."""
     for field in fields:
         path = (*above, field)
         yield path
@@ -192,5 +206,5 @@ def is_in_collection(path: Sequence[Field]) -> bool:
 
 
 def dotted(path: Sequence[Field]) -> str:
-    """A path as messages show it."""
+    """A path as one name, such as `address.city`."""
     return ".".join(field.name for field in path)
