@@ -1,5 +1,10 @@
 """`apply_updates` refuses what would damage a table, and nothing else that clients send."""
 
+import json
+import random
+from collections import Counter
+
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -12,6 +17,7 @@ from floeberg.spec.create import creation_updates
 from floeberg.spec.schema import ListType, MapType, StructType
 from tests.spec.tables import (
     NOW,
+    UPDATES,
     add,
     append,
     change,
@@ -485,3 +491,38 @@ def test_work_grows_in_proportion_to_snapshots_and_columns():
         return lines_run(lambda: apply_updates(apply_updates(table, updates, NOW), removals, NOW))
 
     assert work(400) < 4.2 * work(100)
+
+
+def places_in(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places_in(value[key])
+
+
+def test_any_value_anywhere_in_a_request_is_refused_or_leaves_a_readable_table():
+    table, rng, outcomes = written(3), random.Random(0), Counter()
+    steps = [
+        *add(column("timestamp", "2024-03-05T10:00:00"))(table),
+        *partition(DAY, (17, 1001, "h", "hour")),
+        *sort(1, "bucket[4]"),
+        *append(2)(table),
+        u.SetStatistics(STATISTICS),
+    ]
+    values = [None, -1, 0, 3, 2**31, 2**64, 1.5, True, "", "x", "int", "date", "void", [], [1], {}]
+    for _ in range(600):
+        request = json.loads(msgspec.json.encode(steps))
+        place, key = rng.choice([*places_in(request)])
+        place[key] = rng.choice(values)
+        try:
+            updates = msgspec.convert(request, UPDATES)
+        except msgspec.ValidationError:
+            continue
+        try:
+            after = commit(table, updates)
+        except tuple(REFUSED) as error:
+            outcomes[type(error)] += 1
+        else:
+            assert all(schema.as_arrow().names == schema.column_names for schema in after.schemas)
+            outcomes["applied"] += 1
+    assert min(outcomes[kind] for kind in ("applied", fb.SchemaError, fb.InvalidArgumentError)) > 0
