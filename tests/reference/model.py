@@ -4,6 +4,7 @@
 out as they are written, whatever the version of Python.
 """
 
+import ast
 import inspect
 import re
 from dataclasses import dataclass, field
@@ -155,5 +156,7 @@ def _word(part, owner):
         return owner
     top, _, path = part.canonical_path.partition(".")
     if top == "floeberg" and path and (target := package()[path]).is_attribute:
-        return _type_text(target.value, owner)
+        # An alias may be written as a string, which has to be parsed.
+        value = ast.parse(str(target.value), mode="eval").body
+        return _type_text(griffe.get_expression(value, target.parent, parse_strings=True), owner)
     return _MODULE_NAMES.get(part.name, part.name)
