@@ -3,10 +3,14 @@
 import logging
 import re
 import socket
+from types import SimpleNamespace
 
 import pytest
 
 import floeberg as fb
+from floeberg.catalog.hive import wire
+from floeberg.catalog.hive.client import Unanswered
+from floeberg.catalog.hive.lock import TableLock
 from floeberg.protocol.vended import VendedCredentials
 from tests.servers.process import HOST
 from tests.servers.proxy import HttpProxy, answer
@@ -78,18 +82,34 @@ def test_vended_credentials_that_cannot_be_renewed(logged):
     ]
 
 
+def glue_catalog(server):
+    keys = dict.fromkeys(["glue.access-key-id", "glue.secret-access-key"], SECRET)
+    settings = keys | {"glue.endpoint": server.url, "glue.region": "x"}
+    return fb.load_catalog("t", type="glue", **settings)
+
+
 def test_glue(server, logged):
     server.on("POST", answer(503, {"Message": SECRET}))
     server.on("POST", answer(200, b'{"DatabaseList":[]}'))
-    keys = dict.fromkeys(["glue.access-key-id", "glue.secret-access-key"], SECRET)
-    settings = keys | {"glue.endpoint": server.url, "glue.region": "x"}
-    with fb.load_catalog("t", type="glue", **settings) as catalog:
+    with glue_catalog(server) as catalog:
         assert catalog.list_namespaces() == []
     assert logged(logging.WARNING) == [
         "attempt 1 of Glue's GetDatabases failed: HTTP 503; retrying after a wait of N s"
     ]
     _, last = logged(logging.DEBUG)
     assert last == "Glue's GetDatabases: HTTP 200 in N ms, N bytes sent, 19 received"
+
+
+def test_a_glue_rename_that_cannot_be_undone(server, logged):
+    entry = {"Parameters": {"table_type": "ICEBERG", "metadata_location": "s3://b/1.json"}}
+    denied = answer(400, {"__type": "AccessDeniedException", "Message": SECRET})
+    found = answer(200, {"Table": entry})
+    for reply in (found, answer(200, b"{}"), found, denied, denied):
+        server.on("POST", reply)
+    with glue_catalog(server) as catalog, pytest.raises(fb.CatalogError, match="AccessDenied"):
+        catalog.rename_table("db.old", "db.new")
+    (warning,) = logged(logging.WARNING)
+    assert "its new Glue entry 'db.new' could not be deleted" in warning
 
 
 def test_hive(closed_port, logged):
@@ -99,6 +119,22 @@ def test_hive(closed_port, logged):
         f"attempt {attempt} of get_all_databases at the Hive Metastore at {closed_port} failed: "
         "no connection; retrying in N s"
         for attempt in (1, 2)
+    ]
+
+
+def test_a_hive_lock_that_cannot_be_renewed_or_released(logged):
+    def call(method, *_):
+        if method != "lock":
+            raise Unanswered(SECRET)
+        acquired = {1: wire.int64(7), 2: wire.int32(1)}
+        return wire.Struct({0: wire.struct(acquired)})
+
+    with TableLock(SimpleNamespace(call=call, user="me"), "db", "t", 1) as lock:
+        assert not lock.held()
+    assert logged(logging.WARNING) == [
+        "could not renew the lock on 'db.t' (Unanswered)",
+        "could not release the lock on 'db.t' (Unanswered); "
+        "other writers may wait until it expires",
     ]
 
 
