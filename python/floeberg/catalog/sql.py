@@ -1,7 +1,9 @@
 """The back end for an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,6 +17,7 @@ from floeberg.catalog.sql_database import (
     VALUE_LENGTH,
     Database,
     DuplicateKeyError,
+    Values,
 )
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
@@ -30,6 +33,10 @@ _Condition = sa.ColumnElement[bool]
 _EXISTS = "exists"
 # Environment variables produce the second spelling.
 _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
+_ROWS_IN_NAMESPACE = sa.and_(
+    TABLES.c.catalog_name == sa.bindparam("catalog"),
+    TABLES.c.table_namespace == sa.bindparam("namespace"),
+)
 
 
 class SqlBackend(MetastoreBackend):
@@ -61,9 +68,8 @@ class SqlBackend(MetastoreBackend):
         return sa.URL.create("sqlite", database=f"{folder}/catalog.db")
 
     def _read_pointer(self, identifier: Identifier) -> str:
-        rows = self._database.rows(
-            sa.select(TABLES.c.metadata_location).where(self._is_table(identifier))
-        )
+        query = _pointer_query(self._database.has_types)
+        rows = self._database.rows(query, self._table_values(identifier))
         if not rows or not rows[0][0]:
             raise self._no_table(identifier)
         return str(rows[0][0])
@@ -101,24 +107,22 @@ class SqlBackend(MetastoreBackend):
             raise self._table_taken(table.identifier) from None
 
     def _swap_pointer(self, base: TableState, new: TableState) -> None:
-        unmoved = TABLES.c.metadata_location == base.metadata_location
-        swap = sa.update(TABLES).where(self._is_table(base.identifier), unmoved)
-        swap = swap.values(
-            metadata_location=new.metadata_location,
-            previous_metadata_location=base.metadata_location,
-        )
-        if not self._database.write(swap):
+        values = self._table_values(base.identifier)
+        values |= {"old": base.metadata_location, "new": new.metadata_location}
+        if not self._database.write(_pointer_swap(self._database.has_types), values=values):
             raise CommitConflictError(f"another writer committed to {base.name!r} first")
 
     def list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
-        rows = self._database.rows(sa.select(TABLES.c.table_name).where(self._tables_in(namespace)))
+        query = sa.select(TABLES.c.table_name).where(_tables_in_namespace(self._database.has_types))
+        rows = self._database.rows(query, self._namespace_values(namespace))
         if not rows:
             self.namespace_properties(namespace)
         return [(*namespace, name) for (name,) in rows]
 
     def drop_table(self, identifier: Identifier) -> None:
         self._read_pointer(identifier)
-        if not self._database.write(sa.delete(TABLES).where(self._is_table(identifier))):
+        drop = sa.delete(TABLES).where(_is_table(self._database.has_types))
+        if not self._database.write(drop, values=self._table_values(identifier)):
             raise self._no_table(identifier)
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
@@ -126,9 +130,9 @@ class SqlBackend(MetastoreBackend):
         self.namespace_properties(target[:-1])
         if source == target:
             raise self._table_taken(target)
-        rename = sa.update(TABLES).where(self._is_table(source)).values(_key(target))
+        rename = sa.update(TABLES).where(_is_table(self._database.has_types)).values(_key(target))
         try:
-            if not self._database.write(rename):
+            if not self._database.write(rename, values=self._table_values(source)):
                 raise self._no_table(source)
         except DuplicateKeyError:
             raise self._table_taken(target) from None
@@ -166,8 +170,9 @@ class SqlBackend(MetastoreBackend):
 
     def drop_namespace(self, namespace: Identifier) -> None:
         children = [*self.list_namespaces(namespace)]
-        held = sa.select(TABLES.c.table_name).where(self._rows_in(namespace)).limit(1)
-        if contents := children or [(*namespace, name) for (name,) in self._database.rows(held)]:
+        query = sa.select(TABLES.c.table_name).where(_ROWS_IN_NAMESPACE).limit(1)
+        held = self._database.rows(query, self._namespace_values(namespace))
+        if contents := children or [(*namespace, name) for (name,) in held]:
             raise NamespaceNotEmptyError(
                 f"namespace {dotted(namespace)!r} still holds {dotted(min(contents))!r}"
             )
@@ -189,19 +194,13 @@ class SqlBackend(MetastoreBackend):
             NAMESPACES.c.catalog_name == self.name, NAMESPACES.c.namespace == _joined(namespace)
         )
 
-    def _rows_in(self, namespace: Identifier) -> _Condition:
-        return sa.and_(
-            TABLES.c.catalog_name == self.name, TABLES.c.table_namespace == _joined(namespace)
-        )
+    def _namespace_values(self, namespace: Identifier) -> Values:
+        """The parameters of `_ROWS_IN_NAMESPACE`."""
+        return {"catalog": self.name, "namespace": _joined(namespace)}
 
-    def _tables_in(self, namespace: Identifier) -> _Condition:
-        if not self._database.has_types:
-            return self._rows_in(namespace)
-        kind = TABLES.c.iceberg_type
-        return sa.and_(self._rows_in(namespace), sa.or_(kind == "TABLE", kind.is_(None)))
-
-    def _is_table(self, identifier: Identifier) -> _Condition:
-        return sa.and_(self._tables_in(identifier[:-1]), TABLES.c.table_name == identifier[-1])
+    def _table_values(self, identifier: Identifier) -> Values:
+        """The parameters of `_is_table`."""
+        return self._namespace_values(identifier[:-1]) | {"table": identifier[-1]}
 
     def _insertions(self, namespace: Identifier, properties: dict[str, str]) -> list[sa.Insert]:
         return [
@@ -213,6 +212,34 @@ class SqlBackend(MetastoreBackend):
             )
             for key, value in properties.items()
         ]
+
+
+def _tables_in_namespace(has_types: bool) -> _Condition:
+    """Leaves out views, if the layout marks them."""
+    if not has_types:
+        return _ROWS_IN_NAMESPACE
+    kind = TABLES.c.iceberg_type
+    return sa.and_(_ROWS_IN_NAMESPACE, sa.or_(kind == "TABLE", kind.is_(None)))
+
+
+def _is_table(has_types: bool) -> _Condition:
+    return sa.and_(_tables_in_namespace(has_types), TABLES.c.table_name == sa.bindparam("table"))
+
+
+# Every commit runs the next two statements. They are built once, because building them takes
+# SQLAlchemy about a tenth of the time of a small commit.
+
+
+@cache
+def _pointer_query(has_types: bool) -> sa.Select[Any]:
+    return sa.select(TABLES.c.metadata_location).where(_is_table(has_types))
+
+
+@cache
+def _pointer_swap(has_types: bool) -> sa.Update:
+    old = sa.bindparam("old", type_=sa.String)
+    swap = sa.update(TABLES).where(_is_table(has_types), TABLES.c.metadata_location == old)
+    return swap.values(metadata_location=sa.bindparam("new"), previous_metadata_location=old)
 
 
 def _pointers(file: Path) -> list[str]:

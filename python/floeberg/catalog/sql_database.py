@@ -25,6 +25,9 @@ from floeberg.errors import (
 _Result = TypeVar("_Result")
 _LOG = logging.getLogger(__name__)
 
+Values = dict[str, str | None]
+"""The values of a statement's named parameters."""
+
 NAME_LENGTH = 255
 VALUE_LENGTH = 1000
 # Without these, libpq waits for a vanished server as long as the operating system does: for hours.
@@ -100,20 +103,20 @@ class Database:
         self._find_tables()
         return self._has_types is not False
 
-    def rows(self, query: sa.Select[Any], values: dict[str, str] | None = None) -> Sequence[Any]:
+    def rows(self, query: sa.Select[Any], values: Values | None = None) -> Sequence[Any]:
         """Run a query. A database without the catalog's tables has no rows."""
         if not self._find_tables():
             return []
         return self._run("query", lambda connection: connection.execute(query, values).all())
 
-    def write(self, *statements: sa.UpdateBase) -> int:
+    def write(self, *statements: sa.UpdateBase, values: Values | None = None) -> int:
         """Run statements in one transaction, and return how many rows the last one changed.
 
         Raises `CommitStateUnknownError` if it is the COMMIT itself that fails.
         """
         if not self._find_tables():
             self._make_tables()
-        return self._run("write", partial(self._transact, statements))
+        return self._run("write", partial(self._transact, statements, values))
 
     def close(self) -> None:
         engine = self._engines.get(os.getpid())
@@ -137,8 +140,10 @@ class Database:
             milliseconds = (time.perf_counter() - started) * 1000
             _LOG.debug("SQL %s on %s took %.1f ms", purpose, where, milliseconds)
 
-    def _transact(self, statements: Sequence[sa.Executable], connection: sa.Connection) -> int:
-        counts = [connection.execute(statement).rowcount for statement in statements]
+    def _transact(
+        self, statements: Sequence[sa.Executable], values: Values | None, connection: sa.Connection
+    ) -> int:
+        counts = [connection.execute(statement, values).rowcount for statement in statements]
         try:
             connection.commit()
         except exc.DBAPIError as error:
@@ -188,7 +193,7 @@ class Database:
         for table in (TABLES, NAMESPACES):
             try:
                 create = CreateTable(table, if_not_exists=True)
-                self._run("table creation", partial(self._transact, [create]))
+                self._run("table creation", partial(self._transact, [create], None))
             except (CatalogError, CommitStateUnknownError) as error:
                 # On PostgreSQL, IF NOT EXISTS can still lose a race.
                 if not self._run("layout check", partial(_has_table, table)):
