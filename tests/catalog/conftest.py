@@ -76,5 +76,5 @@ def namespace(catalog):
 
 @pytest.fixture
 def name(namespace):
-    """Of a table that does not exist yet."""
+    """The name of a table that does not exist yet."""
     return f"{namespace}.events"

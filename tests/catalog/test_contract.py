@@ -1,4 +1,4 @@
-"""What every catalog does alike."""
+"""The behaviour that all catalog back ends share."""
 
 import multiprocessing
 from datetime import datetime, timezone

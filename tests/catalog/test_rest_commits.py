@@ -1,4 +1,4 @@
-"""Commits to Iceberg Java's REST server, through a proxy that goes wrong."""
+"""Commits to Iceberg Java's REST server, through a proxy that injects faults."""
 
 import pickle
 import random

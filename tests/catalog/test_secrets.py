@@ -1,4 +1,4 @@
-"""The login and the query of a URL reach the server that they are for, and no message."""
+"""The login and the query of a URL are sent to their own server, and appear in no message."""
 
 import logging
 import pickle

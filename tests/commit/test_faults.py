@@ -10,8 +10,7 @@ import pytest
 import floeberg as fb
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.state import TableState
-from floeberg.commit import retry
-from tests.support.commits import QUICK, always_second, intercept
+from tests.support.commits import QUICK, always_second, intercept, record_waits
 from tests.support.tables import (
     MODES,
     assert_tidy,
@@ -138,7 +137,7 @@ def test_a_fault_at_each_step_leaves_the_table_whole(catalog, faults, mode, afte
         hit.add(where)
         assert acknowledged == (where == "_swap_pointer" and after)
         assert values_of(table.refresh()) == (changed if acknowledged else OLD), where
-        # Files that a call wrote and then failed to report are known to no one.
+        # If a call writes files and then fails to report them, nothing can delete them.
         if not (after and where in ("finish", "write_deletes")):
             assert_tidy(table)
         table.append(pairs(50))
@@ -248,8 +247,7 @@ def test_a_refusal_that_cannot_be_checked_deletes_nothing(catalog, table, monkey
 
 
 def test_by_default_a_commit_keeps_trying_with_jitter(catalog, warehouse, table, monkeypatch):
-    waits = []
-    monkeypatch.setattr(retry.time, "sleep", waits.append)
+    waits = record_waits(monkeypatch)
     always_second(monkeypatch, catalog, warehouse, 12)
     table.append(pairs(4))
     assert ids_of(table) == [1, 2, 3, 4, *range(100, 112)]

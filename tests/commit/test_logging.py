@@ -5,13 +5,13 @@ import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import floeberg as fb
 from floeberg.catalog import waiting
-from floeberg.commit import retry
-from tests.support.commits import QUICK, always_second, intercept
+from tests.support.commits import QUICK, always_second, intercept, record_waits
 from tests.support.maintenance import before_commit
 from tests.support.tables import ids_of, pairs
 
@@ -57,8 +57,7 @@ def test_a_commit_is_logged_with_its_snapshots(catalog, logged):
 
 
 def test_each_retry_is_a_warning(catalog, warehouse, table, monkeypatch, logged):
-    waits = []
-    monkeypatch.setattr(retry.time, "sleep", waits.append)
+    waits = record_waits(monkeypatch)
     always_second(monkeypatch, catalog, warehouse, 2)
     table.append(pairs(4))
     assert logged(logging.WARNING) == [
@@ -161,8 +160,8 @@ def test_waiting_for_a_locked_database_warns_at_intervals(warehouse, table, monk
             if clock[0] > 12:
                 other.rollback()
 
-        monkeypatch.setattr(waiting.time, "monotonic", lambda: clock[0])
-        monkeypatch.setattr(waiting.time, "sleep", sleep)
+        fake_time = SimpleNamespace(monotonic=lambda: clock[0], sleep=sleep)
+        monkeypatch.setattr(waiting, "time", fake_time)
         table.refresh()
     assert logged(logging.WARNING, "floeberg") == [
         f"waiting for the lock on the catalog database {warehouse}/catalog.db: {waited} s so far, "

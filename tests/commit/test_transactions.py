@@ -1,4 +1,4 @@
-"""Two writers, taking turns: `table` works on a version that `rival` has since moved on from."""
+"""Two writers take turns: `rival` commits after `table` has loaded its version of the table."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

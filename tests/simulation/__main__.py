@@ -16,7 +16,7 @@ from tests.simulation.world import Violation
 
 
 def run_seed(without, seed):
-    """The run's faults and outcomes, and the story of its violation if it has one."""
+    """The run's faults and outcomes, and the trace that led to its violation, if any."""
     with pytest.MonkeyPatch.context() as patch:
         if without:
             FIXES[without][0](patch)
@@ -41,11 +41,11 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     totals, violations = Counter(), 0
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
-        for counts, story in pool.map(partial(run_seed, arguments.without), seeds):
+        for counts, trace in pool.map(partial(run_seed, arguments.without), seeds):
             totals += counts
-            if story:
+            if trace:
                 violations += 1
-                print(story if violations <= 3 else story.partition("\n")[0], flush=True)
+                print(trace if violations <= 3 else trace.partition("\n")[0], flush=True)
     for name, count in sorted(totals.items()):
         print(f"{count:9,} {name}")
     print(f"{violations:,} violations in {len(seeds):,} seeds")

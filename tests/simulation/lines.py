@@ -15,7 +15,7 @@ from floeberg.catalog import sqlite
 FAULTS = ("ctrl-c", "child exits", "pause", "disk full", "cannot open files")
 
 _PACKAGE, _DRIVER = Path(floeberg.__file__).parent, Path(sqlalchemy.__file__).parent
-# Each is some folders, and about how many lines of them an operation runs.
+# Each target is a group of folders, with roughly how many of their lines one operation runs.
 _TARGETS = [
     ((f"{_PACKAGE}/",), 2500),
     (

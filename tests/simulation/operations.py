@@ -36,7 +36,7 @@ class Call:
     catalog: fb.Catalog = None
     table: fb.Table = None
     outcome: str = "not begun"
-    """Then "acknowledged", "failed" or "unknown"."""
+    """Once the call has ended, this is "acknowledged", "failed" or "unknown"."""
     marks: set = field(default_factory=set)
     """Which of `adds`, `deletes`, `counts`, `sets` and `evolves` it does if it is applied."""
 

@@ -61,7 +61,7 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
 def _needs_no_fault(error):
     """Whether the other actors alone can cause this error."""
     if isinstance(error, fb.CommitStateUnknownError):
-        # A refused request may have had a twin, whose snapshot came and expired.
+        # A copy of a refused request may have been applied, and its snapshot then expired.
         return "history has expired" in str(error)
     return isinstance(error, fb.CommitConflictError | fb.NoSuchSnapshotError | fb.SchemaError)
 
@@ -143,7 +143,7 @@ class Run:
         )
 
     def check(self):
-        """With a fresh catalog and empty caches, and again after all unneeded files are removed."""
+        """Check the tables with a fresh catalog and empty caches, before and after a clean-up."""
         # Locks that an interrupted client left in the metastore have expired by then.
         self.world.clock += 60
         catalog = self.backend.open()
@@ -151,7 +151,7 @@ class Run:
         self._check_tables(tables)
         tables[0].append(rows(10**6))
         # Commits that were lost with their lock look like those of a second catalog, and a first
-        # write that never landed looks like a second table in the folder. Orphan removal stops.
+        # write that failed looks like a second table in the folder. Both stop orphan removal.
         unknown = {call.name for call in self.calls if call.outcome == "unknown"}
         may_refuse = self.world.injected["lock lost"] or "write_second_table" in unknown
         refusals = [fb.InvalidArgumentError] if may_refuse else []

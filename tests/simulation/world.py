@@ -111,7 +111,7 @@ class World:
         return self.clock if self.actor or self.is_child else _MONOTONIC()
 
     def fault(self, *kinds, boost=1):
-        """One of the kinds of fault that this run has, or more often None."""
+        """Perhaps choose a fault, from those kinds that this run enables. Usually returns None."""
         possible = [kind for kind in kinds if kind in self.faults]
         actor = self.actor
         if not (possible and actor) or actor.calm or self.is_child:

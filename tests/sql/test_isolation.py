@@ -1,4 +1,4 @@
-"""Queries may take turns in one DuckDB database, and none can tell."""
+"""Queries can reuse one DuckDB database, and none sees what an earlier one left behind."""
 
 import multiprocessing
 import os

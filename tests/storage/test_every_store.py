@@ -1,4 +1,4 @@
-"""What every remote store does alike."""
+"""The behaviour that all remote stores share."""
 
 import multiprocessing
 import random

@@ -1,4 +1,4 @@
-"""The S3 client against a scripted server: who it says it is, and how it gives up."""
+"""The S3 client against a scripted server: which credentials it sends, and when it gives up."""
 
 import os
 import re
@@ -212,7 +212,7 @@ def test_a_private_authority_is_trusted_only_when_it_is_named(tmp_path):
         server.on("GET", FOUND)
         with pytest.raises(fb.StorageError, match=r"certificate.*SSL_CERT_FILE"):
             storage(server, KEYS).read(FILE)
-        # A process reads its authorities once.
+        # A process reads its certificate authorities only once.
         read = f"open_storage({KEYS | {'s3.endpoint': server.url}}).read({FILE!r})"
         program = [sys.executable, "-c", f"from floeberg.storage import open_storage; {read}"]
         subprocess.run(program, env=os.environ | {"SSL_CERT_FILE": tmp_path / "ca.pem"}, check=True)
