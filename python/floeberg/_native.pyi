@@ -5,7 +5,7 @@ Calls release the GIL, notice Ctrl-C, and raise the classes of `floeberg.errors`
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, final
+from typing import Any, Literal, TypeAlias, final
 
 import pyarrow as pa
 
@@ -38,6 +38,7 @@ __all__ = [
     "inspect_history",
     "inspect_snapshot",
     "outdated_files",
+    "pack_literals",
     "read_avro",
     "rewrite_files",
     "set_cache_size",
@@ -105,6 +106,30 @@ class Storage:
     def list(self, folder: str, *, recursive: bool = True) -> pa.RecordBatch:
         """The files under a folder (none if it is missing): `location`, `size`, `modified_ms`."""
 
+_Path: TypeAlias = tuple[str, ...]
+_FilterStep: TypeAlias = (
+    tuple[Literal["constant"], bool]
+    | tuple[Literal["and", "or"], int]
+    | tuple[Literal["not"]]
+    | tuple[Literal["text"], str]
+    | tuple[Literal["column", "is_null", "is_nan"], _Path]
+    | tuple[Literal["compare"], _Path, str, object]
+    | tuple[Literal["in"], _Path, pa.Array]
+    | tuple[Literal["like"], _Path, str, str | None]
+    | tuple[Literal["starts_with"], _Path, str]
+)
+"""One node of a filter, for type checkers only. Its operands are the nodes that follow it. The
+value of a comparison is as `floeberg.filters.literals.encode` gives it."""
+
+def pack_literals(
+    values: list[object], encode: Callable[[object], object]
+) -> tuple[list[pa.Array], list[int]]:
+    """Pack the values of an `IN` into one array for each type, of which the first holds the nulls.
+
+    Also returns the indexes of the values that no array can hold. `encode` is called for each value
+    whose type is not built in.
+    """
+
 @final
 class Filter:
     """A filter bound to field ids, so it keeps its meaning when columns are renamed."""
@@ -166,7 +191,9 @@ class Plan:
         """What each stage of planning skipped, as JSON."""
     def to_arrow(self) -> pa.Table: ...
     def tasks(self, start: int, stop: int) -> pa.RecordBatch:
-        """A row for each data file, with its `residual`, then one for each of its deletes."""
+        """A row for each data file, followed by one for each of its delete files."""
+    def residuals(self, start: int, stop: int) -> tuple[list[list[_FilterStep]], list[int]]:
+        """The distinct residuals of these tasks, and for each task the index of its own."""
     def read(
         self,
         columns: Sequence[str] | None = None,
@@ -265,8 +292,13 @@ class TableFiles:
 
     def __new__(cls, storage: Storage, metadata: bytes) -> TableFiles: ...
     def filter(
-        self, text: str, schema_id: int | None = None, *, case_sensitive: bool = False
-    ) -> Filter: ...
+        self,
+        steps: Sequence[_FilterStep],
+        schema_id: int | None = None,
+        *,
+        case_sensitive: bool = False,
+    ) -> Filter:
+        """Bind a filter to a schema, by default the current one."""
     def partitions_filter(self, files: Files) -> Filter:
         """Holds for the rows, in files of any spec, that lie in the partitions of these data
         files. It may hold for other rows too: `Plan.match_partitions` is exact."""

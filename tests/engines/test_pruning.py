@@ -83,9 +83,9 @@ def test_a_query_of_another_day_needs_its_file(catalog, one_day):
 
 
 def test_polars_reads_only_the_columns_and_rows_that_it_needs(sales, monkeypatch):
-    from floeberg.scan.source import ScanSource
+    from floeberg.engines.provider import TableProvider
 
-    asked, read = [], ScanSource.read
-    monkeypatch.setattr(ScanSource, "read", lambda *a: asked.append(a[2:]) or read(*a))
+    asked, read = [], TableProvider.read
+    monkeypatch.setattr(TableProvider, "read", lambda *a: asked.append(a[2:]) or read(*a))
     assert sales.to_polars().select("city").head(3).collect().shape == (3, 1)
     assert asked == [(["city"], 3)]

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from floeberg.adopt.add_files import FilePaths, locations_of
 from floeberg.adopt.first_import import FirstImport
-from floeberg.api.scan import Scan, source_of
+from floeberg.api.scan import Scan, provider_of
 from floeberg.api.table import Table
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, absolute, namespace_of, table_of
 from floeberg.catalog.state import Identifier
 from floeberg.commit import WriteSettings
+from floeberg.engines.provider import TableProvider
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
@@ -28,7 +29,6 @@ from floeberg.maintenance.table import MaintainedTable
 from floeberg.operations.first_write import FirstWrite, create_empty
 from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
 from floeberg.operations.writing import Input
-from floeberg.scan.source import ScanSource
 from floeberg.spec.create import define_table, requested_format_version
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings
@@ -687,17 +687,17 @@ def table_finder(
     catalog: Catalog | None, namespace: Name | None, tables: Mapping[str, Table | Scan] | None
 ) -> TableFinder:
     """Make the object that resolves one query's names. The arguments are those of `Catalog.sql`."""
-    sources = {name: _source(name, table) for name, table in (tables or {}).items()}
+    sources = {name: _provider(name, table) for name, table in (tables or {}).items()}
     return TableFinder(catalog._backend if catalog else None, namespace, sources)
 
 
-def _source(name: str, table: Table | Scan) -> ScanSource:
+def _provider(name: str, table: Table | Scan) -> TableProvider:
     if not isinstance(table, Table | Scan):
         kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
         raise InvalidArgumentError(
             f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
         )
-    return source_of(table.scan() if isinstance(table, Table) else table)
+    return provider_of(table.scan() if isinstance(table, Table) else table)
 
 
 def _named(namespace: Name) -> Identifier:

@@ -10,7 +10,7 @@ from floeberg.adopt.add_files import FilePaths, add_files, locations_of, read_la
 from floeberg.api.scan import Scan
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, WriteSettings
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, as_expression
 from floeberg.operations import properties as table_properties
 from floeberg.operations.append import Append
 from floeberg.operations.append_written import append_written
@@ -112,7 +112,7 @@ class Changeable(ABC):
         return Scan(
             ScanDescription(
                 self._state,
-                filter_text(row_filter),
+                as_expression(row_filter),
                 checked_columns(selected_fields),
                 case_sensitive,
                 checked_limit(limit),

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from floeberg.engines.provider import TableProvider
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 from floeberg.filters import RowFilter
-from floeberg.scan import Explanation, ScanDescription, ScanPlan, ScanSource, ScanSplit
+from floeberg.scan import Explanation, ScanDescription, ScanPlan, ScanSplit
 from floeberg.scan.description import checked_columns
 from floeberg.scan.incremental import AppendScanDescription
 from floeberg.spec.metadata import Snapshot
@@ -266,7 +267,7 @@ class Scan:
         require("duckdb", "duckdb", "to_duckdb()")
         from floeberg.engines.duckdb.query import register
 
-        return register(source_of(self), table_name, connection)
+        return register(provider_of(self), table_name, connection)
 
     def to_ray(self, *, tasks: int | None = None) -> ray.data.Dataset:
         """Plan the scan here, and make a Ray dataset whose workers read the rows.
@@ -338,7 +339,8 @@ class Scan:
 
     def __repr__(self) -> str:
         scan = self._description
-        shown = scan.row_filter if len(scan.row_filter) <= 200 else scan.row_filter[:200] + "..."
+        text = str(scan.row_filter)
+        shown = text if len(text) <= 200 else text[:200] + "..."
         return f"Scan({scan.state.name!r}, row_filter={shown!r}, selected_fields={[*scan.columns]})"
 
 
@@ -387,6 +389,6 @@ class IncrementalAppendScan(Scan):
         return type(self)(replace(self._description, snapshot_id=to_snapshot_id, ref=None))
 
 
-def source_of(scan: Scan) -> ScanSource:
+def provider_of(scan: Scan) -> TableProvider:
     """Present a user's scan to a query engine."""
-    return ScanSource(scan._description)
+    return TableProvider(scan._description)

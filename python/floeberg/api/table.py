@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from floeberg import notebook
 from floeberg.api.changeable import Changeable
 from floeberg.api.maintenance import Maintenance
-from floeberg.api.scan import IncrementalAppendScan, source_of
+from floeberg.api.scan import IncrementalAppendScan, provider_of
 from floeberg.api.transaction import Transaction
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, TableStore, commit, reload
 from floeberg.errors import UnsupportedError
 from floeberg.extras import require
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, as_expression
 from floeberg.operations.file_writer import FileWriter
 from floeberg.scan import Inspect
 from floeberg.scan.changes import Changes
@@ -142,7 +142,7 @@ class Table(Changeable):
         require("polars", "polars", "to_polars()")
         from floeberg.engines.polars import lazy_frame
 
-        return lazy_frame(source_of(self.scan()))
+        return lazy_frame(provider_of(self.scan()))
 
     def file_writer(self) -> FileWriter:
         """Make a writer of data files that can be pickled and sent to other processes.
@@ -263,7 +263,7 @@ class Table(Changeable):
         return IncrementalAppendScan(
             AppendScanDescription(
                 self._shown,
-                filter_text(row_filter),
+                as_expression(row_filter),
                 checked_columns(selected_fields),
                 case_sensitive,
                 checked_limit(limit),

@@ -1,15 +1,13 @@
 """The arguments and options that several commands share."""
 
-import operator
 import re
 from collections.abc import Iterable
 from enum import Enum
-from functools import reduce
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from floeberg.filters import Expression
+from floeberg.filters import And, Expression, Text
 
 
 class Format(str, Enum):
@@ -118,11 +116,11 @@ def pairs(given: Iterable[str] | None, flag: str) -> dict[str, str]:
     return result
 
 
-def all_of(filters: list[str] | None) -> str | None:
+def all_of(filters: list[str] | None) -> Expression | None:
     """The values of a repeated `--where` as one filter."""
     if not filters:
         return None
-    return str(reduce(operator.and_, filters[1:], Expression(filters[0])))
+    return Text(filters[0]) if len(filters) == 1 else And(map(Text, filters))
 
 
 def terms(given: Iterable[str] | None) -> list[str] | None:

@@ -1,1 +1,8 @@
-"""Adapters to query engines. Each is imported on first use, and needs its engine installed."""
+"""Adapters that let query engines read and write tables: DuckDB, Polars and Ray.
+
+DuckDB and Polars read a scan through a `TableProvider` (`provider`). Each adapter translates its
+engine's filters into the tree of `floeberg.filters`, and `pushdown` decides how much of that tree
+the scan applies. Ray reads the splits of a scan instead, each in a task of its own.
+
+An adapter imports its engine, so it must itself be imported only when it is first used.
+"""

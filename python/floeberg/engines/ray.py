@@ -1,9 +1,9 @@
-"""Ray Data as the way to spread reads, writes and other work over a cluster."""
+"""Spreads reads, writes and other work over a Ray cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import ray
@@ -11,8 +11,9 @@ from ray.data import Dataset, Datasink, Datasource, ReadTask
 from ray.data.block import BlockAccessor, BlockMetadata
 from ray.exceptions import RayError, RayTaskError
 
-from floeberg.engines.source import no_rows
+from floeberg.engines.provider import empty_table
 from floeberg.errors import FloebergError
+from floeberg.scan import ScanSplit
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -24,34 +25,30 @@ _TASK_BYTES = 64 << 20
 _CANCEL_SECONDS = 30
 
 
-class Split(Protocol):
-    @property
-    def size_in_bytes(self) -> int: ...
-
-    @property
-    def record_count(self) -> int | None: ...
-
-    def to_arrow_batch_reader(self) -> pa.RecordBatchReader: ...
-
-
 def task_count(size: int) -> int:
-    """For files of this size: enough to keep every core busy, and to keep each task short."""
+    """How many tasks should read `size` bytes of files, so that every core is busy and each task is
+    short. This starts Ray if it is not running."""
     if not ray.is_initialized():
         ray.init()
     return max(2 * int(ray.cluster_resources().get("CPU", 0)), size // _TASK_BYTES + 1)
 
 
-def read(splits: Sequence[Split], schema: pa.Schema) -> Dataset:
-    source = _Splits(splits, schema)
-    return ray.data.read_datasource(source, override_num_blocks=max(len(splits), 1))
+def read(splits: Sequence[ScanSplit], schema: pa.Schema) -> Dataset:
+    """A lazy dataset with one read task for each split."""
+    datasource = _SplitsDatasource(splits, schema)
+    return ray.data.read_datasource(datasource, override_num_blocks=max(len(splits), 1))
 
 
 def write(
     dataset: Dataset, write_rows: Callable[[Iterable[pa.Table]], _Result], task_bytes: int
 ) -> list[_Result]:
-    """One result for each task, from the one attempt at it that Ray accepted."""
+    """Call `write_rows` in tasks that each get about `task_bytes` of the dataset.
+
+    Returns one result for each task. If Ray retried a task, that is the result of the attempt that
+    Ray accepted.
+    """
     sink = _Sink(write_rows, task_bytes)
-    with _own_errors():
+    with _unwrapping_errors():
         dataset.write_datasink(sink)
     return sink.results
 
@@ -59,14 +56,15 @@ def write(
 def each(
     work: Callable[[_Item], _Result], items: Sequence[_Item], keep: Callable[[int, _Result], None]
 ) -> None:
-    """`keep` is given the number and result of each item that finishes, even if another fails.
+    """Run `work` on each item, in a task of its own.
 
-    A task whose worker dies is run again.
+    `keep` is called with the index and the result of each item that finishes, even if another item
+    fails. Ray runs a task again if its worker dies.
     """
     remote = ray.remote(_apply)
     waiting = {remote.remote(work, item): number for number, item in enumerate(items)}
     try:
-        with _own_errors():
+        with _unwrapping_errors():
             while waiting:
                 [task], _ = ray.wait([*waiting])
                 keep(waiting.pop(task), ray.get(task))
@@ -83,7 +81,8 @@ def _apply(work: Any, item: Any) -> Any:
 
 
 @contextmanager
-def _own_errors() -> Iterator[None]:
+def _unwrapping_errors() -> Iterator[None]:
+    """Raise a floeberg error from a task as itself, without Ray's wrapper."""
     try:
         yield
     except RayTaskError as error:
@@ -92,8 +91,8 @@ def _own_errors() -> Iterator[None]:
         raise
 
 
-class _Splits(Datasource):  # type: ignore[misc]
-    def __init__(self, splits: Sequence[Split], schema: pa.Schema) -> None:
+class _SplitsDatasource(Datasource):  # type: ignore[misc]
+    def __init__(self, splits: Sequence[ScanSplit], schema: pa.Schema) -> None:
         super().__init__()
         self._splits = splits
         self._schema = schema
@@ -115,10 +114,10 @@ class _Splits(Datasource):  # type: ignore[misc]
             task(partial(_blocks, split), split.record_count, split.size_in_bytes * _INFLATION)
             for split in self._splits
         ]
-        return tasks or [task(partial(list, [no_rows(self._schema)]), 0, 0)]
+        return tasks or [task(partial(list, [empty_table(self._schema)]), 0, 0)]
 
 
-def _blocks(split: Split) -> Iterator[pa.Table]:
+def _blocks(split: ScanSplit) -> Iterator[pa.Table]:
     reader = split.to_arrow_batch_reader()
     held: list[pa.RecordBatch] = []
     size = 0
@@ -146,14 +145,14 @@ class _Sink(Datasink):  # type: ignore[misc]
 
     def write(self, blocks: Iterable[Any], ctx: Any) -> Any:
         tables = (BlockAccessor.for_block(block).to_arrow() for block in blocks)
-        return _Returned(self._write_rows(table for table in tables if len(table)))
+        return _TaskResult(self._write_rows(table for table in tables if len(table)))
 
     def on_write_complete(self, write_result: Any) -> None:
-        self.results = [returned.value for returned in write_result.write_returns]
+        self.results = [result.value for result in write_result.write_returns]
 
 
-class _Returned:
-    """Ray puts a task's result in a pandas frame, which would unpack whatever has a length."""
+class _TaskResult:
+    """Ray puts a task's result in a pandas frame, which would unpack anything with a length."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

@@ -18,7 +18,7 @@ from floeberg.commit import BranchRead, Change, NewSnapshot, PendingCommit, Writ
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.snapshot import new_snapshot_id
 from floeberg.errors import InvalidArgumentError
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, to_steps
 from floeberg.maintenance.arguments import positive
 from floeberg.maintenance.executors import (
     Executor,
@@ -141,8 +141,8 @@ class _Rewrite(Change):
         # All attempts share one snapshot id, so that a catalog can accept only one of them.
         self._snapshot_id = new_snapshot_id()
         policy, self._head = settings.policy(state), read.head
-        text = filter_text(settings.row_filter)
-        bound = state.files.filter(text, case_sensitive=settings.case_sensitive)
+        steps = to_steps(settings.row_filter)
+        bound = state.files.filter(steps, case_sensitive=settings.case_sensitive)
         self._plan = state.plan(self._head)
         selected = self._plan if bound.always_true else state.plan(self._head, bound)
         if settings.outdated_only:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from floeberg.catalog.state import TableState
 from floeberg.errors import SchemaError
+from floeberg.filters import Column, to_steps
 from floeberg.spec.metadata import Snapshot
 from floeberg.spec.schema import Field, ListType, MapType, Schema, StructType
 from floeberg.spec.schema.types import dotted
@@ -53,11 +54,10 @@ def _stored_dates(
     """Yield the dates that may not fit. Deleted rows count, since a scan decodes them too."""
     suspects = None
     if all(isinstance(field.field_type, StructType) for field in path[:-1]):
-        name = ".".join('"' + field.name.replace('"', '""') + '"' for field in path)
+        column = Column(tuple(field.name for field in path))
         first, last = _SAFE_DATES[kind]
-        suspects = state.files.filter(
-            f"{name} < '{first}' OR {name} > '{last}'", case_sensitive=True
-        )
+        outside = (column < first) | (column > last)
+        suspects = state.files.filter(to_steps(outside), case_sensitive=True)
     top = path[0].name
     for batch in state.plan(head, suspects).without_deletes().read([top], case_sensitive=True):
         values = batch.column(top)

@@ -9,7 +9,7 @@ from floeberg._native import Files, Filter, Matches, Plan, Reader
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.errors import FilterError
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, to_steps
 from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION, WRITE_MODE
 
@@ -27,7 +27,7 @@ def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) 
     """Bind the filter of a change. An empty one is refused, so a slip cannot change every row."""
     if row_filter is None or (isinstance(row_filter, str) and not row_filter.strip()):
         raise FilterError("the filter is empty; to change every row, leave it out or give 'true'")
-    return state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
+    return state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
 
 
 def has_lineage(state: TableState) -> bool:

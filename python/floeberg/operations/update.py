@@ -12,7 +12,7 @@ from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.convert.conforming import REPEATED_BYTES
 from floeberg.convert.records import array_of
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.filters import Expression, RowFilter, col
+from floeberg.filters import Expression, RowFilter
 from floeberg.operations.rewrite import (
     bind_filter,
     filter_check,
@@ -104,7 +104,7 @@ def _constant(value: object, path: _Path) -> pa.Array:
     """A one-element array of the column's type. A value that the cast would change is refused."""
     if isinstance(value, pa.Scalar):
         return convert.cast_column(pa.repeat(value, 1), path[-1])
-    if isinstance(value, Expression | type(col("any"))):
+    if isinstance(value, Expression):
         raise InvalidArgumentError(
             f"to compute {dotted(path)!r} from other columns, use pyarrow.compute.field"
         )

@@ -2,7 +2,7 @@
 
 `description` says what a scan reads, and plans and reads it through the Rust core; `time_travel`
 chooses its snapshot. The public `Scan` in `floeberg.api` is a facade over a description, and query
-engines read one through `source`. A scan's results other than rows are in `plan`, `explain` and
+engines are given one too. A scan's results other than rows are in `plan`, `explain` and
 `split`.
 
 `changes` (inserted and deleted rows) and `incremental` (appended rows) read a range of commits,
@@ -13,7 +13,6 @@ from floeberg.scan.description import ScanDescription
 from floeberg.scan.explain import Explanation
 from floeberg.scan.inspect import Inspect
 from floeberg.scan.plan import DataFile, FileScanTask, ScanPlan
-from floeberg.scan.source import ScanSource
 from floeberg.scan.split import ScanSplit
 
 __all__ = [
@@ -23,6 +22,5 @@ __all__ = [
     "Inspect",
     "ScanDescription",
     "ScanPlan",
-    "ScanSource",
     "ScanSplit",
 ]

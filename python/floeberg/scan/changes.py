@@ -13,7 +13,7 @@ from floeberg.errors import (
     NoSuchSnapshotError,
 )
 from floeberg.extras import require
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, to_steps
 from floeberg.scan.commit_range import appended_files, commits_after
 from floeberg.scan.description import checked_columns
 from floeberg.scan.time_travel import choose
@@ -42,7 +42,7 @@ class Changes:
     ) -> None:
         self._state, self._ends = state, (from_snapshot_id, to_snapshot_id)
         self._columns, self._case_sensitive = checked_columns(selected_fields), case_sensitive
-        self._filter = state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
+        self._filter = state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
         if from_snapshot_id is not None:
             state.metadata.require_snapshot(from_snapshot_id)
         end, _ = choose(state, to_snapshot_id, None, None)

@@ -14,7 +14,7 @@ from floeberg import _native
 from floeberg.catalog.portable import PortableFiles
 from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError
-from floeberg.filters import Expression, RowFilter
+from floeberg.filters import TRUE, Expression, RowFilter, to_steps
 from floeberg.lazy import cached_property
 from floeberg.scan.explain import Explanation
 from floeberg.scan.split import ScanSplit, SplitContext
@@ -36,7 +36,7 @@ class ScanDescription:
     """
 
     state: TableState
-    row_filter: str = "TRUE"
+    row_filter: Expression = TRUE
     columns: tuple[str, ...] = ("*",)
     case_sensitive: bool = False
     limit: int | None = None
@@ -46,7 +46,7 @@ class ScanDescription:
 
     def filtered(self, row_filter: RowFilter) -> Self:
         """The scan of the rows that also pass `row_filter`."""
-        return replace(self, row_filter=str(Expression(self.row_filter) & row_filter))
+        return replace(self, row_filter=self.row_filter & row_filter)
 
     def at_ref(self, name: str) -> Self:
         """The same scan of a branch or tag."""
@@ -56,10 +56,10 @@ class ScanDescription:
         """The snapshot to read, and the id of the schema to read it in (None: the current one)."""
         return choose(self.state, self.snapshot_id, self.ref, self.as_of)
 
-    def bind(self, row_filter: str) -> _native.Filter:
+    def bind(self, row_filter: Expression) -> _native.Filter:
         """Check a filter against the schema that this scan reads."""
-        schema_id = self.version()[1]
-        return self.state.files.filter(row_filter, schema_id, case_sensitive=self.case_sensitive)
+        steps, schema_id = to_steps(row_filter), self.version()[1]
+        return self.state.files.filter(steps, schema_id, case_sensitive=self.case_sensitive)
 
     @cached_property
     def plan(self) -> _native.Plan:

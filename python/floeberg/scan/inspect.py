@@ -9,7 +9,7 @@ import pyarrow as pa
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergWarning
-from floeberg.filters import RowFilter, filter_text
+from floeberg.filters import RowFilter, to_steps
 from floeberg.spec import Snapshot
 
 
@@ -138,7 +138,7 @@ class Inspect:
             NoSuchSnapshotError: If the snapshot does not exist or has expired.
             FilterError: If the filter is malformed, or does not fit the table's columns.
         """
-        bound = self._state.files.filter(filter_text(row_filter), case_sensitive=case_sensitive)
+        bound = self._state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
         return self._contents("partitions", snapshot_id, bound, self._history())
 
     def _history(self) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 import pyarrow as pa
 
 from floeberg import _native, notebook
-from floeberg.filters import Expression
+from floeberg.filters import Expression, from_steps
 from floeberg.scan.explain import size_text
 from floeberg.spec.metadata import TableMetadata
 
@@ -122,15 +122,20 @@ class ScanPlan:
         specs = self._metadata.partition_specs
         ids = sorted({field.field_id for spec in specs for field in spec.fields})
         places = {s.spec_id: {f.name: ids.index(f.field_id) for f in s.fields} for s in specs}
-        groups: list[tuple[str, list[DataFile]]] = []
+        groups: list[list[DataFile]] = []
         for row in self._plan.tasks(start, stop).to_pylist():
-            if (residual := row.pop("residual")) is not None:
-                groups.append((residual, []))
+            if _CONTENTS[row["content"]] == "data":
+                groups.append([])
             values = [*row["partition"].values()]
             row["partition"] = {name: values[at] for name, at in places[row["spec_id"]].items()}
             row["content"], row["equality_ids"] = _CONTENTS[row["content"]], (*row["equality_ids"],)
-            groups[-1][1].append(DataFile(**row))
-        return [FileScanTask(data, (*rest,), Expression(text)) for text, (data, *rest) in groups]
+            groups[-1].append(DataFile(**row))
+        distinct, indexes = self._plan.residuals(start, stop)
+        residuals = [*map(from_steps, distinct)]
+        return [
+            FileScanTask(data, (*deletes,), residuals[index])
+            for (data, *deletes), index in zip(groups, indexes, strict=True)
+        ]
 
     def _repr_html_(self) -> str:
         rows = [

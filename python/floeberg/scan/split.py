@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from floeberg.catalog.portable import PortableFiles
+from floeberg.filters import Expression, to_steps
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class SplitContext:
 
     table: PortableFiles
     schema_id: int | None
-    row_filter: str
+    row_filter: Expression
     columns: tuple[str, ...]
     case_sensitive: bool
 
@@ -40,7 +41,7 @@ class ScanSplit:
         """Read its rows as a stream, with the deletes and the scan's filter applied."""
         context, table = self._context, self._context.table.files
         exact = context.case_sensitive
-        bound = table.filter(context.row_filter, context.schema_id, case_sensitive=exact)
+        bound = table.filter(to_steps(context.row_filter), context.schema_id, case_sensitive=exact)
         plan = table.restore(self._files, bound, context.schema_id)
         reader = plan.read(context.columns, case_sensitive=exact)
         return pa.RecordBatchReader.from_batches(reader.schema, reader)

@@ -10,6 +10,7 @@ from itertools import islice
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, dotted, namespace_of, table_of
 from floeberg.catalog.state import Identifier
+from floeberg.engines.provider import TableProvider
 from floeberg.errors import (
     CatalogError,
     InvalidArgumentError,
@@ -19,7 +20,6 @@ from floeberg.errors import (
 )
 from floeberg.lazy import cached_property
 from floeberg.scan.description import ScanDescription
-from floeberg.scan.source import ScanSource
 
 _MAX_NAMESPACES = 100
 
@@ -35,16 +35,16 @@ class TableFinder:
         self,
         backend: Backend | None,
         namespace: Name | None = None,
-        tables: Mapping[str, ScanSource] | None = None,
+        tables: Mapping[str, TableProvider] | None = None,
     ) -> None:
         self._backend = backend
         self._namespace = namespace_of(namespace or ())
         given = {namespace_of(name): source for name, source in (tables or {}).items()}
         self._given_names = [*given]
         self._given = {dotted(name).casefold(): source for name, source in given.items()}
-        self._loaded: dict[Identifier, ScanSource | None] = {}
+        self._loaded: dict[Identifier, TableProvider | None] = {}
 
-    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> ScanSource | None:
+    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> TableProvider | None:
         """Find a table. If there is no single match, raise if `is_certain`, or return None."""
         if source := self._given.get(dotted(parts).casefold()):
             return source
@@ -84,7 +84,7 @@ class TableFinder:
             names += self._candidates(parts[1:])
         return names
 
-    def _load(self, name: Identifier) -> ScanSource | None:
+    def _load(self, name: Identifier) -> TableProvider | None:
         if source := self._given.get(dotted(name).casefold()):
             return source
         if name not in self._loaded:
@@ -92,7 +92,7 @@ class TableFinder:
             if self._backend and len(name) > 1:
                 with suppress(NoSuchTableError, NoSuchNamespaceError, InvalidArgumentError):
                     state = self._backend.load(table_of(name))
-                    self._loaded[name] = ScanSource(ScanDescription(state))
+                    self._loaded[name] = TableProvider(ScanDescription(state))
         return self._loaded[name]
 
     @cached_property

@@ -63,7 +63,7 @@ pub fn call_back<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> floeberg_co
 }
 
 /// Returns the exception of `floeberg.errors` for an error, with the error's fields as attributes.
-fn translate(py: Python<'_>, error: &Error) -> PyErr {
+pub fn translate(py: Python<'_>, error: &Error) -> PyErr {
     let class = match error.kind() {
         ErrorKind::Filter => "FilterError",
         ErrorKind::Schema => "SchemaError",

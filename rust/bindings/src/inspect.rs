@@ -7,7 +7,7 @@ use floeberg_core::{Error, Result};
 use pyo3::prelude::*;
 
 use crate::call::call;
-use crate::plan::Filter;
+use crate::filter::Filter;
 use crate::table::TableFiles;
 
 #[pyfunction]

@@ -3,6 +3,7 @@
 mod adopt;
 mod call;
 mod files;
+mod filter;
 mod functions;
 mod inspect;
 mod logging;
@@ -28,6 +29,8 @@ mod _native {
     #[pymodule_export]
     use crate::files::Files;
     #[pymodule_export]
+    use crate::filter::{Filter, pack_literals};
+    #[pymodule_export]
     use crate::functions::{
         arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro,
         set_cache_size, transform,
@@ -42,7 +45,7 @@ mod _native {
     #[pymodule_export]
     use crate::matches::{Matches, UpsertRows};
     #[pymodule_export]
-    use crate::plan::{Filter, Plan};
+    use crate::plan::Plan;
     #[pymodule_export]
     use crate::snapshot::SnapshotWriter;
     #[pymodule_export]

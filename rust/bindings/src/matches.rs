@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
-use crate::plan::{Filter, Plan};
+use crate::filter::Filter;
+use crate::plan::Plan;
 use crate::streams::Reader;
 
 #[pyclass(frozen, module = "floeberg._native")]

@@ -1,31 +1,17 @@
 use arrow_pyarrow::{PyArrowType, Table};
 use floeberg_core::mutate::{matches, partitions};
 use floeberg_core::read::{with_compact, with_lineage};
-use floeberg_core::{Error, filter, plan};
+use floeberg_core::{Error, plan};
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
+use crate::filter::{Step, residuals};
 use crate::matches::{Matches, UpsertRows};
 use crate::streams::Reader;
 
 /// The state of a split, its size, and its rows if they are known.
 type Split = (Vec<u8>, u64, Option<u64>);
-
-#[pyclass(frozen, module = "floeberg._native")]
-pub struct Filter(pub filter::Filter);
-
-#[pymethods]
-impl Filter {
-    #[getter]
-    fn always_true(&self) -> bool {
-        self.0.is_true()
-    }
-
-    fn __str__(&self) -> String {
-        self.0.to_string()
-    }
-}
 
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct Plan(pub plan::Plan);
@@ -60,6 +46,15 @@ impl Plan {
         stop: usize,
     ) -> PyResult<PyArrowType<arrow_array::RecordBatch>> {
         call(py, || self.0.describe_tasks(start..stop).map(PyArrowType))
+    }
+
+    fn residuals<'py>(
+        &self,
+        py: Python<'py>,
+        start: usize,
+        stop: usize,
+    ) -> PyResult<(Vec<Vec<Step<'py>>>, Vec<usize>)> {
+        residuals(py, &self.0, start..stop)
     }
 
     #[pyo3(signature = (columns=None, *, limit=None, lineage=false, case_sensitive=false, compact=false))]

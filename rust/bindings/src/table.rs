@@ -11,8 +11,9 @@ use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
+use crate::filter::{Filter, Step, expression};
 use crate::matches::UpsertRows;
-use crate::plan::{Filter, Plan};
+use crate::plan::Plan;
 use crate::snapshot::SnapshotWriter;
 use crate::storage::Storage;
 use crate::streams::Writer;
@@ -27,16 +28,17 @@ impl TableFiles {
         call(py, || Ok(Self(Arc::new(Table::new(storage.0.clone(), metadata)?))))
     }
 
-    #[pyo3(signature = (text, schema_id=None, *, case_sensitive=false))]
-    fn filter(
+    #[pyo3(signature = (steps, schema_id=None, *, case_sensitive=false))]
+    fn filter<'py>(
         &self,
-        py: Python<'_>,
-        text: &str,
+        py: Python<'py>,
+        steps: Vec<Step<'py>>,
         schema_id: Option<i32>,
         case_sensitive: bool,
     ) -> PyResult<Filter> {
-        call(py, || {
-            filter::Filter::parse(text, &*self.0.schema(schema_id)?, case_sensitive).map(Filter)
+        let expr = expression(py, &steps)?;
+        call(py, move || {
+            filter::Filter::bind(&expr, &*self.0.schema(schema_id)?, case_sensitive).map(Filter)
         })
     }
 

@@ -98,7 +98,7 @@ fn filter(data: &[u8]) -> bool {
             Stats::of(None, [Facts::UNKNOWN]).judge_partitions(leaf, &probe, 0..1);
         }
     }
-    // A task's residual is given as text, so that text must be a filter too.
+    // `explain` shows a bound filter as text, which must itself be a valid filter.
     let text = filter.to_string();
     if let Err(why) = parse(&text) {
         assert!(why.to_string().contains("nest too deep"), "{text}: {why}");

@@ -22,6 +22,7 @@ from floeberg.cli.options import (
     Where,
     all_of,
 )
+from floeberg.filters import to_steps
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -56,7 +57,7 @@ def tree(
     out = Output(output_format, output)
     state = readable_table(table, warehouse, catalog, relocate)._state
     chosen, schema_id = choose(state, snapshot, ref, as_of)
-    bound = state.files.filter(all_of(where) or "true", schema_id)
+    bound = state.files.filter(to_steps(all_of(where)), schema_id)
     most = _SHOWN if out.is_drawn and not everything else 2**62
     with progress(after=0.5):
         outline = state.files.outline(chosen.to_json(), bound, most) if chosen else b"[]"

@@ -1,5 +1,8 @@
-"""Lends each query an empty DuckDB database. To open one takes longer than most queries do, so
-one that is still as new after its query is kept for the next."""
+"""Lends each query an empty DuckDB database.
+
+Opening a database takes longer than most queries do. So one that its query has left unchanged is
+kept for the next query.
+"""
 
 import os
 import time
@@ -14,18 +17,18 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
 }
 _BRIEF_SECONDS = 0.5
-"""A longer query does not notice the opening, and may leave much memory in its database."""
+"""A database is not kept after a longer query, which gains little and may leave much memory."""
 _idle: deque[duckdb.DuckDBPyConnection] = deque(maxlen=1)
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_idle.clear)  # a child would have it without its threads
+    os.register_at_fork(before=_idle.clear)  # a child would inherit it without its threads
 
 
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         self.is_reusable = False
-        """Whether nothing changes it but `add_view`."""
+        """Whether the query changes nothing in the database, apart from calls to `add_view`."""
         self._views = 0
         self._undoing: list[str] = []
 
@@ -46,7 +49,10 @@ class Database:
         self._undoing.append(f"DROP SCHEMA IF EXISTS {quoted(view[:-1])} CASCADE")
 
     def restore(self) -> bool:
-        """Whether it is as new again. What was registered goes with the connection."""
+        """Drop the views, and return whether the database is empty again.
+
+        Registered objects need no dropping, since they end with the connection.
+        """
         if self.is_reusable:
             with suppress(duckdb.Error):
                 for statement in self._undoing:

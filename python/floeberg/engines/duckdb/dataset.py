@@ -1,4 +1,4 @@
-"""A source in the one shape to which DuckDB hands its columns and filters."""
+"""A scan as a pyarrow dataset, the only kind of Python object that DuckDB pushes filters into."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ from pyarrow import types
 from pyarrow.dataset import InMemoryDataset
 
 from floeberg.engines.duckdb.pushed import Pushed, to_arrow
-from floeberg.engines.predicate import ALWAYS, All, Predicate, push
-from floeberg.engines.source import Source
+from floeberg.engines.provider import TableProvider
+from floeberg.engines.pushdown import push_down
 from floeberg.errors import UnsupportedError
+from floeberg.filters import TRUE, Expression, all_of
 
 ALL_PUSHDOWN = "filter_pushdown,join_filter_pushdown"
 
@@ -23,29 +24,31 @@ class PushdownError(UnsupportedError):
         return f"DuckDB cannot hand over a filter: {self.args[0]}. First run: {setting}"
 
 
-class SourceDataset(InMemoryDataset):  # type: ignore[misc]
-    """An empty dataset in all but `scanner`. A subclass of `Dataset` itself can crash pyarrow.
+class ProviderDataset(InMemoryDataset):  # type: ignore[misc]
+    """An empty dataset whose `scanner` method reads from a provider instead.
 
-    DuckDB does not apply a pushed filter again, so every row given to it has passed all of it.
-    `hint` is something that the query tests anyway, and that DuckDB would not push down.
+    It extends `InMemoryDataset` because a subclass of `Dataset` itself can crash pyarrow.
+
+    DuckDB does not apply a pushed filter again, so every row that it gets must pass the whole
+    filter. `hint` is a condition that the query applies anyway, but that DuckDB does not push down.
     """
 
-    def __init__(self, source: Source, hint: Predicate = ALWAYS) -> None:
-        super().__init__([], schema=source.compact_schema)
-        self._source = source
+    def __init__(self, provider: TableProvider, hint: Expression = TRUE) -> None:
+        super().__init__([], schema=provider.compact_schema)
+        self._provider = provider
         self._hint = hint
-        self.stop = source.stop
+        self.stop = provider.stop
         self.failure: BaseException | None = None
-        """What went wrong in reading. DuckDB passes on only its text."""
+        """The error that a read raised. DuckDB passes on only its message."""
 
     def scanner(
         self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None, **_: Any
     ) -> "_Scanner":
-        whole = self._source.compact_schema
+        whole = self._provider.compact_schema
         schema = pa.schema([whole.field(name) for name in columns]) if columns else whole
-        return _Scanner(schema, self._watched(self._batches(schema, filter)))
+        return _Scanner(schema, self._recording_failure(self._batches(schema, filter)))
 
-    def _watched(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _recording_failure(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         try:
             yield from batches
         except (Exception, KeyboardInterrupt) as error:
@@ -55,15 +58,19 @@ class SourceDataset(InMemoryDataset):  # type: ignore[misc]
     def _batches(
         self, schema: pa.Schema, expression: pc.Expression | None
     ) -> Iterator[pa.RecordBatch]:
-        pushed = None if expression is None else Pushed(expression, self._source.schema)
-        row_filter, left = push(pushed.predicate if pushed else ALWAYS, self._source)
-        if (hinted := push(self._hint, self._source)[0]) is not None:
+        pushed = None if expression is None else Pushed(expression, self._provider.schema)
+        row_filter, remaining = push_down(pushed.predicate if pushed else TRUE, self._provider)
+        if (hinted := push_down(self._hint, self._provider)[0]) is not None:
             row_filter = hinted if row_filter is None else row_filter & hinted
-        test = to_arrow(All(left)) if left else None
-        # A filter's columns are among those that DuckDB asks for.
-        for batch in self._source.read(row_filter, schema.names, compact=True):
+        test = to_arrow(all_of(remaining), self._provider.schema) if remaining else None
+        # The filter's columns are always among those that DuckDB asks for.
+        for batch in self._provider.read(row_filter, schema.names, compact=True):
             for part in [batch] if test is None else pa.table(batch).filter(test).to_batches():
-                yield _without_null_float(part) if pushed and pushed.has_nameless_test else part
+                yield (
+                    _without_null_float(part)
+                    if pushed and pushed.has_test_of_unknown_column
+                    else part
+                )
 
 
 @dataclass
@@ -76,7 +83,10 @@ class _Scanner:
 
 
 def _without_null_float(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Applies `x <= 'NaN'`, given only that `x` is one of the batch's floats."""
+    """Apply `x <= 'NaN'`, which drops the nulls of `x`, knowing only that `x` is a float column.
+
+    That is possible only if all the float columns of the batch are null in the same rows.
+    """
     masks = [values.is_valid() for values in _floats(batch.columns)]
     if any(not mask.equals(masks[0]) for mask in masks):
         raise PushdownError(

@@ -1,7 +1,8 @@
-"""Conditions that DuckDB never pushes down, read from the query so that they prune all the same.
+"""Reads conditions that DuckDB never pushes down from the query, so that they can still prune.
 
-They are `ts::date = '2024-03-05'` and its kin, and comparisons of uuids and decimals. A hint only
-has to hold for every row that the query keeps, since DuckDB still applies the condition.
+These are comparisons of a timestamp's date, such as `ts::date = '2024-03-05'`, and comparisons of
+uuids and decimals. A hint only has to hold for every row that the query keeps, since DuckDB still
+applies the condition itself.
 """
 
 import datetime as dt
@@ -13,16 +14,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from floeberg.engines.duckdb.references import Node, Reference, fold
-from floeberg.engines.predicate import (
-    MIRRORED,
-    All,
-    Not,
-    Opaque,
-    Predicate,
-    Some,
-    Term,
-    compare_day,
-)
+from floeberg.engines.pushdown import compare_day
+from floeberg.filters import MIRRORED, Comparison, Expression, IsNull, Opaque, all_of, any_of
 
 _SIGNS = {
     "COMPARE_EQUAL": "=",
@@ -35,8 +28,8 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.I)
 
 
-def hint(reference: Reference, schema: pa.Schema) -> Predicate:
-    """The session's time zone must be UTC."""
+def hint(reference: Reference, schema: pa.Schema) -> Expression:
+    """The hint for one mention of a table. It assumes that the session's time zone is UTC."""
     if reference.where is None:
         return Opaque()
     return _Hints(reference.alias, schema).condition(reference.where)
@@ -47,20 +40,20 @@ class _Hints:
         self._alias = alias
         self._schema = schema
 
-    def condition(self, node: Node) -> Predicate:
+    def condition(self, node: Node) -> Expression:
         match node:
             case {"type": "CONJUNCTION_AND", "children": children}:
-                return All([*map(self.condition, children)])
+                return all_of(map(self.condition, children))
             case {"type": "CONJUNCTION_OR", "children": children}:
-                return Some([*map(self.condition, children)])
+                return any_of(map(self.condition, children))
             case {"type": "COMPARE_IN", "children": [subject, *values]}:
-                return Some([self._compare(subject, "=", value) for value in values])
+                return any_of(self._compare(subject, "=", value) for value in values)
             case {"type": "COMPARE_BETWEEN", "input": subject, "lower": low, "upper": high}:
-                return All([self._compare(subject, ">=", low), self._compare(subject, "<=", high)])
+                return self._compare(subject, ">=", low) & self._compare(subject, "<=", high)
             case {"type": "OPERATOR_IS_NULL" | "OPERATOR_IS_NOT_NULL", "children": [subject]}:
                 if (field := self._field(subject)) is not None:
-                    term = Term((field.name,), "null")
-                    return term if node["type"] == "OPERATOR_IS_NULL" else Not(term)
+                    term = IsNull((field.name,))
+                    return term if node["type"] == "OPERATOR_IS_NULL" else ~term
             case {"type": kind, "left": left, "right": right} if kind in _SIGNS:
                 found = self._compare(left, _SIGNS[kind], right)
                 if isinstance(found, Opaque):
@@ -68,20 +61,20 @@ class _Hints:
                 return found
         return Opaque()
 
-    def _compare(self, subject: Node, sign: str, value: Node) -> Predicate:
+    def _compare(self, subject: Node, sign: str, value: Node) -> Expression:
         if (inner := _uncast(subject, "DATE")) is not subject:
             field, day = self._field(inner), _day(_text(_uncast(value, "DATE")))
             if field is None or day is None or not types.is_timestamp(field.type):
                 return Opaque()
-            # Nanoseconds are rounded on their way to a date.
+            # DuckDB rounds nanoseconds when it casts them to a date.
             is_exact = field.type.unit == "us"
             return compare_day((field.name,), field.type, sign, day) if is_exact else Opaque()
         if (field := self._field(subject)) is None:
             return Opaque()
         if field.type == pa.uuid() and _UUID.fullmatch(text := _text(_uncast(value, "UUID"))):
-            return Term((field.name,), sign, pa.scalar(uuid.UUID(text).bytes, pa.uuid()))
+            return Comparison((field.name,), sign, uuid.UUID(text))
         if types.is_decimal(field.type) and sign == "=" and (number := _number(value)) is not None:
-            return Term((field.name,), sign, pa.scalar(number))
+            return Comparison((field.name,), sign, number)
         return Opaque()
 
     def _field(self, node: Node) -> pa.Field | None:

@@ -6,6 +6,7 @@ metadata lists the nodes in prefix order, and whose columns hold the literals in
 
 import operator
 import struct
+import uuid
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -14,23 +15,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.engines.predicate import (
-    ALWAYS,
-    COMPARISONS,
-    NEVER,
-    All,
+from floeberg.engines.pushdown import compare, compare_span, one_of, type_at
+from floeberg.errors import UnsupportedError
+from floeberg.filters import (
+    FALSE,
+    TRUE,
+    And,
+    Comparison,
+    Constant,
+    Date,
+    Expression,
+    In,
+    IsNan,
+    IsNull,
+    Literal,
     Not,
     Opaque,
+    Or,
     Path,
-    Predicate,
-    Some,
-    Term,
-    compare,
-    compare_span,
-    one_of,
-    type_at,
+    Time,
+    Timestamp,
+    all_of,
+    any_of,
+    fold,
 )
-from floeberg.errors import UnsupportedError
 
 _SIGNS = {
     "equal": "=",
@@ -40,10 +48,11 @@ _SIGNS = {
     "greater": ">",
     "greater_equal": ">=",
 }
+_FUNCTIONS = {sign: function for function, sign in _SIGNS.items()}
 
 
 class Pushed:
-    """One filter, with DuckDB's meaning restored."""
+    """Translates one pushed filter into `predicate`, with the meaning that it has in DuckDB."""
 
     def __init__(self, expression: pc.Expression, schema: pa.Schema) -> None:
         stored = pa.ipc.open_file(expression.__reduce__()[1][0])
@@ -51,12 +60,12 @@ class Pushed:
         self._schema = schema
         self._literals = stored.get_batch(0)
         self._nodes = _metadata(stored.schema.serialize().to_pybytes())
-        self.has_nameless_test = False
-        """`x <= 'NaN'` arrives as plain `true`, though it leaves out the nulls of `x`."""
+        self.has_test_of_unknown_column = False
+        """`x <= 'NaN'` arrives as a plain `true`, although it must drop the nulls of `x`."""
         self.predicate = self._as_predicate(self._operand(*next(self._nodes)))
 
     def _operand(self, key: str, value: str) -> Any:
-        """A path, a scalar or a predicate."""
+        """Read one operand, which is a column's path, a scalar or a filter."""
         match key:
             case "field_ref":
                 return (value,)
@@ -71,40 +80,39 @@ class Pushed:
                 return self._call(value, operands)
         raise self._unknown()
 
-    def _call(self, function: str, operands: list[Any]) -> Predicate:
+    def _call(self, function: str, operands: list[Any]) -> Expression:
         match function, operands:
             case "and_kleene", _:
-                return All([*map(self._as_predicate, operands)])
+                return all_of(map(self._as_predicate, operands))
             case "or_kleene", _:
-                parts = [*map(self._as_predicate, operands)]
-                return Some([p for part in parts for p in _alternatives(part)])
+                return any_of(map(self._as_predicate, operands))
             case "invert", [part]:
                 return Not(self._as_predicate(part))
             case "is_nan", [tuple(path)]:
-                return Term(path, "nan")
+                return IsNan(path)
             case "is_null", [tuple(path), *_]:
-                return Term(path, "null")
+                return IsNull(path)
             case "is_valid", [tuple(path)]:
-                return Not(Term(path, "null"))
+                return Not(IsNull(path))
             case "is_in", [tuple(path), options]:
                 return self._one_of(path, options["value_set"].values)
             case _, [tuple(path), pa.Scalar() as value] if function in _SIGNS:
                 return self._compare(path, _SIGNS[function], value)
         raise self._unknown()
 
-    def _as_predicate(self, operand: Any) -> Predicate:
+    def _as_predicate(self, operand: Any) -> Expression:
         if isinstance(operand, pa.BooleanScalar):
-            self.has_nameless_test |= bool(operand.as_py())
-            return ALWAYS if operand.as_py() else NEVER
+            self.has_test_of_unknown_column |= bool(operand.as_py())
+            return TRUE if operand.as_py() else FALSE
         if isinstance(operand, tuple | pa.Scalar):
             raise self._unknown()
-        predicate: Predicate = operand
+        predicate: Expression = operand
         return predicate
 
-    def _compare(self, path: Path, sign: str, value: pa.Scalar) -> Predicate:
+    def _compare(self, path: Path, sign: str, value: pa.Scalar) -> Expression:
         kind = type_at(self._schema, path)
         if not value.is_valid:
-            return NEVER
+            return FALSE
         if _has_nanoseconds(kind) and kind.tz:
             # DuckDB reads this type as microseconds, which it rounds toward zero.
             nanos = value.value * (1 if value.type.unit == "ns" else 1000)
@@ -112,15 +120,15 @@ class Pushed:
             return compare_span(path, kind, sign, max(first, -(2**63)), min(last, 2**63 - 1))
         return compare(path, sign, value)
 
-    def _one_of(self, path: Path, values: pa.Array) -> Predicate:
-        """DuckDB tests `IN` again itself, so to keep more rows is harmless."""
+    def _one_of(self, path: Path, values: pa.Array) -> Expression:
+        """DuckDB applies an `IN` again itself, so this may keep more rows than it should."""
         kind = type_at(self._schema, path)
         if _has_nanoseconds(kind) and types.is_timestamp(values.type):
             # The values have passed through Python's datetime, and lost their nanoseconds.
             micros = values.cast(pa.timestamp("us", values.type.tz), safe=False).drop_null()
             nanos = [value.value * 1000 for value in micros]
-            return Some([compare_span(path, kind, "=", n - 999, n + 999) for n in nanos])
-        if types.is_temporal(kind) and not _are_ordinary(kind, values):
+            return any_of(compare_span(path, kind, "=", n - 999, n + 999) for n in nanos)
+        if types.is_temporal(kind) and not _are_unclamped(kind, values):
             return Opaque()
         try:
             return one_of(path, values.cast(kind))
@@ -134,36 +142,59 @@ class Pushed:
         )
 
 
-def to_arrow(predicate: Predicate) -> pc.Expression:
-    """For the parts of a pushed filter that a scan cannot apply."""
-    match predicate:
-        case All(parts):
-            return reduce(operator.and_, map(to_arrow, parts), pc.scalar(True))
-        case Some(parts):
-            return reduce(operator.or_, map(to_arrow, parts), pc.scalar(False))
-        case Not(part):
-            return ~to_arrow(part)
-        case Term(path, "null"):
+def to_arrow(predicate: Expression, schema: pa.Schema) -> pc.Expression:
+    """Translate the parts of a pushed filter that a scan cannot apply, so that pyarrow can."""
+    return fold(predicate, lambda node, operands: _arrow_node(node, operands, schema))
+
+
+def _arrow_node(
+    node: Expression, operands: list[pc.Expression], schema: pa.Schema
+) -> pc.Expression:
+    match node:
+        case And():
+            return reduce(operator.and_, operands)
+        case Or():
+            return reduce(operator.or_, operands)
+        case Not():
+            return ~operands[0]
+        case Constant(truth):
+            return pc.scalar(truth)
+        case IsNull(path):
             return pc.field(*path).is_null()
-        case Term(path, "nan"):
+        case IsNan(path):
             return pc.field(*path).is_nan()
-        case Term(path, "in", values):
-            return pc.field(*path).isin(values)
-        case Term(path, sign, value):
-            return COMPARISONS[sign](pc.field(*path), value)
+        case In(path, values):
+            if types.is_floating(values.type):  # pyarrow's `isin` tells -0.0 from 0.0
+                zeros = values.filter(pc.equal(values, 0))
+                values = pa.concat_arrays([values, pc.negate(zeros)])
+            return pc.field(*path).isin(values.cast(type_at(schema, path)))
+        case Comparison(path, sign, value):
+            scalar = _arrow_scalar(value, type_at(schema, path))
+            return getattr(pc, _FUNCTIONS[sign])(pc.field(*path), scalar)
     return pc.scalar(True)
 
 
-def _alternatives(predicate: Predicate) -> list[Predicate]:
-    return [*predicate.parts] if isinstance(predicate, Some) else [predicate]
+def _arrow_scalar(value: Literal, kind: pa.DataType) -> pa.Scalar:
+    match value:
+        case Date(days):
+            return pa.scalar(days, kind)
+        case Time(nanos):
+            return pa.scalar(nanos // 1000, kind)
+        case Timestamp(nanos) if nanos % 1000:
+            return pa.scalar(nanos, pa.timestamp("ns", kind.tz))
+        case Timestamp(nanos):
+            return pa.scalar(nanos // 1000, pa.timestamp("us", kind.tz))
+        case uuid.UUID():
+            return pa.scalar(value.bytes, kind)
+    return pa.scalar(value, kind)
 
 
 def _has_nanoseconds(kind: pa.DataType) -> bool:
     return bool(types.is_timestamp(kind) and kind.unit == "ns")
 
 
-def _are_ordinary(kind: pa.DataType, values: pa.Array) -> bool:
-    """Whether no value is one to which Python's types may have clamped one of DuckDB's."""
+def _are_unclamped(kind: pa.DataType, values: pa.Array) -> bool:
+    """Whether no value can be a date of DuckDB's that was clamped to the range of Python's."""
     if not types.is_temporal(values.type):
         return False
     if types.is_time(kind):

@@ -1,4 +1,4 @@
-"""Runs one query in a DuckDB database that it has to itself, in which each table is a view."""
+"""Runs one query in a private DuckDB database, in which each table that it reads is a view."""
 
 import re
 from collections import defaultdict
@@ -11,25 +11,29 @@ import duckdb
 import pyarrow as pa
 
 from floeberg.engines.duckdb.database import Database, borrowed, quoted
-from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, PushdownError, SourceDataset
+from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, ProviderDataset, PushdownError
 from floeberg.engines.duckdb.hints import hint
 from floeberg.engines.duckdb.references import Reference, fold, references
 from floeberg.engines.duckdb.waiting import interruptibly
-from floeberg.engines.predicate import Some
-from floeberg.engines.source import Source
+from floeberg.engines.provider import TableProvider
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
+from floeberg.filters import any_of
 from floeberg.spec.properties import check_text
 
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
 
 
 class Finder(Protocol):
-    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> Source | None:
-        """The same source whenever it is asked for the same table. If the name is certainly a
-        table's, raises `NoSuchTableError` rather than return None."""
+    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> TableProvider | None:
+        """Find a table by its name. The same table always gives the same provider.
+
+        If there is none, return None, or raise `NoSuchTableError` if the name `is_certain` to be
+        that of a table.
+        """
 
     def names(self, everywhere: bool) -> list[str]:
-        """Of the tables in the query's namespace, if it has one, or `everywhere`."""
+        """The names of the tables in the query's namespace. Without a namespace, or if `everywhere`
+        is true, the names of all tables."""
 
 
 _READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"}
@@ -39,14 +43,14 @@ _SHOW_TABLES = re.compile(r"\s*SHOW\s+(ALL\s+)?TABLES[\s;]*", re.IGNORECASE)
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 _BATCH_ROWS = 122_880
 _ATTEMPTS = ("", "join_filter_pushdown", ALL_PUSHDOWN)
-"""The optimizers to do without, while there is a filter that DuckDB cannot hand over."""
+"""The optimizers that each attempt disables. A `PushdownError` leads to the next attempt."""
 
 
 def register(
-    source: Source, name: str, connection: duckdb.DuckDBPyConnection | None
+    provider: TableProvider, name: str, connection: duckdb.DuckDBPyConnection | None
 ) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect() if connection is None else connection
-    connection.register(name, SourceDataset(source))
+    connection.register(name, ProviderDataset(provider))
     return connection
 
 
@@ -60,8 +64,10 @@ def collect(query: str, parameters: Parameters, find: Finder) -> pa.Table:
 
 @contextmanager
 def stream(query: str, parameters: Parameters, find: Finder) -> Iterator[pa.RecordBatchReader]:
-    """The result, which must be read inside the block. Only until its first rows can the query
-    start again with less pushdown."""
+    """Stream the result, which must be read inside the block.
+
+    The query can be retried with less pushdown only until it has returned its first rows.
+    """
     for disabled in _ATTEMPTS:
         with ExitStack() as stack:
             try:
@@ -85,7 +91,7 @@ def _running(
     if listing := _SHOW_TABLES.fullmatch(query):
         query = "SELECT unnest(?::varchar[]) AS name ORDER BY name"
         parameters = [find.names(everywhere=bool(listing[1]))]
-    datasets: list[SourceDataset] = []
+    datasets: list[ProviderDataset] = []
     with borrowed() as database:
         connection = database.connection
 
@@ -133,7 +139,7 @@ def _running(
 
 
 @contextmanager
-def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Iterator[None]:
+def _explained(datasets: list[ProviderDataset], *others: type[Exception]) -> Iterator[None]:
     kinds: tuple[type[Exception], ...] = (duckdb.Error, *others)
     try:
         yield
@@ -141,7 +147,7 @@ def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Itera
         for dataset in datasets:
             if dataset.failure is not None:
                 raise dataset.failure from None
-        # As for `IN` with a date that Python does not have, and for a join on uuids.
+        # This happens for `IN` with a date outside Python's range, and for a join on uuids.
         if "pyarrow/error.pxi" in str(error) or "for Arrow Filter Pushdown" in str(error):
             raise PushdownError(str(error).partition("\n")[0]) from None
         raise QueryError(str(error)) from None
@@ -152,7 +158,7 @@ def _explained(datasets: list[SourceDataset], *others: type[Exception]) -> Itera
 
 
 def _explain_unknown_table(message: str, mentions: list[Reference], find: Finder) -> None:
-    """DuckDB's message shows that a name was a table's, and the finder knows why there is none."""
+    """If DuckDB says that a table is missing, have the finder raise its more helpful error."""
     if unknown := _UNKNOWN_TABLE.search(message):
         for mention in mentions:
             if unknown[1] in (".".join(mention.name), mention.name[-1]):
@@ -160,7 +166,7 @@ def _explain_unknown_table(message: str, mentions: list[Reference], find: Finder
 
 
 def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None:
-    """Anything else would change the views and seem to have changed the tables."""
+    """Refuse statements that write. They would change only the views, and not the tables."""
     statements = connection.extract_statements(query)
     if not statements:
         raise QueryError("the query is empty")
@@ -176,24 +182,24 @@ def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None
 
 def _make_views(
     database: Database, mentions: list[Reference], find: Finder
-) -> Iterator[SourceDataset]:
-    by_name: dict[bytes, list[tuple[Reference, Source]]] = defaultdict(list)
+) -> Iterator[ProviderDataset]:
+    by_name: dict[bytes, list[tuple[Reference, TableProvider]]] = defaultdict(list)
     for mention in mentions:
         try:
-            source = find(mention.name, mention.is_certain)
+            provider = find(mention.name, mention.is_certain)
         except NoSuchTableError:
-            if not _is_duckdbs(mention.name):
+            if not _may_be_known_to_duckdb(mention.name):
                 raise
             database.is_reusable = False  # DuckDB keeps what it has read of a file
             continue
-        if source is not None:
-            by_name[fold(quoted(_view_name(mention.name)))].append((mention, source))
+        if provider is not None:
+            by_name[fold(quoted(_view_name(mention.name)))].append((mention, provider))
     for uses in by_name.values():
-        name, source = _view_name(uses[0][0].name), uses[0][1]
-        if other := next((other for _, other in uses if other is not source), None):
-            raise QueryError(f"SQL cannot tell {source.name!r} from {other.name!r} in one query")
-        hints = [hint(mention, source.schema) for mention, _ in uses]
-        dataset = SourceDataset(source, hints[0] if len(hints) == 1 else Some(hints))
+        name, provider = _view_name(uses[0][0].name), uses[0][1]
+        if other := next((other for _, other in uses if other is not provider), None):
+            raise QueryError(f"SQL cannot tell {provider.name!r} from {other.name!r} in one query")
+        hints = [hint(mention, provider.schema) for mention, _ in uses]
+        dataset = ProviderDataset(provider, any_of(hints))
         yield dataset
         database.add_view(name, dataset)
 
@@ -203,7 +209,7 @@ def _view_name(name: tuple[str, ...]) -> tuple[str, ...]:
     return name[1:] if len(name) == 2 and name[0].lower() in ("temp", "main") else name
 
 
-def _is_duckdbs(name: tuple[str, ...]) -> bool:
+def _may_be_known_to_duckdb(name: tuple[str, ...]) -> bool:
     """Whether DuckDB may know the name: as one of its own views, or as a file."""
     if len(name) > 1:
         return name[0].lower() in _OWN_SCHEMAS

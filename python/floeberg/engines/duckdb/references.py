@@ -1,4 +1,4 @@
-"""Which tables a query reads, going by DuckDB's own parser."""
+"""Finds the tables that a query reads, with DuckDB's own parser."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _EXPLAIN = re.compile(
 _TAKING_NAMES = {"query", "query_table", "histogram", "histogram_values"}
 """DuckDB's table functions that are given a table by its name, or a query as text."""
 _ANY_TABLE = ()
-"""What such a function mentions, since its argument may be computed or a parameter."""
+"""Stands for the table of such a function, whose argument may be computed or be a parameter."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,17 @@ class Reference:
 
     name: tuple[str, ...]
     is_certain: bool = True
-    """False for a name that may as well be a column's."""
+    """False if the name could also be that of a column."""
     alias: str = ""
     where: Node | None = None
-    """A condition on the table's own columns that each of its rows must pass to count."""
+    """A condition that a row of the table must pass in order to affect the result."""
 
 
 def references(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[list[Reference], bool]:
-    """Also whether the query is plain: a SELECT without table functions, which may do anything."""
+    """Return the mentions of tables, and whether the query is plain.
+
+    A plain query is a SELECT without table functions, which could change the database.
+    """
     explained = _EXPLAIN.match(query)
     text = "'" + query[explained.end() if explained else 0 :].replace("'", "''") + "'"
     row = connection.execute(f"SELECT json_serialize_sql({text}, skip_null := true)").fetchone()
@@ -46,12 +49,12 @@ def references(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[list[
             return found, row is not None and '"TABLE_FUNCTION"' not in row[0]
     except RecursionError:
         pass
-    # DuckDB shows the tree of SELECT statements only, which leaves PIVOT, COPY and scripts.
+    # DuckDB serializes only SELECT statements. In PIVOT, COPY and scripts, any name may be a table.
     return [Reference(name, is_certain=False) for name in _names(query)], False
 
 
 def fold(name: str) -> bytes:
-    """DuckDB ignores the case of ASCII letters only."""
+    """Normalise a name as DuckDB does, which ignores the case of ASCII letters only."""
     return name.encode().lower()
 
 

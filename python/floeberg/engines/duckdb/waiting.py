@@ -1,4 +1,4 @@
-"""Ctrl-C for calls that never look for it, as DuckDB's do not while they fill an Arrow batch."""
+"""Makes Ctrl-C work during DuckDB's calls, which ignore it while they fill an Arrow batch."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -9,7 +9,7 @@ _POLL_SECONDS = 0.05
 
 
 def interruptibly(work: Callable[[], _T], stop: Callable[[], None]) -> _T:
-    """Does the work on another thread. If a signal's handler raises, calls `stop` until it ends."""
+    """Run `work` on another thread. If a signal handler raises, call `stop` until the work ends."""
     with ThreadPoolExecutor(1, thread_name_prefix="floeberg") as pool:
         running = [pool.submit(work)]
         try:

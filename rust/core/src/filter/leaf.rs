@@ -1,56 +1,106 @@
-//! One test of one column.
+//! The leaves of a bound filter. Each is one test of one column.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::lex::is_plain_name;
-use super::{Filter, Tree};
+use super::set::ValueSet;
+use super::tree::Tree;
+use super::values::Values;
 use crate::transform::Transform;
-use crate::types::{Column, Datum, Type, Value, text};
+use crate::types::{Column, Datum, Kind, Type, Value};
 
-/// A test of ordinary values: those that are neither null nor NaN.
+/// A filter that is bound to field ids, so it keeps its meaning when columns are renamed.
+pub type Filter = Tree<Arc<Leaf>>;
+
+impl Filter {
+    /// The distinct columns that the filter reads, in the order of their ids.
+    pub fn columns(&self) -> Vec<Arc<Column>> {
+        let mut columns: Vec<_> = self.leaves().iter().map(|leaf| leaf.column.clone()).collect();
+        columns.sort_unstable_by_key(|column| column.id);
+        columns.dedup_by_key(|column| column.id);
+        columns
+    }
+}
+
+/// A test of ordinary values, which are those that are neither null nor NaN.
 #[derive(Clone, Debug)]
 pub enum Test {
+    /// Every ordinary value passes.
     Any,
+    /// The value is less than a bound. A negated leaf turns this into "greater than".
     Below {
+        /// The bound.
         bound: Value,
+        /// Whether the bound itself passes.
         inclusive: bool,
     },
-    /// Sorted and distinct.
-    In(Vec<Value>),
+    /// The value equals this one.
+    Equal(Value),
+    /// The value is in this set.
+    In(Arc<ValueSet>),
+    /// The value starts with these bytes.
     StartsWith(Vec<u8>),
-    /// A `LIKE` pattern in which a backslash escapes.
+    /// The value matches this `LIKE` pattern, whose escape character is the backslash.
     Like(String),
 }
 
 impl Test {
-    pub fn one_of(mut values: Vec<Value>) -> Self {
-        values.sort_unstable_by(|a, b| a.datum().total_cmp(&b.datum()));
-        values.dedup_by(|a, b| a.datum() == b.datum());
-        Self::In(values)
+    /// The test for being one of these values, which are all of one kind and are not NaN.
+    pub fn one_of<'a>(values: impl IntoIterator<Item = Datum<'a>>) -> Self {
+        let mut values = values.into_iter().peekable();
+        let kind = values.peek().map_or(Kind::Int, |first| first.kind());
+        let mut list = Values::new(kind, values.size_hint().0);
+        for value in values {
+            list.push(Some(value));
+        }
+        Self::one_of_list(list)
+    }
+
+    pub(super) fn one_of_list(values: Values) -> Self {
+        let set = ValueSet::new(values);
+        match set.values().len() {
+            1 => Self::Equal(set.values().get(0).to_value()),
+            _ => Self::In(Arc::new(set)),
+        }
+    }
+
+    /// The values that pass an `Equal` or an `In`. `None` for any other test.
+    pub(super) fn members(&self) -> Option<impl Iterator<Item = Datum<'_>>> {
+        let (one, set) = match self {
+            Self::Equal(value) => (Some(value.datum()), None),
+            Self::In(set) => (None, Some(set.iter())),
+            _ => return None,
+        };
+        Some(one.into_iter().chain(set.into_iter().flatten()))
     }
 }
 
+/// A test of one column, with its outcome for null and for NaN.
 #[derive(Clone, Debug)]
 pub struct Leaf {
+    /// The column that is tested.
     pub column: Arc<Column>,
-    /// Applied to the column first. Filter text can only say identity.
+    /// The transform that is applied to the column before the test. In a user's filter it is always
+    /// the identity.
     pub transform: Transform,
+    /// The test of ordinary values.
     pub test: Test,
-    /// Whether the ordinary values that match are those that fail the test.
+    /// If true, an ordinary value matches when it fails the test.
     pub negated: bool,
+    /// Whether a null matches.
     pub matches_null: bool,
+    /// Whether a NaN matches.
     pub matches_nan: bool,
 }
 
 impl Leaf {
-    /// Matches the ordinary values that pass the test, and nothing else.
+    /// A leaf that matches the ordinary values that pass the test, and nothing else.
     pub fn new(column: Arc<Column>, test: Test) -> Self {
         let transform = Transform::Identity;
         Self { column, transform, test, negated: false, matches_null: false, matches_nan: false }
     }
 
-    /// Matches just these values, null and NaN among them.
+    /// A leaf that matches exactly these values. Unlike SQL's `IN`, it matches null or NaN if that
+    /// is among them.
     pub fn among(column: Arc<Column>, values: impl IntoIterator<Item = Option<Value>>) -> Self {
         let (mut ordinary, mut matches_null, mut matches_nan) = (Vec::new(), false, false);
         for value in values {
@@ -60,12 +110,14 @@ impl Leaf {
                 Some(value) => ordinary.push(value),
             }
         }
-        Self { matches_null, matches_nan, ..Self::new(column, Test::one_of(ordinary)) }
+        let test = Test::one_of(ordinary.iter().map(Value::datum));
+        Self { matches_null, matches_nan, ..Self::new(column, test) }
     }
 
+    /// The filter that consists of this leaf, or `FALSE` if no value can match it.
     pub fn into_filter(mut self) -> Filter {
         self.matches_nan &= self.column.ty.is_float();
-        if matches!(&self.test, Test::In(values) if values.is_empty()) {
+        if matches!(&self.test, Test::In(set) if set.values().len() == 0) {
             (self.test, self.negated) = (Test::Any, !self.negated);
         }
         match self.test {
@@ -76,88 +128,8 @@ impl Leaf {
         }
     }
 
-    /// The type of the values that the test sees.
+    /// The type of the values that the test sees, after the transform.
     pub fn ty(&self) -> Type {
         self.transform.result_type(&self.column.ty).unwrap_or(Type::Unknown)
-    }
-
-    fn subject(&self) -> String {
-        let step = |name: &String| match is_plain_name(name) {
-            true => name.clone(),
-            false => format!("\"{}\"", name.replace('"', "\"\"")),
-        };
-        let path = self.column.path.iter().map(step).collect::<Vec<_>>().join(".");
-        match &self.transform {
-            Transform::Identity => path,
-            transform => format!("{transform}({path})"),
-        }
-    }
-
-    /// The test as SQL, and whether NaN satisfies that SQL.
-    fn comparison(&self, name: &str) -> (Option<String>, bool) {
-        let (ty, not) = (self.ty(), if self.negated { "NOT " } else { "" });
-        let show = |value: &Value| literal(value.datum(), &ty);
-        let like = |pattern: &str| {
-            let escape = if pattern.contains('\\') { " ESCAPE '\\'" } else { "" };
-            format!("{name} {not}LIKE {}{escape}", quoted(pattern))
-        };
-        let sql = match &self.test {
-            Test::Any if self.negated => return (None, false),
-            Test::Any if ty.is_float() && !self.matches_nan => format!("{name} IS NOT NAN"),
-            Test::Any => return (Some(format!("{name} IS NOT NULL")), true),
-            Test::Below { bound, inclusive } => {
-                let signs = [["<", "<="], [">=", ">"]];
-                let sign = signs[usize::from(self.negated)][usize::from(*inclusive)];
-                format!("{name} {sign} {}", show(bound))
-            }
-            Test::In(values) if values.len() == 1 => {
-                format!("{name} {} {}", if self.negated { "!=" } else { "=" }, show(&values[0]))
-            }
-            Test::In(values) => {
-                format!(
-                    "{name} {not}IN ({})",
-                    values.iter().map(show).collect::<Vec<_>>().join(", ")
-                )
-            }
-            Test::StartsWith(prefix) => {
-                let prefix = String::from_utf8_lossy(prefix).replace('\\', "\\\\");
-                like(&(prefix.replace('%', "\\%").replace('_', "\\_") + "%"))
-            }
-            Test::Like(pattern) => like(pattern),
-        };
-        (Some(sql), self.negated && matches!(self.test, Test::In(_)))
-    }
-}
-
-/// Filter text that means the same.
-impl fmt::Display for Leaf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.subject();
-        let (mut sql, takes_nan) = self.comparison(&name);
-        if takes_nan && !self.matches_nan && self.column.ty.is_float() {
-            sql = sql.map(|sql| format!("({sql} AND {name} IS NOT NAN)"));
-        }
-        let nan = (self.matches_nan && !takes_nan).then(|| format!("{name} IS NAN"));
-        let null = self.matches_null.then(|| format!("{name} IS NULL"));
-        match &[sql, nan, null].into_iter().flatten().collect::<Vec<_>>()[..] {
-            [only] => f.write_str(only),
-            parts => write!(f, "({})", parts.join(" OR ")),
-        }
-    }
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
-fn literal(value: Datum, ty: &Type) -> String {
-    let shown = text::show(value, ty);
-    match (ty, value) {
-        (_, Datum::Float(number)) if number.is_infinite() => quoted(&shown),
-        (Type::Binary | Type::Fixed(_), _) => format!("X'{shown}'"),
-        (Type::Date | Type::Time | Type::Timestamp { .. } | Type::String | Type::Uuid, _) => {
-            quoted(&shown)
-        }
-        _ => shown,
     }
 }

@@ -4,14 +4,20 @@ use std::borrow::Cow;
 
 use crate::{Error, Result};
 
+/// One token of filter text.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
     /// A keyword or an unquoted name.
     Word(&'a str),
+    /// A name that was in double quotes or backticks.
     Name(Cow<'a, str>),
+    /// Text that was in single quotes.
     Text(Cow<'a, str>),
+    /// Something that starts as a number does. Binding checks that it is one.
     Number(&'a str),
+    /// An operator or a punctuation mark.
     Symbol(&'a str),
+    /// The end of the text.
     End,
 }
 
@@ -19,6 +25,7 @@ const RESERVED: [&str; 10] =
     ["AND", "OR", "NOT", "IN", "IS", "NULL", "TRUE", "FALSE", "LIKE", "BETWEEN"];
 const SYMBOLS: [&str; 13] = ["<=", ">=", "<>", "!=", "==", "=", "<", ">", "(", ")", ",", ".", "-"];
 
+/// Whether a word is a keyword that must be quoted to serve as a column name.
 pub fn is_reserved(word: &str) -> bool {
     RESERVED.iter().any(|reserved| reserved.eq_ignore_ascii_case(word))
 }
@@ -27,22 +34,25 @@ fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || !(c.is_ascii() || c.is_whitespace())
 }
 
-/// Whether a column name can go without quotes.
+/// Whether a column name can be written without quotes.
 pub fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(is_word_char)
         && !is_reserved(name)
 }
 
-/// An error that shows where in the text it arose.
-pub fn error_at(text: &str, at: usize, why: &str) -> Error {
+/// Adds to an error the position of the byte offset `at` in the text, and what is written there.
+pub fn locate(error: Error, text: &str, at: usize) -> Error {
     let (before, after) = text.split_at_checked(at).unwrap_or((text, ""));
-    let position = before.chars().count() + 1;
-    let near: String = after.chars().take(30).collect();
-    Error::filter(why).at_position(position, near)
+    error.at_position(before.chars().count() + 1, after.chars().take(30).collect())
 }
 
-/// The token that starts at or after `from`, with its start and its end.
+/// A filter error at the byte offset `at` in the text.
+pub fn error_at(text: &str, at: usize, why: &str) -> Error {
+    locate(Error::filter(why), text, at)
+}
+
+/// The first token at or after the byte offset `from`, with the offsets of its start and its end.
 pub fn token(text: &str, from: usize) -> Result<(Token<'_>, usize, usize)> {
     let rest = text[from..].trim_start();
     let start = text.len() - rest.len();
@@ -70,7 +80,8 @@ pub fn token(text: &str, from: usize) -> Result<(Token<'_>, usize, usize)> {
     Ok((token, start, start + length))
 }
 
-/// Takes letters too, so that `1x` is one bad number instead of two tokens.
+/// The length of the number at the start of the text. Letters count as part of it, so that
+/// `1x` is one bad number instead of two tokens.
 fn number_length(text: &str) -> usize {
     let bytes = text.as_bytes();
     let continues = |at: usize| match bytes[at] {
@@ -80,7 +91,8 @@ fn number_length(text: &str) -> usize {
     (1..bytes.len()).find(|at| !continues(*at)).unwrap_or(bytes.len())
 }
 
-/// What is between the quotes, where a doubled quote stands for one, and the whole length.
+/// Reads the quoted text at the start of `text`, in which a doubled quote stands for one quote.
+/// Returns its contents and its length with the quotes, or `None` if it is never closed.
 fn quoted(text: &str, quote: char) -> Option<(Cow<'_, str>, usize)> {
     let mut end = 1 + text[1..].find(quote)?;
     let mut doubled = false;

@@ -1,40 +1,41 @@
-//! Filters: parsed from SQL, bound to columns, and evaluated on statistics and on rows.
+//! Row filters: from an expression or SQL text to a test on statistics and on rows.
 //!
-//! A bound filter has no `NOT` above its leaves, and each leaf says what it makes of nulls and of
-//! NaN. "Unknown" can then stand as false everywhere, and two-valued logic gives SQL's answers.
+//! A filter passes through three stages.
+//!
+//! 1. An [`Expr`] names its columns and holds [`Literal`]s. The Python package builds one directly,
+//!    with the values of each `IN` as an Arrow array (`list`). Text that a user wrote is a leaf of
+//!    it, which `lex` and `parse` turn into an `Expr` of its own.
+//! 2. `bind` resolves an `Expr` against a schema. The result is a [`Filter`]: a [`Tree`] of `AND`
+//!    and `OR` whose every [`Leaf`] tests one column with values of that column's type.
+//! 3. A `Filter` is evaluated on statistics by [`Stats`], on partition values through a [`Probe`],
+//!    and on rows by [`matching_rows`]. `condition` turns it back into the terms of SQL.
+//!
+//! A bound filter has no `NOT` above its leaves, and each leaf says whether it matches null and
+//! whether it matches NaN. SQL's "unknown" can therefore be treated as false everywhere, and
+//! two-valued logic gives the same rows as SQL's three-valued logic.
 
 mod bind;
+mod condition;
+mod expr;
 mod leaf;
 mod lex;
+mod list;
+mod literal;
 mod parse;
 mod project;
 mod rows;
+mod set;
 mod stats;
 mod tree;
+mod values;
 
-use std::sync::Arc;
-
-pub use leaf::{Leaf, Test};
+pub use condition::{Condition, Predicate};
+pub use expr::{Expr, Op, Operand, Sign, Term, check_depth};
+pub use leaf::{Filter, Leaf, Test};
+pub use list::pack;
+pub use literal::{Form, Literal};
 pub use project::Probe;
 pub use rows::matching_rows;
-pub use stats::{Facts, Stats, Values};
+pub use set::ValueSet;
+pub use stats::{Facts, Stats};
 pub use tree::{Tree, Verdict};
-
-use crate::Result;
-use crate::types::{Column, Schema};
-
-pub type Filter = Tree<Arc<Leaf>>;
-
-impl Filter {
-    pub fn parse(text: &str, schema: &Schema, case_sensitive: bool) -> Result<Self> {
-        bind::bind(&parse::parse(text)?, text, schema, case_sensitive)
-    }
-
-    /// The distinct columns that it reads.
-    pub fn columns(&self) -> Vec<Arc<Column>> {
-        let mut columns: Vec<_> = self.leaves().iter().map(|leaf| leaf.column.clone()).collect();
-        columns.sort_unstable_by_key(|column| column.id);
-        columns.dedup_by_key(|column| column.id);
-        columns
-    }
-}

@@ -1,68 +1,18 @@
-//! The grammar of filters. Chains of `AND` and `OR` stay flat, so only parentheses cost stack.
+//! Parses filter text, by recursive descent.
+//!
+//! A chain of `AND` or `OR` terms is read in a loop and stays flat, so only parentheses use stack.
 
 use std::borrow::Cow;
 
-use super::lex::{Token, error_at, is_reserved, token};
+use super::expr::{Expr, Op, Operand, Sign, Term, check_depth};
+use super::lex::{Token, error_at, is_reserved, locate, token};
+use super::literal::{Form, Literal};
 use crate::{Error, Result};
 
 const MAX_LENGTH: usize = 16 << 20;
-const MAX_DEPTH: usize = 500;
 
-#[derive(Debug)]
-pub enum Syntax<'a> {
-    Const(bool),
-    Join { and: bool, parts: Vec<Syntax<'a>> },
-    Not(Box<Syntax<'a>>),
-    Term(Box<Term<'a>>),
-}
-
-#[derive(Debug)]
-pub struct Term<'a> {
-    pub path: Vec<Cow<'a, str>>,
-    pub at: usize,
-    pub op: Op<'a>,
-}
-
-#[derive(Debug)]
-pub enum Op<'a> {
-    Bare,
-    /// `<` or `<=` when `below`, else `>` or `>=`.
-    Order {
-        below: bool,
-        inclusive: bool,
-        literal: Literal<'a>,
-    },
-    In(Vec<Literal<'a>>),
-    IsNull,
-    IsNan,
-    Is(bool),
-    Like {
-        pattern: Cow<'a, str>,
-        escape: Option<char>,
-    },
-}
-
-#[derive(Debug)]
-pub struct Literal<'a> {
-    pub form: Form,
-    pub text: Cow<'a, str>,
-    pub at: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
-    Null,
-    Boolean,
-    Number,
-    Text,
-    Hex,
-    Date,
-    Time,
-    Timestamp,
-    Uuid,
-}
-
-pub fn parse(text: &str) -> Result<Syntax<'_>> {
+/// Parses text that is already nested `depth` levels deep in a larger filter.
+pub fn parse(text: &str, depth: usize) -> Result<Expr<'_>> {
     if text.len() > MAX_LENGTH {
         let size = text.len();
         return Err(Error::filter(format!(
@@ -71,22 +21,23 @@ pub fn parse(text: &str) -> Result<Syntax<'_>> {
     }
     let (token, at, end) = token(text, 0)?;
     let mut parser = Parser { text, token, at, end };
-    let syntax = parser.disjunction(0)?;
+    let expr = parser.disjunction(depth)?;
     match parser.token {
-        Token::End => Ok(syntax),
+        Token::End => Ok(expr),
         _ => Err(parser.expected("AND, OR or the end")),
     }
 }
 
 struct Parser<'a> {
     text: &'a str,
+    /// The next token, which lies between the byte offsets `at` and `end`.
     token: Token<'a>,
     at: usize,
     end: usize,
 }
 
-fn negated_if(negated: bool, syntax: Syntax) -> Syntax {
-    if negated { Syntax::Not(Box::new(syntax)) } else { syntax }
+fn negated_if(negated: bool, expr: Expr) -> Expr {
+    if negated { Expr::Not(Box::new(expr)) } else { expr }
 }
 
 impl<'a> Parser<'a> {
@@ -96,7 +47,7 @@ impl<'a> Parser<'a> {
         Ok(std::mem::replace(&mut self.token, next))
     }
 
-    /// Takes the next token if it is this keyword or symbol.
+    /// Consumes the next token if it is this keyword or symbol, and returns whether it was.
     fn accept(&mut self, wanted: &str) -> Result<bool> {
         let found = matches!(self.token, Token::Word(text) | Token::Symbol(text)
             if text.eq_ignore_ascii_case(wanted));
@@ -114,10 +65,10 @@ impl<'a> Parser<'a> {
         error_at(self.text, self.at, &format!("expected {what}"))
     }
 
-    fn disjunction(&mut self, depth: usize) -> Result<Syntax<'a>> {
+    fn disjunction(&mut self, depth: usize) -> Result<Expr<'a>> {
         let join = |and, mut parts: Vec<_>| match parts.len() {
             1 => parts.remove(0),
-            _ => Syntax::Join { and, parts },
+            _ => Expr::Join { and, parts },
         };
         let (mut any, mut all) = (Vec::new(), Vec::new());
         loop {
@@ -136,25 +87,22 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn group(&mut self, depth: usize) -> Result<Syntax<'a>> {
-        if depth > MAX_DEPTH {
-            let why = "parentheses nest too deep: the limit is 500 levels";
-            return Err(error_at(self.text, self.at, why));
-        }
+    fn group(&mut self, depth: usize) -> Result<Expr<'a>> {
+        check_depth(depth).map_err(|error| locate(error, self.text, self.at))?;
         let inner = self.disjunction(depth)?;
         self.require(")")?;
         Ok(inner)
     }
 
     #[inline(never)]
-    fn term(&mut self) -> Result<Syntax<'a>> {
-        if let Some(literal) = self.optional_literal()? {
-            return self.mirrored_term(literal);
+    fn term(&mut self) -> Result<Expr<'a>> {
+        if let Some(operand) = self.optional_operand()? {
+            return self.mirrored_term(operand);
         }
         let (at, path) = (self.at, self.path()?);
-        let term = |op| Syntax::Term(Box::new(Term { path: path.clone(), at, op }));
+        let term = |op| Expr::Term(Box::new(Term { path: path.clone(), at, op }));
         if let Some(sign) = self.sign()? {
-            return Ok(comparison(sign, self.literal()?, false, term));
+            return Ok(term(Op::Compare(sign, self.operand()?)));
         }
         if self.accept("IS")? {
             let negated = self.accept("NOT")?;
@@ -169,17 +117,15 @@ impl<'a> Parser<'a> {
             return Err(self.expected("NULL, NAN, TRUE or FALSE"));
         }
         let negated = self.accept("NOT")?;
-        let syntax = if self.accept("IN")? {
+        let expr = if self.accept("IN")? {
             term(Op::In(self.list()?))
         } else if self.accept("LIKE")? {
             term(self.like()?)
         } else if self.accept("BETWEEN")? {
-            let low = comparison(">=", self.literal()?, false, term);
+            let low = term(Op::Compare(Sign::GreaterOrEqual, self.operand()?));
             self.require("AND")?;
-            Syntax::Join {
-                and: true,
-                parts: vec![low, comparison("<=", self.literal()?, false, term)],
-            }
+            let high = term(Op::Compare(Sign::LessOrEqual, self.operand()?));
+            Expr::Join { and: true, parts: vec![low, high] }
         } else if negated {
             return Err(self.expected("IN, LIKE or BETWEEN"));
         } else if self.token == Token::Symbol("(") {
@@ -191,32 +137,28 @@ impl<'a> Parser<'a> {
         } else {
             term(Op::Bare)
         };
-        Ok(negated_if(negated, syntax))
+        Ok(negated_if(negated, expr))
     }
 
-    /// `5 < x`, or a lone `TRUE`.
-    fn mirrored_term(&mut self, literal: Literal<'a>) -> Result<Syntax<'a>> {
-        match self.sign()? {
-            Some(sign) => {
-                let (at, path) = (self.at, self.path()?);
-                Ok(comparison(sign, literal, true, |op| {
-                    Syntax::Term(Box::new(Term { path, at, op }))
-                }))
+    /// A term that starts with a value: a comparison such as `5 < x`, or a lone `TRUE` or `FALSE`.
+    fn mirrored_term(&mut self, operand: Operand<'a>) -> Result<Expr<'a>> {
+        match (self.sign()?, &operand.literal) {
+            (Some(sign), _) => {
+                let (at, path, op) = (self.at, self.path()?, Op::Compare(sign.mirrored(), operand));
+                Ok(Expr::Term(Box::new(Term { path, at, op })))
             }
-            None if literal.form == Form::Boolean => {
-                Ok(Syntax::Const(literal.text.eq_ignore_ascii_case("true")))
-            }
-            None => Err(error_at(self.text, literal.at, "expected a column")),
+            (None, Literal::Boolean(value)) => Ok(Expr::Const(*value)),
+            (None, _) => Err(error_at(self.text, operand.at, "expected a column")),
         }
     }
 
-    fn sign(&mut self) -> Result<Option<&'a str>> {
-        match self.token {
-            Token::Symbol(sign) if sign.contains(['<', '>', '=']) => {
-                self.advance().map(|_| Some(sign))
-            }
-            _ => Ok(None),
+    fn sign(&mut self) -> Result<Option<Sign>> {
+        let Token::Symbol(symbol) = self.token else { return Ok(None) };
+        let sign = Sign::from_symbol(symbol);
+        if sign.is_some() {
+            self.advance()?;
         }
+        Ok(sign)
     }
 
     fn path(&mut self) -> Result<Vec<Cow<'a, str>>> {
@@ -234,16 +176,16 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn list(&mut self) -> Result<Vec<Literal<'a>>> {
+    fn list(&mut self) -> Result<Vec<Operand<'a>>> {
         self.require("(")?;
-        let mut literals = Vec::new();
+        let mut operands = Vec::new();
         while !self.accept(")")? {
-            if !literals.is_empty() && !self.accept(",")? {
+            if !operands.is_empty() && !self.accept(",")? {
                 return Err(self.expected("a comma or )"));
             }
-            literals.push(self.literal()?);
+            operands.push(self.operand()?);
         }
-        Ok(literals)
+        Ok(operands)
     }
 
     fn like(&mut self) -> Result<Op<'a>> {
@@ -265,8 +207,8 @@ impl<'a> Parser<'a> {
         self.advance().map(|_| text)
     }
 
-    fn literal(&mut self) -> Result<Literal<'a>> {
-        self.optional_literal()?.ok_or_else(|| match self.token {
+    fn operand(&mut self) -> Result<Operand<'a>> {
+        self.optional_operand()?.ok_or_else(|| match self.token {
             Token::Word(word) if word.eq_ignore_ascii_case("nan") => {
                 self.expected("a value (to find NaN, write IS NAN)")
             }
@@ -277,57 +219,41 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn optional_literal(&mut self) -> Result<Option<Literal<'a>>> {
+    fn optional_operand(&mut self) -> Result<Option<Operand<'a>>> {
         let at = self.at;
-        let (form, text) = match &self.token {
-            Token::Number(digits) => (Form::Number, Cow::from(*digits)),
-            Token::Text(text) => (Form::Text, text.clone()),
+        let literal = match &self.token {
+            Token::Number(digits) => Literal::Written(Form::Number, Cow::from(*digits)),
+            Token::Text(text) => Literal::String(text.clone()),
             Token::Symbol("-") => {
                 self.advance()?;
                 let Token::Number(digits) = self.token else {
                     return Err(self.expected("a number"));
                 };
-                (Form::Number, format!("-{digits}").into())
+                Literal::Written(Form::Number, format!("-{digits}").into())
             }
-            Token::Word(word) => {
-                let form = match word.to_ascii_uppercase().as_str() {
-                    "NULL" => Form::Null,
-                    "TRUE" | "FALSE" => Form::Boolean,
-                    "X" => Form::Hex,
-                    "DATE" => Form::Date,
-                    "TIME" => Form::Time,
-                    "TIMESTAMP" | "TIMESTAMPTZ" => Form::Timestamp,
-                    "UUID" => Form::Uuid,
-                    _ => return Ok(None),
-                };
-                if matches!(form, Form::Null | Form::Boolean) {
-                    (form, Cow::from(*word))
-                } else if let (Token::Text(text), ..) = token(self.text, self.end)? {
+            Token::Word(word) => match word.to_ascii_uppercase().as_str() {
+                "NULL" => Literal::Null,
+                "TRUE" => Literal::Boolean(true),
+                "FALSE" => Literal::Boolean(false),
+                keyword => {
+                    let form = match keyword {
+                        "X" => Form::Hex,
+                        "DATE" | "TIMESTAMP" | "TIMESTAMPTZ" => Form::Instant,
+                        "TIME" => Form::Time,
+                        "UUID" => Form::Uuid,
+                        _ => return Ok(None),
+                    };
+                    // Unless quoted text follows it, a word such as `date` is a column's name.
+                    let (Token::Text(text), ..) = token(self.text, self.end)? else {
+                        return Ok(None);
+                    };
                     self.advance()?;
-                    (form, text)
-                } else {
-                    // Without text after it, `date` is a column.
-                    return Ok(None);
+                    Literal::Written(form, text)
                 }
-            }
+            },
             _ => return Ok(None),
         };
         self.advance()?;
-        Ok(Some(Literal { form, text, at }))
-    }
-}
-
-fn comparison<'a>(
-    sign: &str,
-    literal: Literal<'a>,
-    mirrored: bool,
-    term: impl FnOnce(Op<'a>) -> Syntax<'a>,
-) -> Syntax<'a> {
-    match sign {
-        "=" | "==" | "!=" | "<>" => negated_if(!sign.starts_with('='), term(Op::In(vec![literal]))),
-        _ => {
-            let (below, inclusive) = (sign.starts_with('<') != mirrored, sign.ends_with('='));
-            term(Op::Order { below, inclusive, literal })
-        }
+        Ok(Some(Operand { literal, at }))
     }
 }

@@ -1,30 +1,33 @@
-//! Projection: what a partition value says about a test of its source column.
+//! Projects a test of a column onto the partition fields that are derived from that column.
+//!
+//! For example, `ts < '2024-03-05 10:00'` can hold only where `day(ts) <= '2024-03-05'`, which is its
+//! inclusive projection. It must hold where `day(ts) < '2024-03-05'`, which is its strict projection.
 
 use std::borrow::Cow;
 
-use super::{Leaf, Test};
+use super::leaf::{Leaf, Test};
 use crate::transform::{PartitionSpec, Transform, prefix};
 use crate::types::{Datum, Type, Value};
 
-/// A leaf's test, before any negation, restated for one partition field.
+/// The test of a leaf, before any negation, projected onto one partition field.
 #[derive(Clone, Debug)]
 pub struct Probe {
-    /// The field's place in its spec.
+    /// The index of the partition field in its spec.
     pub slot: usize,
-    /// `None` if the field holds just what the leaf tests.
+    /// `None` if the field holds the very values that the leaf tests, so its own test applies.
     tests: Option<Projected>,
 }
 
 #[derive(Clone, Debug)]
 struct Projected {
-    /// Some row can pass only if the partition passes one of these.
+    /// A row can pass only if its partition value passes one of these.
     inclusive: Vec<Test>,
-    /// Every row passes if the partition passes this.
+    /// Every row passes if the partition value passes this.
     strict: Option<Test>,
 }
 
 impl Probe {
-    /// One probe for each field of the spec that says something about the leaf.
+    /// One probe for each field of the spec that is derived from the leaf's column.
     pub fn all(leaf: &Leaf, spec: &PartitionSpec) -> Vec<Self> {
         let fields = spec.fields.iter().enumerate();
         let usable = fields.filter(|(_, field)| {
@@ -51,7 +54,7 @@ impl Probe {
         self.tests.is_none()
     }
 
-    /// Whether it can do more than tell null from not null.
+    /// Whether the probe can rule out a partition for any reason other than its being null.
     pub fn can_prune(&self, leaf: &Leaf) -> bool {
         match &self.tests {
             Some(tests) if !matches!(leaf.test, Test::Any) => match leaf.negated {
@@ -62,51 +65,55 @@ impl Probe {
         }
     }
 
-    /// The inclusive and the strict tests, unless they are the leaf's own.
+    /// The inclusive tests and the strict test, or `None` if the leaf's own test applies.
     pub(super) fn tests(&self) -> Option<(&[Test], Option<&Test>)> {
         self.tests.as_ref().map(|tests| (&tests.inclusive[..], tests.strict.as_ref()))
     }
 }
 
-/// The tests for a leaf that is already on partition values, if older files spell one differently.
+/// The tests for a leaf that already tests partition values. They are needed only if files that
+/// were written while the column was an int store one of those values differently.
 fn with_wrapped_ints(leaf: &Leaf) -> Option<Projected> {
     let (now, before) = leaf.transform.wrapped_as_int(&leaf.column.ty)?;
-    let Test::In(values) = &leaf.test else { return None };
-    let test = values.contains(&now).then(|| Test::one_of([values, &[before][..]].concat()))?;
+    leaf.test.members()?.find(|value| *value == now.datum())?;
+    let test = Test::one_of(leaf.test.members()?.chain([before.datum()]));
     Some(Projected { inclusive: vec![test.clone()], strict: Some(test) })
 }
 
 fn project(test: &Test, transform: &Transform, source: &Type) -> Projected {
-    let silent = || Projected { inclusive: vec![Test::Any], strict: None };
+    let uninformative = || Projected { inclusive: vec![Test::Any], strict: None };
     match (test, transform) {
         (Test::Any, _) => Projected { inclusive: vec![Test::Any], strict: Some(Test::Any) },
-        (Test::In(values), _) => {
-            let mut images = Vec::with_capacity(values.len());
-            for value in values {
-                let Some(image) = transform.apply_one(value.datum(), source) else {
-                    return silent();
+        (Test::Equal(_) | Test::In(_), _) => {
+            let mut images = Vec::new();
+            for value in test.members().into_iter().flatten() {
+                let Some(image) = transform.apply_one(value, source) else {
+                    return uninformative();
                 };
-                images.extend(as_once_stored(&image, transform, source));
+                images.extend(legacy_partition_value(&image, transform, source));
                 images.push(image);
             }
             let wrapped = transform.wrapped_as_int(source).filter(|(now, _)| images.contains(now));
             images.extend(wrapped.map(|(_, before)| before));
-            Projected { inclusive: vec![Test::one_of(images)], strict: None }
+            Projected {
+                inclusive: vec![Test::one_of(images.iter().map(Value::datum))],
+                strict: None,
+            }
         }
-        (_, Transform::Bucket(_)) | (Test::Like(_), _) => silent(),
+        (_, Transform::Bucket(_)) | (Test::Like(_), _) => uninformative(),
         (Test::Below { bound, inclusive }, _) => {
-            project_order(bound, *inclusive, transform, source).unwrap_or_else(silent)
+            project_order(bound, *inclusive, transform, source).unwrap_or_else(uninformative)
         }
         (Test::StartsWith(text), Transform::Truncate(width)) => {
             let cut = prefix(text, *width as usize, source);
             let strict = (cut.len() == text.len()).then(|| test.clone());
             Projected { inclusive: vec![Test::StartsWith(cut.to_vec())], strict }
         }
-        _ => silent(),
+        _ => uninformative(),
     }
 }
 
-/// For a transform that keeps order.
+/// Projects a [`Test::Below`] through a transform that preserves order.
 fn project_order(
     bound: &Value,
     inclusive: bool,
@@ -126,7 +133,7 @@ fn project_order(
         (!wrapped).then_some(image)
     };
     let highest = image(&last_in)?;
-    let highest = as_once_stored(&highest, transform, source).unwrap_or(highest);
+    let highest = legacy_partition_value(&highest, transform, source).unwrap_or(highest);
     let mut tests = vec![Test::Below { bound: highest, inclusive: true }];
     // Truncating the lowest integers wraps around, to a partition above all the others.
     let lowest = match source {
@@ -135,14 +142,15 @@ fn project_order(
         _ => None,
     };
     let wrapped = lowest.and_then(|lowest| transform.apply_one(Datum::Int(lowest), source));
-    tests.extend(wrapped.filter(|at| at.datum() > Datum::Int(0)).map(|at| Test::In(vec![at])));
-    tests.extend(transform.wrapped_as_int(source).map(|(_, before)| Test::In(vec![before])));
+    tests.extend(wrapped.filter(|at| at.datum() > Datum::Int(0)).map(Test::Equal));
+    tests.extend(transform.wrapped_as_int(source).map(|(_, before)| Test::Equal(before)));
     let strict = Test::Below { bound: image(&first_out)?, inclusive: false };
     Some(Projected { inclusive: tests, strict: Some(strict) })
 }
 
-/// Iceberg Java up to 0.10 stored time partitions before 1970 one too high.
-fn as_once_stored(image: &Value, transform: &Transform, source: &Type) -> Option<Value> {
+/// The value that Iceberg Java up to 0.10 stored for this partition, if it differs. Those versions
+/// stored time partitions before 1970 one too high.
+fn legacy_partition_value(image: &Value, transform: &Transform, source: &Type) -> Option<Value> {
     let affected = transform.is_temporal() && (transform, source) != (&Transform::Day, &Type::Date);
     match image {
         Value::Int(ordinal) if affected && *ordinal < 0 => Some(Value::Int(ordinal + 1)),

@@ -4,11 +4,15 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_buffer::BooleanBuffer;
 
-use super::{Filter, Leaf, Test, Tree};
+use super::leaf::{Filter, Leaf, Test};
+use super::tree::Tree;
 use crate::types::{Column, Datum};
 use crate::{Error, Result, with_datums};
 
-/// Which of `rows` rows match. `values` gives the values of each column that the filter reads.
+/// Returns a bit for each of `rows` rows, which is set if the row matches the filter.
+///
+/// `values` returns the values of a column. It is not called for a leaf that can no longer change
+/// the result.
 pub fn matching_rows(
     filter: &Filter,
     rows: usize,
@@ -46,7 +50,8 @@ fn matching(leaf: &Leaf, source: &ArrayRef) -> Result<BooleanBuffer> {
     let mut set_where = |ordinary: &BooleanBuffer, others: bool| {
         matches = if others { &matches | &!ordinary } else { &matches & ordinary };
     };
-    // NaN fails every test but `Any`, so it needs a pass of its own only if that answer is wrong.
+    // NaN passes `Any` and fails every other test. The NaN rows need a separate pass only if that
+    // outcome differs from `matches_nan`.
     if leaf.column.ty.is_float()
         && (matches!(leaf.test, Test::Any) != leaf.negated) != leaf.matches_nan
     {
@@ -65,14 +70,11 @@ fn passing(test: &Test, array: &ArrayRef) -> Result<BooleanBuffer> {
             (bound, true) => each(array, move |value| value <= bound),
             (bound, false) => each(array, move |value| value < bound),
         },
-        Test::In(values) if values.len() == 1 => {
-            let only = values[0].datum();
+        Test::Equal(only) => {
+            let only = only.datum();
             each(array, move |value| value == only)
         }
-        Test::In(values) => each(array, |value| {
-            let first = values.get(values.partition_point(|member| member.datum() < value));
-            first.is_some_and(|first| first.datum() == value)
-        }),
+        Test::In(set) => each(array, set.membership()),
         Test::StartsWith(prefix) => {
             each(array, |value| matches!(value, Datum::Bytes(text) if text.starts_with(prefix)))
         }

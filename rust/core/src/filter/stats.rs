@@ -1,97 +1,39 @@
-//! Columns of statistics, and the one evaluator that prunes manifests, partitions, files, row
-//! groups and pages with them.
+//! Column statistics, and the one evaluator that prunes with them.
+//!
+//! An item is whatever has statistics: a manifest, a partition, a file, a row group or a page.
+//! [`Facts`] describes one column in one item, and [`Stats`] holds the facts of many items in flat
+//! arrays, so that a leaf is judged on all of them in one tight loop.
 
 use std::ops::Range;
 
-use super::{Leaf, Probe, Test, Verdict};
+use super::leaf::{Leaf, Test};
+use super::project::Probe;
+use super::tree::Verdict;
+use super::values::Values;
 use crate::transform::Transform;
 use crate::types::{Datum, Kind, Type};
 
-/// Values of one kind, in flat arrays.
-#[derive(Clone, Debug)]
-pub enum Values {
-    Int(Vec<i64>),
-    Float(Vec<f64>),
-    Decimal(Vec<i128>),
-    Bytes { ends: Vec<usize>, data: Vec<u8> },
-}
-
-impl Values {
-    fn new(kind: Kind, capacity: usize) -> Self {
-        match kind {
-            Kind::Int => Self::Int(Vec::with_capacity(capacity)),
-            Kind::Float => Self::Float(Vec::with_capacity(capacity)),
-            Kind::Decimal => Self::Decimal(Vec::with_capacity(capacity)),
-            Kind::Bytes => Self::Bytes { ends: Vec::with_capacity(capacity), data: Vec::new() },
-        }
-    }
-
-    /// Adds a slot, and tells whether it holds the value.
-    #[inline(always)]
-    fn push(&mut self, value: Option<Datum>) -> bool {
-        let mut held = true;
-        let mut filler = || held = false;
-        match (self, value) {
-            (Self::Int(values), Some(Datum::Int(value))) => values.push(value),
-            (Self::Float(values), Some(Datum::Float(value))) => values.push(value),
-            (Self::Decimal(values), Some(Datum::Decimal(value))) => values.push(value),
-            (Self::Bytes { ends, data }, value) => {
-                match value {
-                    Some(Datum::Bytes(bytes)) => data.extend_from_slice(bytes),
-                    _ => filler(),
-                }
-                ends.push(data.len());
-            }
-            (values, _) => {
-                filler();
-                match values {
-                    Self::Int(values) => values.push(0),
-                    Self::Float(values) => values.push(0.0),
-                    Self::Decimal(values) => values.push(0),
-                    Self::Bytes { .. } => {}
-                }
-            }
-        }
-        held
-    }
-
-    #[inline(always)]
-    fn get(&self, item: usize) -> Datum<'_> {
-        match self {
-            Self::Int(values) => Datum::Int(values[item]),
-            Self::Float(values) => Datum::Float(values[item]),
-            Self::Decimal(values) => Datum::Decimal(values[item]),
-            Self::Bytes { ends, data } => Datum::Bytes(
-                &data[item.checked_sub(1).map_or(0, |before| ends[before])..ends[item]],
-            ),
-        }
-    }
-
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Int(values) => 8 * values.capacity(),
-            Self::Float(values) => 8 * values.capacity(),
-            Self::Decimal(values) => 16 * values.capacity(),
-            Self::Bytes { ends, data } => 8 * ends.capacity() + data.capacity(),
-        }
-    }
-}
-
-/// What is known of one column in one item. Each flag means "may hold".
+/// What is known of one column in one item.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Facts<'a> {
+    /// No ordinary value is less than this.
     pub lower: Option<Datum<'a>>,
+    /// No ordinary value is greater than this.
     pub upper: Option<Datum<'a>>,
+    /// Whether the item may hold a null.
     pub nulls: bool,
+    /// Whether the item may hold a NaN.
     pub nans: bool,
+    /// Whether the item may hold an ordinary value: one that is neither null nor NaN.
     pub ordinary: bool,
 }
 
 impl<'a> Facts<'a> {
+    /// The facts of an item that may hold anything.
     pub const UNKNOWN: Self =
         Self { lower: None, upper: None, nulls: true, nans: true, ordinary: true };
 
-    /// Every row holds this value.
+    /// The facts of an item in which every row holds this value.
     #[inline(always)]
     pub fn exactly(value: Option<Datum<'a>>) -> Self {
         let (nulls, nans) = (value.is_none(), value.is_some_and(Datum::is_nan));
@@ -99,7 +41,8 @@ impl<'a> Facts<'a> {
         Self { lower: bound, upper: bound, nulls, nans, ordinary: !nulls && !nans }
     }
 
-    /// From recorded bounds and counts, any of which may be missing.
+    /// The facts that follow from the bounds and counts that a writer recorded. Any of them may be
+    /// missing, and bounds that make no sense are ignored.
     #[inline(always)]
     pub fn recorded(
         ty: &Type,
@@ -120,7 +63,7 @@ impl<'a> Facts<'a> {
         Self { lower, upper, nulls: nulls != Some(0), nans: nans != Some(0), ordinary }
     }
 
-    /// Whether the upper bound could be the start of a longer value of this type, given that
+    /// Whether the upper bound could be a truncated value of this type, given that
     /// writers keep at least `shortest` bytes of a string or binary value.
     #[inline(always)]
     pub fn upper_may_be_cut(&self, ty: &Type, shortest: usize) -> bool {
@@ -133,6 +76,7 @@ impl<'a> Facts<'a> {
     }
 }
 
+// The bits of `Stats::flags`. The last two say that the item has that bound.
 const NULLS: u8 = 1;
 const NANS: u8 = 2;
 const ORDINARY: u8 = 4;
@@ -149,12 +93,14 @@ pub struct Stats {
 }
 
 impl Stats {
+    /// Empty statistics, with room for `capacity` items. `kind` is `None` for a type without order.
     pub fn new(kind: Option<Kind>, capacity: usize) -> Self {
         let kind = kind.unwrap_or(Kind::Int);
         let (lower, upper) = (Values::new(kind, capacity), Values::new(kind, capacity));
         Self { kind, lower, upper, flags: Vec::with_capacity(capacity) }
     }
 
+    /// The statistics of these items.
     pub fn of<'a>(kind: Option<Kind>, items: impl IntoIterator<Item = Facts<'a>>) -> Self {
         let items = items.into_iter();
         let mut stats = Self::new(kind, items.size_hint().0);
@@ -162,6 +108,7 @@ impl Stats {
         stats
     }
 
+    /// Adds an item. A bound of the wrong kind counts as missing.
     #[inline(always)]
     pub fn push(&mut self, facts: Facts) {
         let flag = |set: bool, bit: u8| if set { bit } else { 0 };
@@ -176,8 +123,8 @@ impl Stats {
 
     /// Adds an item whose upper bound may be only the first bytes of the greatest value.
     ///
-    /// The spec has a writer round a shortened upper bound up, but some only cut it. So the bound
-    /// is raised here, above every value that starts with it.
+    /// The spec requires a writer to round a truncated upper bound up, but some writers only cut
+    /// it. So the bound is raised here, above every value that starts with it.
     pub fn push_with_cut_upper(&mut self, facts: Facts, ty: &Type) {
         let Some(Datum::Bytes(upper)) = facts.upper else { return self.push(facts) };
         let raised = match ty {
@@ -189,32 +136,35 @@ impl Stats {
         self.push(Facts { upper: raised.as_deref().map(Datum::Bytes), ..facts });
     }
 
+    /// The facts of one item.
     #[inline(always)]
     pub fn get(&self, item: usize) -> Facts<'_> {
         facts(self.flags[item], self.lower.get(item), self.upper.get(item))
     }
 
-    /// An item's value, if it was pushed by [`Facts::exactly`].
+    /// The value of an item whose facts came from [`Facts::exactly`]. `None` stands for null.
     pub fn value(&self, item: usize) -> Option<Datum<'_>> {
         let facts = self.get(item);
         facts.lower.or(facts.nans.then_some(Datum::Float(f64::NAN)))
     }
 
+    /// The indexes of all the items.
     pub fn all(&self) -> Range<usize> {
         0..self.flags.len()
     }
 
+    /// The memory that the statistics take, in bytes.
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + self.lower.bytes() + self.upper.bytes() + self.flags.capacity()
     }
 
-    /// One item that covers all of these.
+    /// Statistics with a single item, whose facts hold for all of these items together.
     pub fn union(&self) -> Self {
         let any = self.flags.iter().fold(0, |any, flags| any | flags);
-        let holders = || self.all().filter(|item| self.flags[*item] & ORDINARY != 0);
-        let known = holders().fold(LOWER | UPPER, |known, item| known & self.flags[item]);
-        let lower = holders().map(|item| self.lower.get(item)).min_by(Datum::total_cmp);
-        let upper = holders().map(|item| self.upper.get(item)).max_by(Datum::total_cmp);
+        let with_values = || self.all().filter(|item| self.flags[*item] & ORDINARY != 0);
+        let known = with_values().fold(LOWER | UPPER, |known, item| known & self.flags[item]);
+        let lower = with_values().map(|item| self.lower.get(item)).min_by(Datum::total_cmp);
+        let upper = with_values().map(|item| self.upper.get(item)).max_by(Datum::total_cmp);
         let facts = Facts {
             lower: lower.filter(|_| known & LOWER != 0),
             upper: upper.filter(|_| known & UPPER != 0),
@@ -225,7 +175,7 @@ impl Stats {
         Self::of(Some(self.kind), [facts])
     }
 
-    /// Verdicts on a leaf, where these are the statistics of its column.
+    /// The leaf's verdict on each item in the range. `self` describes the leaf's column.
     pub fn judge(&self, leaf: &Leaf, items: Range<usize>) -> Vec<Verdict> {
         if leaf.transform != Transform::Identity {
             return items.map(|item| judge_transformed(leaf, self.get(item))).collect();
@@ -233,7 +183,7 @@ impl Stats {
         self.each(items, |facts| verdict(leaf, facts, passes(&leaf.test, facts)))
     }
 
-    /// Verdicts on a leaf, where these are the values of the probe's partition field.
+    /// The leaf's verdict on each item in the range. `self` describes the probe's partition field.
     pub fn judge_partitions(
         &self,
         leaf: &Leaf,
@@ -280,6 +230,11 @@ fn facts<'a>(flags: u8, lower: Datum<'a>, upper: Datum<'a>) -> Facts<'a> {
 /// Whether some of the ordinary values may pass the test, and whether all of them must.
 #[inline(always)]
 fn passes(test: &Test, Facts { lower, upper, .. }: Facts) -> (bool, bool) {
+    // `first` is the least of the test's values that is not below the lower bound.
+    let equals_one = |first: Option<Datum>| {
+        let some = first.is_some_and(|first| upper.is_none_or(|upper| first <= upper));
+        (some, some && lower.is_some() && lower == upper)
+    };
     match test {
         Test::Any => (true, true),
         Test::Like(_) => (true, false),
@@ -288,17 +243,10 @@ fn passes(test: &Test, Facts { lower, upper, .. }: Facts) -> (bool, bool) {
             let below = |value| if *inclusive { value <= bound } else { value < bound };
             (lower.is_none_or(below), upper.is_some_and(below))
         }
-        Test::In(values) => {
-            let first = match (lower, &values[..]) {
-                (Some(lower), [only]) => Some(only).filter(|only| only.datum() >= lower),
-                (Some(lower), _) => {
-                    values.get(values.partition_point(|value| value.datum() < lower))
-                }
-                (None, _) => values.first(),
-            };
-            let some = first.is_some_and(|first| upper.is_none_or(|upper| first.datum() <= upper));
-            (some, some && lower.is_some() && lower == upper)
+        Test::Equal(only) => {
+            equals_one(Some(only.datum()).filter(|only| lower.is_none_or(|lower| *only >= lower)))
         }
+        Test::In(set) => equals_one(set.first_from(lower)),
         Test::StartsWith(prefix) => {
             let head = |bound| match bound {
                 Some(Datum::Bytes(bytes)) => Some(&bytes[..bytes.len().min(prefix.len())]),
@@ -312,6 +260,7 @@ fn passes(test: &Test, Facts { lower, upper, .. }: Facts) -> (bool, bool) {
     }
 }
 
+/// Combines the result of [`passes`] with the leaf's negation and its outcomes for null and NaN.
 #[inline(always)]
 fn verdict(leaf: &Leaf, facts: Facts, (some, all): (bool, bool)) -> Verdict {
     let (some, all) = if leaf.negated { (!all, !some) } else { (some, all) };
@@ -328,6 +277,7 @@ fn verdict(leaf: &Leaf, facts: Facts, (some, all): (bool, bool)) -> Verdict {
     }
 }
 
+/// The verdict of a leaf that tests a transform of its column, from the column's own facts.
 fn judge_transformed(leaf: &Leaf, facts: Facts) -> Verdict {
     let keeps_order = leaf.transform.is_temporal() || facts.lower == facts.upper;
     let image = |bound: Option<Datum>| {

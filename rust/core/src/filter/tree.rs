@@ -1,36 +1,47 @@
-//! Trees of `AND` and `OR`, and the verdicts that statistics give on them.
+//! Trees of `AND` and `OR`, and how the verdicts on their leaves combine.
 
 use std::fmt;
 
 use crate::Result;
 
+/// A tree of `AND` and `OR` over leaves of type `L`. It has no `NOT`.
 #[derive(Clone, Debug)]
 pub enum Tree<L> {
+    /// `TRUE` or `FALSE`. [`Tree::join`] leaves a constant only at the root.
     Const(bool),
+    /// Every part holds.
     And(Vec<Tree<L>>),
+    /// At least one part holds.
     Or(Vec<Tree<L>>),
+    /// A single test.
     Leaf(L),
 }
 
-/// What is known of the rows of a manifest, file, row group or page.
+/// Whether the rows of an item match. An item is a manifest, a file, a row group or a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Verdict {
+    /// No row matches, so the item can be skipped.
     Never,
+    /// The rows must be tested.
     Maybe,
+    /// Every row matches.
     Always,
 }
 
 impl<L> Tree<L> {
+    /// Whether the tree is the constant `TRUE`.
     pub fn is_true(&self) -> bool {
         matches!(self, Self::Const(true))
     }
 
+    /// Whether the tree is the constant `FALSE`.
     pub fn is_false(&self) -> bool {
         matches!(self, Self::Const(false))
     }
 
-    /// The `AND` or the `OR` of the parts, flattened and without constants.
+    /// The `AND` or the `OR` of the parts, with nested joins of the same kind flattened and with
+    /// constants folded.
     pub fn join(and: bool, parts: impl IntoIterator<Item = Self>) -> Self {
         let mut kept = Vec::new();
         for part in parts {
@@ -49,8 +60,8 @@ impl<L> Tree<L> {
         }
     }
 
-    /// Puts a tree in the place of each leaf.
-    pub fn replace<M>(&self, with: &mut impl FnMut(&L) -> Tree<M>) -> Tree<M> {
+    /// Replaces each leaf with a tree, and simplifies the result as [`Self::join`] does.
+    pub fn replace<'a, M>(&'a self, with: &mut impl FnMut(&'a L) -> Tree<M>) -> Tree<M> {
         match self {
             Self::Const(value) => Tree::Const(*value),
             Self::Leaf(leaf) => with(leaf),
@@ -59,7 +70,7 @@ impl<L> Tree<L> {
         }
     }
 
-    /// Stands for a leaf once its verdict is in.
+    /// A constant if the verdict settles the leaf, and otherwise the leaf itself.
     pub fn decided(verdict: Verdict, leaf: impl FnOnce() -> L) -> Self {
         match verdict {
             Verdict::Maybe => Self::Leaf(leaf()),
@@ -67,6 +78,7 @@ impl<L> Tree<L> {
         }
     }
 
+    /// The leaves, from left to right.
     pub fn leaves(&self) -> Vec<&L> {
         let (mut found, mut pending) = (Vec::new(), vec![self]);
         while let Some(tree) = pending.pop() {
@@ -79,7 +91,7 @@ impl<L> Tree<L> {
         found
     }
 
-    /// The verdicts on `items` things, given each leaf's.
+    /// The tree's verdict on each of `items` items. `of_leaf` gives a leaf's verdict on each.
     pub fn judge(
         &self,
         items: usize,

@@ -129,15 +129,12 @@ fn paths(parts: &[Arc<Part>]) -> Result<ArrayRef> {
 impl Plan {
     /// One row for each data file of a range of tasks, followed by one for each of its delete files.
     pub fn describe_tasks(&self, range: std::ops::Range<usize>) -> Result<RecordBatch> {
-        let (mut rows, mut residuals): (Vec<(&Tracked, u32)>, Vec<Option<String>>) =
-            Default::default();
+        let mut rows: Vec<(&Tracked, u32)> = Vec::new();
         let tasks: Vec<_> = self.tasks_in(range).collect();
         for task in &tasks {
             rows.push((&task.part.segment, task.row() as u32));
-            residuals.push(Some(task.residual().to_string()));
             for delete in task.deletes().iter().map(|place| &self.deletes[*place as usize]) {
                 rows.push((&delete.segment, delete.row as u32));
-                residuals.push(None);
             }
         }
         let entries: Vec<_> =
@@ -152,7 +149,6 @@ impl Plan {
         let ids =
             files.iter().map(|file| Some(file.details.equality_ids.iter().copied().map(Some)));
         Ok(RecordBatch::try_from_iter([
-            ("residual", Arc::new(StringArray::from(residuals)) as ArrayRef),
             ("content", longs(|file| Some(file.content as i64))),
             ("file_path", texts(|file| Some(&file.path))),
             ("file_format", texts(|file| Some(file.format.name()))),

@@ -5,7 +5,8 @@ use chrono::{DateTime, NaiveDate, NaiveTime};
 use super::{Datum, Kind, Type, Value};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
-const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
+/// The length of a day in nanoseconds.
+pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
 /// Where a written value falls among the values of a type.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,23 +33,35 @@ pub fn parse(text: &str, ty: &Type) -> Option<Place> {
         Type::Decimal { scale, .. } => scaled(trimmed, *scale)?,
         Type::Date | Type::Timestamp { .. } | Type::Time => {
             let nanos = if *ty == Type::Time { time_of_day(trimmed)? } else { instant(trimmed)? };
-            let unit = NANOS_PER_DAY / i128::from(ty.units_per_day());
-            (nanos.div_euclid(unit), nanos % unit == 0)
+            return Some(Place::of_nanos(nanos, ty));
         }
         _ => return None,
     };
-    let (lowest, highest) = match ty {
-        Type::Int | Type::Date => (i32::MIN.into(), i32::MAX.into()),
-        Type::Decimal { .. } => (1 - 10i128.pow(38), 10i128.pow(38) - 1),
-        _ => (i64::MIN.into(), i64::MAX.into()),
-    };
-    let value = match ty.kind() {
-        _ if floor < lowest => return Some(Place::BelowAll),
-        _ if floor > highest => return Some(Place::AboveAll),
-        Some(Kind::Decimal) => Value::Decimal(floor),
-        _ => Value::Int(floor as i64),
-    };
-    Some(if exact { Place::At(value) } else { Place::After(value) })
+    Some(Place::of_floor(floor, exact, ty))
+}
+
+impl Place {
+    /// The place, in a date, time or timestamp type, of a count of nanoseconds since its zero.
+    pub fn of_nanos(nanos: i128, ty: &Type) -> Self {
+        let unit = NANOS_PER_DAY / i128::from(ty.units_per_day());
+        Self::of_floor(nanos.div_euclid(unit), nanos % unit == 0, ty)
+    }
+
+    /// The place of a number that is `floor` in the type's units, or a little more if not `exact`.
+    fn of_floor(floor: i128, exact: bool, ty: &Type) -> Self {
+        let (lowest, highest) = match ty {
+            Type::Int | Type::Date => (i32::MIN.into(), i32::MAX.into()),
+            Type::Decimal { .. } => (1 - 10i128.pow(38), 10i128.pow(38) - 1),
+            _ => (i64::MIN.into(), i64::MAX.into()),
+        };
+        let value = match ty.kind() {
+            _ if floor < lowest => return Self::BelowAll,
+            _ if floor > highest => return Self::AboveAll,
+            Some(Kind::Decimal) => Value::Decimal(floor),
+            _ => Value::Int(floor as i64),
+        };
+        if exact { Self::At(value) } else { Self::After(value) }
+    }
 }
 
 /// The number times ten to the `scale`, floored and saturated, and whether that is exact.

@@ -12,8 +12,15 @@ from floeberg.filters import Expression
 from floeberg.scan.description import ScanDescription
 
 
-class ScanSource:
-    """Implements the protocol in `floeberg.engines.source`, which documents each member."""
+class TableProvider:
+    """The rows of a scan, which stay the same however often an engine reads them.
+
+    Attributes:
+        name: The table's name, for error messages.
+        schema: The columns of the scan.
+        compact_schema: The same columns in the types that are cheapest to read, such as
+            dictionaries.
+    """
 
     def __init__(self, scan: ScanDescription) -> None:
         self._scan = scan
@@ -23,10 +30,11 @@ class ScanSource:
         self._readers: WeakSet[_native.Reader] = WeakSet()
 
     def accepts(self, row_filter: Expression) -> bool:
+        """Whether `read` can apply this filter."""
         if self._scan.limit is not None:  # the engine's filter must be applied after the limit
             return False
         try:
-            self._scan.bind(str(row_filter))
+            self._scan.bind(row_filter)
         except (FilterError, UnsupportedError):
             return False
         return True
@@ -39,6 +47,7 @@ class ScanSource:
         *,
         compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
+        """Read these top-level columns of exactly the rows that pass the filter."""
         scan = self._scan if row_filter is None else self._scan.filtered(row_filter)
         limit = min((n for n in (limit, scan.limit) if n is not None), default=None)
         # Two kinds of column cannot be asked for by name: a struct of which the scan selects only
@@ -52,6 +61,12 @@ class ScanSource:
         return reader if by_name else (batch.select(columns) for batch in reader)
 
     def stop(self) -> None:
+        """Interrupt the reads that other threads are doing. Repeat it until all have ended."""
         with suppress(RuntimeError):  # another thread has just started a read
             for reader in self._readers:
                 reader.stop()
+
+
+def empty_table(schema: pa.Schema) -> pa.Table:
+    """Like `Schema.empty_table`, which fails on a uuid inside a struct, a list or a map."""
+    return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)

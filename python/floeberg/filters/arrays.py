@@ -1,0 +1,104 @@
+"""Puts the values of an `IN` into Arrow arrays.
+
+The arrays have only these types: null, bool, int64, float64, decimal128, string, binary, uuid,
+date32, time64 and timestamp. They hold no NaN, and share no memory with what the user gave.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from floeberg import _native
+from floeberg.errors import FilterError
+from floeberg.filters.literals import Literal, encode, to_literal
+
+
+def to_arrays(values: Iterable[object]) -> tuple[list[pa.Array], list[Literal | None]]:
+    """Return one array for each type among the values, and the values that no array can hold.
+
+    An array or a series is converted as a whole if its type allows that. Anything else is packed by
+    the core. `pa.array` will not do for it: it rounds when it unifies mixed types, and its first
+    call imports pandas, which takes longer than most scans.
+    """
+    with suppress(pa.ArrowException, TypeError):  # then the values are taken one by one
+        if (whole := _as_arrow(values)) is not None:
+            return [_in_supported_type(whole)], []
+    listed = _as_list(values)
+    arrays, left_out = _native.pack_literals(listed, lambda value: encode(to_literal(value)))
+    return [*map(from_core, arrays)], [to_literal(listed[index]) for index in left_out]
+
+
+def from_core(array: pa.Array) -> pa.Array:
+    """Restore the uuid type, which is lost when an array crosses without its field."""
+    if types.is_fixed_size_binary(array.type):
+        return pa.ExtensionArray.from_storage(pa.uuid(), array)
+    return array
+
+
+def _as_list(values: Any) -> list[object]:
+    # To iterate over a NumPy array of text would make a NumPy scalar of each value first.
+    is_text = type(values).__module__ == "numpy" and values.ndim == 1 and values.dtype.kind in "SU"
+    return list(values.tolist() if is_text else values)
+
+
+def _as_arrow(values: Any) -> pa.Array | pa.ChunkedArray | None:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    dtype = getattr(values, "dtype", None)
+    if dtype is None or str(dtype).lower() == "object":
+        return None
+    match type(values).__module__.partition(".")[0]:
+        case "polars":
+            return pa.chunked_array(values)
+        case "pandas":
+            return pa.array(values, from_pandas=False)  # so that NaN is not taken for null
+        case "numpy" if values.ndim == 1 and dtype.kind in "iuf" and not hasattr(values, "mask"):
+            numbers = values.astype(dtype.newbyteorder("="), order="C", copy=False)
+            kind = pa.from_numpy_dtype(numbers.dtype)
+            return pa.Array.from_buffers(kind, len(numbers), [None, pa.py_buffer(numbers)])
+        case "numpy" if values.ndim == 1 and dtype.kind in "bMiuf":
+            return pa.array(values)
+    return None
+
+
+def _in_supported_type(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Raises `TypeError` or an Arrow error if the values do not fit any supported type."""
+    kind = _supported_type(values.type)
+    chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+    array = pa.concat_arrays([_cast(chunk, kind) for chunk in chunks] or [pa.nulls(0, kind)])
+    if types.is_floating(kind) and array.is_nan().true_count:
+        raise FilterError("NaN equals nothing; use is_nan()")
+    return array
+
+
+def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if types.is_dictionary(array.type):
+        return _cast(array.dictionary, kind).take(array.indices)
+    return array if array.type == kind else array.cast(kind)
+
+
+def _supported_type(kind: pa.DataType) -> pa.DataType:
+    if types.is_dictionary(kind):
+        return _supported_type(kind.value_type)
+    if types.is_integer(kind):
+        return pa.int64()
+    if types.is_floating(kind):
+        return pa.float64()
+    if types.is_decimal(kind):
+        return kind if types.is_decimal128(kind) else pa.decimal128(38, kind.scale)
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return pa.string()
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return pa.binary()
+    if types.is_fixed_size_binary(kind):
+        return pa.binary()
+    if types.is_date(kind):
+        return pa.date32()
+    if types.is_time(kind):
+        return kind if types.is_time64(kind) else pa.time64("us")
+    if types.is_timestamp(kind) or kind in (pa.null(), pa.bool_(), pa.uuid()):
+        return kind
+    raise TypeError(kind)
