@@ -31,6 +31,7 @@ PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].rem
 # The paths under tests/ for each dependency. The jobs refuse to run while one has no entry.
 TESTS = {
     "boto3": ["catalog/test_rest_sigv4.py", "storage/test_s3_client.py"],
+    "chardet": ["load/test_encoding.py"],
     "duckdb": ["engines", "sql", "cli/test_sql.py", "load/test_inputs.py"],
     "httpx": ["catalog/test_rest_protocol.py"],
     "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from floeberg import CorruptFileError, FloebergError, FloebergWarning, SchemaError
-from floeberg.load import merged
+from floeberg.load import combine
 from tests.support.inputs import read, schema_of, types_of
 from tests.support.saved_rows import CSV, CSV_FORMS, CSV_REFUSALS, ROWS, TYPES
 
@@ -241,35 +241,6 @@ class TestLateValues:
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("김민수 서울 강남구", "cp949"), ("Zoë Müller, 5 €", "cp1252"), ("Crème brûlée", "cp1252")],
-)
-def test_an_encoding_that_can_be_told(save, text, encoding):
-    with pytest.warns(FloebergWarning, match=encoding):
-        assert read(save(f"n;x\n1;{text}\n".encode(encoding)))["x"].to_pylist() == [text]
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("北京市朝阳区", "gbk"),
-        ("東京都 さくら", "shift_jis"),
-        ("Москва", "cp1251"),
-        ("Wałęsa", "cp1250"),
-        ("Kočí", "cp1250"),
-        ("Do\u011fu", "cp1254"),
-        ("Müller", "mac_roman"),
-        ("남", "cp949"),
-    ],
-)
-def test_an_encoding_that_cannot(save, text, encoding):
-    path = save(f"n,x\n1,{text}\n".encode(encoding))
-    with pytest.raises(FloebergError, match=r"line 2 .* encoding="):
-        read(path)
-    assert read(path, encoding=encoding)["x"].to_pylist() == [text]
-
-
-@pytest.mark.parametrize(
     ("content", "expected"),
     [
         ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
@@ -335,7 +306,7 @@ def test_the_last_moment_of_sql_server(save):
 
 @pytest.mark.parametrize("room", [0, 5000, 10**9])
 def test_rows_are_the_same_whether_kept_or_parsed_again(save, small_blocks, monkeypatch, room):
-    monkeypatch.setattr(merged, "_KEPT_BYTES", room)
+    monkeypatch.setattr(combine, "_CACHE_BYTES", room)
     paths = [save("n\n" + "".join(f"{n}\n" for n in range(400)), f"{name}.csv") for name in "ab"]
     assert read(paths)["n"].to_pylist() == [*range(400)] * 2
 

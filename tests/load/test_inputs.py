@@ -1,6 +1,7 @@
 import datetime as dt
 import gzip
 import io
+import logging
 import subprocess
 import sys
 import uuid
@@ -58,10 +59,10 @@ def test_a_stream_is_read_only_as_it_is_consumed():
     assert made == [0]
 
 
-def test_no_frame_library_is_imported_for_other_input(save):
+def test_a_utf8_file_imports_neither_a_frame_library_nor_chardet(save):
     code = (
         "import sys; from floeberg.load import open_input; open_input(sys.argv[1]).read_all();"
-        "assert not {'polars', 'duckdb'} & set(sys.modules)"
+        "assert not {'polars', 'duckdb', 'chardet'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, save(CSV)], check=True)
 
@@ -234,6 +235,20 @@ def test_hive_folders_give_columns(save, tmp_path):
     files = sorted(tmp_path.glob("in/*/*/*.csv"))  # as a shell expands the glob
     for source in (tmp_path / "in", f"{tmp_path}/in/*/*/*.csv", f"{tmp_path}/in/**", files):
         assert read(source).to_pydict() == {"n": [1, 2], "month": [3, 11], "to": ["a/b", None]}
+
+
+def test_each_file_is_logged_without_its_values(save, tmp_path, caplog):
+    text = save("n;town\n1;Győr\n".encode("cp1250"), "in/customer=ann/a.csv")
+    binary = save(parquet(pa.table({"town": ["Lima", "Oslo"]})), "in/customer=bob/b.parquet")
+    with caplog.at_level(logging.DEBUG, "floeberg.load"), pytest.warns(FloebergWarning):
+        read(tmp_path / "in")
+    assert [record.levelno for record in caplog.records] == [logging.DEBUG] * 2
+    assert [message.removeprefix(f"read '{tmp_path}/in/") for message in caplog.messages] == [
+        "customer=.../a.csv': format=csv encoding=cp1250 delimiter=';' "
+        f"bytes={text.stat().st_size} rows=1",
+        "customer=.../b.parquet': format=parquet encoding=None delimiter=None "
+        f"bytes={binary.stat().st_size} rows=2",
+    ]
 
 
 def test_a_table_may_lack_the_columns_of_folders(save, tmp_path):

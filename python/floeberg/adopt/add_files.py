@@ -17,8 +17,9 @@ from floeberg.adopt.name_mapping import NameMapping
 from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
+from floeberg.convert.arrow_types import is_row_number, supported_type, widen_fields
 from floeberg.convert.folders import folder_types
-from floeberg.convert.storable import folded, is_row_number, storable_type, widen_fields
+from floeberg.convert.names import fold_name
 from floeberg.errors import (
     CommitConflictError,
     FloebergWarning,
@@ -26,7 +27,8 @@ from floeberg.errors import (
     NoSuchFileError,
     SchemaError,
 )
-from floeberg.load.paths import glob_hits, named_format
+from floeberg.load.input_file import named_format
+from floeberg.load.paths import glob_matches
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.update_spec import UpdateSpec
 from floeberg.progress import report
@@ -59,7 +61,7 @@ def locations_of(file_paths: FilePaths) -> list[str]:
         if named_format(text) not in ("parquet", None) and os.path.isfile(text):
             raise InvalidArgumentError(f"{text} is not Parquet, so it cannot be adopted; load it")
         is_glob = glob.has_magic(text) and not os.path.exists(text)
-        locations += map(os.path.abspath, glob_hits(text) if is_glob else [text])
+        locations += map(os.path.abspath, glob_matches(text) if is_glob else [text])
     return locations
 
 
@@ -75,7 +77,7 @@ def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lak
 def lake_schema(lake: _native.Lake) -> pa.Schema:
     """The union of the files' columns, and then the columns that only their Hive folders have."""
     fields = _union(schema for _, schema, _ in lake.layouts())
-    return pa.schema(fields + _folder_fields(lake, {folded(field.name) for field in fields}))
+    return pa.schema(fields + _folder_fields(lake, {fold_name(field.name) for field in fields}))
 
 
 def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[str], set[str]]:
@@ -88,17 +90,19 @@ def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[
     names = [field.name for field in _folder_fields(lake, set())]
     if given is None:
         return names, set()
-    in_files = [{folded(name) for name in schema.names} for _, schema, _ in lake.layouts()]
-    lacking = [name for name in names if not all(folded(name) in columns for columns in in_files)]
+    in_files = [{fold_name(name) for name in schema.names} for _, schema, _ in lake.layouts()]
+    lacking = [
+        name for name in names if not all(fold_name(name) in columns for columns in in_files)
+    ]
     by_time = any(re.match(rf"\s*({'|'.join(TIME_TRANSFORMS)})s?\s*\(", t.lower()) for t in given)
-    used = {folded(word) for term in given for word in re.findall(r"\w+(?!\w|\s*\()", term)}
+    used = {fold_name(word) for term in given for word in re.findall(r"\w+(?!\w|\s*\()", term)}
     redundant = {
         name
         for name in lacking
-        if by_time and folded(name) in TIME_TRANSFORMS and folded(name) not in used
-        if not any(folded(name) in columns for columns in in_files)
+        if by_time and fold_name(name) in TIME_TRANSFORMS and fold_name(name) not in used
+        if not any(fold_name(name) in columns for columns in in_files)
     }
-    taken = redundant | {name for name in names if folded(name) in map(folded, given)}
+    taken = redundant | {name for name in names if fold_name(name) in map(fold_name, given)}
     return [*given, *(name for name in lacking if name not in taken)], redundant
 
 
@@ -153,7 +157,7 @@ def _needs_row_reader(kind: pa.DataType) -> bool:
 
 def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:
     storable = (
-        [pa.field(f.name, storable_type(f.type, f.name)) for f in schema if not is_row_number(f)]
+        [pa.field(f.name, supported_type(f.type, f.name)) for f in schema if not is_row_number(f)]
         for schema in schemas
     )
     return reduce(widen_fields, storable, [])
@@ -161,16 +165,16 @@ def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:
 
 def _folder_fields(lake: _native.Lake, taken: set[str]) -> list[pa.Field]:
     pairs = ((name, value) for name, values in lake.folders() for value in values)
-    return [field for field in folder_types(pairs) if folded(field.name) not in taken]
+    return [field for field in folder_types(pairs) if fold_name(field.name) not in taken]
 
 
 def _is_derived(folder: str, metadata: TableMetadata) -> bool:
     """Whether a Hive folder only repeats what the table's own partitioning already says."""
     fields = metadata.spec().fields
     by_time = any(field.transform in TIME_TRANSFORMS for field in fields)
-    names = {folded(field.name) for field in fields}
-    return folded(folder) in names or (
-        by_time and folded(folder) in (*TIME_TRANSFORMS, "dt", "date")
+    names = {fold_name(field.name) for field in fields}
+    return fold_name(folder) in names or (
+        by_time and fold_name(folder) in (*TIME_TRANSFORMS, "dt", "date")
     )
 
 
@@ -181,7 +185,7 @@ def _evolve(pending: PendingCommit, lake: _native.Lake) -> None:
     fields = _union(mapping.renamed(schema) for _, schema, _ in lake.layouts())
     folders = [
         field
-        for field in _folder_fields(lake, {folded(field.name) for field in fields})
+        for field in _folder_fields(lake, {fold_name(field.name) for field in fields})
         if not mapping.column(field.name) and not _is_derived(field.name, metadata)
     ]
     evolve_to_fit(pending, pa.schema(fields + folders))

@@ -13,7 +13,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 from pyarrow import types
 
-from floeberg.convert.storable import folded, is_list, is_row_number, joined, storable_type
+from floeberg.convert.arrow_types import is_list, is_row_number, supported_type
+from floeberg.convert.names import child_path, fold_name
 from floeberg.errors import CorruptFileError, SchemaError
 from floeberg.spec.counters import FIRST_RESERVED_FIELD_ID
 from floeberg.spec.metadata import TableMetadata
@@ -71,7 +72,7 @@ class _Scope:
     def find(self, name: str) -> Field | None:
         """The column that has or had this name, or else the only one to match in another case."""
         exact = self.entry_named.get(name)
-        matches = [exact] if exact else self._entries_by_folded_name.get(folded(name), [])
+        matches = [exact] if exact else self._entries_by_folded_name.get(fold_name(name), [])
         return self.by_id.get(matches[0].field_id) if len(matches) == 1 else None
 
     def inside(self, column: Field) -> "_Scope":
@@ -84,7 +85,7 @@ class _Scope:
 
     def _index(self, name: str, entry: _Entry) -> None:
         self.entry_named.setdefault(name, entry)
-        matches = self._entries_by_folded_name.setdefault(folded(name), [])
+        matches = self._entries_by_folded_name.setdefault(fold_name(name), [])
         if not any(match is entry for match in matches):
             matches.append(entry)
 
@@ -148,7 +149,7 @@ class NameMapping:
     ) -> set[int]:
         found: dict[int, str] = {}
         for field in given:
-            path = joined(parent, field.name)
+            path = child_path(parent, field.name)
             column = self._by_id(field, scope) or _by_name(field, scope, path, has_ids)
             if column is None:
                 continue  # the table has dropped this column
@@ -165,7 +166,7 @@ class NameMapping:
             is_there = column.field_id in found or column.field_id in supplied
             if column.required and not is_there and column.initial_default is None:
                 raise SchemaError(
-                    f"it has no column {joined(parent, column.name)!r}, which is required"
+                    f"it has no column {child_path(parent, column.name)!r}, which is required"
                 )
         return set(found)
 
@@ -184,7 +185,7 @@ class NameMapping:
             return
         if types.is_unsigned_integer(given) or given == pa.float16() or types.is_duration(given):
             raise SchemaError(f"its column {path!r} is {given}, which Iceberg lacks; {_REWRITE}")
-        stored = str(to_type(storable_type(given, path)))
+        stored = str(to_type(supported_type(given, path)))
         kind, version = kind_of(wanted), self._metadata.format_version
         if (
             _shape(given) == kind

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from floeberg.cli.messages import counted, visible
 from floeberg.cli.values import text_values
-from floeberg.convert.primitives import is_moment, is_number
+from floeberg.convert.arrow_types import is_datetime, is_number
 
 _GAP = 2
 _NARROWEST_TEXT = 16
@@ -50,7 +50,7 @@ def _draw_page(console: Console, rows: pa.Table) -> None:
         max(cell_len(_NULL if cell is None else cell) for cell in (name, *cells))
         for name, cells in zip(names, columns, strict=True)
     ]
-    whole = [is_number(kind) or is_moment(kind) for kind in rows.schema.types]
+    whole = [is_number(kind) or is_datetime(kind) for kind in rows.schema.types]
     least = [n if keep else min(n, _NARROWEST_TEXT) for n, keep in zip(full, whole, strict=True)]
     widths = _widths(full, least, console.width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))

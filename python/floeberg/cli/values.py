@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.convert.cast import as_entries
-from floeberg.convert.primitives import is_bytes, is_text
-from floeberg.convert.storable import is_list
+from floeberg.convert.arrow_types import is_bytes, is_list, is_text
+from floeberg.convert.nested import map_entries
 from floeberg.convert.text import uuid_text
 
 encode_json = msgspec.json.Encoder(decimal_format="number").encode
@@ -32,7 +31,7 @@ def json_values(values: pa.Array) -> list[Any]:
         valid = values.is_valid().to_pylist()
         return [row if keep else None for row, keep in zip(shown, valid, strict=True)]
     if types.is_map(kind):
-        entries: Any = as_entries(values)
+        entries: Any = map_entries(values)
         keys, items = entries.flatten().flatten()
         pairs = list(zip(text_values(keys).to_pylist(), json_values(items), strict=True))
         return [None if row is None else dict(row) for row in _grouped(entries, pairs)]

@@ -1,200 +1,221 @@
-"""Arrays of any depth into a target's type, by name and without changing a value."""
+"""Casts batches and nested arrays to their targets, matching fields by name.
 
-from collections.abc import Callable, Sequence
+Arrow can cast nested arrays too, but only with its own casts for the leaves, which change values
+(see `primitives`). It also knows neither defaults nor names in another letter case.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.convert.checks import FAILURES, Misfit, first_failure, shown
-from floeberg.convert.gaps import Gaps, split_gaps
-from floeberg.convert.primitives import cast_primitive, is_text
-from floeberg.convert.storable import is_list, joined, refuse_duplicates
-from floeberg.convert.target import Target, new_target, pair_up, type_name
-from floeberg.convert.text import Spelling, Strict
+from floeberg.convert.arrow_types import is_list, is_text
+from floeberg.convert.checks import CastError, abbreviate, first_failure
+from floeberg.convert.names import child_path, match_names, refuse_duplicates
+from floeberg.convert.nested import map_entries, walk_arrays
+from floeberg.convert.omitted import OmittedValues, split_omitted
+from floeberg.convert.primitives import cast_primitive
+from floeberg.convert.target import Target, default_bytes, new_target
+from floeberg.convert.text import Notation
 from floeberg.errors import SchemaError
+from floeberg.spec.schema import to_type
 from floeberg.spec.schema.model import nul_in_name
 
+_BATCH_BYTES = 256 << 20
+REPEATED_BYTES = 64 << 20
+"""The most that copies of defaults and other constants may add to one batch."""
 
-class _Refusal(Exception):
-    """A value that does not fit, before its row is known."""
 
-    def __init__(self, target: Target, problem: str) -> None:
-        self.target, self.problem = target, problem
+class _BadValue(Exception):
+    """A value does not fit, and its row is not known yet. The arguments are path and problem."""
 
 
 class Caster:
-    """Where a row says nothing about a column, it gets the column's default, or null.
+    """Casts the batches of one stream, and counts their rows so that an error can name its row.
 
-    Given `gaps`, it records those places there, and lets them pass even in a required column.
+    Args:
+        targets: The columns of the result. An omitted value gets its column's default, or null.
+        truncate_nanoseconds: Whether to drop the nanoseconds that a column cannot hold.
+        notation: Gives the notation of the strings at a dotted path.
+        omitted: If given, it records the omitted values, and required columns may have them.
     """
 
     def __init__(
         self,
+        targets: Sequence[Target],
         truncate_nanoseconds: bool = False,
-        spelling: Callable[[str], Spelling] = lambda path: Strict(),
-        gaps: Gaps | None = None,
+        notation: Callable[[str], Notation] | None = None,
+        omitted: OmittedValues | None = None,
     ) -> None:
-        self._gaps = gaps
-        self._truncate_nanoseconds = truncate_nanoseconds
-        self._spelling = spelling
+        self.schema = pa.schema([target.field for target in targets])
+        self.rows = 0
+        self._targets, self._truncate = targets, truncate_nanoseconds
+        self._notation, self._omitted = notation, omitted
+        self._default_bytes = default_bytes(targets)
+        self._required = [at for at, target in enumerate(targets) if not target.field.nullable]
+        self._may_pass = omitted is None and not any(t.has_required_child for t in targets)
 
-    def batch(
-        self, batch: pa.RecordBatch, targets: Sequence[Target], rows_before: int
-    ) -> list[pa.Array]:
-        """One array for each target."""
-        indices = sources(batch.schema.names, targets, whole=self._gaps is None)
-        if self._gaps is not None:
+    def cast(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """Cast the next batch. A large batch comes back in slices, and an empty one not at all."""
+        fits = (
+            self._may_pass
+            and batch.schema.equals(self.schema, check_metadata=True)
+            and not any(batch.column(index).null_count for index in self._required)
+        )
+        for piece in [batch] if fits and len(batch) else _slices(batch, self._default_bytes):
+            yield piece if fits else self._batch(piece)
+            self.rows += len(piece)
+
+    def _batch(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        indices = match_columns(batch.schema.names, self._targets, partial=bool(self._omitted))
+        given = [None if index is None else batch.column(index) for index in indices]
+        if self._omitted:
             all_rows = pa.repeat(True, len(batch))
-            masks = {
-                target.field.name: all_rows if index is None else split_gaps(batch.column(index))[1]
-                for target, index in zip(targets, indices, strict=True)
-            }
-            self._gaps.add(len(batch), {n: mask for n, mask in masks.items() if mask is not None})
-        return [
-            target.filler(len(batch))
-            if index is None
-            else self.column(batch.column(index), target, rows_before)
-            for target, index in zip(targets, indices, strict=True)
+            masks = [all_rows if values is None else split_omitted(values)[1] for values in given]
+            named = zip(self.schema.names, masks, strict=True)
+            self._omitted.add(len(batch), {name: mask for name, mask in named if mask is not None})
+        columns = [
+            target.defaults(len(batch))
+            if values is None
+            else self.column(values, target, self.rows)
+            for target, values in zip(self._targets, given, strict=True)
         ]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
     def column(self, values: pa.Array, target: Target, rows_before: int = 0) -> pa.Array:
+        """Cast one column. Raise `SchemaError`, with the row, if a value would change."""
+
         def convert(part: pa.Array) -> pa.Array:
-            stay_null = self._gaps is not None and target.default is None
-            gaps = split_gaps(part)[1] if stay_null else None
-            return self._checked(part, target, 0 if gaps is None else gaps.true_count)
+            mask = split_omitted(part)[1] if self._omitted and target.default is None else None
+            return self._field(part, target, 0 if mask is None else mask.true_count)
 
         try:
             return convert(values)
-        except _Refusal as refusal:
-            found = refusal
-        row = first_failure(values, convert, _Refusal)
-        try:
-            convert(values.slice(row, 1))
-        except _Refusal as refusal:
-            found = refusal
-        raise SchemaError(
-            f"column {found.target.path!r}, row {rows_before + row + 1}: {found.problem}"
-        )
+        except _BadValue as error:
+            path, problem = error.args
+        row = first_failure(values, convert, _BadValue)
+        if len(values) > 1:  # Another row may have caused that error, so get this row's own.
+            self.column(values.slice(row, 1), target, rows_before + row)
+        raise SchemaError(f"column {path!r}, row {rows_before + row + 1}: {problem}")
 
-    def _checked(self, values: pa.Array, target: Target, allowed_nulls: int) -> pa.Array:
-        values, gaps = split_gaps(values)
-        result = self._cast(values, target)
-        if gaps is not None and target.default is not None:
-            places = pc.if_else(gaps, len(result), pa.array(range(len(result)), pa.int64()))
-            result = pa.concat_arrays([result, target.default]).take(places)
+    def _field(self, values: pa.Array, target: Target, allowed_nulls: int = 0) -> pa.Array:
+        """Cast the values, fill in the default, and check that a required field has no nulls."""
+        values, omitted = split_omitted(values)
+        result = self._values(values, target)
+        if omitted is not None and target.default is not None:
+            indices = pc.if_else(omitted, len(result), pa.arange(0, len(result)))
+            result = pa.concat_arrays([result, target.default]).take(indices)
         if not target.field.nullable and result.null_count > allowed_nulls:
-            raise _Refusal(target, "the value is null, but the column is required")
+            raise _BadValue(target.path, "the value is null, but the column is required")
         return result
 
-    def _cast(self, values: pa.Array, target: Target) -> pa.Array:
+    def _values(self, values: pa.Array, target: Target) -> pa.Array:
         kind = target.field.type
-        if values.type == kind and not target.requires_inside:
+        if values.type == kind and not target.has_required_child:
             return values
         values = _decoded(values)
         if values.null_count == len(values):
             return pa.nulls(len(values), kind)
         if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
-            stored = self._cast(values, new_target(pa.field(target.path, kind.storage_type)))
+            stored = self._values(values, new_target(pa.field(target.path, kind.storage_type)))
             return pa.ExtensionArray.from_storage(kind, stored)
-        source = values.type
-        if types.is_struct(kind) and types.is_struct(source):
-            return self._struct(values, target)
-        if types.is_list(kind) and is_list(source):
-            items = self._checked(values.flatten(), target.children[0], allowed_nulls=0)
+        if types.is_struct(kind) and types.is_struct(values.type):
+            given = values.flatten()
+            indices = match_columns(values.type.names, target.children, target.path)
+            children = [
+                child.defaults(len(values))
+                if index is None
+                else self._field(given[index], child, values.null_count)
+                for child, index in zip(target.children, indices, strict=True)
+            ]
+            return pa.StructArray.from_arrays(children, fields=list(kind), mask=_nulls(values))
+        if types.is_list(kind) and is_list(values.type):
+            items = self._field(values.flatten(), target.children[0])
             return pa.ListArray.from_arrays(_offsets(values), items, kind, mask=_nulls(values))
-        if types.is_map(kind) and (entries := as_entries(values)) is not None:
-            return self._map(entries, target)
+        if types.is_map(kind) and (entries := map_entries(values)) is not None:
+            keys, items = map(self._field, entries.flatten().flatten(), target.children)
+            return pa.MapArray.from_arrays(
+                _offsets(entries), keys, items, kind, mask=_nulls(values)
+            )
         return self._primitive(values, target)
 
-    def _struct(self, values: pa.StructArray, target: Target) -> pa.Array:
-        given = values.flatten()
-        indices = sources(values.type.names, target.children, target.path)
-        children = [
-            child.filler(len(values))
-            if index is None
-            else self._checked(given[index], child, values.null_count)
-            for child, index in zip(target.children, indices, strict=True)
-        ]
-        return pa.StructArray.from_arrays(
-            children, fields=list(target.field.type), mask=_nulls(values)
-        )
-
-    def _map(self, entries: pa.Array, target: Target) -> pa.Array:
-        keys, items = (
-            self._checked(part, child, allowed_nulls=0)
-            for part, child in zip(entries.flatten().flatten(), target.children, strict=True)
-        )
-        return pa.MapArray.from_arrays(
-            _offsets(entries), keys, items, target.field.type, mask=_nulls(entries)
-        )
-
     def _primitive(self, values: pa.Array, target: Target) -> pa.Array:
-        kind, spelling = target.field.type, self._spelling(target.path)
+        kind = target.field.type
+        notation = self._notation(target.path) if self._notation else Notation()
 
         def convert(part: pa.Array) -> pa.Array:
-            if part.null_count == len(part):
-                return pa.nulls(len(part), kind)
-            if types.is_nested(part.type):
-                raise Misfit
-            return cast_primitive(part, kind, spelling, self._truncate_nanoseconds)
+            return cast_primitive(part, kind, notation, self._truncate)
 
         try:
             return convert(values)
-        except FAILURES:
-            culprit = values.slice(first_failure(values, convert, *FAILURES), 1)
-        problem = f"cannot store {_shown(culprit)} as {type_name(kind)}"
-        try:
-            convert(culprit)
-        except FAILURES as failure:
-            if isinstance(failure, Misfit) and str(failure):
-                problem += f": {failure}"
-        raise _Refusal(target, problem)
+        except pa.ArrowInvalid as error:
+            hint = f": {error}" if isinstance(error, CastError) and str(error) else ""
+        culprit = values.slice(first_failure(values, convert), 1)
+        if len(values) > 1:  # Another value may have caused that hint, so get this value's own.
+            self._primitive(culprit, target)
+        with suppress(SchemaError):  # Name the type as Iceberg does, if it has a name there.
+            kind = to_type(kind)
+        raise _BadValue(target.path, f"cannot store {_describe(culprit)} as {kind}{hint}")
 
 
-def sources(
-    names: Sequence[str], targets: Sequence[Target], parent: str = "", *, whole: bool = True
+def match_columns(
+    names: Sequence[str], targets: Sequence[Target], parent: str = "", *, partial: bool = False
 ) -> list[int | None]:
-    """For each target, which of `names` feeds it. Refuses a name that feeds none. If the rows
-    must be `whole`, also refuses a required target that has neither a source nor a default."""
-    result = pair_up(names, [target.field.name for target in targets])
+    """Return the index in `names` of each target's column, or None if the data lacks it.
+
+    Raises:
+        SchemaError: A name matches no target; or, unless the rows may be `partial`, the data
+            lacks a required column that has no default.
+    """
+    result = match_names(names, [target.field.name for target in targets])
+    missing = [target for target, index in zip(targets, result, strict=True) if index is None]
     if extra := [names[index] for index in sorted(set(range(len(names))) - set(result))]:
         refuse_duplicates(names, "the data")
         if unusable := [name for name in extra if "\0" in name]:
-            raise nul_in_name(joined(parent, unusable[0]))
-        unfed = [t.field.name for t, index in zip(targets, result, strict=True) if index is None]
-        listed = ", ".join(_with_hint(name, unfed, parent) for name in extra[:10])
+            raise nul_in_name(child_path(parent, unusable[0]))
+        listed = ", ".join(_with_suggestion(name, missing, parent) for name in extra[:10])
         more = f" and {len(extra) - 10} more" if len(extra) > 10 else ""
         it = "it" if len(extra) == 1 else "them"
         raise SchemaError(f"the table has no column {listed}{more}; pass evolve=True to add {it}")
-    for target, index in zip(targets, result, strict=True):
-        if whole and index is None and not target.field.nullable and target.default is None:
+    for target in missing:
+        if not partial and not target.field.nullable and target.default is None:
             raise SchemaError(f"the data has no column {target.path!r}, which is required")
     return result
 
 
-def _with_hint(name: str, candidates: list[str], parent: str) -> str:
-    close = get_close_matches(name, candidates, n=1)
-    return repr(joined(parent, name)) + (f" (did you mean {close[0]!r}?)" if close else "")
+def _with_suggestion(name: str, candidates: list[Target], parent: str) -> str:
+    close = get_close_matches(name, [target.field.name for target in candidates], n=1)
+    return repr(child_path(parent, name)) + (f" (did you mean {close[0]!r}?)" if close else "")
 
 
-def as_entries(values: pa.Array) -> pa.Array | None:
-    """A map, or a list of `key` and `value` pairs, as such a list."""
-    kind = values.type
-    if types.is_map(kind):
-        return pa.Array.from_buffers(
-            pa.list_(kind.field(0)),
-            len(values),
-            values.buffers()[:2],
-            offset=values.offset,
-            children=[values.values],
-        )
-    pairs = is_list(kind) and types.is_struct(kind.value_type)
-    return values if pairs and kind.value_type.names == ["key", "value"] else None
+def _slices(batch: pa.RecordBatch, default_size: int) -> Iterator[pa.RecordBatch]:
+    """Yield slices that are small enough for bounded memory and for 32-bit offsets."""
+    size = batch.get_total_buffer_size()
+    if size > _BATCH_BYTES:  # The batch may be a small slice of large buffers.
+        with suppress(pa.ArrowException):  # Arrow cannot measure a slice of every type.
+            size = batch.nbytes
+    step = max(-(-len(batch) // (size // _BATCH_BYTES + 1)), 1)
+    for start in range(0, len(batch), step):
+        yield from _halves(batch.slice(start, step), default_size)
+
+
+def _halves(batch: pa.RecordBatch, default_size: int) -> Iterator[pa.RecordBatch]:
+    """Halve `batch` until a copy of the defaults for each row or list element is affordable."""
+    rows = len(batch)
+    if default_size and rows > 1:
+        lengths = (len(array) for column in batch.columns for _, array in walk_arrays(column))
+        if default_size * max(lengths, default=rows) > REPEATED_BYTES:
+            yield from _halves(batch.slice(0, rows // 2), default_size)
+            yield from _halves(batch.slice(rows // 2), default_size)
+            return
+    yield batch
 
 
 def _decoded(values: pa.Array) -> pa.Array:
+    """Remove dictionary encoding, run-end encoding, and extension types other than UUID."""
     kind = values.type
     if types.is_dictionary(kind):
         dictionary = values.dictionary
@@ -213,7 +234,7 @@ def _decoded(values: pa.Array) -> pa.Array:
 
 
 def _offsets(lists: pa.Array) -> pa.Array:
-    """Offsets into `lists.flatten()`, which leaves out what slices and null lists hide."""
+    """Return offsets into `lists.flatten()`, which skips what slices and null lists hide."""
     ends = pc.cumulative_sum_checked(pc.list_value_length(lists).fill_null(0).cast(pa.int32()))
     return pa.concat_arrays([pa.array([0], pa.int32()), ends])
 
@@ -222,13 +243,14 @@ def _nulls(values: pa.Array) -> pa.Array | None:
     return values.is_null() if values.null_count else None
 
 
-def _shown(one: pa.Array) -> str:
-    if types.is_timestamp(one.type):  # Python's own times have no nanoseconds
+def _describe(one: pa.Array) -> str:
+    """Format the only value of an array. Arrow formats times, as Python's have no nanoseconds."""
+    if types.is_timestamp(one.type):
         zone = "Z" if one.type.tz else ""
         return f"{one.view(pa.timestamp(one.type.unit)).cast(pa.string())[0]}{zone}"
     if types.is_time(one.type) or types.is_date(one.type):
         return str(one.cast(pa.string())[0])
     try:
-        return shown(one[0].as_py())
+        return abbreviate(one[0].as_py())
     except (ValueError, OverflowError):
         return f"a value of type {one.type}"

@@ -1,50 +1,47 @@
-"""The types of the columns that Hive-style folders stand for."""
+"""Types the columns that come from Hive-style folders, such as `dt=2024-01-01/`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 import pyarrow as pa
 
-from floeberg.convert.checks import every, matches
-from floeberg.convert.storable import folded
-from floeberg.convert.times import iso_moments
+from floeberg.convert.checks import every, matches, try_cast
+from floeberg.convert.names import fold_name
 
 _MARK = b"floeberg.folder"
+# `month=03` is a number, but `zip=01234` is a code.
+_PATTERNS = [
+    ("[0-9]{1,2}", pa.int32()),
+    ("0|-?[1-9][0-9]{0,8}", pa.int32()),
+    ("0|-?[1-9][0-9]{0,17}", pa.int64()),
+    ("(?i)true|false", pa.bool_()),
+    (".{10}", pa.date32()),
+    (".{10}[ T]..:.*", pa.timestamp("us")),
+    (".{10}[ T]..:.*", pa.timestamp("us", "UTC")),
+]
 
 
 def folder_types(folders: Iterable[tuple[str, str | None]]) -> list[pa.Field]:
-    """From pairs of name and value. Names that differ only in letter case are one column."""
+    """Return a field for each name among the pairs of name and value, ignoring letter case."""
     names: dict[str, str] = {}
     values: dict[str, set[str | None]] = defaultdict(set)
     for name, value in folders:
-        values[names.setdefault(folded(name), name)].add(value)
+        values[names.setdefault(fold_name(name), name)].add(value)
     return [pa.field(name, _folder_type(found)) for name, found in values.items()]
 
 
 def as_folder_column(field: pa.Field) -> pa.Field:
+    """Mark a field as coming only from folder names, so that a table may go without it."""
     return field.with_metadata({**(field.metadata or {}), _MARK: b""})
 
 
 def is_folder_column(field: pa.Field) -> bool:
-    """Whether only the names of folders gave it, so that a table may do without it."""
     return _MARK in (field.metadata or {})
 
 
 def _folder_type(values: Iterable[str | None]) -> pa.DataType:
-    """`month=03` is a number, but `zip=01234` is a code."""
-    text = pa.array([value for value in values if value], pa.string())
-    if not len(text):
-        return pa.string()
-    if every(matches(text, "[0-9]{1,2}")) or every(matches(text, "0|-?[1-9][0-9]{0,8}")):
-        return pa.int32()
-    if every(matches(text, "0|-?[1-9][0-9]{0,17}")):
-        return pa.int64()
-    if every(matches(text, "(?i)true|false")):
-        return pa.bool_()
-    if iso_moments(text, pa.date32()) is not None:
-        return pa.date32()
-    if every(matches(text, ".{10}[ T]..:.*")):
-        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            if iso_moments(text, kind) is not None:
-                return kind
+    text = pa.array(filter(None, values), pa.string())
+    for pattern, kind in _PATTERNS:
+        if len(text) and every(matches(text, pattern)) and try_cast(text, kind) is not None:
+            return kind
     return pa.string()

@@ -1,4 +1,7 @@
-"""Frames and streams of other libraries as Arrow. None of them is imported for the asking."""
+"""Opens the frames and streams of other libraries as Arrow streams.
+
+None of those libraries is imported here: if the caller has one's frame, it is loaded already.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,14 +9,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from floeberg.convert.records import array_of
-from floeberg.convert.storable import folded, is_row_number
+from floeberg.convert.arrow_types import is_row_number
+from floeberg.convert.nested import type_finder
+from floeberg.convert.python_values import array_of
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.spec.schema.model import too_deep
 
 
 def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader | None:
-    """None if `data` is no frame. `wanted` guides the conversion of Python objects."""
+    """Open a frame as a stream, or return None if `data` is not a frame.
+
+    `wanted` are the table's columns, which guide the conversion of Python objects.
+    """
     if isinstance(data, pa.RecordBatchReader):
         return data
     if isinstance(data, pa.Table):
@@ -32,7 +39,7 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
     if _is(data, "pyarrow.dataset", "Scanner"):
         return data.to_reader()
     if isinstance(data, Mapping):
-        return _columns(data, wanted).to_reader()
+        return _dict_of_columns(data, wanted).to_reader()
     try:
         if hasattr(data, "__arrow_c_stream__"):
             return pa.RecordBatchReader.from_stream(data)
@@ -50,13 +57,16 @@ def is_ray_dataset(data: object) -> bool:
 
 
 def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
-    """Its schema, if it has one, and its rows. Only reading those runs the whole dataset."""
+    """Return a Ray dataset's schema, if it has one, and its blocks.
+
+    The whole dataset runs only when the blocks are read.
+    """
 
     def blocks(of: Any) -> Iterator[pa.Table]:
         yield from of.iter_batches(batch_size=None, batch_format="pyarrow")
 
     schema = getattr(dataset.schema(), "base_schema", None)
-    if schema is not None and not isinstance(schema, pa.Schema):  # blocks of pandas
+    if schema is not None and not isinstance(schema, pa.Schema):  # The blocks are pandas frames.
         schema = next((block.schema for block in blocks(dataset.limit(1000))), None)
     return schema, blocks(dataset)
 
@@ -65,12 +75,8 @@ def _is(data: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
-def _wanted_type(name: str, wanted: Sequence[pa.Field]) -> pa.DataType:
-    return next((field.type for field in wanted if folded(field.name) == folded(name)), pa.null())
-
-
-def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table:
-    arrays = {}
+def _dict_of_columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table:
+    arrays, type_of = {}, type_finder(wanted)
     for key, values in columns.items():
         name = str(key)
         if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
@@ -78,15 +84,15 @@ def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table
                 f"a dict holds columns, but {name!r} is a single value; put one row in a list"
             )
         if _is(values, "pandas", "Series"):
-            arrays[name] = _series(values, name, wanted)
+            arrays[name] = _series(values, name, type_of(name))
         elif hasattr(values, "__arrow_c_stream__"):
             arrays[name] = pa.chunked_array(values)
         elif isinstance(values, pa.Array):
             arrays[name] = values
         elif getattr(values, "ndim", 0) == 1 and str(values.dtype) != "object":
-            arrays[name] = _typed(values, name, from_pandas=False)
+            arrays[name] = _typed_array(values, name, from_pandas=False)
         else:
-            arrays[name] = array_of(list(values), _wanted_type(name, wanted), name)
+            arrays[name] = array_of(list(values), type_of(name), name)
     if len(lengths := {len(array): name for name, array in arrays.items()}) > 1:
         listed = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise InvalidArgumentError(f"the columns differ in their number of values: {listed}")
@@ -94,36 +100,33 @@ def _columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> pa.Table
 
 
 def _pandas(frame: Any, wanted: Sequence[pa.Field]) -> pa.Table:
-    """An index is data, named as `reset_index` would, unless it is an unnamed row number."""
-    names, columns = [], []
+    """The index becomes a column, named as by `reset_index`, unless it is an unnamed row number."""
+    columns, type_of = [], type_finder(wanted)
     for level, name in enumerate(frame.index.names):
         labels = frame.index.get_level_values(level)
         if name is None and len(labels) and labels.inferred_type != "integer":
             name = f"level_{level}" if frame.index.nlevels > 1 or "index" in frame else "index"
         if name is not None and name not in frame.columns:
-            names.append(str(name))
-            columns.append(labels.to_series())
+            columns.append((str(name), labels.to_series()))
     for label, series in frame.items():
         parts = label if isinstance(label, tuple) else (label,)
-        names.append("_".join(filter(None, map(str, parts))))
-        columns.append(series)
-    arrays = [_series(series, name, wanted) for name, series in zip(names, columns, strict=True)]
-    return pa.Table.from_arrays(arrays, names)
+        columns.append(("_".join(filter(None, map(str, parts))), series))
+    arrays = [_series(series, name, type_of(name)) for name, series in columns]
+    return pa.Table.from_arrays(arrays, [name for name, _ in columns])
 
 
-def _series(series: Any, name: str, wanted: Sequence[pa.Field]) -> pa.Array | pa.ChunkedArray:
+def _series(series: Any, name: str, wanted: pa.DataType) -> pa.Array | pa.ChunkedArray:
     dtype = str(series.dtype)
     if dtype.startswith("period"):
         raise SchemaError(f"column {name!r} holds periods; convert it with .dt.to_timestamp()")
     if dtype.startswith("Sparse"):
         series = series.sparse.to_dense()
     if dtype == "object":
-        values = series.where(series.notna(), None).tolist()
-        return array_of(values, _wanted_type(name, wanted), name)
-    return _typed(series, name, from_pandas=True)
+        return array_of(series.where(series.notna(), None).tolist(), wanted, name)
+    return _typed_array(series, name, from_pandas=True)
 
 
-def _typed(values: Any, name: str, *, from_pandas: bool) -> pa.Array | pa.ChunkedArray:
+def _typed_array(values: Any, name: str, *, from_pandas: bool) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(values, from_pandas=from_pandas)
     except pa.ArrowException as error:
@@ -137,7 +140,7 @@ def _polars(frame: Any) -> pa.Table:
     for name, dtype in frame.schema.items():
         if dtype == polars.Object:
             raise SchemaError(f"column {name!r} holds Python objects; give it a Polars type")
-        if str(dtype) in ("Int128", "UInt128"):  # which Arrow does not have
+        if str(dtype) in ("Int128", "UInt128"):  # Arrow has no such types.
             frame = frame.with_columns(frame[name].cast(polars.Decimal(38, 0)))
     return frame.to_arrow()
 
@@ -146,7 +149,7 @@ def _lazy_polars(query: Any) -> pa.RecordBatchReader:
     if not hasattr(query, "collect_batches"):
         return _polars(query.collect()).to_reader()
 
-    def batches() -> Any:
+    def batches() -> Iterator[pa.RecordBatch]:
         for frame in query.collect_batches():
             yield from _polars(frame).to_batches()
 

@@ -1,86 +1,70 @@
-"""Strings into the other primitive types."""
-
-from collections.abc import Sequence
-from typing import Protocol
+"""Parses strings into the other primitive types, and formats UUIDs."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from floeberg.convert import numbers, times
-from floeberg.convert.checks import Misfit, every, matches, require, some
+from floeberg.convert.arrow_types import is_bytes, is_datetime, is_number
+from floeberg.convert.checks import CastError, every, matches, require
 
-NULL_SPELLINGS = (
-    *("", "NA", "N/A", "n/a", "na", "#N/A", "#NA", "<NA>", "NaT"),
-    *("NULL", "null", "Null", "None", "\\N"),
-)
-NAN_SPELLINGS = ("NaN", "nan", "NAN")
-# Excel spells booleans in the language of its user.
+# Excel writes booleans in the language of its user.
 _TRUE = ("true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar")
 _FALSE = ("false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar")
 _UUID = "(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
+_NUMBER = rf"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{{1,3}})?|{numbers.NOT_FINITE}"
 
 
-class Spelling(Protocol):
-    """How the strings of one column are to be read."""
+class Notation:
+    """How the strings of one column write nulls, numbers and dates.
 
-    def cleaned(self, text: pa.Array, *, keep_nan: bool) -> pa.Array:
-        """Without padding, and with null for whatever means null."""
+    This class is the strict notation of frames, whose strings a program made. `floeberg.load` has
+    a lenient subclass for text files.
+    """
 
-    def plain_numbers(self, text: pa.Array) -> pa.Array: ...
-
-    def date_order(self, text: pa.Array) -> str | None: ...
-
-
-class Strict:
-    """The strings of a frame were not typed by hand: only a program's spelling is a number."""
-
-    def cleaned(self, text: pa.Array, *, keep_nan: bool) -> pa.Array:
+    def clean(self, text: pa.Array, *, keep_nan: bool) -> pa.Array:
+        """Strip padding, and replace the strings that mean null with nulls."""
         return text
 
     def plain_numbers(self, text: pa.Array) -> pa.Array:
-        number = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?"
-        require(matches(text, f"{number}|{numbers.NOT_FINITE}"))
+        """Rewrite numbers in the form that `numbers.parse_numbers` takes."""
+        require(matches(text, _NUMBER))
         return text
 
     def date_order(self, text: pa.Array) -> str | None:
+        """Return the order of the parts in dates such as 01/02/2024, or None to refuse them."""
         return None
 
 
-def nulled(text: pa.Array, spellings: Sequence[str]) -> pa.Array:
-    longest = max(len(spelling.encode()) for spelling in spellings)
-    if every(pc.greater(pc.binary_length(text), longest)):
-        return text
-    mask = pc.is_in(text, pa.array(spellings, pa.string()))
-    return pc.if_else(mask, None, text) if some(mask) else text
-
-
-def from_text(
-    text: pa.Array, target: pa.DataType, spelling: Spelling, truncate_nanoseconds: bool
+def parse_text(
+    text: pa.Array, target: pa.DataType, notation: Notation, truncate_nanoseconds: bool
 ) -> pa.Array:
-    if pa.types.is_binary(target) or pa.types.is_fixed_size_binary(target):
+    """Parse strings as `target`. Raise `ArrowInvalid` if one is not a value of that type."""
+    if pa.types.is_string(target):
+        return text
+    if is_bytes(target):
         return text.cast(pa.binary()).cast(target)
-    text = spelling.cleaned(text, keep_nan=pa.types.is_floating(target))
+    text = notation.clean(text, keep_nan=pa.types.is_floating(target))
     if text.null_count == len(text):
         return pa.nulls(len(text), target)
     if pa.types.is_boolean(target):
         index = pc.index_in(pc.ascii_lower(text), pa.array(_TRUE + _FALSE))
-        if index.null_count > text.null_count:
-            raise Misfit
+        require(pc.equal(index.is_valid(), text.is_valid()))
         return pc.less(index, len(_TRUE))
-    if pa.types.is_integer(target) or pa.types.is_floating(target) or pa.types.is_decimal(target):
-        return numbers.number_from(spelling.plain_numbers(text), target)
-    if pa.types.is_date(target) or pa.types.is_timestamp(target):
-        if (quick := times.iso_moments(text, target)) is not None:
-            return quick
-        return times.moment_from(text, target, spelling.date_order(text), truncate_nanoseconds)
+    if is_number(target):
+        return numbers.parse_numbers(notation.plain_numbers(text), target)
+    if is_datetime(target):
+        if (from_iso := times.try_iso(text, target)) is not None:
+            return from_iso
+        return times.parse_datetimes(text, target, notation.date_order(text), truncate_nanoseconds)
     if pa.types.is_time(target):
-        return times.time_from(text, truncate_nanoseconds)
+        return times.parse_times(text, truncate_nanoseconds)
     if target == pa.uuid() and every(matches(text, _UUID)):
-        return _uuid_from(text)
-    raise Misfit
+        return _parse_uuids(text)
+    raise CastError
 
 
-def _uuid_from(text: pa.Array) -> pa.Array:
+def _parse_uuids(text: pa.Array) -> pa.Array:
+    """Arrow has no kernel for hexadecimal, so one call to Python decodes all digits at once."""
     digits = pc.fill_null(pc.replace_substring(text, "-", ""), "0" * 32)
     joined = pc.binary_join(pa.ListArray.from_arrays([0, len(digits)], digits), "")[0].as_py()
     data = pa.py_buffer(bytes.fromhex(joined))
@@ -89,10 +73,9 @@ def _uuid_from(text: pa.Array) -> pa.Array:
 
 
 def uuid_text(raw: pa.Array) -> pa.Array:
-    """The usual spelling of 16-byte values."""
+    """Format 16-byte values as UUIDs, with hyphens."""
     data = memoryview(raw.buffers()[1])[raw.offset * 16 : (raw.offset + len(raw)) * 16]
-    digits = pa.Array.from_buffers(
-        pa.binary(32), len(raw), [None, pa.py_buffer(data.hex().encode())]
-    )
+    hexadecimal = pa.py_buffer(data.hex().encode())
+    digits = pa.Array.from_buffers(pa.binary(32), len(raw), [None, hexadecimal])
     text = pc.if_else(raw.is_valid(), digits.cast(pa.binary()).cast(pa.string()), None)
     return pc.replace_substring_regex(text, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")

@@ -1,15 +1,19 @@
-"""Dates and times as people spell them."""
+"""Parses dates and times as people write them, and casts between their types.
 
-from typing import NamedTuple
+A string is first rewritten in ISO 8601. Arrow's cast then validates it and does the calendar
+arithmetic. Arrow's `strptime` is not used, because it takes February 30 for March 1, cannot read
+fractions of a second, and varies with the platform.
+"""
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import types
 
-from floeberg.convert.checks import Misfit, every, first, matches, require, some
+from floeberg.convert.checks import CastError, every, matches, require, some, try_cast
 
 _TRUNCATE = "pass truncate_nanoseconds=True to drop them"
-TRUNCATION_HINT = f"it has nanoseconds; {_TRUNCATE}"
-DAY = 86_400_000_000
+_HAS_NANOSECONDS = f"it has nanoseconds; {_TRUNCATE}"
+_UTC = {"utc", "etc/utc", "gmt", "etc/gmt", "z", "+00:00", "+0000", "zulu", "uct", "universal"}
 
 _MONTHS = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
@@ -18,6 +22,7 @@ _MONTHS = (
 _MONTH_KEYS = [name[:3] for name in _MONTHS.split("|")]
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _ORDINAL = "(?:st|nd|rd|th)?"
+# Korean writes AM and PM (오전, 오후) before the time.
 _CLOCK = (
     r"(?:(?P<before>오전|오후) ?)?(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
     r"(?::(?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9}))?)?"
@@ -50,153 +55,140 @@ _BY_ORDER = {
     "mdy": f"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}",
     "ymd": f"(?P<year>[0-9]{{2}})[-/.]{_MONTH}[-/.]{_DAY}",
 }
-_YEAR_LAST = "(?P<a>[0-9]{1,2})[-/.](?P<b>[0-9]{1,2})[-/.][0-9]{4}"
+YEAR_LAST = "(?P<a>[0-9]{1,2})[-/.](?P<b>[0-9]{1,2})[-/.][0-9]{4}"
 SHORT_YEAR = f"(?i)[0-9]{{1,2}}[-/.][0-9]{{1,2}}[-/.][0-9]{{2}}{_TIME}"
 ANY_DATE = "|".join(
-    f"(?i:{date}{_TIME})" for date in (_YEAR_FIRST, _DAY_NAME, _NAME_DAY, _YEAR_LAST)
+    f"(?i:{date}{_TIME})" for date in (_YEAR_FIRST, _DAY_NAME, _NAME_DAY, YEAR_LAST)
 )
 
 
-class Moments(NamedTuple):
-    """Columns of int64, null where the text was."""
-
-    micros: pa.Array
-    """Since 1970; in UTC where an offset was given."""
-    nanos: pa.Array
-    """Beyond `micros`: 0 to 999."""
-    offset: pa.Array
-    """Minutes east of UTC; null where none was given."""
-    timed: pa.Array
-    """1 where a time of day was given."""
-
-
-def order_evidence(text: pa.Array) -> tuple[str | None, str | None]:
-    """The order of day and month that these values prove; failing that, a value that both
-    orders can read, with different results."""
-    parts = pc.extract_regex(text, f"^{_YEAR_LAST}(?:$|[^0-9])")
-    if parts.null_count == len(parts):
-        return None, None
-    a, b = (part.cast(pa.int8()) for part in parts.flatten())
-    index = pc.index(pc.xor(pc.greater(a, 12), pc.greater(b, 12)), True).as_py()
-    if index >= 0:
-        return "dmy" if a[index].as_py() > 12 else "mdy", None
-    return None, first(text, pc.and_(pc.not_equal(a, b), pc.less_equal(a, 12)))
+def cast_datetime(values: pa.Array, target: pa.DataType, truncate_nanoseconds: bool) -> pa.Array:
+    """Cast between dates and timestamps, refusing to lose a time zone or a time of day."""
+    source = values.type
+    zone = getattr(source, "tz", None)
+    if zone and not getattr(target, "tz", None) and zone.lower() not in _UTC:
+        raise CastError(f"it is in the time zone {zone}, which the column cannot hold")
+    if types.is_date(source):
+        values = values.cast(pa.date32()).cast(pa.timestamp("s"))
+    elif zone:
+        values = values.view(pa.timestamp(source.unit))
+    if types.is_date(target):
+        days = values.cast(target)
+        require(pc.equal(days.cast(values.type), values), "it has a time of day")
+        return days
+    return cast_unit(values, pa.timestamp(target.unit), truncate_nanoseconds).view(target)
 
 
-def moments(text: pa.Array, order: str | None) -> Moments:
-    """Read dates, each with or without a time. Without `order`, 01/02/2024 is not a date."""
-    encoded = pc.dictionary_encode(text)
-    distinct = pc.replace_substring_regex(encoded.dictionary, _COMPACT_TIME, r"\1 \2:\3:\4")
-    spellings = [_YEAR_FIRST, _DAY_NAME, _NAME_DAY, _COMPACT]
-    if order:
-        spellings.insert(0, _BY_ORDER[order])
-    result = Moments(*[pa.nulls(len(distinct), pa.int64())] * 4)
-    for spelling in spellings:
-        if result.micros.null_count == 0:
-            break
-        parts = pc.extract_regex(distinct, f"(?i)^{spelling}{_TIME}$")
-        if parts.null_count < len(parts):
-            found = _moments_of(_named(parts))
-            result = Moments(*map(pc.coalesce, result, found))
-    if result.micros.null_count:
-        raise Misfit
-    return Moments(*(column.take(encoded.indices) for column in result))
+def cast_unit(values: pa.Array, target: pa.DataType, truncate_nanoseconds: bool) -> pa.Array:
+    """Cast times or timestamps to another unit."""
+    if values.type.unit != "ns" or target.unit == "ns":
+        return values.cast(target)
+    nanos = values.view(pa.int64())
+    micros = pc.divide(nanos, 1000)
+    whole = pc.multiply(micros, 1000)
+    if truncate_nanoseconds:  # Round towards the past, so that 23:59:59.999999999 keeps its day.
+        micros = pc.subtract(micros, pc.less(nanos, whole).cast(pa.int64()))
+    else:
+        require(pc.equal(whole, nanos), _HAS_NANOSECONDS)
+    return micros.view(target)
 
 
-def iso_moments(text: pa.Array, target: pa.DataType) -> pa.Array | None:
-    """The quick way, for values all in the one ISO 8601 form that Arrow reads as `target`."""
-    try:
-        text.drop_null().slice(0, 1).cast(target)  # failing on every value is slow
-        return text.cast(target)
-    except pa.ArrowInvalid:
-        return None
+def try_iso(text: pa.Array, target: pa.DataType) -> pa.Array | None:
+    """Parse strings quickly, or return None unless all have the ISO 8601 form of `target`."""
+    result = try_cast(text, target)
+    if result is None or getattr(target, "unit", None) != "ns":
+        return result
+    # pyarrow 21 lets nanoseconds wrap around by centuries. A UTC offset changes at most one year.
+    years = pc.utf8_slice_codeunits(text, 0, 4).cast(pa.int64())
+    shift = pc.subtract(pc.year(result.view(pa.timestamp("ns"))), years)
+    return result if every(pc.less_equal(pc.abs(shift), 1)) else None
 
 
-def moment_from(
+def parse_datetimes(
     text: pa.Array, target: pa.DataType, order: str | None, truncate_nanoseconds: bool
 ) -> pa.Array:
-    """Read as a date or a timestamp, refusing what would lose a part."""
-    read = moments(text, order)
-    zoned = pa.types.is_timestamp(target) and target.tz is not None
-    if not zoned:
-        require(pc.equal(read.offset, 0), "it has a UTC offset, which the column cannot hold")
-    if pa.types.is_timestamp(target) and target.unit == "ns":
-        reach = pc.less(pc.abs(read.micros), 2**63 // 1000)
-        require(reach, f"nanoseconds reach only from 1677 to 2262; {_TRUNCATE}")
-        return pc.add(pc.multiply(read.micros, 1000), read.nanos).cast(target)
+    """Parse strings as dates or timestamps, refusing to lose any part of them."""
+    encoded = pc.dictionary_encode(text)
+    stamps, nanos, offsets = split_datetimes(encoded.dictionary, order)
+    if not getattr(target, "tz", None):
+        require(matches(offsets, "|.00:00"), "it has a UTC offset, which the column cannot hold")
+    if getattr(target, "unit", None) == "ns":
+        micros = stamps.view(pa.int64())
+        in_range = pc.less(pc.abs(micros), 2**63 // 1000)
+        require(in_range, f"nanoseconds reach only from 1677 to 2262; {_TRUNCATE}")
+        return pc.add(pc.multiply(micros, 1000), nanos).view(target).take(encoded.indices)
     if not truncate_nanoseconds:
-        require(pc.equal(read.nanos, 0), TRUNCATION_HINT)
-    if pa.types.is_timestamp(target):
-        return read.micros.cast(target)
-    days = pc.divide(read.micros, DAY)
-    require(pc.equal(pc.multiply(days, DAY), read.micros), "it has a time of day")
-    return days.cast(pa.int32()).cast(target)
+        require(pc.equal(nanos, 0), _HAS_NANOSECONDS)
+    return cast_datetime(stamps, target, truncate_nanoseconds).take(encoded.indices)
 
 
-def time_from(text: pa.Array, truncate_nanoseconds: bool) -> pa.Array:
+def parse_times(text: pa.Array, truncate_nanoseconds: bool) -> pa.Array:
+    """Parse times of day."""
     parts = pc.extract_regex(text, f"(?i)^{_CLOCK}$")
-    if parts.null_count > text.null_count:
-        raise Misfit
-    micros, nanos = _clock(_named(parts))
-    if not truncate_nanoseconds:
-        require(pc.equal(nanos, 0), TRUNCATION_HINT)
-    return micros.cast(pa.time64("us"))
+    require(pc.equal(parts.is_valid(), text.is_valid()))
+    stamps = _concat("1970-01-01T", _iso_clock(_by_name(parts))).cast(pa.timestamp("ns"))
+    return cast_unit(stamps, pa.timestamp("us"), truncate_nanoseconds).view(pa.time64("us"))
 
 
-def _named(parts: pa.StructArray) -> dict[str, pa.Array]:
+def split_datetimes(text: pa.Array, order: str | None) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """Parse dates, each with or without a time. `text` must have no nulls.
+
+    Without an `order`, a date such as 01/02/2024 is refused.
+
+    Returns:
+        The timestamps in UTC, to the microsecond; the remaining nanoseconds, from 0 to 999; and
+        the UTC offsets, as `+09:00` or as the empty string where none was written.
+    """
+    text = pc.replace_substring_regex(text, _COMPACT_TIME, r"\1 \2:\3:\4")
+    iso = pa.nulls(len(text), pa.string())
+    ordered = [_BY_ORDER[order]] if order else []
+    for date in (*ordered, _YEAR_FIRST, _DAY_NAME, _NAME_DAY, _COMPACT):
+        if iso.null_count:
+            parts = pc.extract_regex(text, f"(?i)^{date}{_TIME}$")
+            if parts.null_count < len(parts):
+                iso = pc.coalesce(iso, _iso_datetime(_by_name(parts)))
+    require(iso.is_valid())
+    spans = (0, 26), (26, 29), (29, 35)
+    micros, nanos, offsets = (pc.utf8_slice_codeunits(iso, *span) for span in spans)
+    stamps = _concat(micros, pc.ascii_rpad(offsets, 1, "Z")).cast(pa.timestamp("us", "UTC"))
+    return stamps, nanos.cast(pa.int64()), offsets
+
+
+def _iso_datetime(parts: dict[str, pa.Array]) -> pa.Array:
+    """Write `2024-03-05T13:05:00.000000000+09:00`. Only the offset is optional."""
+    # Years of two digits run from 1969 to 2068, as in POSIX.
+    century = pc.if_else(pc.less(parts["year"], "69"), "20", "19")
+    year = pc.utf8_slice_codeunits(_concat(century, parts["year"]), -4)
+    if "name" in parts:
+        key = pc.utf8_slice_codeunits(pc.ascii_lower(parts["name"]), 0, 3)
+        parts["month"] = pc.add(pc.index_in(key, pa.array(_MONTH_KEYS)), 1).cast(pa.string())
+    month, day, hours, minutes = _two_digits(parts, "month", "day", "zone_hour", "zone_minute")
+    offset = _concat(pc.ascii_lpad(parts["sign"], 1, "+"), hours, ":", minutes)
+    offset = pc.if_else(pc.equal(parts["zone"], ""), "", offset)
+    return _concat(year, "-", month, "-", day, "T", _iso_clock(parts), offset)
+
+
+def _iso_clock(parts: dict[str, pa.Array]) -> pa.Array:
+    """Write `13:05:00.000000000`. A part that was left out counts as zero."""
+    half = _concat(parts["before"], pc.ascii_lower(parts["after"]))
+    has_half = pc.not_equal(half, "")
+    if some(has_half):
+        hours = pc.ascii_lpad(parts["hour"], 1, "0").cast(pa.int64())
+        require(pc.or_(pc.invert(has_half), pc.less_equal(hours, 12)))
+        hours = pc.if_else(pc.and_(has_half, pc.equal(hours, 12)), 0, hours)
+        hours = pc.if_else(matches(half, "pm|오후"), pc.add(hours, 12), hours)
+        parts["hour"] = hours.cast(pa.string())
+    hour, minute, second = _two_digits(parts, "hour", "minute", "second")
+    return _concat(hour, ":", minute, ":", second, ".", pc.ascii_rpad(parts["fraction"], 9, "0"))
+
+
+def _by_name(parts: pa.StructArray) -> dict[str, pa.Array]:
     return dict(zip(parts.type.names, parts.flatten(), strict=True))
 
 
-def _integers(digits: pa.Array) -> pa.Array:
-    """A part that was left out counts as zero."""
-    return pc.ascii_lpad(digits, 1, "0").cast(pa.int64())
+def _two_digits(parts: dict[str, pa.Array], *names: str) -> list[pa.Array]:
+    return [pc.ascii_lpad(parts[name], 2, "0") for name in names]
 
 
-def _moments_of(parts: dict[str, pa.Array]) -> Moments:
-    year = _integers(parts["year"])
-    century = pc.if_else(pc.less(year, 69), 2000, 1900)  # as POSIX reads %y
-    year = pc.if_else(pc.equal(pc.binary_length(parts["year"]), 2), pc.add(year, century), year)
-    if "name" in parts:
-        key = pc.utf8_slice_codeunits(pc.ascii_lower(parts["name"]), 0, 3)
-        month = pc.add(pc.index_in(key, pa.array(_MONTH_KEYS)), 1).cast(pa.string())
-    else:
-        month = parts["month"]
-    iso = pc.binary_join_element_wise(
-        pc.ascii_lpad(year.cast(pa.string()), 4, "0"),
-        pc.ascii_lpad(month, 2, "0"),
-        pc.ascii_lpad(parts["day"], 2, "0"),
-        "-",
-    )
-    days = iso.cast(pa.date32()).cast(pa.int32()).cast(pa.int64())
-    clock, nanos = _clock(parts)
-    hours, minutes = _integers(parts["zone_hour"]), _integers(parts["zone_minute"])
-    require(pc.and_(pc.less(hours, 24), pc.less(minutes, 60)))
-    offset = pc.add(pc.multiply(hours, 60), minutes)
-    offset = pc.if_else(pc.equal(parts["sign"], "-"), pc.negate(offset), offset)
-    local = pc.add(pc.multiply(days, DAY), clock)
-    return Moments(
-        pc.subtract(local, pc.multiply(offset, 60_000_000)),
-        nanos,
-        pc.if_else(pc.equal(parts["zone"], ""), None, offset),
-        pc.not_equal(parts["hour"], "").cast(pa.int64()),
-    )
-
-
-def _clock(parts: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
-    """Microseconds since midnight, and the nanoseconds beyond them."""
-    hour, minute, second = (_integers(parts[name]) for name in ("hour", "minute", "second"))
-    half = pc.binary_join_element_wise(parts["before"], pc.ascii_lower(parts["after"]), "")
-    twelve = pc.not_equal(half, "")
-    if some(twelve):
-        require(pc.or_(pc.invert(twelve), pc.less_equal(hour, 12)))
-        hour = pc.if_else(pc.and_(twelve, pc.equal(hour, 12)), 0, hour)
-        hour = pc.if_else(matches(half, "pm|오후"), pc.add(hour, 12), hour)
-    if not (every(pc.less(hour, 24)) and every(pc.less(pc.max_element_wise(minute, second), 60))):
-        raise Misfit
-    fraction = pc.ascii_rpad(parts["fraction"], 9, "0").cast(pa.int64())
-    micros = pc.divide(fraction, 1000)
-    seconds = pc.add(pc.multiply(pc.add(pc.multiply(hour, 60), minute), 60), second)
-    return (
-        pc.add(pc.multiply(seconds, 1_000_000), micros),
-        pc.subtract(fraction, pc.multiply(micros, 1000)),
-    )
+def _concat(*strings: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*strings, "")

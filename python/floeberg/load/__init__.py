@@ -1,4 +1,15 @@
-"""Reads CSV, JSON, Parquet and Avro files into Arrow streams."""
+"""Opens whatever a write is given, above all CSV, JSON, Parquet and Avro files, as an Arrow stream.
+
+- `inputs` is the entry point, and `options` has the options that it takes.
+- `paths` expands globs and folders, and `input_file` opens one file and tells its format.
+- `reader` is the interface of the readers in `csv_file`, `json_file` and `binary_files`. The first
+  two get their text from `encoding`, and use `csv_layout` and `json_objects` for its structure.
+- `combine` joins the files into one stream with one schema. If some columns are new to the table,
+  `inference` first reads all rows to find their types, with `text_types` for strings.
+- `notation` decides how each column of a text file writes its nulls, numbers and dates.
+
+The casts themselves are in `floeberg.convert`.
+"""
 
 from floeberg.load.inputs import open_input
 from floeberg.load.options import ReadOptions

@@ -1,26 +1,36 @@
-"""Parquet and Avro files, which say their own types."""
+"""Reads Parquet and Avro files, which declare their own types."""
 
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet
 
 from floeberg import _native
-from floeberg.convert.storable import is_row_number
+from floeberg.convert.arrow_types import is_row_number
 from floeberg.errors import CorruptFileError, FloebergError
 from floeberg.load import encoding
-from floeberg.load.part import Part
+from floeberg.load.reader import FileReader
 
 _BATCH_BYTES = 32 << 20
 
 
-class ParquetPart(Part):
-    def declared(self) -> pa.Schema:
+class ParquetReader(FileReader):
+    format = "parquet"
+
+    def declared_schema(self) -> pa.Schema:
         with self._open() as parquet:
-            return pa.schema(_meant(parquet))
+            # Spark and Hive store instants as INT96, which Arrow reads as times without a zone.
+            instants = {leaf.path for leaf in parquet.schema if leaf.physical_type == "INT96"}
+            if b"ARROW:schema" in (parquet.metadata.metadata or {}):
+                instants.clear()
+            return pa.schema(
+                field.with_type(pa.timestamp("us", "UTC")) if field.name in instants else field
+                for field in parquet.schema_arrow
+                if not is_row_number(field)
+            )
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
         with self._open() as parquet:
@@ -37,12 +47,15 @@ class ParquetPart(Part):
     @contextmanager
     def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
         try:
-            with self._seekable() as source:
-                # INT96 in nanoseconds wraps around outside the years 1677 to 2262.
+            with self.file.open() as (content, raw), ExitStack() as stack:
+                if content is not raw:  # Parquet needs to seek, which a decompressor cannot do.
+                    raw = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(content, raw, 1 << 20)
                 yield pyarrow.parquet.ParquetFile(
-                    source,
+                    raw,
                     buffer_size=1 << 20,
                     pre_buffer=False,
+                    # In nanoseconds, INT96 wraps around outside the years 1677 to 2262.
                     coerce_int96_timestamp_unit="us",
                     arrow_extensions_enabled=True,
                     page_checksum_verification=True,
@@ -50,40 +63,21 @@ class ParquetPart(Part):
         except pa.ArrowException as error:
             raise CorruptFileError(f"cannot read {self.file.name} as Parquet: {error}") from error
 
-    @contextmanager
-    def _seekable(self) -> Iterator[object]:
-        with self.file.open() as (content, raw):
-            if content is raw:
-                yield raw
-                return
-            with tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(content, copy, 1 << 20)
-                yield copy
 
+class AvroReader(FileReader):
+    format = "avro"
 
-def _meant(parquet: pyarrow.parquet.ParquetFile) -> Iterator[pa.Field]:
-    """Spark and Hive store instants as INT96, which Arrow reads as times without a zone."""
-    is_arrows = b"ARROW:schema" in (parquet.metadata.metadata or {})
-    instants = {leaf.path for leaf in parquet.schema if leaf.physical_type == "INT96"}
-    for field in parquet.schema_arrow:
-        if field.name in instants and not is_arrows:
-            yield field.with_type(pa.timestamp("us", "UTC"))
-        elif not is_row_number(field):
-            yield field
-
-
-class AvroPart(Part):
-    def declared(self) -> pa.Schema:
-        with self._naming_errors(), closing(self._pieces(1 << 16)) as pieces:
+    def declared_schema(self) -> pa.Schema:
+        with self._naming_the_file(), closing(self._pieces(1 << 16)) as pieces:
             return _native.read_avro(next(pieces)).schema
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
-        with self._naming_errors():
+        with self._naming_the_file():
             for piece in self._pieces(encoding.BLOCK_BYTES):
                 yield from _native.read_avro(piece)
 
     def _pieces(self, size: int) -> Generator[bytes, None, None]:
-        """Small Avro files, each with the header of this one and some of its blocks."""
+        """Cut the file into small Avro files, each with its header and some of its blocks."""
         with self.file.open() as (content, raw):
             data = b""
             while more := content.read(max(size, len(data))):
@@ -98,7 +92,7 @@ class AvroPart(Part):
             yield data
 
     @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
+    def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
         except FloebergError as error:

@@ -1,4 +1,4 @@
-"""Whatever a write is given, as one stream of batches."""
+"""Opens whatever a write is given as one stream of batches."""
 
 import io
 import os
@@ -12,81 +12,149 @@ from typing import Any
 
 import pyarrow as pa
 
+from floeberg.convert.arrow_types import infer_schema
 from floeberg.convert.cast import Caster
-from floeberg.convert.conforming import pieces
 from floeberg.convert.frames import frame_reader, is_ray_dataset, ray_blocks
-from floeberg.convert.gaps import Gaps
-from floeberg.convert.records import Conversion, batch_of
-from floeberg.convert.storable import infer_schema
-from floeberg.convert.target import Target, default_bytes, overlay, pair_up, targets_of
+from floeberg.convert.names import match_names
+from floeberg.convert.omitted import OmittedValues
+from floeberg.convert.python_values import Conversion, batch_of
+from floeberg.convert.target import Target, find_targets, targets_for, targets_of
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.load.merged import open_parts, part_of
+from floeberg.load.binary_files import AvroReader, ParquetReader
+from floeberg.load.combine import combine
+from floeberg.load.csv_file import CsvReader
+from floeberg.load.input_file import InputFile
+from floeberg.load.json_file import JsonReader
 from floeberg.load.options import ReadOptions, checked_options
-from floeberg.load.part import Part
-from floeberg.load.paths import InputFile, input_files
+from floeberg.load.paths import input_files
+from floeberg.load.reader import FileReader
 from floeberg.spec.schema import Field, Schema, to_type
 from floeberg.spec.schema.types import renumber
 
+_READERS = {reader.format: reader for reader in (ParquetReader, AvroReader, JsonReader, CsvReader)}
 _ROWS = 50_000
 _NOTHING = object()
 
 
 def open_input(
-    data: object, gaps: Gaps | None = None, /, *, schema: Schema | None = None, **read_options: Any
+    data: object,
+    omitted: OmittedValues | None = None,
+    /,
+    *,
+    schema: Schema | None = None,
+    **read_options: Any,
 ) -> pa.RecordBatchReader:
-    """The rows of a frame, an Arrow stream, an iterable of frames or of dicts, an open file, or
-    one or more paths, globs and folders.
+    """Open the input of a write.
 
-    `schema` is that of the table to be written, if it exists: its types rule the reading of text.
-    The result has the columns that the data has, so it still needs `conform`. `gaps` is told of
-    the rows that lack a column which others have.
+    Args:
+        data: A frame, an Arrow stream, an iterable of frames or of dicts, an open file, or one or
+            more paths, globs and folders.
+        omitted: If given, it records the rows that lack a column which other rows have.
+        schema: The schema of the table, if it exists. Its types decide how text is parsed.
+        **read_options: See `ReadOptions`.
+
+    Returns:
+        A stream with the columns that the data has, so it still needs `convert.conform`.
     """
     options = checked_options(read_options)
     table = targets_of(schema) if schema else []
-    named = _named_types(options.get("column_types", {}), table)
-    reader = _open(data, table + named, options, gaps, retype=bool(named))
-    for target, index in zip(
-        named, pair_up(reader.schema.names, [t.field.name for t in named]), strict=True
-    ):
+    typed = _column_type_targets(options.get("column_types", {}), table)
+    reader = _Opener(table + typed, options, omitted).open(data, cast_frames=bool(typed))
+    names = reader.schema.names
+    for target, index in zip(typed, match_names(names, [t.path for t in typed]), strict=True):
         if index is None:
-            raise SchemaError(
-                f"column_types names {target.path!r}, but the data has only {reader.schema.names}"
-            )
+            raise SchemaError(f"column_types names {target.path!r}, but the data has only {names}")
     return reader
 
 
-def _open(
-    data: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None, *, retype: bool
-) -> pa.RecordBatchReader:
-    if isinstance(data, str | os.PathLike):
-        return _files(input_files([data]), known, options, gaps)
-    if isinstance(data, io.IOBase):
-        return _open_file(data, known, options, gaps)
-    wanted = [target.field for target in known]
-    if is_ray_dataset(data):
-        schema, data = ray_blocks(data)
-        if schema is not None:
-            return _frames(
-                pa.RecordBatchReader.from_batches(schema, []), data, known, options, gaps
-            )
-    if (reader := frame_reader(data, wanted)) is not None:
-        return _frames(reader, (), known, options, gaps) if retype else reader
-    if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):
-        raise _unusable(f"a {type(data).__name__}")
-    rest = iter(data)
-    head = next(rest, _NOTHING)
-    if head is _NOTHING:
-        if not known:
+def _column_type_targets(column_types: Mapping[str, Any], table: list[Target]) -> list[Target]:
+    """Return targets for the entries of `column_types` that are not columns of the table."""
+    entries = zip(column_types.items(), find_targets(table, list(column_types)), strict=True)
+    fields = [Field(0, name, to_type(t), required=False) for (name, t), old in entries if not old]
+    return targets_of(Schema(renumber(fields, count(1)))) if fields else []
+
+
+class _Opener:
+    """Opens each kind of input. `known` are the columns whose types are given."""
+
+    def __init__(
+        self, known: list[Target], options: ReadOptions, omitted: OmittedValues | None
+    ) -> None:
+        self._known, self._options, self._omitted = known, options, omitted
+        self._fields = [target.field for target in known]
+
+    def open(self, data: Any, *, cast_frames: bool) -> pa.RecordBatchReader:
+        """Without `cast_frames`, a single frame keeps its own types."""
+        if isinstance(data, str | os.PathLike):
+            return self._files(input_files([data]))
+        if isinstance(data, io.IOBase):
+            return self._open_file(data)
+        if is_ray_dataset(data):
+            schema, data = ray_blocks(data)
+            if schema is not None:
+                return self._frames(pa.RecordBatchReader.from_batches(schema, []), data)
+        if (reader := frame_reader(data, self._fields)) is not None:
+            return self._frames(reader, ()) if cast_frames else reader
+        if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):
+            raise _unusable(f"a {type(data).__name__}")
+        rest = iter(data)
+        head = next(rest, _NOTHING)
+        if head is _NOTHING and self._known:
+            return pa.RecordBatchReader.from_batches(pa.schema(self._fields), [])
+        if head is _NOTHING:
             raise InvalidArgumentError("the data is empty, so it has no columns to make a table of")
-        return pa.RecordBatchReader.from_batches(pa.schema(wanted), [])
-    if isinstance(head, str | os.PathLike):
-        return _files(input_files([head, *rest]), known, options, gaps)
-    if isinstance(head, Mapping):
-        rows = data if isinstance(data, Sequence) else chain([head], rest)
-        return open_parts([_Dicts(rows, options)], known, options, gaps)
-    if (reader := frame_reader(head, wanted)) is None:
-        raise _unusable(f"a {type(data).__name__} of {type(head).__name__}")
-    return _frames(reader, rest, known, options, gaps)
+        if isinstance(head, str | os.PathLike):
+            return self._files(input_files([head, *rest]))
+        if isinstance(head, Mapping):
+            rows = data if isinstance(data, Sequence) else chain([head], rest)
+            dicts = _DictReader(rows, self._options, self._fields)
+            return combine([dicts], self._known, self._omitted)
+        if (reader := frame_reader(head, self._fields)) is None:
+            raise _unusable(f"a {type(data).__name__} of {type(head).__name__}")
+        return self._frames(reader, rest)
+
+    def _files(self, files: list[InputFile]) -> pa.RecordBatchReader:
+        given = self._options.get("file_format")
+        readers = [_READERS[given or f.format()](f, self._options, self._fields) for f in files]
+        return combine(readers, self._known, self._omitted)
+
+    def _open_file(self, stream: Any) -> pa.RecordBatchReader:
+        """Copy the stream to disk first, because a pipe can be read only once."""
+        handle, path = tempfile.mkstemp(prefix="floeberg-")
+        name = getattr(stream, "name", None)
+        file = InputFile(name if isinstance(name, str) else "the input", 0, path=path)
+        weakref.finalize(file, os.unlink, path)
+        with open(handle, "w", encoding="utf-8", newline="") as copy:
+            if is_text := isinstance(stream, io.TextIOBase):
+                self._options["encoding"] = "utf-8"
+            shutil.copyfileobj(stream, copy if is_text else copy.buffer)
+        file.size = os.path.getsize(path)
+        return self._files([file])
+
+    def _frames(self, first: pa.RecordBatchReader, rest: Iterable[Any]) -> pa.RecordBatchReader:
+        """The first frame decides the columns, because the others can be read only once."""
+        fields = [pa.field(field.name, field.type) for field in infer_schema(first.schema, 3)]
+        truncate = self._options.get("truncate_nanoseconds", False)
+        caster = Caster(targets_for(fields, self._known), truncate, omitted=self._omitted)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for number, frame in enumerate(chain([first], rest), start=1):
+                if (reader := frame_reader(frame, list(caster.schema))) is None:
+                    raise _unusable(f"a {type(frame).__name__} among frames")
+                names = reader.schema.names
+                if None in (indices := match_names(caster.schema.names, names)):
+                    name = names[indices.index(None)]
+                    raise SchemaError(f"frame {number} has a column {name!r} that the first lacks")
+                for batch in reader:
+                    try:
+                        yield from caster.cast(batch)
+                    except SchemaError as error:
+                        if self._known or number == 1:
+                            raise
+                        hint = "the first frame set the types; name others in column_types={...}"
+                        raise SchemaError(f"{error}; {hint}") from None
+
+        return pa.RecordBatchReader.from_batches(caster.schema, batches())
 
 
 def _unusable(what: str) -> Exception:
@@ -95,86 +163,15 @@ def _unusable(what: str) -> Exception:
     )
 
 
-def _named_types(column_types: Mapping[str, Any], table: list[Target]) -> list[Target]:
-    existing = pair_up([target.field.name for target in table], list(column_types))
-    fields = [
-        Field(0, name, to_type(given), required=False)
-        for (name, given), index in zip(column_types.items(), existing, strict=True)
-        if index is None
-    ]
-    return targets_of(Schema(renumber(fields, count(1)))) if fields else []
+class _DictReader(FileReader):
+    """Reads dicts as if they were a file.
 
+    Those of a generator are first spooled to disk, so that a late key or type can still count.
+    """
 
-def _files(
-    files: list[InputFile], known: list[Target], options: ReadOptions, gaps: Gaps | None
-) -> Any:
-    return open_parts([part_of(file, options, known) for file in files], known, options, gaps)
-
-
-def _open_file(
-    stream: Any, known: list[Target], options: ReadOptions, gaps: Gaps | None
-) -> pa.RecordBatchReader:
-    """Copied to disk first, because a pipe can be read only once."""
-    handle, path = tempfile.mkstemp(prefix="floeberg-")
-    name = getattr(stream, "name", None)
-    file = InputFile(name if isinstance(name, str) else "the input", 0, path=path)
-    weakref.finalize(file, os.unlink, path)
-    if isinstance(stream, io.TextIOBase):
-        options = {**options, "encoding": "utf-8"}
-        with open(handle, "w", encoding="utf-8", newline="") as text:
-            shutil.copyfileobj(stream, text)
-    else:
-        with open(handle, "wb") as binary:
-            shutil.copyfileobj(stream, binary)
-    file.size = os.path.getsize(path)
-    return _files([file], known, options, gaps)
-
-
-def _frames(
-    first: pa.RecordBatchReader,
-    rest: Iterable[Any],
-    known: list[Target],
-    options: ReadOptions,
-    gaps: Gaps | None,
-) -> pa.RecordBatchReader:
-    """The first frame says which columns there are: the rest can be seen only once."""
-    fields = [pa.field(field.name, field.type) for field in infer_schema(first.schema, 3)]
-    targets = overlay(fields, known)
-    schema = pa.schema([target.field for target in targets])
-    caster = Caster(options.get("truncate_nanoseconds", False), gaps=gaps)
-    repeated = default_bytes(targets)
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        rows = 0
-        for number, frame in enumerate(chain([first], rest), start=1):
-            reader = frame_reader(frame, list(schema))
-            if reader is None:
-                raise _unusable(f"a {type(frame).__name__} among frames")
-            names = reader.schema.names
-            for name, index in zip(names, pair_up(schema.names, names), strict=True):
-                if index is None:
-                    raise SchemaError(f"frame {number} has a column {name!r} that the first lacks")
-            for piece in chain.from_iterable(pieces(batch, repeated) for batch in reader):
-                try:
-                    columns = caster.batch(piece, targets, rows)
-                except SchemaError as error:
-                    if known or number == 1:
-                        raise
-                    hint = "the first frame set the types; name others in column_types={...}"
-                    raise SchemaError(f"{error}; {hint}") from None
-                yield pa.RecordBatch.from_arrays(columns, schema=schema)
-                rows += len(piece)
-
-    return pa.RecordBatchReader.from_batches(schema, batches())
-
-
-class _Dicts(Part):
-    """Rows from a generator are spooled to disk, so that a late key or type can still count."""
-
-    def __init__(self, rows: Iterable[Any], options: ReadOptions) -> None:
-        super().__init__(InputFile("the list of dicts", 0), options)
-        self._rows = rows
-        self._spooled = 0
+    def __init__(self, rows: Iterable[Any], options: ReadOptions, known: list[pa.Field]) -> None:
+        super().__init__(InputFile("the list of dicts", 0), options, known)
+        self._rows, self._spooled = rows, 0
         if not isinstance(rows, Sequence):
             self._spool = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._spool.close)
@@ -187,17 +184,18 @@ class _Dicts(Part):
         if self._spooled:
             self._spool.seek(0)
             chunks = (pickle.load(self._spool) for _ in range(self._spooled))
-        return (batch_of(chunk, wanted, Conversion(marks_gaps=self.marks_gaps)) for chunk in chunks)
+        how = Conversion(marks_omitted=self.marks_omitted)
+        return (batch_of(chunk, wanted, how) for chunk in chunks)
 
 
 def _chunks(rows: Iterable[Any]) -> Iterator[list[dict[Any, Any]]]:
-    remaining = iter(rows)
-    # Each is copied, because a generator may hand out one dict again and again.
-    while chunk := [_row(row) for row in islice(remaining, _ROWS)]:
+    copies = map(_copy_row, rows)
+    while chunk := list(islice(copies, _ROWS)):
         yield chunk
 
 
-def _row(row: Any) -> dict[Any, Any]:
+def _copy_row(row: Any) -> dict[Any, Any]:
+    """Copy a row, because a generator may yield the same dict again with other values."""
     if not isinstance(row, Mapping):
         raise _unusable(f"a {type(row).__name__} among dicts")
     return dict(row)

@@ -6,7 +6,7 @@ from floeberg._native import Files
 from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.convert.target import pair_up
+from floeberg.convert.names import match_names
 from floeberg.operations.writing import Input
 
 
@@ -45,6 +45,6 @@ def append_files(pending: PendingCommit, files: Files, settings: WriteSettings) 
 def _read_back(change: NewSnapshot, state: TableState, given: list[str]) -> pa.RecordBatchReader:
     """The rows of an append that was not committed, with only the columns that it was given."""
     reader = change.plan_added(state).read()
-    places = pair_up(reader.schema.names, given)
+    places = match_names(reader.schema.names, given)
     kept = pa.schema([reader.schema.field(at) for at in places if at is not None])
     return pa.RecordBatchReader.from_batches(kept, (batch.select(kept.names) for batch in reader))

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from floeberg.convert.target import pair_up
+from floeberg.convert.names import match_names
 from floeberg.errors import SchemaError
 from floeberg.spec import counters
 from floeberg.spec.metadata import TableMetadata
@@ -173,7 +173,7 @@ class SchemaEdit:
         siblings = self._children(parent)
         names, wanted = [field.name for field in siblings], [field.name for field in given]
         taken, added = {*names}, []
-        for field, at in zip(given, pair_up(names, wanted), strict=True):
+        for field, at in zip(given, match_names(names, wanted), strict=True):
             if at is not None and (names[at] == field.name or not exact):
                 self._merge((*parent, self._with_noted(siblings[at])), field, for_data, exact)
             else:

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from floeberg import convert
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
-from floeberg.convert.conforming import REPEATED_BYTES
-from floeberg.convert.records import array_of
+from floeberg.convert.cast import REPEATED_BYTES
+from floeberg.convert.python_values import array_of
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import Expression, RowFilter
 from floeberg.operations.rewrite import (

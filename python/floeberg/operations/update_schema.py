@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
-from floeberg.convert.storable import folded
+from floeberg.convert.names import fold_name
 from floeberg.errors import CommitConflictError, SchemaError
 from floeberg.operations.builder import Builder, Submit
 from floeberg.operations.column_properties import follow_schema
@@ -329,8 +329,8 @@ class UpdateSchema(Builder):
 def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
     """Stage the columns and the wider types that rows of this Arrow schema need."""
     metadata = pending.state.metadata
-    known = {folded(name) for name in metadata.schema().column_names}
-    typed = [f for f in incoming if not (pa.types.is_null(f.type) and folded(f.name) in known)]
+    known = {fold_name(name) for name in metadata.schema().column_names}
+    typed = [f for f in incoming if not (pa.types.is_null(f.type) and fold_name(f.name) in known)]
     edit = SchemaEdit(metadata)
     fields = to_schema(pa.schema(typed), metadata.format_version).fields
     edit.union((), fields, for_data=True, exact=False)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
-from floeberg.convert.gaps import Gaps
+from floeberg.convert.omitted import OmittedValues
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
 from floeberg.operations.writing import Input
@@ -61,7 +61,7 @@ class Upsert:
         self._insert_unmatched = insert_unmatched
         self._case_sensitive = case_sensitive
         self._settings = settings
-        self._gaps: dict[str, pa.BooleanArray] = {}
+        self._omitted: dict[str, pa.BooleanArray] = {}
         """For each column that only some rows have, which rows lack it."""
 
     def stage(self, pending: PendingCommit) -> UpsertResult:
@@ -72,7 +72,7 @@ class Upsert:
         read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
         keys = self._keys(read.state.metadata.schema(), given)
-        source = read.state.files.upsert_rows(given, keys, [*self._gaps.items()])
+        source = read.state.files.upsert_rows(given, keys, [*self._omitted.items()])
         matches = read.plan(source.filter).match_keys(source)
 
         updating = self._update_matched and len(matches.files) > 0
@@ -97,14 +97,14 @@ class Upsert:
         return UpsertResult(matches.row_count if updating else 0, new.num_rows)
 
     def _read_input(self, pending: PendingCommit) -> pa.Table:
-        rows, gaps = self._rows, Gaps()
-        opened = rows.open(pending, gaps).read_all()
-        self._gaps = self._gaps or gaps.masks()
+        rows, omitted = self._rows, OmittedValues()
+        opened = rows.open(pending, omitted).read_all()
+        self._omitted = self._omitted or omitted.masks()
         # An input row may omit a required column if it matches a stored row, which has the value.
         # The rows to insert are checked later, in `_with_all_columns`.
         schema = pending.state.metadata.schema()
         fields = [
-            replace(f, required=f.required and f.name not in self._gaps) for f in schema.fields
+            replace(f, required=f.required and f.name not in self._omitted) for f in schema.fields
         ]
         given = rows.conform(Schema(tuple(fields)), opened.to_reader(), partial=True).read_all()
         self._rows = Input(given, {}, rows.evolve)

@@ -14,7 +14,7 @@ from floeberg import _native, convert, load
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit
 from floeberg.convert.frames import is_ray_dataset
-from floeberg.convert.gaps import Gaps
+from floeberg.convert.omitted import OmittedValues
 from floeberg.operations.file_writer import FileWriter, gather
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.spec.properties import TARGET_FILE_SIZE
@@ -34,10 +34,12 @@ class Input:
     options: ReadOptions
     evolve: bool = False
 
-    def open(self, pending: PendingCommit, gaps: Gaps | None = None) -> pa.RecordBatchReader:
+    def open(
+        self, pending: PendingCommit, omitted: OmittedValues | None = None
+    ) -> pa.RecordBatchReader:
         """Open the rows in their own types. With `evolve`, also stage the columns they need."""
         schema = pending.state.metadata.schema()
-        reader = load.open_input(self.df, gaps, schema=schema, **self.options)
+        reader = load.open_input(self.df, omitted, schema=schema, **self.options)
         if self.evolve:
             evolve_to_fit(pending, reader.schema)
         return reader

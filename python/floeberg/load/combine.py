@@ -1,0 +1,145 @@
+"""Combines the files of an input into one stream with one schema."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from floeberg.convert.cast import Caster
+from floeberg.convert.folders import as_folder_column, folder_types
+from floeberg.convert.names import fold_name, match_names, refuse_duplicates
+from floeberg.convert.omitted import OmittedValues
+from floeberg.convert.target import Target, default_bytes, find_targets, targets_for
+from floeberg.errors import InvalidArgumentError, SchemaError, hide_url_secrets
+from floeberg.load.inference import SchemaInference
+from floeberg.load.notation import AmbiguousError, ColumnNotation, Notations
+from floeberg.load.reader import FileReader
+from floeberg.progress import report
+
+_log = logging.getLogger(__name__)
+
+_CACHE_BYTES = 256 << 20
+"""Up to this size, the CSV batches of the first pass are kept, to spare parsing them again."""
+_Cache = dict[FileReader, list[pa.RecordBatch]]
+
+
+def combine(
+    readers: Sequence[FileReader], known: Sequence[Target], omitted: OmittedValues | None
+) -> pa.RecordBatchReader:
+    """Return the rows of all readers, with the columns of their Hive-style folders.
+
+    The `known` columns come in their given types. Finding those of the others may take a first
+    pass over the rows, which happens before this returns.
+    """
+    notations = Notations(readers)
+    fields, cache = _infer_fields(readers, known, notations)
+    if not fields and known and all(reader.is_empty_array for reader in readers):
+        return pa.RecordBatchReader.from_batches(pa.schema(t.field for t in known), [])
+    in_files = {fold_name(field.name) for field in fields}
+    folders = folder_types(pair for reader in readers for pair in reader.file.folders.items())
+    targets = targets_for(fields + [f for f in folders if fold_name(f.name) not in in_files], known)
+    if not targets:
+        others = " and the other files hold" if len(readers) > 1 else " holds"
+        raise InvalidArgumentError(f"{readers[0].file.name}{others} no columns and no rows")
+    targets[len(fields) :] = [
+        replace(target, field=as_folder_column(target.field)) for target in targets[len(fields) :]
+    ]
+    schema = pa.schema(target.field for target in targets)
+    # A missing key differs from a null only in an upsert, or where a column has a default.
+    marks_omitted = omitted is not None or default_bytes(targets) > 0
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for reader in _with_progress(readers, "Loading"):
+            reader.marks_omitted = marks_omitted
+            truncate = reader.options.get("truncate_nanoseconds", False)
+            notation = partial(ColumnNotation, notations, reader)
+            caster = Caster(targets, truncate, notation if reader.is_text else None, omitted)
+            folder_caster = Caster([], truncate, notation)
+            for batch in (
+                _replay(reader, cache) if reader in cache else reader.batches(list(schema))
+            ):
+                try:
+                    yield from caster.cast(_with_folders(batch, reader, targets, folder_caster))
+                except AmbiguousError:
+                    raise  # It names the file already.
+                except SchemaError as error:
+                    raise SchemaError(f"{reader.file.name}: {error}") from None
+            _log_read(reader, caster.rows)
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _infer_fields(
+    readers: Sequence[FileReader], known: Sequence[Target], notations: Notations
+) -> tuple[list[pa.Field], _Cache]:
+    inference, room = SchemaInference(notations, known), _CACHE_BYTES
+    cache: _Cache = {}
+    for reader in _with_progress(readers, "Finding types"):
+        if (declared := reader.declared_schema()) is not None:
+            refuse_duplicates(declared.names, reader.file.name)
+            if not reader.only_strings or all(find_targets(known, declared.names)):
+                inference.add_schema(declared)
+                continue
+        rows = 0
+        if reader.only_strings:
+            cache[reader] = []
+        for batch in reader.batches(reader.known):
+            inference.add_batch(reader, batch, rows)
+            rows += len(batch)
+            if reader in cache:
+                cache[reader].append(batch)
+                if (room := room - batch.get_total_buffer_size()) < 0:
+                    del cache[reader]
+    return inference.fields(), cache
+
+
+def _replay(reader: FileReader, cache: _Cache) -> Iterator[pa.RecordBatch]:
+    batches = cache.pop(reader)
+    for done, batch in enumerate(batches, start=1):
+        reader.file.on_read(reader.file.size * done // len(batches))
+        yield batch
+
+
+def _with_progress(readers: Sequence[FileReader], stage: str) -> Iterator[FileReader]:
+    """Yield each reader, set up to report its progress as a share of all files."""
+    start, total = 0, sum(reader.file.size for reader in readers)
+    for reader in readers:
+        reader.file.on_read = partial(lambda start, at: report(stage, start + at, total), start)
+        yield reader
+        start += reader.file.size
+
+
+def _with_folders(
+    batch: pa.RecordBatch, reader: FileReader, targets: Sequence[Target], caster: Caster
+) -> pa.RecordBatch:
+    """Add the columns that the file's folders stand for, unless the file has them itself."""
+    if not (folders := reader.file.folders):
+        return batch
+    matched = find_targets(targets, list(folders)), match_names(batch.schema.names, list(folders))
+    for (name, text), target, own in zip(folders.items(), *matched, strict=True):
+        value = pa.array([text], pa.string())
+        if target and own is None:
+            batch = batch.append_column(
+                name, pa.repeat(caster.column(value, target)[0], len(batch))
+            )
+        elif target and text:
+            with suppress(SchemaError):  # `date=2024-03` may stand above a column of dates.
+                if caster.column(value, target) != caster.column(batch.column(own)[:1], target):
+                    reader.warn(
+                        f"{reader.file.name}: kept its column {name!r}, not its folder's value"
+                    )
+    return batch
+
+
+def _log_read(reader: FileReader, rows: int) -> None:
+    if reader.format and _log.isEnabledFor(logging.DEBUG):
+        # A folder such as `customer=ann` holds a value of the rows.
+        name = re.sub(r"=[^/\\]*(?=[/\\])", "=...", hide_url_secrets(reader.file.name))
+        details = reader.format, reader.encoding or None, reader.delimiter or None, reader.file.size
+        _log.debug(
+            "read %r: format=%s encoding=%s delimiter=%r bytes=%d rows=%d", name, *details, rows
+        )
