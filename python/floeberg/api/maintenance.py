@@ -39,9 +39,9 @@ class Maintenance:
     """
 
     def __init__(
-        self, store: TableStore, state: TableState, show: Callable[[TableState], None]
+        self, store: TableStore, state: TableState, on_version: Callable[[TableState], None]
     ) -> None:
-        self._store, self._state, self._show = store, state, show
+        self._store, self._state, self._on_version = store, state, on_version
 
     def compact(
         self,
@@ -305,7 +305,7 @@ class Maintenance:
 
     def _latest(self, dry_run: bool) -> MaintainedTable:
         """Load the table's latest version for one step."""
-        return MaintainedTable(self._store, self._state, self._show, bool(dry_run))
+        return MaintainedTable(self._store, self._state, self._on_version, bool(dry_run))
 
     def __repr__(self) -> str:
         return f"Maintenance({self._state.name!r})"

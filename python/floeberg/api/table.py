@@ -63,7 +63,7 @@ class Table(Changeable):
 
     def __init__(self, store: TableStore, state: TableState) -> None:
         self._store = store
-        self._shown = state
+        self._version = state
 
     def refresh(self) -> Self:
         """Load the table's latest version, with whatever other writers have committed.
@@ -74,7 +74,7 @@ class Table(Changeable):
         Raises:
             NoSuchTableError: If the table was dropped or renamed.
         """
-        self._shown = reload(self._store, self._shown)
+        self._version = reload(self._store, self._version)
         return self
 
     def transaction(self) -> Transaction:
@@ -88,10 +88,10 @@ class Table(Changeable):
         """
 
         def committed(state: TableState) -> Table:
-            self._show(state)
+            self._advance(state)
             return self
 
-        return Transaction(PendingCommit(self._store, self._shown), committed)
+        return Transaction(PendingCommit(self._store, self._version), committed)
 
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
@@ -153,18 +153,18 @@ class Table(Changeable):
         Raises:
             UnsupportedError: If the table is read-only.
         """
-        self._store.check_writable(self._shown)
-        return FileWriter(self._shown, self._store)
+        self._store.check_writable(self._version)
+        return FileWriter(self._version, self._store)
 
     @property
     def inspect(self) -> Inspect:
         """The table's snapshots, files, manifests and partitions, as Arrow tables."""
-        return Inspect(self._shown)
+        return Inspect(self._version)
 
     @property
     def maintenance(self) -> Maintenance:
         """Compaction, snapshot expiry, orphan removal and integrity checks."""
-        return Maintenance(self._store, self._shown, self._show)
+        return Maintenance(self._store, self._version, self._advance)
 
     def changes(
         self,
@@ -213,7 +213,7 @@ class Table(Changeable):
             {'price': [4.0, 5.0], '_change_type': ['delete', 'insert']}
         """
         ends = (from_snapshot_id, to_snapshot_id)
-        return Changes(self._shown, *ends, row_filter, selected_fields, case_sensitive)
+        return Changes(self._version, *ends, row_filter, selected_fields, case_sensitive)
 
     def incremental_append_scan(
         self,
@@ -262,7 +262,7 @@ class Table(Changeable):
         """
         return IncrementalAppendScan(
             AppendScanDescription(
-                self._shown,
+                self._version,
                 as_expression(row_filter),
                 checked_columns(selected_fields),
                 case_sensitive,
@@ -275,12 +275,12 @@ class Table(Changeable):
     @property
     def metadata(self) -> TableMetadata:
         """All of the table's metadata."""
-        return self._shown.metadata
+        return self._version.metadata
 
     @property
     def metadata_location(self) -> str:
         """The location of the metadata file of the version that this object shows."""
-        return self._shown.metadata_location or ""
+        return self._version.metadata_location or ""
 
     @property
     def format_version(self) -> int:
@@ -294,7 +294,7 @@ class Table(Changeable):
 
     def name(self) -> tuple[str, ...]:
         """The table's name as a tuple: the levels of its namespace, and then its own name."""
-        return self._shown.identifier
+        return self._version.identifier
 
     def location(self) -> str:
         """The location of the table's folder."""
@@ -383,32 +383,32 @@ class Table(Changeable):
 
     @property
     def _state(self) -> TableState:
-        return self._shown
+        return self._version
 
-    def _show(self, state: TableState) -> None:
+    def _advance(self, state: TableState) -> None:
         """Move on to a newer version. Threads commit in any order, so an older one is ignored."""
         earlier = [entry.metadata_file for entry in self.metadata.metadata_log]
         if state.metadata_location not in earlier:
-            self._shown = state
+            self._version = state
 
     def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
-        result, state = commit(PendingCommit(self._store, self._shown), stage)
-        self._show(state)
+        result, state = commit(PendingCommit(self._store, self._version), stage)
+        self._advance(state)
         return result
 
     def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
-        pending = PendingCommit(self._store, self._shown)
+        pending = PendingCommit(self._store, self._version)
         result, state = commit(pending, stage, redo=True)
-        self._show(state)
+        self._advance(state)
         return None if pending.was_repeat else result
 
     def __copy__(self) -> Table:
-        return Table(self._store, self._shown)
+        return Table(self._store, self._version)
 
     def __reduce__(self) -> NoReturn:
         raise UnsupportedError(
-            f"table {self._shown.name!r} cannot be pickled: load it in the other process, or send "
-            "the parts of scan().split(count), or a file_writer()"
+            f"table {self._version.name!r} cannot be pickled: load it in the other process, or "
+            "send the parts of scan().split(count), or a file_writer()"
         )
 
     def _repr_html_(self) -> str:
@@ -427,13 +427,13 @@ class Table(Changeable):
             (f.name, f"{f.field_type}{' not null' * f.required}", f.doc) for f in schema.fields
         ]
         return notebook.card(
-            self._shown.name, facts, notebook.grid(("column", "type", ""), columns)
+            self._version.name, facts, notebook.grid(("column", "type", ""), columns)
         )
 
     def __repr__(self) -> str:
         schema = self.schema()
         terms = [describe(field, schema) for field in self.spec().fields]
         return (
-            f"Table({self._shown.name!r}, columns={schema.column_names}, partition_by={terms}, "
+            f"Table({self._version.name!r}, columns={schema.column_names}, partition_by={terms}, "
             f"snapshot_id={self.metadata.current_snapshot_id})"
         )
