@@ -57,7 +57,6 @@ def class_faults(cls):
     yield from (f"has a section {title}, which the reference omits" for title in cls.docs.unknown)
 
 
-@pytest.mark.xfail(reason="some docstrings are still to be written")
 def test_public_docstrings_are_complete():
     classes = [thing for thing in api().values() if isinstance(thing, Class)]
     faults = [f"{cls.name} {fault}" for cls in classes for fault in class_faults(cls)]

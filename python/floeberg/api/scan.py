@@ -69,7 +69,7 @@ class Scan:
             A new scan.
 
         Raises:
-            FilterError: If `expr` is not a filter.
+            FilterError: If `expr` is not a filter, or has an unclosed bracket or quote.
         """
         return type(self)(self._description.filtered(expr))
 

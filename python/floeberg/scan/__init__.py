@@ -2,7 +2,7 @@
 
 `description` says what a scan reads, and plans and reads it through the Rust core; `time_travel`
 chooses its snapshot. The public `Scan` in `floeberg.api` is a facade over a description, and query
-engines are given one too. A scan's results other than rows are in `plan`, `explain` and
+engines are given a description too. A scan's results other than rows are in `plan`, `explain` and
 `split`.
 
 `changes` (inserted and deleted rows) and `incremental` (appended rows) read a range of commits,
