@@ -432,8 +432,8 @@ def test_matching_names_takes_work_in_proportion_to_the_columns(catalog, put, mo
     names = [f"c{number}" for number in range(300)]
     table = catalog.write("db.wide", {name: [0] for name in names})
     path = put("wide.parquet", {name.upper(): [1] for name in names})
-    calls, folded = [], name_mapping.folded
-    monkeypatch.setattr(name_mapping, "folded", lambda name: calls.append(name) or folded(name))
+    calls, fold = [], name_mapping.fold_name
+    monkeypatch.setattr(name_mapping, "fold_name", lambda name: calls.append(name) or fold(name))
     table.add_files(path)
     assert table.scan("c299 = 1").count() == 1
     assert len(names) <= len(calls) <= 10 * len(names)
