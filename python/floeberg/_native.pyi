@@ -1,6 +1,6 @@
-"""The Rust core. Private: its names may change in any release.
+"""The Rust core. It is private, so its names may change in any release.
 
-Schemas, snapshots and table metadata cross as JSON in the table spec's own spelling.
+Schemas, snapshots and table metadata are passed as JSON, with the keys that the table spec uses.
 Calls release the GIL, notice Ctrl-C, and raise the classes of `floeberg.errors`.
 """
 
@@ -52,25 +52,38 @@ DEBUG_BUILD: bool
 DEFAULT_MANIFEST_TARGET_SIZE: int
 DEFAULT_TARGET_FILE_SIZE: int
 
-def clear_cache() -> None: ...
-def set_cache_size(budget: int) -> None: ...
+def clear_cache() -> None:
+    """Empty the manifest cache."""
+
+def set_cache_size(budget: int) -> None:
+    """Set the most bytes that the manifest cache may hold."""
+
 def cache_usage() -> tuple[int, int]:
-    """Bytes held by the manifest cache, and its budget."""
+    """Return the bytes that the manifest cache holds, and its budget."""
 
 def arrow_schema(schema: bytes) -> pa.Schema:
-    """The Arrow form of an Iceberg schema: what scans return and writers take. No field ids."""
+    """Convert an Iceberg schema to the Arrow schema that scans return and writers take.
+
+    The Arrow fields carry no field ids.
+    """
 
 def default_value(field: bytes) -> pa.Array:
-    """One element: the `write-default` of this Iceberg field, or null."""
+    """Return an array of one element: the `write-default` of an Iceberg field, or null."""
 
 def transform(name: str, source_type: str, values: pa.Array) -> pa.Array:
     """Apply a partition transform, such as `bucket[16]`, to values of an Iceberg type."""
 
 def avro_extent(data: bytes) -> tuple[int, int] | None:
-    """In the start of an Avro file: where its header ends, and where its last whole block does."""
+    """Return where the header ends and where the last complete block ends.
+
+    `data` is the beginning of an Avro file. The result is None if it holds no complete header.
+    """
 
 def inspect_history(name: Literal["snapshots", "history", "refs"], history: bytes) -> pa.Table:
-    """`history` is the `snapshots`, `snapshot-log`, `refs` and `current-snapshot-id` of a table."""
+    """Return a metadata table that needs only the metadata file.
+
+    `history` holds the table's `snapshots`, `snapshot-log`, `refs` and `current-snapshot-id`.
+    """
 
 def inspect_snapshot(
     name: Literal["manifests", "entries", "files", "data_files", "delete_files", "partitions"],
@@ -79,10 +92,13 @@ def inspect_snapshot(
     row_filter: Filter | None,
     history: bytes | None,
 ) -> tuple[pa.Table, str | None]:
-    """The table, and any warning. Only `partitions` uses the last two arguments."""
+    """Return a metadata table of one snapshot, and a warning if its manifest list looks damaged.
+
+    Only `partitions` uses `row_filter` and `history`.
+    """
 
 def read_avro(data: bytes) -> Reader:
-    """The rows of a plain Avro container file."""
+    """Read the rows of a plain Avro container file."""
 
 @final
 class Storage:
@@ -95,16 +111,30 @@ class Storage:
         credentials: Callable[[str, bool], tuple[list[tuple[str, dict[str, str]]], float | None]]
         | None = None,
     ) -> Storage:
-        """`credentials` is told a scheme, and whether the store refused its last answer. It returns
-        properties for the locations under each prefix, and in how many seconds to ask again."""
-    def read(self, location: str) -> bytes: ...
+        """Create a storage from its properties.
+
+        `relocate` maps recorded location prefixes to the places where the files are now.
+
+        `credentials` is called with a URL scheme, and whether the store refused the credentials
+        that it returned last. It returns the properties for each location prefix, and the number of
+        seconds after which to call it again.
+        """
+    def read(self, location: str) -> bytes:
+        """Read a whole file."""
     def write(self, location: str, data: bytes) -> None:
-        """Create a file and its folders. On local disk all is synced on return."""
-    def exists(self, location: str) -> bool: ...
+        """Create a file and its folders. On the local disk, they are synced before this returns."""
+    def exists(self, location: str) -> bool:
+        """Return whether a file exists."""
     def delete(self, locations: Sequence[str]) -> list[tuple[str, str]]:
-        """Delete files; a missing one is no failure. Returns (location, why) for each failure."""
+        """Delete files, and return the location and the reason of each failure.
+
+        A file that does not exist is not a failure.
+        """
     def list(self, folder: str, *, recursive: bool = True) -> pa.RecordBatch:
-        """The files under a folder (none if it is missing): `location`, `size`, `modified_ms`."""
+        """List the files under a folder, as `location`, `size` and `modified_ms`.
+
+        A folder that does not exist is empty.
+        """
 
 _Path: TypeAlias = tuple[str, ...]
 _FilterStep: TypeAlias = (
@@ -147,7 +177,7 @@ class Files:
     def __radd__(self, other: Files, /) -> Files: ...
     def __reduce__(self) -> tuple[Any, ...]: ...
     def paths(self) -> list[str]:
-        """Distinct locations."""
+        """Return the distinct locations. Several deletion vectors may share one."""
     @property
     def record_count(self) -> int: ...
     @property
@@ -159,26 +189,28 @@ class Reader:
 
     @property
     def schema(self) -> pa.Schema: ...
-    def read_all(self) -> pa.Table: ...
+    def read_all(self) -> pa.Table:
+        """Read all remaining batches."""
     def stop(self) -> None:
-        """From any thread: make whoever waits for a batch raise `KeyboardInterrupt`."""
+        """Make the thread that waits for a batch raise `KeyboardInterrupt`. Any thread may call it."""
     def __iter__(self) -> Reader: ...
     def __next__(self) -> pa.RecordBatch: ...
 
 @final
 class Writer:
-    """Turns batches into partitioned data files of the default spec and sort order."""
+    """Writes batches as data files, in the table's default partition spec and sort order."""
 
     @property
     def schema(self) -> pa.Schema:
-        """What `write` takes: the current schema, then the two lineage columns if asked for."""
-    def write(self, batch: pa.RecordBatch) -> None: ...
+        """The schema of the batches: the table's, then the two lineage columns if requested."""
+    def write(self, batch: pa.RecordBatch) -> None:
+        """Add a batch. After a failure, the writer is closed and its files are deleted."""
     def write_all(self, reader: Reader) -> None:
-        """Drain a reader with the same schema, without passing through Python."""
+        """Write all batches of a reader that has the same schema, without passing through Python."""
     def finish(self) -> Files:
-        """Close and sync every file."""
+        """Close and sync every file, and return the files."""
     def abort(self) -> None:
-        """Delete whatever was written. Also happens if it is dropped unfinished."""
+        """Delete the files written so far. That also happens if the writer is dropped unfinished."""
 
 @final
 class Plan:
@@ -186,14 +218,16 @@ class Plan:
 
     def __len__(self) -> int: ...
     @property
-    def warnings(self) -> list[str]: ...
+    def warnings(self) -> list[str]:
+        """The signs of damage that did not stop planning."""
     def report(self) -> bytes:
-        """What each stage of planning skipped, as JSON."""
-    def to_arrow(self) -> pa.Table: ...
+        """Return JSON that counts what each stage of planning skipped."""
+    def to_arrow(self) -> pa.Table:
+        """Return a row for each data file."""
     def tasks(self, start: int, stop: int) -> pa.RecordBatch:
-        """A row for each data file, followed by one for each of its delete files."""
+        """Return a row for the data file of each task, then one for each of its delete files."""
     def residuals(self, start: int, stop: int) -> tuple[list[list[_FilterStep]], list[int]]:
-        """The distinct residuals of these tasks, and for each task the index of its own."""
+        """Return the distinct residuals of these tasks, and for each task the index of its own."""
     def read(
         self,
         columns: Sequence[str] | None = None,
@@ -203,26 +237,40 @@ class Plan:
         case_sensitive: bool = False,
         compact: bool = False,
     ) -> Reader:
-        """Live rows that pass the filter. `lineage` appends the two row-lineage columns. With
-        `compact`, top-level strings are dictionaries and decimals of 10 to 18 digits 64 bits."""
-    def count(self, limit: int | None = None) -> int: ...
+        """Read the live rows that pass the filter.
+
+        `lineage` appends the two row-lineage columns. With `compact`, top-level strings are read as
+        dictionaries, and decimals of 10 to 18 digits as 64-bit values.
+        """
+    def count(self, limit: int | None = None) -> int:
+        """Count the live rows that pass the filter, up to `limit`."""
     def split(self, count: int) -> list[tuple[bytes, int, int | None]]:
-        """At most `count` parts of about equal work, cutting large files between row groups: for
-        each, what `TableFiles.restore` takes, its bytes, and its rows if metadata proves them."""
+        """Divide the plan into at most `count` splits of about equal work.
+
+        Large files are divided between row groups. Each split is returned as its state for
+        `TableFiles.restore`, its size in bytes, and its number of rows if metadata proves it.
+        """
     def without_deletes(self) -> Plan:
-        """The same files with all the rows that they store, deleted or not."""
-    def data_files(self) -> Files: ...
-    def delete_files(self) -> Files: ...
+        """Return a plan of the same files that ignores their delete files."""
+    def data_files(self) -> Files:
+        """Return the planned data files."""
+    def delete_files(self) -> Files:
+        """Return the delete files that apply to at least one planned data file."""
     def changed_in(self, later: Plan) -> str | None:
-        """Why these files cannot be replaced any more, if one of them is gone or has gained a
-        delete in `later`: a plan of a later snapshot under the same filter."""
+        """Return the reason why these files can no longer be replaced, if there is one.
+
+        `later` is a plan of a later snapshot with the same filter. There is a reason if it lacks
+        one of the files, or applies different delete files to it.
+        """
     def match_rows(self) -> Matches:
-        """Find the live rows that pass the filter. Files that match whole are not opened."""
+        """Find the live rows that pass the filter. A file whose rows all match is not read."""
     def match_partitions(self, files: Files) -> Matches:
-        """Find the live rows in the partitions of these data files, which have one spec. The
-        plan must have been made with their `partitions_filter`."""
-    def match_keys(self, source: UpsertRows) -> Matches:
-        """Find the live rows whose key is in `source`, by a hash join."""
+        """Find the live rows in the partitions of these data files, which must have one spec.
+
+        The plan must have been made with their `TableFiles.partitions_filter`.
+        """
+    def match_keys(self, rows: UpsertRows) -> Matches:
+        """Find the live rows whose key is among `rows`, with a hash join."""
 
 @final
 class UpsertRows:
@@ -230,7 +278,7 @@ class UpsertRows:
 
     @property
     def filter(self) -> Filter:
-        """Plan with this: it keeps only files whose statistics can hold one of the keys."""
+        """The filter to plan with. It keeps only files whose statistics allow one of the keys."""
 
 @final
 class Matches:
@@ -240,24 +288,33 @@ class Matches:
     """
 
     @property
-    def row_count(self) -> int: ...
+    def row_count(self) -> int:
+        """The number of changed rows."""
     @property
     def files(self) -> Plan:
-        """The files that hold a changed row: what `Plan.changed_in` must check."""
+        """The files that hold a changed row. A commit must check them with `Plan.changed_in`."""
     @property
     def key_files(self) -> Plan:
-        """The files that hold a matched row, changed or not."""
+        """The files that hold a matched row, whether or not it changes."""
     def unmatched(self) -> pa.Array:
-        """Upsert: the numbers of the source rows whose key was not found."""
+        """For an upsert, return the indices of the incoming rows whose key is not in the table."""
     def rows(self, *, lineage: bool = False) -> Reader:
-        """The changed rows, in the current schema. Upsert: with the source's values put in.
-        With `lineage`, `_row_id` is kept and `_last_updated_sequence_number` is null."""
+        """Read the changed rows in the current schema, to be written as new versions.
+
+        For an upsert, the incoming values replace the stored ones. With `lineage`, `_row_id` is
+        kept and `_last_updated_sequence_number` is null.
+        """
     def survivors(self, *, lineage: bool = False) -> Reader:
-        """Copy-on-write: the other live rows of `files`. Write them, and remove
-        `files.data_files()`."""
+        """Read the live rows of `files` that do not change.
+
+        Copy-on-write writes these rows, and removes `files.data_files()`.
+        """
     def write_deletes(self) -> tuple[Files, Files]:
-        """Merge-on-read: write position deletes (v2) or deletion vectors (v3). Returns the
-        files to add and to remove: data files left with no row, and superseded deletes."""
+        """Write position deletes (format version 2) or deletion vectors (3) for merge-on-read.
+
+        Returns the files to add and the files to remove. The latter are superseded delete files,
+        and data files that have no live row left.
+        """
 
 @final
 class SnapshotWriter:
@@ -270,24 +327,27 @@ class SnapshotWriter:
         sequence_number: int,
         first_row_id: int | None,
     ) -> tuple[str, dict[str, str], int]:
-        """Write it on top of `parent`; call again for each attempt to commit. Merges small
-        manifests as the table's properties say, and drops deletes of removed data files.
+        """Write the snapshot on top of `parent`. Call it once for each attempt to commit.
 
-        Returns the manifest list's location; the summary's added, removed and total counts; and
-        how far `next-row-id` advances. Raises `CommitConflictError` if a file to remove is gone.
+        It merges small manifests as the table's properties say, and drops the delete files of
+        removed data files.
+
+        Returns the location of the manifest list, the counts for the summary, and the amount by
+        which `next-row-id` advances. Raises `CommitConflictError` if a concurrent commit removed a
+        file that this snapshot removes.
         """
     def written(self) -> list[str]:
-        """Every manifest and manifest list that any attempt has written, or has begun to write."""
+        """Return every manifest and manifest list that any attempt wrote or began to write."""
     def in_use(self) -> list[str]:
-        """Those of `written` that the last successful attempt uses."""
+        """Return the files of `written` that the last successful attempt refers to."""
 
 @final
 class TableFiles:
-    """One version of a table's metadata, as far as reading and writing its files needs it.
+    """The part of one version of a table's metadata that is needed to read and write its files.
 
-    `metadata` is table metadata JSON in the v2 spelling. Only `format-version`, `location`,
-    `properties`, and the schemas, specs and sort orders with their current ids are read, so
-    leave the snapshots out. Where `schema_id` is None, the current schema is meant.
+    `metadata` is table metadata as JSON, with the keys of format version 2. Only `format-version`,
+    `location`, `properties`, and the schemas, specs and sort orders with their current ids are
+    read, so the snapshots should be left out. A `schema_id` of None means the current schema.
     """
 
     def __new__(cls, storage: Storage, metadata: bytes) -> TableFiles: ...
@@ -300,17 +360,21 @@ class TableFiles:
     ) -> Filter:
         """Bind a filter to a schema, by default the current one."""
     def partitions_filter(self, files: Files) -> Filter:
-        """Holds for the rows, in files of any spec, that lie in the partitions of these data
-        files. It may hold for other rows too: `Plan.match_partitions` is exact."""
+        """Return a filter that passes the rows in the partitions of these data files.
+
+        It works on files of any spec. It may pass other rows too; `Plan.match_partitions` is exact.
+        """
     def counters(self, snapshot: bytes) -> tuple[int, int]:
-        """The highest sequence number in a snapshot's manifest list, and the first row id above
-        those that the list hands out."""
+        """Return the highest sequence number and the next free row id in a manifest list."""
     def upsert_rows(
         self, rows: pa.Table, keys: Sequence[int], gaps: Sequence[tuple[str, pa.BooleanArray]]
     ) -> UpsertRows:
-        """`rows` holds some top-level columns of the current schema, by exact name and type.
-        `keys` are field ids. Duplicate keys raise `InvalidArgumentError`. Null matches null.
-        `gaps` marks, for some columns, the rows that leave the stored value as it is."""
+        """Hash the rows of an upsert by their key columns.
+
+        `rows` holds top-level columns of the current schema, with exactly their names and types.
+        `keys` are field ids. Null equals null, and duplicate keys raise `InvalidArgumentError`. For
+        some columns, `gaps` marks the rows that keep the stored value.
+        """
     def plan(
         self,
         snapshot: bytes | None,
@@ -319,18 +383,21 @@ class TableFiles:
         *,
         added_only: bool = False,
     ) -> Plan:
-        """Plan a scan; None is the empty table. With `added_only`, only the data files that
-        this very snapshot added, without their deletes."""
+        """Plan a scan of a snapshot. Without a snapshot, the plan is empty.
+
+        With `added_only`, it has only the data files that this snapshot itself added, without their
+        delete files.
+        """
     def outline(self, snapshot: bytes, row_filter: Filter, most_files: int) -> bytes:
-        """JSON: each manifest with some of its files, and at which stage planning skips them."""
+        """Return JSON that lists each manifest and its first files, and what planning decides."""
     def restore(
         self, state: bytes, row_filter: Filter | None = None, schema_id: int | None = None
     ) -> Plan:
-        """One part of `Plan.split`, given the filter and schema that it was planned with."""
+        """Rebuild one split of `Plan.split`, given the filter and schema of the original plan."""
     def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
-        """A row outside `within` raises `InvalidArgumentError`."""
+        """Create a writer. Writing a row that fails `within` raises `InvalidArgumentError`."""
     def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:
-        """The files that a snapshot added and removed."""
+        """Return the files that a snapshot added, and the files that it removed."""
     def snapshot_writer(
         self,
         snapshot_id: int,
@@ -338,89 +405,118 @@ class TableFiles:
         removed: Files,
         *,
         data_sequence_number: int | None = None,
-    ) -> SnapshotWriter: ...
+    ) -> SnapshotWriter:
+        """Prepare a snapshot that adds and removes these files.
+
+        Compaction passes `data_sequence_number` to give the added data files an earlier sequence
+        number than the snapshot's.
+        """
 
 @final
 class Lake:
-    """Parquet files to adopt, given as files or folders. Making one reads their footers.
+    """Parquet files to adopt, given as files or folders. The constructor reads their footers.
 
-    `progress` is told a stage's name, how many files are done, and how many there are.
+    `progress` is called with the name of a stage, the number of files done, and the total.
     """
 
     def __new__(
         cls, storage: Storage, locations: Sequence[str], progress: Callable[[str, int, int], None]
     ) -> Lake: ...
     def layouts(self) -> list[tuple[str, pa.Schema, list[str]]]:
-        """For each kind of file: the first one, its columns, and the names of its Hive folders."""
+        """Return each distinct layout: its first file, its columns, and its Hive folder names."""
     def folders(self) -> list[tuple[str, set[str | None]]]:
-        """The lake's own folder names, from the outermost in, each with its distinct values."""
+        """Return the names of the partition folders, outermost first, with their distinct values."""
     def skipped(self) -> list[str]:
-        """Visible files that are named like something other than Parquet."""
+        """Return the visible files that were left out because their names suggest another format."""
     def first_in(self, files: Files) -> str | None:
-        """A file of the lake that is among `files`, however its location is spelled there."""
+        """Return a file of the lake that is among `files`, however its location is spelled there."""
     def adopt(
         self,
         table: TableFiles,
         folder_ids: dict[str, int],
         progress: Callable[[str, int, int], None],
     ) -> Files:
-        """The files that hold rows, with their statistics and partitions in the default spec. The
-        name mapping must know their columns; `folder_ids` gives the column of each folder name."""
+        """Describe the files as data files in the default spec, leaving out those without rows.
+
+        The table's name mapping must cover their columns. `folder_ids` maps each folder name to the
+        field id of its column.
+        """
 
 @final
 class Compaction:
-    """The groups of files to rewrite, in the unfiltered `plan` of a snapshot.
+    """The groups of files that one compaction rewrites.
 
-    Only files that are in `selected` and not in `spared` are taken. `policy` is JSON.
+    `plan` is the unfiltered plan of the snapshot with this sequence number. Only files that are in
+    `selected` and not in `spared` are considered. `policy` is JSON.
     """
 
     def __new__(
         cls, plan: Plan, sequence_number: int, selected: Plan, spared: Files, policy: bytes
     ) -> Compaction: ...
-    def groups(self) -> list[Plan]: ...
-    def settle(self, now: Plan) -> tuple[list[int], Files, Files]:
-        """Given the unfiltered plan of the snapshot to commit on: the numbers of the groups that
-        still stand, their data files, and the delete files that would then apply to nothing."""
+    def groups(self) -> list[Plan]:
+        """Return the files of each group."""
+    def committable_on(self, now: Plan) -> tuple[list[int], Files, Files]:
+        """Find what can be committed on the snapshot whose unfiltered plan is `now`.
+
+        Returns the indices of the groups that are still valid, their old data files, and the delete
+        files that apply to nothing once those are removed.
+        """
 
 def rewrite_files(plan: Plan) -> Files:
-    """Write the live rows anew, with their lineage, in the default spec and wholly sorted."""
+    """Rewrite the live rows with their lineage, in the default spec and sorted as a whole."""
 
 def table_health(plan: Plan, snapshot: bytes | None, target_bytes: int) -> bytes:
-    """JSON: the counts of files, small files, deletes and manifests in an unfiltered plan."""
+    """Return JSON that counts the files, small files, deletes and manifests of an unfiltered plan."""
 
 @final
 class ClusteredManifests:
-    """A snapshot's manifests, encoded anew in the order of their partitions where that helps."""
+    """A snapshot's manifests, rewritten in the order of their partitions where that helps."""
 
     def __new__(cls, table: TableFiles, snapshot: bytes) -> ClusteredManifests: ...
-    def old_sizes(self) -> list[int]: ...
-    def new_sizes(self) -> list[int]: ...
+    def old_sizes(self) -> list[int]:
+        """Return the size of each manifest that is replaced."""
+    def new_sizes(self) -> list[int]:
+        """Return the size of each new manifest."""
     def snapshot_writer(self, snapshot_id: int) -> SnapshotWriter:
-        """Its `write` conflicts if the parent lacks one of the old manifests."""
+        """Prepare a snapshot that has the new manifests in place of the old ones.
+
+        Its `write` fails if a concurrent commit replaced a manifest that is being rewritten.
+        """
 
 @final
 class Sweep:
-    """Gathers candidates in a table's own folders, spares what is reachable, deletes the rest.
+    """Finds the files in a table's own folders that nothing reaches, and deletes them.
 
-    All candidates must be gathered before anything is spared. Snapshots cross as a JSON list.
+    It gathers candidates, and then spares those that are reachable. All candidates must be gathered
+    before any file is spared. Snapshots are passed as a JSON list.
     """
 
     def __new__(cls, table: TableFiles) -> Sweep: ...
     def consider(self, files: Sequence[tuple[str, int]], statistics: bool) -> None:
-        """Gather files by location and size."""
+        """Add files as candidates, each given by its location and size."""
     def list(self, folder: str | None, before_ms: int | None) -> None:
-        """Gather by listing. With a time, newer files and hidden ones are left out."""
-    def check_sole_owner(self, lineage: bytes) -> None:
-        """Raise if listing met others' metadata. `lineage` has `table-uuid` and `metadata-log`."""
-    def expire(self, going: bytes, staying: bytes, lenient: bool) -> None:
-        """Gather what only `going` reaches, and spare `staying`. `lenient` passes over damage to
-        the former."""
-    def spare(self, table: TableFiles, staying: bytes, files: Sequence[str]) -> None: ...
+        """Add the files in a folder, or in the table's folders, as candidates.
+
+        With `before_ms`, newer files and hidden files are left out.
+        """
+    def check_sole_owner(self, history: bytes) -> None:
+        """Raise if listing found the metadata of another table, or commits of another catalog.
+
+        `history` is JSON with the table's `table-uuid` and `metadata-log`.
+        """
+    def expire(self, expired: bytes, retained: bytes, lenient: bool) -> None:
+        """Add the files of the `expired` snapshots as candidates, and spare those of `retained`.
+
+        With `lenient`, missing or damaged metadata of expired snapshots is skipped.
+        """
+    def spare(self, table: TableFiles, retained: bytes, files: Sequence[str]) -> None:
+        """Spare `files`, and every file that the `retained` snapshots reach."""
     def unreachable(self) -> Sequence[tuple[str, int, str]]:
-        """The location, size and kind of each candidate that is not spared."""
+        """Return the location, size and kind of each candidate that was not spared."""
     def delete(self) -> Sequence[tuple[str, str]]:
-        """Delete those. Returns (location, why) for each failure."""
-    def remove_empty_folders(self) -> None: ...
+        """Delete the unreachable files, and return the location and the reason of each failure."""
+    def remove_empty_folders(self) -> None:
+        """Remove the table's empty folders from the local disk, after a purge."""
 
 def verify_files(
     table: TableFiles,
@@ -429,15 +525,21 @@ def verify_files(
     others: Sequence[tuple[str, int | None]],
     deep: bool,
 ) -> bytes:
-    """JSON: the problems of the files that `all` snapshots reach, and of `others`, with sizes."""
+    """Check the files of `all` snapshots and the files in `others`, and return problems as JSON.
+
+    The snapshots in `heads` are also planned. With `deep`, every row is read.
+    """
 
 def outdated_files(plan: Plan) -> Plan:
-    """The Parquet files whose float columns have an order that many readers refuse."""
+    """Return the Parquet files whose float columns have a sort order that many readers refuse."""
 
 def changed_rows(
     before: Plan, after: Plan, snapshot_id: int, columns: Sequence[str], case_sensitive: bool
 ) -> tuple[Reader, Reader]:
-    """The rows that only `before` has, and those that only `after` has, labelled as changes."""
+    """Return readers of the rows that only `before` has, and of those that only `after` has.
+
+    The rows have the extra columns `_change_type` and `_commit_snapshot_id`.
+    """
 
 def chain_plans(first: Plan, later: Sequence[Plan]) -> Plan:
-    """One plan of the files of several, which have one filter and no deletes."""
+    """Join plans that have the same filter and no delete files."""

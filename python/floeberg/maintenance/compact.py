@@ -166,7 +166,9 @@ class _Rewrite(Change):
         """Decide which groups can still be committed on `now`, and which files they replace."""
         head = branch_head(now, self._settings.branch)
         plan = self._plan if head == self._head else now.plan(head)
-        self._committed_groups, self._old_data, self._old_deletes = self._compaction.settle(plan)
+        self._committed_groups, self._old_data, self._old_deletes = self._compaction.committable_on(
+            plan
+        )
 
     def updates(self, state: TableState) -> Sequence[Update]:
         self._read.check_same_meaning(state)

@@ -1,3 +1,5 @@
+//! Bindings for adopting Parquet files that other programs wrote.
+
 use std::collections::{BTreeSet, HashMap};
 use std::sync::OnceLock;
 
@@ -30,8 +32,8 @@ impl Lake {
     }
 
     fn layouts(&self) -> Vec<(&str, PyArrowType<Schema>, Vec<String>)> {
-        let shapes = self.0.shapes.iter();
-        shapes
+        let layouts = self.0.layouts.iter();
+        layouts
             .map(|s| (s.first_file.as_str(), PyArrowType(s.schema.clone()), s.folders.clone()))
             .collect()
     }
@@ -61,7 +63,8 @@ impl Lake {
     }
 }
 
-/// Like [`call`], for work that reports to a Python function. What that raises ends the work.
+/// Like [`call`], for work that reports progress to a Python function. If that function raises an
+/// exception, the work stops and the exception is passed on.
 fn reporting<T: Send>(
     py: Python<'_>,
     listener: &Py<PyAny>,

@@ -1,3 +1,5 @@
+//! A picklable list of data files and delete files.
+
 use std::collections::HashSet;
 
 use floeberg_core::Error;

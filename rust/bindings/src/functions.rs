@@ -1,4 +1,4 @@
-//! The module's plain functions.
+//! Functions that belong to no table: the manifest cache, schemas, transforms and plain Avro files.
 
 use std::sync::Arc;
 
@@ -53,7 +53,8 @@ pub fn default_value<'py>(py: Python<'py>, field: &[u8]) -> PyResult<Bound<'py, 
         })?;
         arrow::batch(arrow::schema(&[field]), vec![one], 1)
     })?;
-    // Only a field carries an extension type across.
+    // The value crosses in a batch, because an array without its field would lose its extension
+    // type.
     PyArrowType(batch).into_pyobject(py)?.call_method1("column", (0,))
 }
 

@@ -1,3 +1,5 @@
+//! Bindings for the metadata tables.
+
 use arrow_array::RecordBatch;
 use arrow_pyarrow::{PyArrowType, Table};
 use floeberg_core::filter::Tree;

@@ -1,4 +1,8 @@
-//! `floeberg._native`: converts arguments and errors, and releases the GIL. It holds no logic.
+//! The Python module `floeberg._native`. It converts arguments and errors, and releases the GIL.
+//!
+//! It holds no logic of its own. Every call into the core goes through `call`, and `logging` passes
+//! the core's log records on. Each other file wraps one part of the core. The classes and functions
+//! are documented in `python/floeberg/_native.pyi`.
 
 mod adopt;
 mod call;
@@ -8,9 +12,7 @@ mod functions;
 mod inspect;
 mod logging;
 mod maintenance;
-mod matches;
 mod plan;
-mod snapshot;
 mod storage;
 mod streams;
 mod table;
@@ -43,17 +45,13 @@ mod _native {
         rewrite_files, table_health, verify_files,
     };
     #[pymodule_export]
-    use crate::matches::{Matches, UpsertRows};
-    #[pymodule_export]
-    use crate::plan::Plan;
-    #[pymodule_export]
-    use crate::snapshot::SnapshotWriter;
+    use crate::plan::{Matches, Plan, UpsertRows};
     #[pymodule_export]
     use crate::storage::Storage;
     #[pymodule_export]
     use crate::streams::{Reader, Writer};
     #[pymodule_export]
-    use crate::table::TableFiles;
+    use crate::table::{SnapshotWriter, TableFiles};
 
     use super::*;
 

@@ -1,3 +1,5 @@
+//! Bindings for compaction, manifest rewriting, sweeps, verification and the changelog.
+
 use std::sync::Mutex;
 
 use floeberg_core::inspect::changes;
@@ -11,9 +13,8 @@ use pyo3::prelude::*;
 use crate::call::call;
 use crate::files::Files;
 use crate::plan::Plan;
-use crate::snapshot::SnapshotWriter;
 use crate::streams::Reader;
-use crate::table::TableFiles;
+use crate::table::{SnapshotWriter, TableFiles};
 
 fn snapshots(json: &[u8]) -> Result<Vec<Snapshot>> {
     from_json(json)
@@ -43,9 +44,9 @@ impl Compaction {
         self.0.groups.iter().cloned().map(Plan).collect()
     }
 
-    fn settle(&self, py: Python<'_>, now: &Plan) -> PyResult<(Vec<usize>, Files, Files)> {
-        let settled = call(py, || self.0.settle(&now.0))?;
-        Ok((settled.standing, Files(settled.data), Files(settled.deletes)))
+    fn committable_on(&self, py: Python<'_>, now: &Plan) -> PyResult<(Vec<usize>, Files, Files)> {
+        let committable = call(py, || self.0.committable_on(&now.0))?;
+        Ok((committable.valid_groups, Files(committable.data), Files(committable.deletes)))
     }
 }
 
@@ -110,25 +111,31 @@ impl Sweep {
         call(py, || lock(&self.0).list(folder, before_ms))
     }
 
-    fn check_sole_owner(&self, py: Python<'_>, lineage: &[u8]) -> PyResult<()> {
-        call(py, || lock(&self.0).check_sole_owner(&from_json(lineage)?))
+    fn check_sole_owner(&self, py: Python<'_>, history: &[u8]) -> PyResult<()> {
+        call(py, || lock(&self.0).check_sole_owner(&from_json(history)?))
     }
 
-    fn expire(&self, py: Python<'_>, going: &[u8], staying: &[u8], lenient: bool) -> PyResult<()> {
-        call(py, || lock(&self.0).expire(&snapshots(going)?, &snapshots(staying)?, lenient))
+    fn expire(
+        &self,
+        py: Python<'_>,
+        expired: &[u8],
+        retained: &[u8],
+        lenient: bool,
+    ) -> PyResult<()> {
+        call(py, || lock(&self.0).expire(&snapshots(expired)?, &snapshots(retained)?, lenient))
     }
 
     fn spare(
         &self,
         py: Python<'_>,
         table: &TableFiles,
-        staying: &[u8],
+        retained: &[u8],
         files: Vec<String>,
     ) -> PyResult<()> {
         call(py, || {
             let mut sweep = lock(&self.0);
             files.iter().for_each(|file| sweep.spare(file));
-            sweep.spare_snapshots(table.0.clone(), &snapshots(staying)?)
+            sweep.spare_snapshots(table.0.clone(), &snapshots(retained)?)
         })
     }
 

@@ -1,13 +1,17 @@
+//! Bindings for scan plans, and for the rows that a plan matches.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, UInt32Array};
+use arrow_data::ArrayData;
 use arrow_pyarrow::{PyArrowType, Table};
-use floeberg_core::mutate::{matches, partitions};
 use floeberg_core::read::{with_compact, with_lineage};
-use floeberg_core::{Error, plan};
+use floeberg_core::{Error, mutate, plan};
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
-use crate::filter::{Step, residuals};
-use crate::matches::{Matches, UpsertRows};
+use crate::filter::{Filter, Step, residuals};
 use crate::streams::Reader;
 
 /// The state of a split, its size, and its rows if they are known.
@@ -113,14 +117,64 @@ impl Plan {
     }
 
     fn match_rows(&self, py: Python<'_>) -> PyResult<Matches> {
-        call(py, || matches::Matches::of_filter(&self.0).map(Matches))
+        call(py, || mutate::Matches::of_filter(&self.0).map(Matches))
     }
 
     fn match_partitions(&self, py: Python<'_>, files: &Files) -> PyResult<Matches> {
-        call(py, || partitions::matches(&self.0, &files.0).map(Matches))
+        call(py, || mutate::Matches::of_partitions(&self.0, &files.0).map(Matches))
     }
 
-    fn match_keys(&self, py: Python<'_>, source: &UpsertRows) -> PyResult<Matches> {
-        call(py, || matches::Matches::of_keys(&self.0, source.0.clone()).map(Matches))
+    fn match_keys(&self, py: Python<'_>, rows: &UpsertRows) -> PyResult<Matches> {
+        call(py, || mutate::Matches::of_keys(&self.0, rows.0.clone()).map(Matches))
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct UpsertRows(pub Arc<mutate::UpsertRows>);
+
+#[pymethods]
+impl UpsertRows {
+    #[getter]
+    fn filter(&self, py: Python<'_>) -> PyResult<Filter> {
+        call(py, || self.0.filter().map(Filter))
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct Matches(pub mutate::Matches);
+
+#[pymethods]
+impl Matches {
+    #[getter]
+    fn row_count(&self) -> u64 {
+        self.0.row_count()
+    }
+
+    #[getter]
+    fn files(&self) -> Plan {
+        Plan(self.0.changed_files())
+    }
+
+    #[getter]
+    fn key_files(&self) -> Plan {
+        Plan(self.0.matched_files())
+    }
+
+    fn unmatched(&self) -> PyArrowType<ArrayData> {
+        PyArrowType(UInt32Array::from(self.0.unmatched().to_vec()).to_data())
+    }
+
+    #[pyo3(signature = (*, lineage=false))]
+    fn rows(&self, py: Python<'_>, lineage: bool) -> PyResult<Reader> {
+        call(py, || self.0.rows(lineage).map(Reader::from))
+    }
+
+    #[pyo3(signature = (*, lineage=false))]
+    fn survivors(&self, py: Python<'_>, lineage: bool) -> PyResult<Reader> {
+        call(py, || self.0.survivors(lineage).map(Reader::from))
+    }
+
+    fn write_deletes(&self, py: Python<'_>) -> PyResult<(Files, Files)> {
+        call(py, || self.0.write_deletes().map(|(added, removed)| (Files(added), Files(removed))))
     }
 }

@@ -1,3 +1,5 @@
+//! Bindings for file I/O.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

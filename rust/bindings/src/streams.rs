@@ -1,3 +1,5 @@
+//! Bindings for readers and writers of Arrow batches.
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
@@ -35,7 +37,7 @@ impl Reader {
         PyArrowType(Arc::unwrap_or_clone(self.schema.clone()))
     }
 
-    /// As one stream, the batches cross without a schema each.
+    /// Exports the batches as one stream, so that the schema is converted only once.
     fn read_all<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let batches: Vec<_> = call(py, || lock(&self.batches).by_ref().collect())?;
         let stream = RecordBatchIterator::new(batches.into_iter().map(Ok), self.schema.clone());
@@ -74,7 +76,8 @@ impl Writer {
         slot.take().ok_or_else(|| Error::invalid("the writer is closed"))
     }
 
-    /// A failure drops the writer, and with it the files: it may have lost rows.
+    /// Writes batches. A failure may have lost rows, so it drops the writer, which deletes its
+    /// files.
     fn feed(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
         let mut slot = lock(&self.writer);
         let mut writer = Self::take(&mut slot)?;

@@ -1,20 +1,21 @@
+//! Bindings for one version of a table, from which plans, writers and new snapshots are made.
+
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::filter::{self, Tree};
 use floeberg_core::index::totals;
-use floeberg_core::mutate::{join, partitions};
 use floeberg_core::plan::{self, Scope};
+use floeberg_core::runtime::lock;
 use floeberg_core::table::{Snapshot, Table, from_json};
-use floeberg_core::{Error, snapshot, write};
+use floeberg_core::{Error, mutate, snapshot, write};
 use pyo3::prelude::*;
 
-use crate::call::call;
+use crate::call::{call, warn};
 use crate::files::Files;
 use crate::filter::{Filter, Step, expression};
-use crate::matches::UpsertRows;
-use crate::plan::Plan;
-use crate::snapshot::SnapshotWriter;
+use crate::plan::{Plan, UpsertRows};
 use crate::storage::Storage;
 use crate::streams::Writer;
 
@@ -43,7 +44,7 @@ impl TableFiles {
     }
 
     fn partitions_filter(&self, py: Python<'_>, files: &Files) -> PyResult<Filter> {
-        call(py, || partitions::filter(&self.0, &files.0).map(Filter))
+        call(py, || mutate::partitions_filter(&self.0, &files.0).map(Filter))
     }
 
     fn counters(&self, py: Python<'_>, snapshot: &[u8]) -> PyResult<(i64, i64)> {
@@ -61,7 +62,7 @@ impl TableFiles {
         call(py, || {
             let rows = arrow_select::concat::concat_batches(&schema, &batches)?;
             let gaps = gaps.into_iter().map(|(name, mask)| (name, mask.0.into())).collect();
-            Ok(UpsertRows(Arc::new(join::UpsertRows::new(&self.0, &rows, &keys, gaps)?)))
+            Ok(UpsertRows(Arc::new(mutate::UpsertRows::new(&self.0, &rows, &keys, gaps)?)))
         })
     }
 
@@ -139,11 +140,38 @@ impl TableFiles {
         data_sequence_number: Option<i64>,
     ) -> SnapshotWriter {
         let (added, removed) = (added.0.clone(), removed.0.clone());
-        SnapshotWriter(Mutex::new(snapshot::SnapshotWriter::new(
-            snapshot_id,
-            added,
-            removed,
-            data_sequence_number,
-        )))
+        let writer =
+            snapshot::SnapshotWriter::new(snapshot_id, added, removed, data_sequence_number);
+        SnapshotWriter(Mutex::new(writer))
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct SnapshotWriter(pub Mutex<snapshot::SnapshotWriter>);
+
+#[pymethods]
+impl SnapshotWriter {
+    fn write(
+        &self,
+        py: Python<'_>,
+        table: &TableFiles,
+        parent: Option<&[u8]>,
+        sequence_number: i64,
+        first_row_id: Option<i64>,
+    ) -> PyResult<(String, BTreeMap<String, String>, i64)> {
+        let (written, warning) = call(py, || {
+            let parent: Option<Snapshot> = parent.map(from_json).transpose()?;
+            lock(&self.0).write(&table.0, parent.as_ref(), sequence_number, first_row_id)
+        })?;
+        warning.iter().try_for_each(|warning| warn(py, warning))?;
+        Ok((written.manifest_list, written.summary, written.assigned_rows))
+    }
+
+    fn written(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| lock(&self.0).written().to_vec())
+    }
+
+    fn in_use(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| lock(&self.0).in_use())
     }
 }

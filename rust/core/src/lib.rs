@@ -1,6 +1,12 @@
-//! The core of floeberg: everything that is done per row, per file or per manifest entry.
+//! The core of floeberg: all work that is done per row, per file or per manifest entry.
 //!
-//! Each module uses only those declared above it.
+//! It knows nothing of Python or of catalogs. The caller describes one version of a table as a
+//! [`table::Table`]. To read, it makes a [`plan::Plan`] from a snapshot and a filter, and reads
+//! Arrow batches from the plan. To write, it feeds batches to a [`write::Writer`], and gives the
+//! new files to a [`snapshot::SnapshotWriter`]. Committing the snapshot is the caller's job.
+//!
+//! Each module may use only the modules that are declared above it, and no files may use each other
+//! in a circle. `tests/checks/layout.rs` checks both rules.
 
 pub mod error;
 

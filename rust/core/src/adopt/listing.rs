@@ -1,4 +1,4 @@
-//! Finds the data files under folders, and the values that Hive-style folders stand for.
+//! Finds the data files under folders, and parses the names of Hive-style partition folders.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -13,28 +13,29 @@ const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const PARQUET_ENDINGS: [&str; 3] = ["parquet", "parq", "pq"];
 const CODEC_ENDINGS: [&str; 7] = ["br", "gz", "gzip", "lz4", "snappy", "zst", "zstd"];
 
-/// One `name=value` step of a path.
+/// One `name=value` segment of a path.
 pub struct Folder {
     pub name: String,
     pub value: Option<String>,
-    /// Whether it belongs to the lake, and not merely to the way there.
+    /// Whether the folder is part of the lake, and not merely of the path that leads to it.
     pub inside: bool,
 }
 
-pub struct Found {
+/// A data file and the `name=value` folders in its path.
+pub struct ListedFile {
     pub location: String,
-    /// From the outermost in, each name once.
+    /// The folders from the outermost to the innermost. Each name occurs once.
     pub folders: Vec<Folder>,
 }
 
 #[derive(Default)]
 pub struct Listing {
-    pub files: Vec<Found>,
-    /// Visible files that are named like something else.
+    pub files: Vec<ListedFile>,
+    /// The files that are not hidden, but whose names suggest another format.
     pub skipped: Vec<String>,
 }
 
-/// Each location is a file or a folder.
+/// Lists the data files at `locations`, each of which is a file or a folder.
 pub fn list(storage: &Storage, locations: &[String]) -> Result<Listing> {
     let remote = locations.iter().any(|location| storage.is_remote(location));
     let mut all = Listing::default();
@@ -62,7 +63,7 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         let parent = root.rfind('/').unwrap_or(0);
         Ok(Listing { files: vec![found(root.into(), parent)], skipped: Vec::new() })
     };
-    // Spark names a whole folder as it would one file.
+    // A name that ends in `.parquet` may also be a folder that Spark wrote.
     if has_ending(root, &PARQUET_ENDINGS) && is_file()? {
         return alone();
     }
@@ -87,10 +88,10 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
             );
         }
         let name = below.rsplit('/').next().unwrap_or(below);
-        if below.split('/').any(is_litter) || (entry.size == 0 && !is_named_parquet(name)) {
+        if below.split('/').any(is_ignored) || (entry.size == 0 && !is_named_parquet(name)) {
             continue;
         }
-        match is_named_otherwise(name) {
+        match is_other_file_type(name) {
             true => listing.skipped.push(entry.location),
             false => listing.files.push(found(entry.location, start)),
         }
@@ -103,11 +104,12 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
     }
 }
 
-/// The links below `root` that lead to more of the lake, which storage does not follow. One such
-/// as `latest`, to a folder that is reached anyway, would double its rows.
+/// Finds the symbolic links to folders below `root`, which a storage listing does not follow. A
+/// link to a folder that is reached anyway, such as `latest`, is left out, because it would
+/// duplicate rows.
 fn linked_folders(root: &Path) -> io::Result<Vec<String>> {
     let (mut links, mut seen) = (Vec::new(), HashSet::<PathBuf>::new());
-    // Links wait until all plain folders have been seen.
+    // Links are followed only after all plain folders have been visited.
     let (mut plain, mut linked) = (Vec::from_iter(root.is_dir().then(String::new)), Vec::new());
     while let Some((folder, is_link)) =
         plain.pop().map(|folder| (folder, false)).or_else(|| Some((linked.pop()?, true)))
@@ -123,7 +125,7 @@ fn linked_folders(root: &Path) -> io::Result<Vec<String>> {
             let entry = entry?;
             let (name, kind) = (entry.file_name(), entry.file_type()?);
             let name = name.to_string_lossy();
-            if !is_litter(&name) && !kind.is_file() && entry.path().is_dir() {
+            if !is_ignored(&name) && !kind.is_file() && entry.path().is_dir() {
                 let queue = if kind.is_symlink() { &mut linked } else { &mut plain };
                 queue.push(format!("{folder}{name}/"));
             }
@@ -137,24 +139,26 @@ fn has_ending(path: &str, endings: &[&str]) -> bool {
     ending.is_some_and(|ending| endings.iter().any(|known| known.eq_ignore_ascii_case(ending)))
 }
 
-/// pandas' manual names a file after its inner codec: `df.parquet.gzip`.
+/// Whether a name has a Parquet extension. A codec may follow it, as in pandas' `df.parquet.gzip`.
 fn is_named_parquet(name: &str) -> bool {
     let stem = name.rsplit_once('.').filter(|_| has_ending(name, &CODEC_ENDINGS));
     has_ending(stem.map_or(name, |(stem, _)| stem), &PARQUET_ENDINGS)
 }
 
-/// Hive gives data files no ending, or one such as `.c000`.
-fn is_named_otherwise(name: &str) -> bool {
+/// Whether a name suggests a format other than Parquet. Hive's data files have no extension, or one
+/// such as `.c000`.
+fn is_other_file_type(name: &str) -> bool {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == '~');
     match name.rsplit_once('.') {
         _ if is_named_parquet(name) => false,
-        Some((stem, _)) if has_ending(name, &CODEC_ENDINGS) => is_named_otherwise(stem),
+        Some((stem, _)) if has_ending(name, &CODEC_ENDINGS) => is_other_file_type(stem),
         Some((_, ending)) => is_word(ending) || name.contains(".inprogress"),
         None => ["readme", "license", "manifest"].iter().any(|n| n.eq_ignore_ascii_case(name)),
     }
 }
 
-fn is_litter(step: &str) -> bool {
+/// Whether a path segment is hidden, a checksum file, or a folder marker.
+fn is_ignored(step: &str) -> bool {
     let hidden = step.starts_with('.') || (step.starts_with('_') && !step.contains('='));
     hidden || step.ends_with(".crc") || step.ends_with("_$folder$")
 }
@@ -170,11 +174,11 @@ fn table_format(path: &str) -> Option<&'static str> {
     })
 }
 
-/// The first `root` bytes of `location` are the folder that the caller named.
-fn found(location: String, root: usize) -> Found {
+/// Parses the folders in `location`. Its first `root` bytes are the folder that the caller named.
+fn found(location: String, root: usize) -> ListedFile {
     let (above, below) = location.split_at(root);
     let below = below.rsplit_once('/').map_or("", |(folders, _)| folders);
-    // A partition's own folder may be the one named.
+    // The folder that the caller named may itself be a partition folder.
     let named = above.rsplit('/').take_while(|step| step.contains('=')).count();
     let first_inside = above.split('/').count() - named;
     let mut folders: Vec<Folder> = Vec::new();
@@ -185,7 +189,7 @@ fn found(location: String, root: usize) -> Found {
             folders.push(Folder { name, value, inside: depth >= first_inside });
         }
     }
-    Found { location, folders }
+    ListedFile { location, folders }
 }
 
 fn unescaped(text: &str) -> String {
@@ -199,10 +203,10 @@ mod tests {
     #[test]
     fn names_tell_data_from_the_rest() {
         for name in ["a.PARQUET", "a.parquet.gz", "000000_0", "part-0.c000", "000000_0.snappy"] {
-            assert!(!is_named_otherwise(name), "{name}");
+            assert!(!is_other_file_type(name), "{name}");
         }
         for name in ["a.csv.gz", "a.parquet.bak", "a.parquet~", "Thumbs.db", "README", "a.ipynb"] {
-            assert!(is_named_otherwise(name), "{name}");
+            assert!(is_other_file_type(name), "{name}");
         }
     }
 

@@ -1,10 +1,10 @@
-//! The one partition that a foreign file belongs to.
+//! Determines the partition of a foreign file. All of its rows must be in the same one.
 
 use std::collections::HashMap;
 
 use arrow_array::Array;
 
-use super::describe::Candidate;
+use super::foreign_file::ForeignFile;
 use super::listing::Folder;
 use crate::datafile::MetricsPlan;
 use crate::table::Table;
@@ -13,23 +13,25 @@ use crate::types::text::{Place, parse, show};
 use crate::types::{Column, Datum, Field, Type, Value, arrow};
 use crate::{Error, Result};
 
+/// Determines partitions in the table's default spec.
 pub struct Partitioner<'a> {
-    /// `None` for a field that is always null.
-    fields: Vec<Option<Source<'a>>>,
+    /// One for each field of the spec, or `None` for a void field.
+    fields: Vec<Option<FieldDeriver<'a>>>,
     folder_ids: &'a HashMap<String, i32>,
 }
 
-struct Source<'a> {
+/// Derives the value of one partition field from a file's statistics, rows or folders.
+struct FieldDeriver<'a> {
     field: &'a PartitionField,
     column: Column,
     required: bool,
-    /// Whatever the table's settings, whole bounds.
+    /// Collects untruncated bounds, whatever the table's metrics settings are.
     metrics: MetricsPlan,
 }
 
 impl<'a> Partitioner<'a> {
     pub fn new(table: &'a Table, folder_ids: &'a HashMap<String, i32>) -> Result<Self> {
-        let source = |field: &'a PartitionField| {
+        let deriver = |field: &'a PartitionField| {
             if field.transform == Transform::Void {
                 return Ok(None);
             }
@@ -40,39 +42,39 @@ impl<'a> Partitioner<'a> {
             };
             let required = table.schema.fields.iter().any(|f| f.id == column.id && f.required);
             let metrics = MetricsPlan::full(std::slice::from_ref(&column.root));
-            Ok(Some(Source { field, column, required, metrics }))
+            Ok(Some(FieldDeriver { field, column, required, metrics }))
         };
-        let fields = table.spec(table.default_spec_id)?.fields.iter().map(source);
+        let fields = table.spec(table.default_spec_id)?.fields.iter().map(deriver);
         Ok(Self { fields: fields.collect::<Result<_>>()?, folder_ids })
     }
 
-    pub fn partition_of(&self, file: &Candidate) -> Result<Partition> {
-        let value = |source: &Source| {
-            let id = source.column.id;
+    pub fn partition_of(&self, file: &ForeignFile) -> Result<Partition> {
+        let value = |deriver: &FieldDeriver| {
+            let id = deriver.column.id;
             let mut folders = file.found.folders.iter();
             let folder = folders.rfind(|f| self.folder_ids.get(&f.name) == Some(&id));
             if file.layout.leaf(id).is_some() {
-                let own = source.by_statistics(file).map_or_else(|| source.by_rows(file), Ok)?;
-                folder.map_or(Ok(()), |folder| source.check_agrees(file, folder, &own))?;
+                let own = deriver.by_statistics(file).map_or_else(|| deriver.by_rows(file), Ok)?;
+                folder.map_or(Ok(()), |folder| deriver.check_agrees(file, folder, &own))?;
                 return Ok(own);
             }
             let constant = match folder {
-                Some(folder) => source.by_folder(folder)?,
-                None => initial_default(&source.column)?,
+                Some(folder) => deriver.by_folder(folder)?,
+                None => initial_default(&deriver.column)?,
             };
-            Ok(constant.and_then(|value| source.transformed(value.datum())))
+            Ok(constant.and_then(|value| deriver.transformed(value.datum())))
         };
-        self.fields.iter().map(|source| source.as_ref().map_or(Ok(None), value)).collect()
+        self.fields.iter().map(|deriver| deriver.as_ref().map_or(Ok(None), value)).collect()
     }
 }
 
-impl Source<'_> {
+impl FieldDeriver<'_> {
     fn transformed(&self, value: Datum) -> Option<Value> {
         self.field.transform.apply_one(value, &self.column.ty)
     }
 
-    /// The outer `None` if statistics do not prove that all rows share a value.
-    fn by_statistics(&self, file: &Candidate) -> Option<Option<Value>> {
+    /// Returns the value if the statistics prove that all rows share it. The inner `None` is null.
+    fn by_statistics(&self, file: &ForeignFile) -> Option<Option<Value>> {
         let (metrics, ty) =
             (self.metrics.details(file.footer, &file.layout).metrics, &self.column.ty);
         let nulls = metrics.null_counts.first()?.1;
@@ -88,7 +90,8 @@ impl Source<'_> {
         (first.is_some() && first == last && (keeps_order || lower == upper)).then_some(first)
     }
 
-    fn by_rows(&self, file: &Candidate) -> Result<Option<Value>> {
+    /// Reads the column, and fails unless all rows share one value.
+    fn by_rows(&self, file: &ForeignFile) -> Result<Option<Value>> {
         let mut shared: Option<Option<Value>> = None;
         file.read(&self.column, |values| {
             let values = self.field.transform.apply(&values, &self.column.ty)?;
@@ -96,7 +99,7 @@ impl Source<'_> {
                 let value = arrow::datum(&values, row).map(Datum::to_value);
                 let first = shared.get_or_insert_with(|| value.clone());
                 if *first != value {
-                    return Err(self.spanning(&file.entry.path, [first, &value]));
+                    return Err(self.spans_partitions(&file.entry.path, [first, &value]));
                 }
             }
             Ok(())
@@ -104,9 +107,10 @@ impl Source<'_> {
         Ok(shared.flatten())
     }
 
-    /// Hive and Spark would read the folder's value, and Iceberg readers either of the two.
-    fn check_agrees(&self, file: &Candidate, folder: &Folder, own: &Option<Value>) -> Result<()> {
-        // Iceberg's own folder names, and those of times and floats, are not exact.
+    /// Fails if the stored column and the folder name give different values. Hive and Spark would
+    /// read the folder's value, and Iceberg readers might read either.
+    fn check_agrees(&self, file: &ForeignFile, folder: &Folder, own: &Option<Value>) -> Result<()> {
+        // Folder names are not exact for times and floats, nor in folders that Iceberg wrote.
         let columns = file.footer.file_metadata().schema().get_fields();
         let is_exact = matches!(self.column.ty, Type::Int | Type::Long | Type::Date | Type::String)
             && self.field.transform == Transform::Identity
@@ -131,7 +135,7 @@ impl Source<'_> {
         text.chars().take(60).collect()
     }
 
-    fn spanning(&self, path: &str, values: [&Option<Value>; 2]) -> Error {
+    fn spans_partitions(&self, path: &str, values: [&Option<Value>; 2]) -> Error {
         let [one, other] = values.map(|value| self.shown(value));
         Error::invalid(format!(
             "{path} spans several partitions: {} is both {one} and {other} in it; partition \
@@ -180,7 +184,7 @@ fn fits(value: &Value, ty: &Type) -> bool {
     }
 }
 
-/// What a column reads as in a file that lacks it.
+/// Returns the value that a column has in a file that does not store it.
 fn initial_default(column: &Column) -> Result<Option<Value>> {
     fn pick(field: &Field) -> Option<&serde_json::Value> {
         field.initial_default.as_ref()

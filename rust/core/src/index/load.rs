@@ -8,7 +8,8 @@ use crate::table::{Snapshot, Table};
 use crate::types::Type;
 use crate::{Error, Result, runtime};
 
-/// The manifests of a snapshot, with a warning if they fall short of its summary.
+/// Returns the manifests of a snapshot, with a warning if they list fewer files than the snapshot's
+/// summary counts.
 pub fn manifests_of(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList, Option<String>)> {
     let Some(location) = &snapshot.manifest_list else {
         return Ok((manifest::read_unlisted(table, snapshot)?, None));
@@ -30,14 +31,18 @@ pub fn manifests_of(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList,
     Ok((list, warning))
 }
 
-/// A manifest to load, with the columns whose statistics it must have.
+/// A manifest to load.
 pub struct Request<'a> {
+    /// The manifest's entry in the manifest list.
     pub listed: &'a Arc<ManifestFile>,
+    /// The field ids and types of the columns whose statistics are needed.
     pub columns: &'a [(i32, Type)],
 }
 
-/// Hands each manifest to `visit`, with its place among the requests. Those that are not in the
-/// cache are fetched and decoded in parallel, and are held no longer than `visit` needs them.
+/// Calls `visit` with the index of each request and its manifest, and returns the results in order.
+///
+/// Manifests that are not cached are fetched and decoded in parallel. Apart from the cache, nothing
+/// keeps a manifest in memory after `visit` returns.
 pub fn visit<R: Send>(
     table: &Table,
     requests: &[Request],
@@ -91,7 +96,7 @@ pub fn visit<R: Send>(
     Ok(results.into_iter().flatten().collect())
 }
 
-/// The cached manifest, with the statistics of a second reading added.
+/// Returns the cached manifest with the statistics of further columns added from `fresh`.
 fn extended(cached: &Manifest, fresh: Manifest, listed: &ManifestFile) -> Result<Manifest> {
     let length = |segment: &Segment| segment.entries.len();
     if !cached.segments.iter().map(length).eq(fresh.segments.iter().map(length)) {

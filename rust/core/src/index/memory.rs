@@ -14,7 +14,7 @@ use crate::storage::Identity;
 static BUDGET: AtomicUsize = AtomicUsize::new(512 << 20);
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
 
-/// The file, and the length that the manifest list records for it.
+/// A file and the length that the manifest list records for it. A manifest list has the length -1.
 pub(super) type Key = (Identity, i64);
 
 #[derive(Clone)]
@@ -57,6 +57,7 @@ impl Cache {
     }
 }
 
+/// Returns a cached item, and marks it as recently used.
 pub(super) fn get(key: &Key) -> Result<Option<Item>> {
     with_cache(|cache| cache.get(key))
 }
@@ -77,7 +78,7 @@ pub fn set_budget(bytes: usize) -> Result<()> {
     with_cache(|cache| cache.shrink(bytes))
 }
 
-/// The bytes held, and the budget.
+/// Returns the bytes that the cache holds, and its budget.
 pub fn usage() -> Result<(usize, usize)> {
     with_cache(|cache| (cache.bytes, BUDGET.load(Relaxed)))
 }

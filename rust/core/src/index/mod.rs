@@ -1,8 +1,11 @@
 //! Where planning gets its manifests, as decoded columns.
 //!
-//! `load` looks in the in-memory cache (`memory`) first, and decodes the Avro file otherwise.
+//! - `load` looks in memory first, and otherwise decodes the Avro file and caches the result.
+//! - [`memory`] is the cache, with its budget.
+//! - [`totals`] adds up a snapshot's manifests, to check the counts that are recorded above them.
+//!
 //! Manifests never change, so the result is the same with or without the cache. Code that deletes
-//! files does not come here: it reads through [`crate::manifest`].
+//! files does not use this module: it reads through [`crate::manifest`].
 
 mod load;
 pub mod memory;

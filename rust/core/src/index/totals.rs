@@ -1,4 +1,4 @@
-//! What a snapshot's manifests add up to, for checking the counts and counters recorded above them.
+//! Adds up a snapshot's manifests, to check the counts and counters in the table's metadata.
 
 use std::sync::Arc;
 
@@ -7,8 +7,9 @@ use crate::Result;
 use crate::manifest::ManifestFile;
 use crate::table::{Snapshot, Table};
 
-/// Whether the rows that the manifest list counts differ from the total in the snapshot's summary.
-/// Either could be wrong, so the record counts of the snapshot's data files are then in doubt.
+/// Whether the number of rows in the manifest list differs from the total in the snapshot's
+/// summary. Either could be wrong, so the record counts of the snapshot's data files cannot be
+/// trusted then.
 pub fn rows_disagree(
     table: &Table,
     snapshot: &Snapshot,
@@ -23,8 +24,8 @@ pub fn rows_disagree(
     Ok(counts.fold(0, i64::saturating_add) != total)
 }
 
-/// The highest sequence number in a snapshot's manifest list, and the first row id above those
-/// that the list hands out.
+/// Returns the highest sequence number in a snapshot's manifest list, and the lowest row id that is
+/// above all row ids which the list assigns.
 pub fn counters(table: &Table, snapshot: &Snapshot) -> Result<(i64, i64)> {
     let (list, _) = load::manifests_of(table, snapshot)?;
     let sequence_number = list.iter().map(|listed| listed.sequence_number).max();

@@ -9,7 +9,8 @@ use arrow_schema::{FieldRef, Fields, Schema};
 use crate::Result;
 use crate::types::{Datum, Field, Type, arrow};
 
-/// Every column is nullable, so that the schema never depends on the rows.
+/// A builder for a batch or a struct array. Every column is nullable, so that the schema never
+/// depends on the rows.
 pub struct Columns<'a, R> {
     rows: &'a [R],
     fields: Vec<FieldRef>,
@@ -57,7 +58,7 @@ impl<'a, R> Columns<'a, R> {
         self.values(name, &Type::String, |row| get(row).into().map(|s| Datum::Bytes(s.as_bytes())))
     }
 
-    /// An instant, given in milliseconds.
+    /// Adds a timestamp column from milliseconds since the epoch.
     pub fn instant<V: Into<Option<i64>>>(
         &mut self,
         name: &str,
@@ -67,7 +68,8 @@ impl<'a, R> Columns<'a, R> {
         self.values(name, &ty, |row| get(row).into()?.checked_mul(1000).map(Datum::Int))
     }
 
-    /// A list column. `elements` is given the items of all rows together. No item means null.
+    /// Adds a list column. `elements` builds one array from the items of all rows. An empty list
+    /// becomes null.
     pub fn list<T: 'a>(
         &mut self,
         name: &str,
@@ -81,7 +83,7 @@ impl<'a, R> Columns<'a, R> {
         Ok(())
     }
 
-    /// A map column, whose `pair` is the key and the value of an item. No item means null.
+    /// Adds a map column. `pair` gives the key and the value of an item. An empty map becomes null.
     pub fn map<T: 'a>(
         &mut self,
         name: &str,

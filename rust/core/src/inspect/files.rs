@@ -1,9 +1,9 @@
-//! The files and entries tables.
+//! The `files` and `entries` metadata tables.
 
 use arrow_array::{ArrayRef, RecordBatch};
 
 use super::columns::Columns;
-use super::partitions::Unified;
+use super::partitions::UnifiedPartition;
 use crate::Result;
 use crate::datafile::{DataFile, Metrics};
 use crate::manifest::{Entry, Status};
@@ -12,7 +12,7 @@ use crate::types::{Datum, Field, Type, arrow};
 
 type Statistic<V> = (&'static str, &'static str, fn(&Metrics) -> &[(i32, V)]);
 
-/// Each with its name as a map, and its name in `readable_metrics`.
+/// Each statistic has the name of its map column, its name in `readable_metrics`, and its getter.
 const COUNTS: [Statistic<i64>; 4] = [
     ("column_sizes", "column_size", |m| &m.column_sizes),
     ("value_counts", "value_count", |m| &m.value_counts),
@@ -24,16 +24,16 @@ const BOUNDS: [Statistic<Vec<u8>>; 2] = [
     ("upper_bounds", "upper_bound", |m| &m.upper_bounds),
 ];
 
-/// What the columns of these tables take from the table's specs and current schema.
-pub struct Layout {
-    partition: Unified,
+/// The columns of these tables that depend on the table's partition specs and current schema.
+pub struct FileColumns {
+    partition: UnifiedPartition,
     /// The columns that can have statistics, under their dotted names.
     measured: Vec<Field>,
 }
 
-impl Layout {
+impl FileColumns {
     pub fn new(table: &Table) -> Self {
-        Self { partition: Unified::new(table), measured: leaves(&table.schema.fields, "") }
+        Self { partition: UnifiedPartition::new(table), measured: leaves(&table.schema.fields, "") }
     }
 
     pub fn live_files(&self, entries: &[Entry]) -> Result<RecordBatch> {
@@ -114,7 +114,7 @@ fn find<V>(pairs: &[(i32, V)], id: i32, place: usize) -> Option<&V> {
     pairs.get(place).into_iter().chain(pairs).find(|pair| pair.0 == id).map(|pair| &pair.1)
 }
 
-/// `None` for a bound that was cut so that it is no value of its type.
+/// Decodes a bound. Returns `None` if truncation has left it no valid value of its type.
 fn bound<'a>(bytes: &'a [u8], ty: &Type) -> Option<Datum<'a>> {
     let fits = match ty {
         Type::String => str::from_utf8(bytes).is_ok(),

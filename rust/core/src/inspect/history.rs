@@ -1,4 +1,4 @@
-//! The tables that need nothing but the metadata file: snapshots, history and refs.
+//! The metadata tables that need only the metadata file: `snapshots`, `history` and `refs`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -17,7 +17,7 @@ pub struct History {
     #[serde(default, deserialize_with = "optional_id")]
     current_snapshot_id: Option<i64>,
     snapshots: Vec<Commit>,
-    snapshot_log: Vec<Logged>,
+    snapshot_log: Vec<LogEntry>,
     #[serde(deserialize_with = "pairs")]
     refs: Vec<(String, Ref)>,
 }
@@ -44,7 +44,7 @@ struct Summary {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Logged {
+struct LogEntry {
     #[serde(deserialize_with = "snapshot_id")]
     snapshot_id: i64,
     timestamp_ms: i64,
@@ -74,6 +74,7 @@ fn pairs<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
 }
 
 impl History {
+    /// Returns a row for each snapshot.
     pub fn snapshots(&self) -> Result<RecordBatch> {
         let mut out = Columns::of(&self.snapshots);
         out.instant("committed_at", |s| s.timestamp_ms)?;
@@ -90,6 +91,7 @@ impl History {
         out.into_batch()
     }
 
+    /// Returns a row for each time that a snapshot became the current one.
     pub fn log(&self) -> Result<RecordBatch> {
         let parents: HashMap<i64, Option<i64>> =
             self.snapshots.iter().map(|s| (s.snapshot_id, s.parent_snapshot_id)).collect();
@@ -108,6 +110,7 @@ impl History {
         out.into_batch()
     }
 
+    /// Returns a row for each branch and tag.
     pub fn refs(&self) -> Result<RecordBatch> {
         let kinds: Vec<String> = self.refs.iter().map(|(_, r)| r.r#type.to_uppercase()).collect();
         let rows: Vec<_> =
@@ -122,7 +125,7 @@ impl History {
         out.into_batch()
     }
 
-    /// When each snapshot was committed, by id.
+    /// Maps each snapshot id to the time of its commit.
     pub(super) fn commit_times(&self) -> HashMap<i64, i64> {
         self.snapshots.iter().map(|s| (s.snapshot_id, s.timestamp_ms)).collect()
     }

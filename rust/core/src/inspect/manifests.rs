@@ -1,4 +1,4 @@
-//! The manifests table: a manifest list, with its partition ranges spelled out.
+//! The `manifests` metadata table: a manifest list, with its partition ranges as text.
 
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ fn ranges<'a>(table: &Table, listed: &'a ManifestFile) -> Result<Vec<Range<'a>>>
     Ok(listed.partitions.iter().flatten().zip(&spec.fields).map(range).collect())
 }
 
-/// Years, months and hours are stored as counts from 1970.
+/// Formats a partition value. Years, months and hours are stored as counts since 1970.
 fn readable(value: Datum, field: &PartitionField) -> String {
     match (&field.transform, value) {
         (Transform::Year, Datum::Int(years)) => format!("{:04}", years.saturating_add(1970)),

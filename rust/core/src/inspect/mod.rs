@@ -1,4 +1,8 @@
 //! A table's metadata as Arrow tables, under the column names that PyIceberg and Spark use.
+//!
+//! [`History`] gives the tables that need only the metadata file. [`Contents`] gives those that
+//! describe one snapshot (`manifests`, `files`, `partitions`). Both build their columns with
+//! `columns`. [`changes`] gives the rows that a commit deleted and inserted.
 
 pub mod changes;
 mod columns;
@@ -22,41 +26,44 @@ use crate::{Result, index, runtime};
 pub struct Contents<'a> {
     table: &'a Table,
     list: ManifestList,
-    /// Why the manifest list may be damaged.
+    /// A warning if the manifest list may be damaged.
     pub warning: Option<String>,
 }
 
 impl<'a> Contents<'a> {
-    /// `None` is the empty table.
+    /// Loads the manifest list of a snapshot. Without a snapshot, all tables are empty.
     pub fn new(table: &'a Table, snapshot: Option<&Snapshot>) -> Result<Self> {
         let listed = snapshot.map(|snapshot| index::manifests_of(table, snapshot)).transpose()?;
         let (list, warning) = listed.unwrap_or_default();
         Ok(Self { table, list, warning })
     }
 
+    /// Returns a row for each manifest.
     pub fn manifests(&self) -> Result<RecordBatch> {
         manifests::describe(self.table, &self.list)
     }
 
-    /// Every entry, those of removed files too. There is at least one batch.
+    /// Returns a row for every manifest entry, including those of removed files. There is at least
+    /// one batch.
     pub fn entries(&self) -> Result<Vec<RecordBatch>> {
-        let layout = files::Layout::new(self.table);
-        self.each_manifest(|_| true, |entries| layout.entries(&entries))
+        let columns = files::FileColumns::new(self.table);
+        self.each_manifest(|_| true, |entries| columns.entries(&entries))
     }
 
-    /// The live data files, delete files, or both. There is at least one batch.
+    /// Returns a row for each live data file, delete file, or both. There is at least one batch.
     pub fn files(&self, data: bool, deletes: bool) -> Result<Vec<RecordBatch>> {
-        let layout = files::Layout::new(self.table);
+        let columns = files::FileColumns::new(self.table);
         let wanted = |listed: &ManifestFile| if listed.holds_deletes { deletes } else { data };
-        self.each_manifest(wanted, |entries| layout.live_files(&entries))
+        self.each_manifest(wanted, |entries| columns.live_files(&entries))
     }
 
-    /// The partitions that can hold a row that passes the filter.
+    /// Returns a row for each partition that may hold a row which passes the filter.
     pub fn partitions(&self, filter: &Filter, history: &History) -> Result<RecordBatch> {
         partitions::describe(self.table, &self.list, filter, history)
     }
 
-    /// A batch for each manifest, so that only a few are held as rows at a time.
+    /// Builds a batch for each wanted manifest, so that only a few manifests are held as rows at a
+    /// time.
     fn each_manifest(
         &self,
         wanted: impl Fn(&ManifestFile) -> bool,

@@ -1,4 +1,4 @@
-//! The partitions table, and partition values of several specs in one column.
+//! The `partitions` metadata table, and a column that holds the partition values of several specs.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 
-use super::History;
 use super::columns::Columns;
+use super::history::History;
 use crate::Result;
 use crate::datafile::Content;
 use crate::filter::{Filter, Probe, Verdict};
@@ -17,13 +17,13 @@ use crate::table::Table;
 use crate::transform::{Partition, PartitionSpec};
 use crate::types::{Field, Value};
 
-/// The partition fields of all specs, and where each stands in each spec.
-pub struct Unified {
+/// The partition fields of all specs, with the index of each field in each spec.
+pub struct UnifiedPartition {
     fields: Vec<Field>,
     slots: HashMap<i32, Vec<Option<usize>>>,
 }
 
-impl Unified {
+impl UnifiedPartition {
     pub fn new(table: &Table) -> Self {
         let fields = table.partition_fields();
         let slots = table.specs.iter().map(|spec| {
@@ -33,7 +33,8 @@ impl Unified {
         Self { slots: slots.collect(), fields }
     }
 
-    /// `None` if the table was never partitioned: many tools refuse a struct without fields.
+    /// Builds the `partition` struct column. Returns `None` if the table was never partitioned,
+    /// because many tools refuse a struct without fields.
     pub fn column<'a, R>(
         &self,
         rows: &'a [R],
@@ -50,7 +51,7 @@ impl Unified {
     }
 }
 
-/// What the live files of one partition of one spec add up to. Arrays are indexed by `Content`.
+/// The totals of the live files in one partition of one spec. The arrays are indexed by `Content`.
 #[derive(Default)]
 struct Totals {
     spec_id: i32,
@@ -58,7 +59,7 @@ struct Totals {
     files: [i64; 3],
     records: [i64; 3],
     data_size: i64,
-    /// The time and the id of the latest snapshot that added a file, of those not expired.
+    /// The time and the id of the latest unexpired snapshot that added a file.
     updated: Option<(i64, i64)>,
 }
 
@@ -116,7 +117,8 @@ pub fn describe(
     to_batch(table, &rows)
 }
 
-/// Judges by partition values alone, so that a partition is counted whole or not at all.
+/// Evaluates the filter on partition values alone, so that a partition is counted whole or not at
+/// all.
 fn judge(filter: &Filter, spec: &PartitionSpec, entries: &Entries) -> Result<Vec<Verdict>> {
     filter.judge(entries.len(), &mut |leaf| {
         let mut verdicts = vec![Verdict::Maybe; entries.len()];
@@ -139,7 +141,9 @@ fn order(a: &Partition, b: &Partition) -> Ordering {
 
 fn to_batch(table: &Table, rows: &[Totals]) -> Result<RecordBatch> {
     let mut out = Columns::of(rows);
-    if let Some(partition) = Unified::new(table).column(rows, |t| (t.spec_id, &t.partition))? {
+    if let Some(partition) =
+        UnifiedPartition::new(table).column(rows, |t| (t.spec_id, &t.partition))?
+    {
         out.array("partition", partition);
         out.int("spec_id", |t| i64::from(t.spec_id))?;
     }

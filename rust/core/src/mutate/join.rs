@@ -1,153 +1,27 @@
-//! The hash join of an upsert: the source is hashed by key, and the table streams past it.
+//! The hash join of an upsert: the table's rows are streamed and looked up among the incoming rows.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_array::ArrayRef;
 use arrow_ord::ord::make_comparator;
-use arrow_row::Rows as Keys;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 
 use super::matches::{FileMatches, Matches};
-use crate::deletes::{KeyEncoder, Positions};
-use crate::filter::{Facts, Filter, Leaf, Tree};
+use super::upsert_rows::{UpsertRows, normalize_zeros};
+use crate::deletes::Positions;
+use crate::filter::Facts;
 use crate::plan::{Plan, Task};
 use crate::read::{Rows, Scan, position_field, positions_in};
 use crate::table::Table;
 use crate::transform::Transform;
-use crate::types::{Column, Datum, Field, Value, arrow, text};
+use crate::types::{Column, Datum, Field, Value, arrow};
 use crate::{Error, Result, runtime};
 
-/// For more files than this, sorting the keys costs less than going through them for each file.
+/// With more files than this, sorting the keys once is faster than scanning them for each file.
 const FEW_FILES: usize = 16;
 
-pub struct UpsertRows {
-    /// The source's columns, each with the table's field, sorted by field id.
-    columns: Vec<(Field, ArrayRef)>,
-    /// By column name, the rows that give no value and so keep the stored one.
-    gaps: HashMap<String, BooleanArray>,
-    key_columns: Vec<(Arc<Column>, ArrayRef)>,
-    encoder: KeyEncoder,
-    keys: Keys,
-    hasher: ahash::RandomState,
-    rows_by_key: HashTable<u32>,
-}
-
 impl UpsertRows {
-    /// `rows` has some of the table's top-level columns, in their exact Arrow form.
-    pub fn new(
-        table: &Table,
-        rows: &RecordBatch,
-        key_ids: &[i32],
-        gaps: HashMap<String, BooleanArray>,
-    ) -> Result<Self> {
-        let (mut columns, by_name) = (Vec::new(), table.schema.by_name());
-        for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
-            let fits = |field: &&Field| arrow::data_type(&field.ty) == *given.data_type();
-            let field = by_name.get(given.name().as_str()).copied().filter(fits);
-            let field = field.ok_or_else(|| {
-                Error::schema(format!("the table has no column {given}")).with_column(given.name())
-            })?;
-            columns.push((field.clone(), values.clone()));
-        }
-        columns.sort_by_key(|(field, _)| field.id);
-        let mut key_columns = Vec::new();
-        for id in key_ids {
-            let column = table.schema.column(*id);
-            let column = column.ok_or_else(|| Error::schema(format!("no key has the id {id}")))?;
-            let name = column.name();
-            let root = columns.iter().find(|(field, _)| field.id == column.root.id);
-            let (_, root) = root.ok_or_else(|| {
-                Error::schema(format!("the rows lack the key column {name:?}")).with_column(&name)
-            })?;
-            key_columns.push((Arc::new(column.clone()), column.in_top_level(root)?));
-        }
-        if key_columns.is_empty() || u32::try_from(rows.num_rows()).is_err() {
-            return Err(Error::invalid(
-                "an upsert needs a key column, and takes under 4 billion rows",
-            ));
-        }
-        let encoder = KeyEncoder::new(key_columns.iter().map(|(column, _)| &column.ty))?;
-        let values: Vec<_> = key_columns.iter().map(|(_, values)| one_zero(values)).collect();
-        let keys = encoder.encode(&values)?;
-        let (hasher, rows_by_key) =
-            (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
-        let mut source = Self { columns, gaps, key_columns, encoder, keys, hasher, rows_by_key };
-        source.hash_keys()?;
-        Ok(source)
-    }
-
-    fn hash_keys(&mut self) -> Result<()> {
-        let key = |row: &u32| self.keys.row(*row as usize).data();
-        let hash = |row: &u32| self.hasher.hash_one(key(row));
-        for row in 0..self.keys.num_rows() as u32 {
-            match self.rows_by_key.entry(hash(&row), |other| key(other) == key(&row), hash) {
-                Entry::Vacant(slot) => drop(slot.insert(row)),
-                Entry::Occupied(first) => {
-                    let part = |(column, values): &(Arc<Column>, ArrayRef)| {
-                        let value = arrow::datum(values, row as usize)
-                            .map(|value| text::show(value, &column.ty));
-                        format!("{} = {:.80}", column.name(), value.as_deref().unwrap_or("null"))
-                    };
-                    let (first, key) = (
-                        first.get(),
-                        self.key_columns.iter().map(part).collect::<Vec<_>>().join(", "),
-                    );
-                    return Err(Error::invalid(format!(
-                        "duplicate key in the rows to upsert: rows {first} and {row} both have {key}"
-                    )));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn column(&self, id: i32) -> Option<&ArrayRef> {
-        let place = self.columns.binary_search_by_key(&id, |(field, _)| field.id).ok()?;
-        Some(&self.columns[place].1)
-    }
-
-    pub(super) fn gaps(&self, field: &Field) -> Option<&BooleanArray> {
-        self.gaps.get(&field.name)
-    }
-
-    fn ordered_keys(&self) -> impl Iterator<Item = &(Arc<Column>, ArrayRef)> {
-        self.key_columns.iter().filter(|(column, _)| column.ty.kind().is_some())
-    }
-
-    /// Holds for every row that has one of the keys.
-    pub fn filter(&self) -> Result<Filter> {
-        let terms = runtime::map(self.ordered_keys().collect(), |(column, values)| {
-            // One column of several repeats its values, and the filter sorts what it is given.
-            let values: Vec<_> = match self.key_columns.len() {
-                1 => (0..values.len()).map(|row| arrow::datum(values, row)).collect(),
-                _ => self.distinct(values),
-            };
-            let values = values.into_iter().map(|value| value.map(Datum::to_value));
-            Ok(Leaf::among(column.clone(), values).into_filter())
-        })?;
-        Ok(Tree::join(true, terms))
-    }
-
-    fn distinct<'a>(&self, values: &'a ArrayRef) -> Vec<Option<Datum<'a>>> {
-        let (mut seen, mut bytes) = (HashTable::<(u64, Option<Datum<'a>>)>::new(), Vec::new());
-        for value in (0..values.len()).map(|row| arrow::datum(values, row)) {
-            bytes.clear();
-            Datum::write_key(value, &mut bytes);
-            let hash = self.hasher.hash_one(&bytes);
-            let same = |(_, other): &(u64, Option<Datum<'a>>)| {
-                *other == value || [*other, value].iter().all(|v| v.is_some_and(Datum::is_nan))
-            };
-            seen.entry(hash, same, |(hash, _)| *hash).or_insert((hash, value));
-        }
-        seen.into_iter().map(|(_, value)| value).collect()
-    }
-
-    /// The tasks whose statistics fit one key in all its columns at once. The filter only asks
-    /// that of each column alone.
+    /// Keeps the tasks whose statistics allow some key in all of its columns at once. The plan's
+    /// filter tests each key column only by itself.
     fn candidates(&self, table: &Table, tasks: Vec<Task>) -> Result<Vec<Task>> {
         let keys: Vec<_> = self.ordered_keys().collect();
         if keys.len() < 2 {
@@ -160,7 +34,7 @@ impl UpsertRows {
         let kept = runtime::map(tasks, |task| {
             let file = task.file();
             let partition = table.spec(file.spec_id)?.fields.iter().zip(&file.partition);
-            // Planning loads no statistics for a column that the partition gives.
+            // Planning loads no statistics for a column whose value the partition gives.
             let facts_of = |column: &Column| {
                 let own = partition.clone().find(|(field, _)| {
                     field.source_id == Some(column.id) && field.transform == Transform::Identity
@@ -186,17 +60,17 @@ impl UpsertRows {
         Ok(kept.into_iter().flatten().collect())
     }
 
-    /// The positions of a file's live rows that have a source key, and the source row of each.
+    /// Returns the positions of a file's live rows whose key is among the incoming rows, and the
+    /// index of the incoming row for each.
     fn probe(&self, scan: &Scan, task: &Task) -> Result<(Positions, Vec<u32>)> {
         let mut fields = position_field();
         fields.extend(self.key_columns.iter().map(|(column, _)| column.root.clone()));
         let (mut positions, mut rows) = (Vec::new(), Vec::new());
         scan.open(task, Rows::Candidates)?.read_all(&fields, &mut |columns, _| {
-            let values = self
-                .key_columns
-                .iter()
-                .zip(&columns[1..])
-                .map(|((column, _), root)| column.in_root(root).map(|key| one_zero(&key)));
+            let values =
+                self.key_columns.iter().zip(&columns[1..]).map(|((column, _), root)| {
+                    column.in_root(root).map(|key| normalize_zeros(&key))
+                });
             let keys = self.encoder.encode(&values.collect::<Result<Vec<_>>>()?)?;
             for (key, position) in keys.iter().map(|key| key.data()).zip(positions_in(&columns[0]))
             {
@@ -211,7 +85,7 @@ impl UpsertRows {
         Ok((Positions::from_sorted_iter(positions).map_err(Error::library)?, rows))
     }
 
-    /// Of the matched rows, those in which the source has another value.
+    /// Keeps the matched rows in which an incoming value differs from the stored one.
     fn differing(
         &self,
         scan: &Scan,
@@ -259,17 +133,7 @@ impl UpsertRows {
     }
 }
 
-/// Keys are equal as in filters, where -0.0 is 0.0.
-fn one_zero(values: &ArrayRef) -> ArrayRef {
-    if let Some(floats) = values.as_primitive_opt::<Float32Type>() {
-        return Arc::new(floats.unary::<_, Float32Type>(|x| x + 0.0));
-    }
-    match values.as_primitive_opt::<Float64Type>() {
-        Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|x| x + 0.0)),
-        None => values.clone(),
-    }
-}
-
+/// Whether a column with these statistics may contain the value.
 fn fits(facts: &Facts, value: Option<Datum>) -> bool {
     match value {
         None => facts.nulls,
@@ -282,10 +146,10 @@ fn fits(facts: &Facts, value: Option<Datum>) -> bool {
     }
 }
 
-/// The source's rows in the order of one key column.
+/// The indices of the incoming rows, sorted by one key column.
 struct SortedRows<'a> {
     values: &'a ArrayRef,
-    /// Those with null or NaN.
+    /// The rows whose value is null or NaN.
     special: Vec<u32>,
     ordinary: Vec<u32>,
 }
@@ -303,7 +167,7 @@ impl<'a> SortedRows<'a> {
         Self { values, special, ordinary: ordinary.into_iter().map(|(_, row)| row).collect() }
     }
 
-    /// At least the rows whose value fits.
+    /// Returns the rows whose value the statistics allow, and possibly others.
     fn within(&self, facts: &Facts) -> [&[u32]; 2] {
         let value = |row: &u32| arrow::datum(self.values, *row as usize);
         let below = |row: &u32| facts.lower.is_some() && value(row) < facts.lower;
@@ -315,7 +179,7 @@ impl<'a> SortedRows<'a> {
 }
 
 impl Matches {
-    /// Finds the live rows of the plan whose key is in the source.
+    /// Finds the live rows of the plan whose key is among the incoming rows.
     pub fn of_keys(plan: &Plan, source: Arc<UpsertRows>) -> Result<Self> {
         let tasks = source.candidates(&plan.table, plan.tasks().collect())?;
         let scan = Scan::new(plan, tasks.iter())?;

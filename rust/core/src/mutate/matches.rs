@@ -1,6 +1,5 @@
-//! The rows that a delete, update or upsert changes, and the two ways to take them out.
+//! The rows that a change affects, and the readers that copy-on-write needs.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -9,39 +8,39 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use arrow_select::zip::zip;
 
-use super::join::UpsertRows;
-use crate::datafile::DataFile;
-use crate::deletes::{Positions, position, puffin};
+use super::upsert_rows::UpsertRows;
+use crate::deletes::Positions;
 use crate::plan::{Plan, Task};
 use crate::read::{
     OpenTask, Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage,
 };
 use crate::types::{Field, LAST_UPDATED};
-use crate::write::NewFiles;
 use crate::{Error, Result, runtime};
 
+/// The rows that a delete, update or upsert changes, as positions in data files.
 pub struct Matches {
     pub(super) plan: Plan,
-    /// The files that hold a matched row. After a join, it may be that none of them changes.
+    /// The files that hold a matched row. In an upsert, a row can match without changing.
     pub(super) files: Vec<FileMatches>,
-    /// After a join: the source, and the numbers of its rows that found no key.
+    /// For an upsert: the incoming rows, and the indices of those whose key is not in the table.
     pub(super) joined: Option<(Arc<UpsertRows>, Vec<u32>)>,
 }
 
+/// The changed rows of one data file.
 pub(super) struct FileMatches {
     pub task: Task,
-    /// The changed rows; `None` for all live rows.
+    /// The positions of the changed rows, or `None` if all live rows change.
     pub positions: Option<Arc<Positions>>,
-    /// After a join, the source row for each position, in order.
+    /// For an upsert: the index of the incoming row for each position, in order.
     pub source_rows: Arc<[u32]>,
     pub count: u64,
-    /// How many rows the file stores. This comes from the file, since a manifest that counts too
-    /// few must not make part of a file pass for all of it. `None` if the file was not opened.
+    /// The number of rows in the file, or `None` if it was not opened. This is read from the file
+    /// itself, because a manifest with too low a count would make a partial match look complete.
     pub stored_rows: Option<u64>,
 }
 
 impl FileMatches {
-    /// All the live rows of a file.
+    /// Matches all live rows of a file.
     pub fn whole(scan: &Scan, task: &Task) -> Result<Self> {
         let (task, source_rows) = (task.clone(), Arc::default());
         Ok(Self {
@@ -53,7 +52,7 @@ impl FileMatches {
         })
     }
 
-    /// The rows at these positions of an open file.
+    /// Matches the rows at these positions of an open file.
     pub fn at(task: &Task, open: &OpenTask, positions: Positions) -> Self {
         let (count, stored_rows) = (positions.len(), Some(open.stored_rows()));
         let positions = (stored_rows != Some(count)).then(|| Arc::new(positions));
@@ -80,27 +79,33 @@ impl Matches {
         Ok(Self { plan: plan.clone(), files, joined: None })
     }
 
-    fn changed(&self) -> impl Iterator<Item = &FileMatches> + Clone {
+    pub(super) fn changed(&self) -> impl Iterator<Item = &FileMatches> + Clone {
         self.files.iter().filter(|file| file.count > 0)
     }
 
+    /// The number of changed rows.
     pub fn row_count(&self) -> u64 {
         self.files.iter().map(|file| file.count).sum()
     }
 
+    /// The files that hold a changed row.
     pub fn changed_files(&self) -> Plan {
         self.plan.subset(self.changed().map(|file| &file.task))
     }
 
+    /// The files that hold a matched row, whether or not it changes.
     pub fn matched_files(&self) -> Plan {
         self.plan.subset(self.files.iter().map(|file| &file.task))
     }
 
+    /// For an upsert: the indices of the incoming rows whose key is not in the table.
     pub fn unmatched(&self) -> &[u32] {
         self.joined.as_ref().map_or(&[], |(_, unmatched)| unmatched)
     }
 
-    /// The changed rows, with the source's values if there is one, as new versions of themselves.
+    /// Reads the changed rows, to be written as new versions. For an upsert, the incoming values
+    /// replace the stored ones. With `lineage`, `_row_id` is kept and
+    /// `_last_updated_sequence_number` is null.
     pub fn rows(&self, lineage: bool) -> Result<Reader> {
         let output = Arc::new(with_lineage(self.plan.schema.fields.clone(), lineage));
         let source = self.joined.as_ref().map(|(source, _)| source.clone());
@@ -147,7 +152,7 @@ impl Matches {
         Reader::new(&self.plan, self.changed().map(piece).collect(), fields, &output, None)
     }
 
-    /// The other live rows of the changed files.
+    /// Reads the live rows of the changed files that do not change.
     pub fn survivors(&self, lineage: bool) -> Result<Reader> {
         let fields = with_lineage(self.plan.schema.fields.clone(), lineage);
         let piece = |file: &FileMatches| {
@@ -162,64 +167,5 @@ impl Matches {
             &fields,
             None,
         )
-    }
-
-    /// Writes delete files for the changed rows. Returns the files to add, and those to remove.
-    pub fn write_deletes(&self) -> Result<(Vec<DataFile>, Vec<DataFile>)> {
-        let (plan, table) = (&self.plan, &self.plan.table);
-        if table.format_version == 1 {
-            return Err(Error::unsupported("merge-on-read needs format version 2 or later"));
-        }
-        let changed: Vec<&FileMatches> = self.changed().collect();
-        let scan = Scan::new(plan, changed.iter().map(|file| &file.task))?;
-        // A data file keeps one delete file of its own, which takes over all its earlier positions.
-        let merged = runtime::map_io(
-            plan.is_remote(),
-            &changed,
-            |FileMatches { task, positions, stored_rows, .. }| {
-                let Some(positions) = positions else { return Ok((task.file(), None)) };
-                let all =
-                    scan.deletes.positions(table, task.path(), task.deletes())? | &**positions;
-                let is_emptied =
-                    stored_rows.is_some_and(|rows| rows > 0 && all.rank(rows - 1) == rows);
-                Ok((task.file(), (!is_emptied).then_some(all)))
-            },
-        )?;
-        let earlier = changed
-            .iter()
-            .flat_map(|file| file.task.deletes())
-            .map(|place| &plan.deletes[*place as usize]);
-        let mut removed: Vec<DataFile> =
-            earlier.filter(|delete| delete.target().is_some()).map(|d| d.file()).collect();
-        removed
-            .extend(merged.iter().filter(|(_, all)| all.is_none()).map(|(file, _)| file.clone()));
-        // A table can list one path twice, but two vectors for it would make the table unreadable.
-        let mut by_path: BTreeMap<&str, (&DataFile, Positions)> = BTreeMap::new();
-        for (file, all) in merged.iter().filter_map(|(file, all)| Some((file, all.as_ref()?))) {
-            by_path.entry(&file.path).or_insert_with(|| (file, Positions::new())).1 |= all;
-        }
-        let targets: Vec<_> = by_path.into_values().collect();
-        let new_files = NewFiles::new(table.clone());
-        let added = if targets.is_empty() {
-            Vec::new()
-        } else if table.format_version == 2 {
-            let format = position::format(table)?;
-            runtime::map_io(new_files.is_remote(), &targets, |(target, positions)| {
-                let location = new_files
-                    .location(Some((target.spec_id, &target.partition)), "-deletes.parquet")?;
-                position::write(table, &format, location, target, positions)
-            })?
-        } else {
-            // DuckDB 1.5 mixes up the vectors of one file if a manifest lists them out of order.
-            runtime::map_io(new_files.is_remote(), &targets, |(target, positions)| {
-                let location = new_files
-                    .location(Some((target.spec_id, &target.partition)), "-deletes.puffin")?;
-                let (data, file) = puffin::encode(&location, target, positions)?;
-                table.storage.write(&location, data)?;
-                Ok(file)
-            })?
-        };
-        new_files.keep()?;
-        Ok((added, removed))
     }
 }

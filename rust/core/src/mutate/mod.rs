@@ -1,5 +1,19 @@
-//! Finds the rows that a delete, update, upsert or overwrite changes, and takes them out.
+//! Finds the rows that a delete, update, upsert or overwrite changes, and removes or replaces them.
+//!
+//! The rows are found as [`Matches`], which are positions in data files. There are three ways to
+//! find them: by a filter (`matches`), by the keys of [`UpsertRows`] (`join`), and by partition
+//! (`partitions`).
+//!
+//! They are then removed in one of two ways. Copy-on-write rewrites the affected files from
+//! [`Matches::survivors`]. Merge-on-read writes delete files (`delete_files`). An update or an
+//! upsert also writes new versions of the rows, from [`Matches::rows`].
 
-pub mod join;
-pub mod matches;
-pub mod partitions;
+mod delete_files;
+mod join;
+mod matches;
+mod partitions;
+mod upsert_rows;
+
+pub use matches::Matches;
+pub use partitions::partitions_filter;
+pub use upsert_rows::UpsertRows;

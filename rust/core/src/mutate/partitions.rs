@@ -1,8 +1,9 @@
-//! The rows that a dynamic partition overwrite replaces.
+//! Finds the rows that a dynamic partition overwrite replaces.
 //!
-//! Partitions are compared as the spec and the writer compare them: floats by their bits, so that
-//! 0.0 and -0.0 are two partitions, and all NaNs alike. A filter cannot say that, and would need a
-//! term for each partition. So a filter only narrows the plan, and a hash set decides.
+//! Partitions are compared as the spec and the writer compare them. Floats are compared by their
+//! bits, so 0.0 and -0.0 are different partitions, and all NaNs are the same one. A filter cannot
+//! express that, and it would need a term for each partition. So a filter only narrows the plan,
+//! and a hash set of partitions makes the final decision.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,17 +22,21 @@ use crate::transform::{Partition, Transform};
 use crate::types::{Column, Datum, Value, arrow};
 use crate::{Error, Result, runtime};
 
-/// Holds for every row that lies in the partition of one of these data files, and perhaps others.
-pub fn filter(table: &Table, files: &[DataFile]) -> Result<Filter> {
+/// Returns a filter that passes every row in the partitions of these data files, and possibly
+/// others.
+pub fn partitions_filter(table: &Table, files: &[DataFile]) -> Result<Filter> {
     Ok(Tree::join(false, by_spec(table, files)?.iter().map(Partitions::filter)))
 }
 
-/// Finds the live rows in the partitions of these data files. `plan` was made with [`filter`].
-pub fn matches(plan: &Plan, files: &[DataFile]) -> Result<Matches> {
-    match &by_spec(&plan.table, files)?[..] {
-        [] => Matches::of_filter(plan),
-        [partitions] => partitions.matches(plan),
-        _ => Err(Error::unsupported("cannot replace partitions of several specs at once")),
+impl Matches {
+    /// Finds the live rows in the partitions of these data files. `plan` must have been made with
+    /// their [`partitions_filter`].
+    pub fn of_partitions(plan: &Plan, files: &[DataFile]) -> Result<Self> {
+        match &by_spec(&plan.table, files)?[..] {
+            [] => Self::of_filter(plan),
+            [partitions] => partitions.matches(plan),
+            _ => Err(Error::unsupported("cannot replace partitions of several specs at once")),
+        }
     }
 }
 
@@ -47,7 +52,7 @@ fn by_spec(table: &Table, files: &[DataFile]) -> Result<Vec<Partitions>> {
 struct Partitions {
     spec_id: i32,
     fields: Vec<KeyField>,
-    /// Each has a value for each of `fields`.
+    /// The partitions, each with one value for each of `fields`.
     keys: HashSet<Partition>,
 }
 
@@ -89,7 +94,8 @@ impl Partitions {
         self.keys.iter().map(|key| &key[field]).collect()
     }
 
-    /// Holds for every row of the partitions, and perhaps for others: it tests each field alone.
+    /// Returns a filter that passes every row of the partitions. It tests each field by itself, so
+    /// it may pass other rows too.
     fn filter(&self) -> Filter {
         let term = |(number, field): (usize, &KeyField)| {
             let leaf = Leaf::among(field.column.clone(), self.values(number).into_iter().cloned());
@@ -98,7 +104,7 @@ impl Partitions {
         Tree::join(true, self.fields.iter().enumerate().map(term))
     }
 
-    /// Whether [`Self::filter`] holds for no other rows.
+    /// Whether [`Self::filter`] passes only the rows of the partitions.
     fn filter_is_exact(&self) -> bool {
         let counts = (0..self.fields.len()).map(|field| self.values(field).len());
         let is_zero = |value: &Value| value.datum() == Datum::Float(0.0);
@@ -126,7 +132,7 @@ impl Partitions {
         Ok(Matches { plan: plan.clone(), files, joined: None })
     }
 
-    /// Works out the partition of each row in a file of another spec.
+    /// Finds the matching rows in a file of another spec, by computing the partition of each row.
     fn search(&self, scan: &Scan, task: &Task) -> Result<FileMatches> {
         let mut read = position_field();
         read.extend(self.fields.iter().map(|field| field.column.root.clone()));

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::report::Tally;
-use super::{Part, Plan};
+use super::tally::Tally;
+use super::tasks::{Part, Plan};
 use crate::{Error, Result};
 
 impl Plan {
-    /// This plan's files, then those of `later`. All have one filter, and none has deletes.
+    /// Returns a plan of this plan's files followed by those of `later`. All plans must have the
+    /// same filter and no delete files.
     pub fn followed_by(&self, later: &[&Self]) -> Result<Self> {
         let plans = || std::iter::once(self).chain(later.iter().copied());
         if plans().any(|plan| !plan.deletes.is_empty()) {

@@ -1,4 +1,4 @@
-//! A plan as Arrow batches.
+//! Converts a plan to Arrow batches.
 
 use std::sync::Arc;
 
@@ -12,17 +12,18 @@ use arrow_schema::SchemaRef;
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 
-use super::{Part, Plan};
+use super::tasks::{Part, Plan};
 use crate::datafile::DataFile;
 use crate::manifest::{Entries, Tracked};
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Result, runtime};
 
-/// Parts are gathered until a batch has this many rows. A larger one shares the cache's paths.
+/// Small parts are combined until a batch has this many rows. A larger part gets a batch of its
+/// own, which can share the array of paths with the cached manifest.
 const BATCH_ROWS: usize = 1024;
 
-/// The partitions of manifest entries, as a struct of [`Table::partition_fields`].
+/// Returns the partition values of manifest entries, as a struct of [`Table::partition_fields`].
 pub fn partition_column(
     table: &Table,
     fields: &[Field],
@@ -49,6 +50,7 @@ pub fn partition_column(
 }
 
 impl Plan {
+    /// Returns a row for each data file, with the paths of its delete files.
     pub fn to_arrow(&self) -> Result<(SchemaRef, Vec<RecordBatch>)> {
         let partition = self.table.partition_fields();
         let path = Field::new(0, "element", true, Type::String);
@@ -127,7 +129,8 @@ fn paths(parts: &[Arc<Part>]) -> Result<ArrayRef> {
 }
 
 impl Plan {
-    /// One row for each data file of a range of tasks, followed by one for each of its delete files.
+    /// Returns a row for the data file of each task in a range, each followed by a row for each of
+    /// its delete files.
     pub fn describe_tasks(&self, range: std::ops::Range<usize>) -> Result<RecordBatch> {
         let mut rows: Vec<(&Tracked, u32)> = Vec::new();
         let tasks: Vec<_> = self.tasks_in(range).collect();

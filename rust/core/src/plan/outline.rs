@@ -1,27 +1,27 @@
-//! What planning decides for each manifest and file, for people to look at.
-
-use std::sync::Arc;
+//! Lists what planning decides for each manifest and file, for display.
 
 use serde::Serialize;
 
-use super::Pruner;
-use super::report::Term;
+use super::prune::Pruner;
+use super::tally::Term;
 use crate::Result;
 use crate::datafile::Content;
-use crate::filter::{Filter, Tree};
+use crate::filter::Filter;
 use crate::index::{self, Request};
 use crate::manifest::{ManifestFile, Tracked};
 use crate::table::{Snapshot, Table};
 use crate::transform::PartitionSpec;
 
+/// What planning decides for one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum Decision {
     Read,
     SkippedByStatistics,
     SkippedByPartition,
 }
 
+/// One manifest, and what planning decides for its files.
 #[derive(Debug, Default, Serialize)]
 pub struct ManifestOutline {
     pub path: String,
@@ -31,10 +31,11 @@ pub struct ManifestOutline {
     pub skipped: bool,
     pub skipped_by_partition: usize,
     pub skipped_by_statistics: usize,
-    /// The first few, and those to be read before the others.
+    /// The first few files. Those that will be read come before those that are skipped.
     pub files: Vec<FileOutline>,
 }
 
+/// One data file or delete file of a [`ManifestOutline`].
 #[derive(Debug, Serialize)]
 pub struct FileOutline {
     pub path: String,
@@ -42,19 +43,18 @@ pub struct FileOutline {
     pub records: i64,
     pub size: i64,
     pub is_equality_delete: bool,
-    pub fate: Fate,
+    #[serde(rename = "fate")]
+    pub decision: Decision,
 }
 
-/// The manifests that hold live files, each with at most `most_files` of them.
+/// Describes each manifest that holds live files, with at most `most_files` of its files.
 pub fn outline(
     table: &Table,
     snapshot: &Snapshot,
     filter: &Filter,
     most_files: usize,
 ) -> Result<Vec<ManifestOutline>> {
-    let terms = filter.replace(&mut |leaf| {
-        Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
-    });
+    let terms = Term::tree_of(filter);
     let (list, _) = index::manifests_of(table, snapshot)?;
     let (mut outlines, mut opened) = (Vec::new(), Vec::new());
     for listed in list.iter().filter(|listed| !listed.is_spent()) {
@@ -76,25 +76,27 @@ pub fn outline(
     let filled = index::visit(table, &requests, |index, manifest| {
         let (_, listed, spec, pruner) = &opened[index];
         let segments: Vec<Tracked> = manifest.tracked(listed).collect();
-        let mut fates = Vec::new();
+        let mut decisions = Vec::new();
         for (place, segment) in segments.iter().enumerate() {
             let (possible, kept) = (pruner.by_partition(segment)?, pruner.select(segment)?.rows);
-            fates.extend(segment.entries().live_rows().map(|row| match possible[row] {
-                false => (Fate::SkippedByPartition, place, row),
+            decisions.extend(segment.entries().live_rows().map(|row| match possible[row] {
+                false => (Decision::SkippedByPartition, place, row),
                 true if listed.holds_deletes || kept.binary_search(&(row as u32)).is_ok() => {
-                    (Fate::Read, place, row)
+                    (Decision::Read, place, row)
                 }
-                true => (Fate::SkippedByStatistics, place, row),
+                true => (Decision::SkippedByStatistics, place, row),
             }));
         }
-        fates.sort_unstable();
-        let count = |wanted| fates.iter().filter(|(fate, ..)| *fate == wanted).count();
-        let shown = fates.iter().take(most_files);
+        decisions.sort_unstable();
+        let count = |wanted| decisions.iter().filter(|(decision, ..)| *decision == wanted).count();
+        let shown = decisions.iter().take(most_files);
         Ok(ManifestOutline {
-            live_files: Some(fates.len() as i64),
-            skipped_by_partition: count(Fate::SkippedByPartition),
-            skipped_by_statistics: count(Fate::SkippedByStatistics),
-            files: shown.map(|(fate, at, row)| file(&segments[*at], *row, spec, *fate)).collect(),
+            live_files: Some(decisions.len() as i64),
+            skipped_by_partition: count(Decision::SkippedByPartition),
+            skipped_by_statistics: count(Decision::SkippedByStatistics),
+            files: shown
+                .map(|(decision, at, row)| file(&segments[*at], *row, spec, *decision))
+                .collect(),
             ..unopened(listed)
         })
     })?;
@@ -113,7 +115,7 @@ fn unopened(listed: &ManifestFile) -> ManifestOutline {
     }
 }
 
-fn file(segment: &Tracked, row: usize, spec: &PartitionSpec, fate: Fate) -> FileOutline {
+fn file(segment: &Tracked, row: usize, spec: &PartitionSpec, decision: Decision) -> FileOutline {
     let file = segment.file(row);
     let steps = spec.fields.iter().zip(&file.partition).map(|(field, value)| {
         format!("{}={}", field.name, value.as_ref().map_or("null".into(), |v| field.readable(v)))
@@ -124,6 +126,6 @@ fn file(segment: &Tracked, row: usize, spec: &PartitionSpec, fate: Fate) -> File
         size: file.content_size(),
         is_equality_delete: file.content == Content::EqualityDeletes,
         path: file.path,
-        fate,
+        decision,
     }
 }

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use ahash::{HashMap, HashSet};
 
-use super::prune::Selected;
-use super::report::{Tally, Term};
-use super::{Part, Plan, Pruner};
+use super::prune::{Pruner, Selected};
+use super::tally::{Tally, Term};
+use super::tasks::{Part, Plan};
 use crate::datafile::Content;
 use crate::deletes::{DeleteFile, DeleteIndex};
 use crate::filter::{Filter, Tree};
@@ -20,12 +20,14 @@ use crate::{Error, Result};
 /// Which of a snapshot's data files to plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
+    /// All live data files, with their delete files.
     All,
-    /// Those that this very snapshot added, without their deletes.
+    /// Only the data files that this snapshot itself added, without delete files.
     AddedData,
 }
 
 impl Plan {
+    /// Plans a scan of `snapshot` in `schema`. Without a snapshot, the plan is empty.
     pub fn new(
         table: Arc<Table>,
         snapshot: Option<&Snapshot>,
@@ -34,9 +36,7 @@ impl Plan {
         scope: Scope,
     ) -> Result<Self> {
         let started = Instant::now();
-        let terms = filter.replace(&mut |leaf| {
-            Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
-        });
+        let terms = Term::tree_of(filter);
         let mut tally =
             Tally { terms: terms.leaves().into_iter().cloned().collect(), ..Tally::default() };
         let (mut parts, mut deletes, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -77,7 +77,7 @@ impl Plan {
     }
 }
 
-/// All live delete files in these manifests.
+/// Returns all live delete files in these manifests.
 pub fn live_deletes(table: &Table, list: &[Arc<ManifestFile>]) -> Result<Vec<DeleteFile>> {
     Planner::new(table, list, &Tree::Const(true))?.deletes()
 }
@@ -102,7 +102,8 @@ impl<'a> Planner<'a> {
         Ok(Self { table, list, pruners })
     }
 
-    /// The manifests of one kind that may hold live files, and those that the filter leaves.
+    /// Returns the data manifests or the delete manifests that may hold live files: first all of
+    /// them, then those that the filter does not rule out.
     fn manifests(
         &self,
         deletes: bool,
@@ -226,8 +227,11 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Where the manifest list has no counts, only the snapshot's summary can show that a manifest
-/// lost entries. A manifest that is also shorter than recorded is damaged; else this is a warning.
+/// Checks the manifests for which the manifest list has no counts.
+///
+/// Only the snapshot's summary can show that such a manifest has lost entries. If files are missing
+/// and a manifest is also shorter than its recorded length, it is damaged. Otherwise missing files
+/// give only a warning.
 fn check_uncounted(
     table: &Table,
     snapshot: &Snapshot,

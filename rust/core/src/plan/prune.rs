@@ -1,26 +1,29 @@
-//! A filter made ready for one partition spec, and applied to manifests and their entries.
+//! Applies a filter to the partition values and statistics of manifests and their entries.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::report::Term;
+use super::tally::Term;
 use crate::Result;
 use crate::filter::{Facts, Filter, Probe, Stats, Tree, Verdict};
 use crate::manifest::{ManifestFile, Status, Summarized, Tracked};
 use crate::transform::PartitionSpec;
 use crate::types::{RESERVED_IDS, Type};
 
+/// A term of the filter, with its projections onto the fields of a partition spec.
 struct Projected {
     term: Arc<Term>,
     probes: Vec<Probe>,
 }
 
+/// A filter that is prepared for the manifests of one partition spec.
 pub struct Pruner {
     spec: Arc<PartitionSpec>,
     tree: Tree<Projected>,
     uses_partitions: bool,
-    /// The columns whose statistics can add to what partitions say.
+    /// The columns whose statistics are needed, because partition values alone do not decide their
+    /// terms.
     pub columns: Vec<(i32, Type)>,
 }
 
@@ -30,6 +33,7 @@ pub struct Selected {
     pub skipped_by_partition: usize,
 }
 
+/// Chooses between the statistics of each entry and those of the whole segment.
 type Pick = fn(&Summarized) -> &Stats;
 const EACH: Pick = |stats| &stats.each;
 const WHOLE: Pick = |stats| &stats.whole;
@@ -52,7 +56,8 @@ impl Pruner {
         Self { spec: spec.clone(), tree, uses_partitions, columns }
     }
 
-    /// Drops the manifests, all of this spec, whose partition summaries rule them out.
+    /// Returns the manifests that their partition summaries do not rule out. All must have this
+    /// spec.
     pub fn keep_manifests<'a>(
         &self,
         manifests: Vec<&'a Arc<ManifestFile>>,
@@ -69,7 +74,8 @@ impl Pruner {
                     Some(summaries) if summaries.len() == fields.len() => summaries[slot].facts(ty),
                     _ => Facts::UNKNOWN,
                 };
-                // Doubting even a short bound costs little: the entries have the exact values.
+                // Any upper bound that may be truncated is treated as truncated, however short it
+                // is. That costs little, because the entries have the exact values.
                 match facts.upper_may_be_cut(ty, 0) {
                     true => stats.push_with_cut_upper(facts, ty),
                     false => stats.push(facts),
@@ -102,12 +108,13 @@ impl Pruner {
         })
     }
 
-    /// For each entry, whether its partition alone leaves it.
+    /// Returns for each entry whether its partition values allow a matching row.
     pub fn by_partition(&self, segment: &Tracked) -> Result<Vec<bool>> {
         let verdicts = self.judge(segment, EACH, false, 0..segment.entries().len())?;
         Ok(verdicts.into_iter().map(|verdict| verdict != Verdict::Never).collect())
     }
 
+    /// Selects the entries of a segment by their partition values, and then by their statistics.
     pub fn select(&self, segment: &Tracked) -> Result<Selected> {
         let entries = segment.entries();
         let (all, mut skipped_by_partition) = (0..entries.len(), 0);
@@ -132,6 +139,7 @@ impl Pruner {
         Ok(Selected { rows: kept(judge(true)?), skipped_by_partition })
     }
 
+    /// Returns the filter without the terms that an entry's metadata decides.
     pub fn residual(&self, segment: &Tracked, row: usize) -> Filter {
         self.tree.replace(&mut |leaf| {
             Tree::decided(leaf.judge_entries(segment, EACH, true, &(row..row + 1))[0], || {
@@ -155,7 +163,8 @@ impl Projected {
         self.judge(|slot| pick(&segment.entries().partition[slot]), stats, items)
     }
 
-    /// Each source of knowledge settles what the ones before it left open.
+    /// Evaluates the term on each partition field and then on the column's statistics. The first
+    /// verdict that is not `Maybe` counts.
     fn judge<'a>(
         &self,
         partition: impl Fn(usize) -> &'a Stats,

@@ -1,58 +1,17 @@
-//! What each stage of planning skipped.
+//! Builds the report of what each stage of planning skipped.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use serde::Serialize;
+use super::tally::{Report, Term, TermReport};
+use super::tasks::Plan;
+use crate::filter::{Probe, Test};
 
-use super::Plan;
-use crate::filter::{Leaf, Probe, Test};
-
-/// Terms that a report spells out. A filter may have thousands.
+/// The most terms that a report lists. A filter may have thousands.
 const TERMS_SHOWN: usize = 20;
 const TERM_WIDTH: usize = 120;
 
-pub struct Term {
-    pub leaf: Arc<Leaf>,
-    /// Whether it was false for some manifest or file.
-    pub pruned: AtomicBool,
-}
-
-/// Counted while planning.
-#[derive(Default)]
-pub struct Tally {
-    pub terms: Vec<Arc<Term>>,
-    pub counts: Report,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Report {
-    pub manifests: usize,
-    pub manifests_skipped: usize,
-    /// Live data files in the snapshot, but for those in skipped manifests that have no counts.
-    pub files: usize,
-    pub skipped_by_manifest: usize,
-    pub skipped_by_partition: usize,
-    pub skipped_by_statistics: usize,
-    pub planned_files: usize,
-    pub planned_records: u64,
-    pub planned_bytes: i64,
-    pub delete_files: usize,
-    pub terms: Vec<TermReport>,
-    pub terms_not_shown: usize,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct TermReport {
-    pub text: String,
-    /// The partition fields through which it can prune.
-    pub partition_fields: Vec<String>,
-    /// Whether statistics could ever rule it out.
-    pub prunable: bool,
-    pub pruned: bool,
-}
-
 impl Plan {
+    /// Reports what planning skipped, and what is left to read.
     pub fn report(&self) -> Report {
         let terms = &self.tally.terms;
         let mut report = Report {

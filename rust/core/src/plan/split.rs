@@ -1,16 +1,18 @@
-//! Cuts a plan into parts of about equal work, which other processes read without planning.
+//! Divides a plan into splits of about equal work, which other processes read without planning.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use ahash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::report::Term;
-use super::{Part, Plan, Pruner, Task};
+use super::planner::Scope;
+use super::prune::Pruner;
+use super::share::Share;
+use super::tally::Term;
+use super::tasks::{Part, Plan, Task};
 use crate::datafile::DataFile;
 use crate::deletes::DeleteFile;
-use crate::filter::{Filter, Tree};
+use crate::filter::Filter;
 use crate::manifest::Tracked;
 use crate::table::Table;
 use crate::types::Schema;
@@ -19,37 +21,17 @@ use crate::{Error, Result, runtime};
 /// Opening a file costs about as much as reading this many bytes.
 const OPEN_COST: u64 = 32 << 10;
 
-/// A stretch of a file, counted in parts of `whole`. Row groups go by where their middles lie, so
-/// shares that tile a file take each of its groups once, without anyone reading its footer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Share {
-    stretch: Range<u64>,
-    whole: u64,
-}
-
-impl Share {
-    pub fn holds(&self, group: usize, groups: usize) -> bool {
-        let middle = (2 * group as u128 + 1) * u128::from(self.whole) / (2 * groups as u128);
-        self.stretch.contains(&(middle as u64))
-    }
-
-    fn of(&self, total: u64) -> u64 {
-        let length = u128::from(self.stretch.end - self.stretch.start);
-        (u128::from(total) * length / u128::from(self.whole)) as u64
-    }
-}
-
-/// Some of a plan's work.
+/// One part of a plan's work.
 pub struct Split {
-    /// What [`Plan::restore`] takes.
+    /// The serialized tasks, for [`Plan::restore`].
     pub state: Vec<u8>,
-    /// About how many bytes of data files it covers.
+    /// The approximate number of bytes of data files that the split covers.
     pub size: u64,
-    /// How many rows it gives, if metadata proves that.
+    /// The number of rows that the split returns, if metadata alone proves it.
     pub rows: Option<u64>,
 }
 
-/// Files come with their data sequence numbers.
+/// The tasks of a split. Each file is paired with its data sequence number.
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     data: Vec<Assigned>,
@@ -59,14 +41,15 @@ struct State {
 #[derive(Serialize, Deserialize)]
 struct Assigned {
     file: (DataFile, i64),
-    /// Places in [`State::deletes`].
+    /// Indices into [`State::deletes`].
     deletes: Vec<u32>,
     share: Option<Share>,
     counts_in_doubt: bool,
 }
 
 impl Plan {
-    /// At most `count` splits, in the order of the plan. A file is cut only if it exceeds a split.
+    /// Divides the plan into at most `count` splits, in order. A file is divided only if it is
+    /// larger than a split.
     pub fn split(&self, count: usize) -> Result<Vec<Split>> {
         let weight = |task: &Task| task.size().clamp(0, 1 << 40) as u64 + OPEN_COST;
         let total: u64 = self.tasks().map(|task| weight(&task)).sum();
@@ -86,7 +69,7 @@ impl Plan {
                     false => ((first + piece) * step).saturating_sub(start).min(whole),
                 };
                 for piece in 0..pieces {
-                    let share = Share { stretch: edge(piece)..edge(piece + 1), whole };
+                    let share = Share { range: edge(piece)..edge(piece + 1), whole };
                     placed.push((first + piece, task.clone(), Some(share)));
                 }
             }
@@ -123,7 +106,7 @@ impl Plan {
         Ok(Split { state: serde_json::to_vec(&state).map_err(Error::library)?, size, rows })
     }
 
-    /// The plan of one split. `schema` and `filter` are those that it was planned with.
+    /// Rebuilds the plan of one split. `schema` and `filter` must be those of the original plan.
     pub fn restore(
         table: Arc<Table>,
         schema: Arc<Schema>,
@@ -138,9 +121,7 @@ impl Plan {
         let deletes = (state.deletes.into_iter())
             .map(|delete| Ok(DeleteFile { segment: Arc::new(track(delete)?), row: 0 }))
             .collect::<Result<_>>()?;
-        let terms = filter.replace(&mut |leaf| {
-            Tree::Leaf(Arc::new(Term { leaf: leaf.clone(), pruned: false.into() }))
-        });
+        let terms = Term::tree_of(filter);
         let (mut parts, mut pruners) = (Vec::new(), HashMap::default());
         for Assigned { file, deletes, share, counts_in_doubt } in state.data {
             let spec = table.spec(file.0.spec_id)?;
@@ -158,7 +139,7 @@ impl Plan {
                 counts_in_doubt,
             });
         }
-        let empty = Self::new(table, None, schema, filter, super::Scope::All)?;
+        let empty = Self::new(table, None, schema, filter, Scope::All)?;
         Ok(Self { deletes, ..empty }.with_parts(parts))
     }
 }

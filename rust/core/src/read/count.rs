@@ -1,27 +1,25 @@
-//! Counts rows, from metadata wherever that is exact.
+//! Counts rows, using metadata alone wherever it gives the exact number.
 
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::{Rows, Scan};
+use super::scan::Scan;
+use super::task::{Rows, rows_of};
 use crate::datafile::{DataFile, DataReader};
 use crate::plan::{Plan, Task};
 use crate::runtime::lock;
 use crate::table::Table;
 use crate::{Result, runtime};
 
-/// How many rows a data file says that it stores, whatever its manifest counts.
+/// Returns the number of rows according to a data file itself, which may differ from the count in
+/// its manifest.
 pub fn stored_rows(table: &Table, file: &DataFile) -> Result<u64> {
     let reader = runtime::guard(|| DataReader::open(table, file, None));
     Ok(rows_of(&reader.map_err(|error| error.in_file(&file.path))?))
 }
 
-pub(super) fn rows_of(reader: &DataReader) -> u64 {
-    reader.groups().checked_sub(1).map_or(0, |last| reader.group(last).positions.end)
-}
-
 impl Scan {
-    /// How many live rows of a file pass the filter.
+    /// Counts the live rows of one file that pass the filter.
     pub fn count(&self, task: &Task) -> Result<u64> {
         if let Some(records) = task.trusted_record_count()
             && !self.deletes.any_equality(task.deletes())
@@ -40,7 +38,8 @@ impl Scan {
 }
 
 impl Plan {
-    /// How many live rows pass the filter. No more files are opened once `limit` rows are found.
+    /// Counts the live rows that pass the filter, up to `limit`. No more files are opened once that
+    /// many rows are found.
     pub fn count_up_to(&self, limit: u64) -> Result<u64> {
         let started = Instant::now();
         let (mut known, mut unknown) = (0u64, Vec::new());

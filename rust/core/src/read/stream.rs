@@ -1,38 +1,46 @@
-//! Streams the rows of many files in order, reading a bounded way ahead.
+//! Streams the rows of many files in order, with a bounded amount of read-ahead.
 
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
+use super::scan::Scan;
 use super::scan_log::ScanLog;
-use super::{OpenTask, Rows, Scan};
+use super::task::{OpenTask, Rows};
 use crate::Result;
 use crate::plan::{Plan, Task};
 use crate::runtime::{self, Emit, Job, Stop, Stream};
 use crate::types::{Field, arrow};
 
-/// Threads that wait for a remote store, besides those that the cores keep busy.
+/// The extra threads for a remote store, where most threads are waiting for replies.
 const REMOTE_THREADS: usize = 14;
-/// Small local files share a job, since waking threads for each costs a tenth of reading it.
+/// Small local files share a job, because waking a thread for each file adds a tenth to the time of
+/// reading it.
 const FILES_IN_A_JOB: usize = 8;
 
-/// Makes a batch's columns out of the columns read for it and their length.
+/// Turns the columns that were read, and their number of rows, into the columns of an output batch.
 pub type Finish = Arc<dyn Fn(Vec<ArrayRef>, usize) -> Result<Vec<ArrayRef>> + Send + Sync>;
 
-/// Some rows of one file.
+/// The rows to read from one file.
 pub struct Piece {
+    /// The file.
     pub task: Task,
+    /// Which of its rows to read.
     pub rows: Rows,
+    /// The step to apply to each batch, if any.
     pub finish: Option<Finish>,
 }
 
+/// An iterator over batches, which worker threads read ahead.
 pub struct Reader {
+    /// The schema of every batch.
     pub schema: SchemaRef,
+    /// Any thread can set this flag to interrupt the reader.
     pub stop: Stop,
     batches: Option<Stream<RecordBatch>>,
     remaining: usize,
-    /// Makes the reader to go on with if the batches end short of the limit.
+    /// Creates the reader to continue with if the batches end before the limit is reached.
     rest: Option<Box<dyn Fn() -> Result<Reader> + Send>>,
     log: Option<ScanLog>,
 }
@@ -61,7 +69,9 @@ impl Output {
 }
 
 impl Reader {
-    /// Reads `fields` of each piece. Unless a piece's `finish` makes them so, they are `output`.
+    /// Reads `fields` of each piece, up to `limit` rows in all. The batches have the fields
+    /// `output`, which must equal `fields` unless each piece has a `finish` step that converts
+    /// them.
     pub fn new(
         plan: &Plan,
         pieces: Vec<Piece>,
@@ -78,9 +88,10 @@ impl Reader {
         let threads = runtime::cores() + if remote { REMOTE_THREADS } else { 0 };
         let threads =
             threads.min(pieces.iter().map(|piece| 1 + piece.task.size() as usize / large).sum());
-        // Remote files are waited for, so each needs a thread. Few files must reach all threads too.
-        let most = if remote { 1 } else { pieces.len() / (4 * threads.max(1)) };
-        let most = most.clamp(1, FILES_IN_A_JOB);
+        // Each remote file needs a thread of its own to wait on. Local files share a job only if
+        // there are enough of them to keep all threads busy.
+        let files_per_job = if remote { 1 } else { pieces.len() / (4 * threads.max(1)) };
+        let files_per_job = files_per_job.clamp(1, FILES_IN_A_JOB);
         let mut pieces = pieces.into_iter().peekable();
         let runs = std::iter::from_fn(move || {
             let first = pieces.next()?;
@@ -90,7 +101,7 @@ impl Reader {
                 size < large
             };
             let others = std::iter::from_fn(|| pieces.next_if(&mut fits));
-            Some((first, others.take(most - 1).collect::<Vec<_>>()))
+            Some((first, others.take(files_per_job - 1).collect::<Vec<_>>()))
         });
         let jobs = runs.flat_map(move |(first, others)| {
             let (scan, output) = (scan.clone(), output.clone());
@@ -122,6 +133,7 @@ impl Reader {
         })
     }
 
+    /// Returns the batches that `jobs` produce on `threads` threads, in the order of the jobs.
     pub fn from_jobs(
         schema: SchemaRef,
         jobs: impl Iterator<Item = Result<Job<RecordBatch>>> + Send + 'static,
@@ -132,7 +144,7 @@ impl Reader {
         Self { schema, stop, batches: Some(batches), remaining, rest: None, log: None }
     }
 
-    pub(super) fn followed_by(self, rest: impl Fn() -> Result<Self> + Send + 'static) -> Self {
+    fn followed_by(self, rest: impl Fn() -> Result<Self> + Send + 'static) -> Self {
         Self { rest: Some(Box::new(rest)), ..self }
     }
 
@@ -182,5 +194,33 @@ impl Iterator for Reader {
             (log, _) => *log = None,
         }
         next
+    }
+}
+
+impl Plan {
+    /// Reads `fields` of the live rows that pass the filter, in the order of the plan.
+    pub fn read(&self, fields: Vec<Field>, limit: Option<usize>) -> Result<Reader> {
+        let mut expected_rows = 0;
+        // Only as many files are read at first as the limit needs, going by their record counts.
+        let is_needed = |task: &Task| {
+            let needed = limit.is_none_or(|limit| expected_rows < limit as u64);
+            if limit.is_some() && task.deletes().is_empty() && task.residual().is_true() {
+                expected_rows += task.record_count().unwrap_or(0);
+            }
+            needed
+        };
+        let piece = |task| Piece { task, rows: Rows::Matching, finish: None };
+        let pieces: Vec<_> = self.tasks().take_while(is_needed).map(piece).collect();
+        let taken = pieces.len();
+        let reader = Reader::new(self, pieces, fields.clone(), &fields, limit)?;
+        if taken == self.len() {
+            return Ok(reader);
+        }
+        // The remaining files are needed only if those counts turn out to be too high.
+        let plan = self.clone();
+        Ok(reader.followed_by(move || {
+            let pieces = plan.tasks().skip(taken).map(piece).collect();
+            Reader::new(&plan, pieces, fields.clone(), &fields, None)
+        }))
     }
 }

@@ -1,4 +1,5 @@
-//! Reads one data file: first which rows are live and match, then the wanted columns of those.
+//! Reads one data file. It first finds the rows that are live and pass the filter, and then reads
+//! the requested columns of those rows.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
-use super::Scan;
+use super::scan::Scan;
 use crate::datafile::{DataFile, DataReader, Group, Projection, Pruned};
 use crate::deletes::{DeletedKeys, Positions};
 use crate::filter::{Filter, Tree, matching_rows};
@@ -23,12 +24,13 @@ pub enum Rows {
     Matching,
     /// The live rows that statistics cannot rule out.
     Candidates,
-    /// The live rows but for these, whatever the filter.
+    /// All live rows except those at these positions. The filter is ignored.
     LiveExcept(Arc<Positions>),
-    /// These, which are known to be live.
+    /// The rows at these positions, which the caller knows to be live.
     Exactly(Arc<Positions>),
 }
 
+/// A data file that is open for reading, with its deletes loaded.
 pub struct OpenTask {
     file: DataFile,
     spec: Arc<PartitionSpec>,
@@ -44,6 +46,7 @@ pub struct OpenTask {
 type Each<'a> = &'a mut dyn FnMut(Vec<ArrayRef>, usize) -> Result<()>;
 
 impl Scan {
+    /// Opens the file of a task to read the chosen rows.
     pub fn open(&self, task: &Task, rows: Rows) -> Result<OpenTask> {
         let (table, mapping, file) = (&self.table, self.mapping.as_ref(), task.file());
         let places = if let Rows::Exactly(_) = rows { &[] } else { task.deletes() };
@@ -68,16 +71,18 @@ impl Scan {
 }
 
 impl OpenTask {
+    /// The number of row groups in the file.
     pub fn groups(&self) -> usize {
         self.reader.groups()
     }
 
-    /// How many rows the file itself says that it stores.
+    /// The number of rows according to the file itself.
     pub fn stored_rows(&self) -> u64 {
-        super::count::rows_of(&self.reader)
+        rows_of(&self.reader)
     }
 
-    /// Hands `each` these fields of the chosen rows of a group, and their number, batch by batch.
+    /// Reads `fields` of the chosen rows in one row group. `each` is called with the columns and
+    /// the number of rows of each batch.
     pub fn read(&self, group: usize, fields: &[Field], each: Each) -> Result<()> {
         if self.share.as_ref().is_some_and(|share| !share.holds(group, self.groups())) {
             return Ok(());
@@ -90,15 +95,16 @@ impl OpenTask {
         runtime::guard(read).map_err(|error| error.in_file(&self.file.path))
     }
 
+    /// Calls [`Self::read`] for every row group.
     pub fn read_all(&self, fields: &[Field], each: Each) -> Result<()> {
         (0..self.groups()).try_for_each(|group| self.read(group, fields, each))
     }
 
-    /// The chosen rows of a group; `None` for all.
+    /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen.
     fn select(&self, group: &mut Group) -> Result<Option<BooleanBuffer>> {
         if let Rows::Exactly(positions) = &self.rows {
             return Ok(Some(
-                marked(positions, group).unwrap_or_else(|| BooleanBuffer::new_unset(group.rows())),
+                mask_of(positions, group).unwrap_or_else(|| BooleanBuffer::new_unset(group.rows())),
             ));
         }
         let Pruned { mut residual, mut rows } = group.prune(&self.residual)?;
@@ -111,13 +117,13 @@ impl OpenTask {
         if !residual.is_true() || !self.deleted_keys.is_empty() {
             rows = Some(self.test_rows(group, &residual, rows.as_ref())?);
         }
-        Ok(match (rows, marked(&self.deleted, group)) {
+        Ok(match (rows, mask_of(&self.deleted, group)) {
             (Some(rows), Some(deleted)) => Some(&rows & &!&deleted),
             (rows, deleted) => rows.or(deleted.map(|deleted| !&deleted)),
         })
     }
 
-    /// Of the candidate rows, those that pass the filter and have no deleted key.
+    /// Returns a mask of the candidate rows that pass the filter and match no equality delete.
     fn test_rows(
         &self,
         group: &mut Group,
@@ -195,7 +201,8 @@ impl OpenTask {
         })
     }
 
-    /// Fills in a metadata column, given what the file stores for it. Others stay as they are.
+    /// Computes a metadata column from what the file stores for it. Any other column is returned
+    /// unchanged.
     fn metadata_column(&self, id: i32, stored: &ArrayRef, positions: &[i64]) -> ArrayRef {
         let inherit = |value: &dyn Fn(i64) -> i64| -> ArrayRef {
             let pairs = stored.as_primitive::<Int64Type>().iter().zip(positions);
@@ -218,14 +225,19 @@ impl OpenTask {
     }
 }
 
-/// The rows of a group that are among the positions; `None` if there are none.
-fn marked(positions: &Positions, group: &Group) -> Option<BooleanBuffer> {
+/// Returns a mask of the rows in a row group that are among `positions`, or `None` if there is no
+/// such row.
+fn mask_of(positions: &Positions, group: &Group) -> Option<BooleanBuffer> {
     let mut inside = positions.iter();
     inside.advance_to(group.positions.start);
     let mut inside = inside.take_while(|at| *at < group.positions.end).peekable();
     inside.peek()?;
-    let mut marks = BooleanBufferBuilder::new(group.rows());
-    marks.advance(group.rows());
-    inside.for_each(|at| marks.set_bit((at - group.positions.start) as usize, true));
-    Some(marks.finish())
+    let mut mask = BooleanBufferBuilder::new(group.rows());
+    mask.advance(group.rows());
+    inside.for_each(|at| mask.set_bit((at - group.positions.start) as usize, true));
+    Some(mask.finish())
+}
+
+pub(super) fn rows_of(reader: &DataReader) -> u64 {
+    reader.groups().checked_sub(1).map_or(0, |last| reader.group(last).positions.end)
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use ahash::HashSet;
 use bytes::Bytes;
 
-use super::SnapshotWriter;
-use super::draft::{Draft, carried_over, target_size};
+use super::pending::{PendingManifest, carried_over, target_size};
 use crate::manifest::ManifestFile;
 use crate::manifest::write::encode_manifests;
 use crate::table::{Snapshot, Table};
@@ -16,14 +15,19 @@ use crate::transform::Partition;
 use crate::types::Datum;
 use crate::{Error, Result, index, runtime};
 
-/// New manifests that are not stored yet, and the old ones whose live entries they hold.
+/// Rewritten manifests that are encoded but not stored yet.
 #[derive(Default)]
 pub struct ClusteredManifests {
+    /// The old manifests.
     pub replaced: Vec<Arc<ManifestFile>>,
+    /// The new manifests, which hold the live entries of the old ones: the bytes and the list entry
+    /// of each.
     pub manifests: Vec<(Bytes, ManifestFile)>,
 }
 
 impl ClusteredManifests {
+    /// Sorts a snapshot's entries by partition and encodes them. Manifests that are already
+    /// clustered are left alone.
     pub fn new(table: &Table, snapshot: &Snapshot) -> Result<Self> {
         let ((list, _), target) = (index::manifests_of(table, snapshot)?, target_size(table)?);
         let mut kinds: BTreeMap<(bool, i32), Vec<Arc<ManifestFile>>> = BTreeMap::new();
@@ -48,7 +52,8 @@ impl ClusteredManifests {
     }
 }
 
-/// Whether manifests of one spec are as few as can be, and apart in its first field.
+/// Whether the manifests of one spec need no rewriting: their number and sizes suit the target
+/// size, and their ranges of the first partition field do not overlap.
 fn is_clustered(table: &Table, manifests: &[Arc<ManifestFile>], target: usize) -> Result<bool> {
     let live: Vec<_> = manifests.iter().filter(|listed| !listed.is_spent()).collect();
     let sizes = || live.iter().map(|listed| listed.length.max(0) as usize);
@@ -72,7 +77,7 @@ fn is_clustered(table: &Table, manifests: &[Arc<ManifestFile>], target: usize) -
     Ok(ranges.windows(2).all(|pair| pair[0].1 <= pair[1].0))
 }
 
-/// Field by field, with nulls first.
+/// Compares partitions field by field, with nulls first.
 fn by_partition(a: &Partition, b: &Partition) -> Ordering {
     let mut fields = a.iter().zip(b).map(|pair| match pair {
         (Some(a), Some(b)) => a.datum().total_cmp(&b.datum()),
@@ -81,22 +86,12 @@ fn by_partition(a: &Partition, b: &Partition) -> Ordering {
     fields.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-impl SnapshotWriter {
-    /// A snapshot of the same files, in the new manifests.
-    pub fn of_clustered(snapshot_id: i64, clustered: &ClusteredManifests) -> Self {
-        Self {
-            replaced: clustered.replaced.clone(),
-            replacements: clustered.manifests.clone(),
-            ..Self::new(snapshot_id, Vec::new(), Vec::new(), None)
-        }
-    }
-}
-
-/// The parent's manifests but for the replaced ones, which it must still list as they were.
-pub(super) fn without(
+/// Returns the parent's manifests except the replaced ones. Fails if a concurrent commit replaced a
+/// manifest that is being rewritten.
+pub(super) fn without_replaced(
     replaced: &[Arc<ManifestFile>],
     inherited: &[Arc<ManifestFile>],
-) -> Result<Vec<Draft>> {
+) -> Result<Vec<PendingManifest>> {
     let key = |listed: &Arc<ManifestFile>| (listed.path.clone(), listed.first_row_id);
     let present: HashSet<_> = inherited.iter().map(key).collect();
     if let Some(lost) = replaced.iter().find(|m| !m.is_spent() && !present.contains(&key(m))) {
@@ -106,5 +101,5 @@ pub(super) fn without(
     }
     let replaced: HashSet<_> = replaced.iter().map(|listed| &listed.path).collect();
     let kept = inherited.iter().filter(|m| !m.is_spent() && !replaced.contains(&m.path));
-    Ok(kept.cloned().map(Draft::Kept).collect())
+    Ok(kept.cloned().map(PendingManifest::Inherited).collect())
 }

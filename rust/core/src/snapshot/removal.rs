@@ -1,10 +1,10 @@
-//! Takes files out of a parent snapshot's manifests.
+//! Removes files from the manifests of a parent snapshot.
 
 use std::sync::Arc;
 
 use ahash::HashSet;
 
-use super::draft::{Draft, carried_over};
+use super::pending::{PendingManifest, carried_over};
 use crate::datafile::{Content, DataFile};
 use crate::index::{self, Request, totals};
 use crate::manifest::{ManifestFile, Status, Tracked};
@@ -15,8 +15,9 @@ use crate::{Error, ErrorKind, Result, runtime};
 
 type Key<'a> = (&'a str, Option<i64>);
 
+/// The files that a snapshot removes, and where the parent lists them.
 pub struct Removal {
-    /// The files asked for, and the delete files that are about nothing but one of them.
+    /// The requested files, and the delete files that apply to nothing but one of them.
     files: Vec<DataFile>,
     /// The manifests that list them.
     manifests: HashSet<Arc<str>>,
@@ -26,9 +27,9 @@ fn key_of(segment: &Tracked, row: usize) -> Key<'_> {
     (segment.path(row), segment.entries().details(row).and_then(|details| details.content_offset))
 }
 
-/// A data file with the record count that it gives itself. One that is lost or unreadable keeps
-/// the count in its manifest, since it must still be possible to remove it.
-fn recounted(table: &Table, file: &DataFile) -> Result<DataFile> {
+/// Returns a data file with the record count that the file itself stores. A missing or unreadable
+/// file keeps the count from its manifest, because it must still be possible to remove it.
+fn with_stored_count(table: &Table, file: &DataFile) -> Result<DataFile> {
     let record_count = match (file.content == Content::Data).then(|| stored_rows(table, file)) {
         Some(Ok(rows)) => rows as i64,
         None => file.record_count,
@@ -41,9 +42,9 @@ fn recounted(table: &Table, file: &DataFile) -> Result<DataFile> {
 }
 
 impl Removal {
-    pub fn new(table: &Table, list: &[Arc<ManifestFile>], asked: &[DataFile]) -> Result<Self> {
-        let mut removal = Self { files: asked.to_vec(), manifests: HashSet::default() };
-        let data = asked.iter().filter(|file| file.content == Content::Data);
+    pub fn new(table: &Table, list: &[Arc<ManifestFile>], requested: &[DataFile]) -> Result<Self> {
+        let mut removal = Self { files: requested.to_vec(), manifests: HashSet::default() };
+        let data = requested.iter().filter(|file| file.content == Content::Data);
         let data: HashSet<&[u8]> = data.map(|file| file.path.as_bytes()).collect();
         if !data.is_empty() {
             let deletes = live_deletes(table, list)?;
@@ -64,6 +65,7 @@ impl Removal {
         Ok(removal)
     }
 
+    /// Finds the manifests that list the files by reading all of them.
     fn search(&self, table: &Table, list: &[Arc<ManifestFile>]) -> Result<HashSet<Arc<str>>> {
         let keys: HashSet<Key> = self.files.iter().map(DataFile::key).collect();
         let requests: Vec<_> = list.iter().map(|listed| Request { listed, columns: &[] }).collect();
@@ -76,15 +78,16 @@ impl Removal {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// The parent's manifests without the files, and the files as those manifests described them.
-    /// Record counts that are in doubt are corrected, so that the summary's total stays right.
+    /// Returns the parent's manifests with the files marked as deleted, and the files as those
+    /// manifests describe them. Doubtful record counts are corrected, so that the summary's total
+    /// stays right.
     pub fn apply(
         &self,
         table: &Table,
         parent: Option<&Snapshot>,
         list: &[Arc<ManifestFile>],
         snapshot_id: i64,
-    ) -> Result<(Vec<Draft>, Vec<DataFile>)> {
+    ) -> Result<(Vec<PendingManifest>, Vec<DataFile>)> {
         let keys: HashSet<Key> = self.files.iter().map(DataFile::key).collect();
         let affected: Vec<_> =
             list.iter().filter(|listed| self.manifests.contains(&listed.path)).collect();
@@ -109,13 +112,13 @@ impl Removal {
             return Err(Error::conflict(format!("another commit removed {path}")).with_file(path));
         }
         if counts_in_doubt {
-            removed = runtime::map_io(remote, &removed, |file| recounted(table, file))?;
+            removed = runtime::map_io(remote, &removed, |file| with_stored_count(table, file))?;
         }
         let mut rewritten = rewritten.into_iter();
-        let draft = |listed: &Arc<ManifestFile>| match self.manifests.contains(&listed.path) {
-            true => rewritten.next().map(Draft::Rewritten),
-            false => (!listed.is_spent()).then(|| Draft::Kept(listed.clone())),
+        let manifest = |listed: &Arc<ManifestFile>| match self.manifests.contains(&listed.path) {
+            true => rewritten.next().map(PendingManifest::Rewritten),
+            false => (!listed.is_spent()).then(|| PendingManifest::Inherited(listed.clone())),
         };
-        Ok((list.iter().filter_map(draft).collect(), removed))
+        Ok((list.iter().filter_map(manifest).collect(), removed))
     }
 }

@@ -7,7 +7,7 @@ use ahash::HashSet;
 use crate::datafile::{Content, DataFile, Format};
 use crate::table::Snapshot;
 
-/// What is counted, the word for its removal, and whether the summary keeps a total of it.
+/// For each count: its name, the prefix of its key for removals, and whether it has a total.
 const COUNTS: [(&str, &str, bool); 9] = [
     ("data-files", "deleted", true),
     ("records", "deleted", true),
@@ -36,6 +36,7 @@ fn amount(file: &DataFile, what: &str) -> i64 {
     }
 }
 
+/// Returns the added, removed and total counts. A total is omitted if the parent has none.
 pub fn summarize<'a>(
     parent: Option<&Snapshot>,
     added: impl Iterator<Item = &'a DataFile> + Clone,

@@ -1,4 +1,4 @@
-//! Names new files, and deletes them again unless they are kept.
+//! Chooses the locations of new files, and deletes the files if the write is abandoned.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,9 +10,12 @@ use crate::table::Table;
 use crate::transform::Partition;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-/// Folder names are only for people to read, and file systems allow 255 bytes.
+/// The most bytes for the name or the value in a partition folder. File systems allow 255 for both
+/// together. Cutting them is safe, because no reader relies on folder names.
 const MAX_NAME: usize = 100;
 
+/// The files that one write has created. Dropping it deletes them, unless [`Self::keep`] was
+/// called.
 pub struct NewFiles {
     table: Arc<Table>,
     folder: String,
@@ -22,16 +25,19 @@ pub struct NewFiles {
 }
 
 impl NewFiles {
+    /// Starts an empty set of files in the table's data folder.
     pub fn new(table: Arc<Table>) -> Self {
         let (folder, id) = (table.folder("data"), uuid::Uuid::new_v4());
         Self { table, folder, id, owner: std::process::id(), created: Mutex::default() }
     }
 
+    /// Whether the files go to a remote store.
     pub fn is_remote(&self) -> bool {
         self.table.storage.is_remote(&self.folder)
     }
 
-    /// A new location in the folder of a partition, or in the data folder itself.
+    /// Returns a new location that ends in `ending`. It is in the folder of `partition`, which is a
+    /// spec id with its values, or else directly in the data folder.
     pub fn location(&self, partition: Option<(i32, &Partition)>, ending: &str) -> Result<String> {
         let mut location = self.folder.clone();
         if let Some((spec_id, values)) = partition {
@@ -46,7 +52,7 @@ impl NewFiles {
         Ok(location)
     }
 
-    /// Makes the files durable, and the caller's to delete.
+    /// Syncs the files. From then on the caller is responsible for deleting them.
     pub fn keep(&self) -> Result<()> {
         let mut created = lock(&self.created);
         self.table.storage.sync(&created)?;

@@ -1,16 +1,13 @@
-//! The files of one partition: sorted, cut into row groups, and rolled at the target size.
+//! Writes the files of one partition. It sorts the rows, divides them into row groups, and starts a
+//! new file at the target size.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, UInt32Array};
-use arrow_row::{RowConverter, SortField};
-use arrow_schema::SortOptions;
-use arrow_select::concat::concat_batches;
-use arrow_select::take::take_record_batch;
+use arrow_array::RecordBatch;
 
-use super::NewFiles;
-use super::split::Derived;
+use super::locations::NewFiles;
+use super::sort::Sorter;
 use crate::Result;
 use crate::datafile::{Content, DataFile, FileWriter, MetricsPlan, ParquetFormat};
 use crate::read::with_lineage;
@@ -21,15 +18,16 @@ use crate::types::arrow;
 /// The default of `write.target-file-size-bytes`.
 pub const DEFAULT_TARGET_FILE_SIZE: usize = 512 << 20;
 const UNSORTED_FLUSH_BYTES: usize = 128 << 20;
+const SORTED_FLUSH_BYTES: usize = 384 << 20;
 
-/// What all partitions of one write share.
+/// The settings that all partitions of one write share.
 pub struct Settings {
     pub table: Arc<Table>,
     pub format: Arc<ParquetFormat>,
     pub new_files: NewFiles,
     /// A partition is encoded once it has this many bytes of Arrow data.
     pub flush_bytes: usize,
-    sort_keys: Vec<(Derived, SortOptions)>,
+    sorter: Option<Sorter>,
     file_bytes: usize,
     group_bytes: usize,
     group_rows: usize,
@@ -38,18 +36,13 @@ pub struct Settings {
 impl Settings {
     pub fn new(table: Arc<Table>, lineage: bool) -> Result<Self> {
         let fields = with_lineage(table.schema.fields.clone(), lineage);
-        let mut sort_keys = Vec::new();
-        for field in table.sort_order.iter().flat_map(|order| &order.fields) {
-            sort_keys.push((
-                Derived::new(&table, field.source_id, &field.transform, "the sort order")?,
-                field.options(),
-            ));
-        }
+        let format = Arc::new(ParquetFormat::new(&table, &fields, MetricsPlan::of(&table)?)?);
+        let sorter = Sorter::of(&table, &format.schema)?;
         Ok(Self {
-            format: Arc::new(ParquetFormat::new(&table, &fields, MetricsPlan::of(&table)?)?),
+            format,
             new_files: NewFiles::new(table.clone()),
-            flush_bytes: if sort_keys.is_empty() { UNSORTED_FLUSH_BYTES } else { 384 << 20 },
-            sort_keys,
+            flush_bytes: if sorter.is_some() { SORTED_FLUSH_BYTES } else { UNSORTED_FLUSH_BYTES },
+            sorter,
             file_bytes: table
                 .size_property("write.target-file-size-bytes", DEFAULT_TARGET_FILE_SIZE)?,
             group_bytes: table.size_property("write.parquet.row-group-size-bytes", 128 << 20)?,
@@ -58,30 +51,15 @@ impl Settings {
         })
     }
 
-    /// For a caller that sorts: rows then keep their order, and files still claim the table's.
-    pub fn take_sort_keys(&mut self) -> Vec<(Derived, SortOptions)> {
+    /// Hands sorting over to the caller. Rows are then written in the order they arrive, and the
+    /// files still record the table's sort order.
+    pub fn take_sorter(&mut self) -> Option<Sorter> {
         self.flush_bytes = UNSORTED_FLUSH_BYTES;
-        std::mem::take(&mut self.sort_keys)
-    }
-
-    fn sorted(&self, batches: Vec<RecordBatch>) -> Result<RecordBatch> {
-        let batch = concat_batches(&self.format.schema, &batches)?;
-        drop(batches);
-        let keys =
-            self.sort_keys.iter().map(|(key, _)| key.values(&batch)).collect::<Result<Vec<_>>>()?;
-        let fields = keys.iter().zip(&self.sort_keys).map(|(key, (_, options))| {
-            SortField::new_with_options(key.data_type().clone(), *options)
-        });
-        let rows = RowConverter::new(fields.collect())?.convert_columns(&keys)?;
-        let mut order: Vec<_> = rows.iter().zip(0u32..).collect();
-        order.sort_unstable();
-        Ok(take_record_batch(
-            &batch,
-            &UInt32Array::from_iter_values(order.into_iter().map(|(_, row)| row)),
-        )?)
+        self.sorter.take()
     }
 }
 
+/// The open file and the finished files of one partition.
 pub struct PartitionFiles {
     partition: Partition,
     open: Option<FileWriter>,
@@ -97,12 +75,14 @@ impl PartitionFiles {
 
     pub fn write(&mut self, settings: &Settings, mut batches: Vec<RecordBatch>) -> Result<()> {
         let mut rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        if rows > 0 && !settings.sort_keys.is_empty() {
-            // A file that claims a sort order holds one sorted run.
+        if rows > 0
+            && let Some(sorter) = &settings.sorter
+        {
+            // A file that records a sort order must be sorted from start to end.
             self.close(settings)?;
-            batches = vec![settings.sorted(batches)?];
+            batches = sorter.sort_in_memory(batches)?;
         }
-        // Until a row group has been measured, rows are taken to shrink to half their size in memory.
+        // Until one row group has been measured, assume that encoding halves the size of the rows.
         let guess =
             batches.iter().map(arrow::size_of_batch).sum::<usize>() as f64 / 2.0 / rows as f64;
         let mut batches = VecDeque::from(batches);

@@ -1,4 +1,4 @@
-//! The rows of one partition that are not encoded yet: in shared chunks, or spilled to disk.
+//! Buffers the rows of one partition until they are encoded, in memory or in a temporary file.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -18,12 +18,12 @@ use crate::{Error, Result};
 /// Slices are joined until they have this many rows, since each batch has a fixed cost.
 const JOINED_ROWS: usize = 512;
 
-/// Roughly what a batch takes in memory besides its values.
+/// Estimates the memory that a batch takes in addition to its values.
 pub fn overhead(batch: &RecordBatch) -> usize {
     512 * batch.num_columns()
 }
 
-/// Rows of many partitions. It is freed when the last of them lets go.
+/// A batch with the rows of many partitions. It is freed when no partition refers to it any more.
 pub struct Chunk {
     batch: RecordBatch,
     pub bytes: usize,
@@ -56,6 +56,7 @@ impl Spill {
     }
 }
 
+/// The buffered rows of one partition.
 #[derive(Default)]
 pub struct Pending {
     /// Offsets and lengths in the spill file. These rows came before those in memory.
@@ -76,7 +77,7 @@ impl Pending {
         while let Some((chunk, range)) = slices.next() {
             rows += range.len();
             run.push(chunk.batch.slice(range.start, range.len()));
-            // A run never outgrows what 32-bit offsets can hold.
+            // Limiting the number of slices keeps the joined batch within Arrow's 32-bit offsets.
             if rows >= JOINED_ROWS || run.len() >= 64 || slices.peek().is_none() {
                 joined.push(concat_batches(chunk.batch.schema_ref(), &std::mem::take(&mut run))?);
                 rows = 0;
@@ -85,6 +86,7 @@ impl Pending {
         Ok(joined)
     }
 
+    /// Moves the rows that are in memory to the spill file.
     pub fn spill(&mut self, spill: &Spill) -> Result<()> {
         let batches = self.take_slices()?;
         let Some(first) = batches.first() else { return Ok(()) };
@@ -99,7 +101,7 @@ impl Pending {
         Ok(())
     }
 
-    /// All the rows, in the order in which they came.
+    /// Removes all rows, and returns them in the order in which they were added.
     pub fn take(&mut self, spill: &Spill) -> Result<Vec<RecordBatch>> {
         let mut batches = Vec::new();
         for (offset, length) in std::mem::take(&mut self.spilled) {

@@ -14,15 +14,15 @@ use crate::transform::{Partition, Transform};
 use crate::types::{Column, Datum, Kind, Type, arrow};
 use crate::{Error, Result, with_datums};
 
-/// A transform of a column of the current schema.
-pub struct Derived {
+/// A column of the current schema with a transform applied: a partition field or a sort key.
+pub struct TransformedColumn {
     column: Column,
     transform: Transform,
     ty: Type,
 }
 
-impl Derived {
-    /// `role` names the partition or sort field, for the error.
+impl TransformedColumn {
+    /// `role` names the partition field or the sort order in the error message.
     pub fn new(
         table: &Table,
         source: Option<i32>,
@@ -30,14 +30,14 @@ impl Derived {
         role: &str,
     ) -> Result<Self> {
         let column = source.and_then(|id| table.schema.column(id));
-        let derived = column.and_then(|column| {
+        let transformed = column.and_then(|column| {
             Some(Self {
                 ty: transform.result_type(&column.ty)?,
                 column,
                 transform: transform.clone(),
             })
         });
-        derived.ok_or_else(|| {
+        transformed.ok_or_else(|| {
             Error::unsupported(format!(
                 "cannot write {role}: its transform {transform} or its source column is unknown"
             ))
@@ -49,10 +49,11 @@ impl Derived {
     }
 }
 
+/// Groups rows by the partitions of the table's default spec.
 pub struct Splitter {
     width: usize,
-    /// The fields of the default spec but for void ones, each with its place.
-    fields: Vec<(usize, Derived)>,
+    /// The fields of the spec that are not void, each with its index in the spec.
+    fields: Vec<(usize, TransformedColumn)>,
     encoder: KeyEncoder,
 }
 
@@ -65,13 +66,17 @@ impl Splitter {
             spec.fields.iter().enumerate().filter(|(_, f)| f.transform != Transform::Void)
         {
             let role = format!("the partition field {:?}", field.name);
-            fields.push((place, Derived::new(table, field.source_id, &field.transform, &role)?));
+            fields.push((
+                place,
+                TransformedColumn::new(table, field.source_id, &field.transform, &role)?,
+            ));
         }
-        let encoder = KeyEncoder::new(fields.iter().map(|(_, derived)| &derived.ty))?;
+        let encoder = KeyEncoder::new(fields.iter().map(|(_, transformed)| &transformed.ty))?;
         Ok(Self { width: spec.fields.len(), fields, encoder })
     }
 
-    /// The rows as one batch in which each partition's lie together, in their first order.
+    /// Returns the rows as one batch in which each partition's rows are adjacent and keep their
+    /// order, together with the range of each partition.
     pub fn split(
         &self,
         schema: &SchemaRef,
@@ -81,7 +86,7 @@ impl Splitter {
         let keys = self
             .fields
             .iter()
-            .map(|(_, derived)| derived.values(&batch))
+            .map(|(_, transformed)| transformed.values(&batch))
             .collect::<Result<Vec<_>>>()?;
         let (groups, firsts) = self.group_numbers(&keys, batch.num_rows())?;
         let mut ends = vec![0; firsts.len()];
@@ -107,12 +112,13 @@ impl Splitter {
         Ok((take_record_batch(&batch, &UInt32Array::from(order))?, partitions))
     }
 
-    /// Numbers the distinct keys in the order they appear: each row's number, and each key's first row.
+    /// Numbers the distinct keys in order of appearance. Returns the number of each row's key, and
+    /// the first row of each key.
     fn group_numbers(&self, keys: &[ArrayRef], rows: usize) -> Result<(Vec<u32>, Vec<usize>)> {
         Ok(match (keys, &self.fields[..]) {
             ([], _) => (vec![0; rows], vec![0]),
-            ([key], [(_, derived)])
-                if key.null_count() == 0 && derived.ty.kind() == Some(Kind::Int) =>
+            ([key], [(_, transformed)])
+                if key.null_count() == 0 && transformed.ty.kind() == Some(Kind::Int) =>
             {
                 with_datums!(
                     key,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod avro;
+mod layout;
 mod manifests;
 mod pruning;
 mod ranges;

@@ -1,47 +1,26 @@
-//! The rows that one commit deleted and inserted, from the plans before and after it.
+//! The changelog: the rows that one commit deleted and inserted.
+//!
+//! The plans before and after the commit are compared by file and position, which gives a
+//! `selection` of rows on each side. A row that was only copied to another file appears on both
+//! sides, and `carried` cancels such pairs.
 
 mod carried;
+mod selection;
 
 use std::sync::Arc;
 
 use ahash::HashMap;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
+use self::selection::{Selection, Side};
 use crate::deletes::Positions;
 use crate::plan::{Plan, Task};
 use crate::read::{Piece, Reader, Rows, Scan, position_field, positions_in};
 use crate::types::{Field, ROW_ID, Type};
 use crate::{Error, Result, runtime};
 
-/// Some rows of a file: these positions, or else all that are live and pass the filter.
-struct Selection {
-    task: Task,
-    positions: Option<Arc<Positions>>,
-}
-
-impl Selection {
-    fn whole(task: &Task) -> Self {
-        Self { task: task.clone(), positions: None }
-    }
-
-    fn of(task: &Task, positions: Positions) -> Option<Self> {
-        let task = task.clone();
-        (!positions.is_empty()).then(|| Self { task, positions: Some(Arc::new(positions)) })
-    }
-
-    fn rows(&self) -> Rows {
-        self.positions.clone().map_or(Rows::Matching, Rows::Exactly)
-    }
-}
-
-/// The rows that only one of the two plans has.
-struct Side<'a> {
-    plan: &'a Plan,
-    files: Vec<Selection>,
-}
-
-/// The deleted rows and the inserted ones: `fields`, then `_change_type` and `_commit_snapshot_id`.
-/// Both plans have the same filter and schema.
+/// Returns readers of the deleted rows and of the inserted rows. Their columns are `fields`, then
+/// `_change_type` and `_commit_snapshot_id`. Both plans must have the same filter and schema.
 pub fn between(
     before: &Plan,
     after: &Plan,
@@ -61,7 +40,7 @@ pub fn between(
     }
     let mut sides = differences(before, after)?;
     if sides.iter().all(|side| !side.files.is_empty()) {
-        // Rows are compared whole, whichever columns are wanted of them.
+        // Whole rows are compared, whichever columns were requested.
         let row_id = fields.iter().filter(|field| field.id == ROW_ID);
         let compared: Vec<Field> = after.schema.fields.iter().chain(row_id).cloned().collect();
         carried::cancel(&mut sides, &compared)?;
@@ -84,12 +63,13 @@ pub fn between(
     Ok([reader(&sides[0], "delete")?, reader(&sides[1], "insert")?])
 }
 
-/// By file and position. Rows that were copied to another file are on both sides.
+/// Compares the plans by file and position. Rows that were copied to another file are on both
+/// sides.
 fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
     let old: Vec<Task> = before.tasks().collect();
     let mut unpaired: HashMap<&str, usize> = HashMap::default();
     let (mut is_gone, mut inserted, mut pairs) = (vec![true; old.len()], Vec::new(), Vec::new());
-    // Of a path that is listed twice, one copy is paired and the other cancels out by its rows.
+    // If a path is listed twice, one entry is paired here, and the rows of the other cancel later.
     unpaired.extend(old.iter().map(Task::path).zip(0..));
     for new in after.tasks() {
         let Some(place) = unpaired.remove(new.path()) else {

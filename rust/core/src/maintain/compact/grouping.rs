@@ -14,26 +14,31 @@ const OVERSIZE: u64 = 3;
 /// Small partitions share a group up to this size, so that they are rewritten in parallel.
 const SHARED_GROUP_BYTES: u64 = 32 << 20;
 
+/// The thresholds that decide which files are rewritten.
 #[derive(Deserialize)]
 pub struct Policy {
+    /// The size that new files should have.
     pub target_bytes: u64,
+    /// The most bytes of input in one group, unless a single file is larger.
     pub max_group_bytes: u64,
     /// How many small files make a partition worth rewriting.
     pub min_input_files: usize,
     /// The share of a file's rows that must be deleted to make it worth rewriting.
     pub min_delete_ratio: f64,
+    /// Whether to rewrite every file, whatever its size.
     pub rewrite_all: bool,
 }
 
 struct Candidate<'a> {
     task: &'a Task,
     bytes: u64,
-    /// Whether it is worth rewriting even alone.
+    /// Whether the file is worth rewriting even by itself.
     is_due: bool,
 }
 
 impl Policy {
-    /// Files at the paths in `faulty` are rewritten whatever their size.
+    /// Returns the groups to rewrite. The files whose paths are in `faulty` are rewritten whatever
+    /// their size.
     pub(super) fn groups<'a>(
         &self,
         plan: &Plan,
@@ -61,8 +66,8 @@ impl Policy {
         groups.into_iter().map(|(tasks, _)| tasks).collect()
     }
 
-    /// The candidates of each partition, oldest first. Those of all earlier specs form one pool,
-    /// since their rows may meet in a new partition.
+    /// Returns the candidates of each partition, oldest first. The candidates of all earlier specs
+    /// form one pool, because their rows may end up in the same new partition.
     fn pools<'a>(
         &self,
         plan: &Plan,
@@ -94,6 +99,7 @@ impl Policy {
         pools
     }
 
+    /// Packs consecutive candidates into bins of at most `max_group_bytes`, each with its size.
     fn bins<'a>(&self, pool: Vec<Candidate<'a>>) -> Vec<(Vec<Candidate<'a>>, u64)> {
         let mut bins: Vec<(Vec<Candidate>, u64)> = Vec::new();
         for candidate in pool {

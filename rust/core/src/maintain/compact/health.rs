@@ -1,4 +1,4 @@
-//! What metadata says of a snapshot's need for compaction.
+//! Measures from metadata alone how much a snapshot needs compaction.
 
 use serde::Serialize;
 
@@ -6,20 +6,22 @@ use crate::plan::{Plan, Task};
 use crate::table::Snapshot;
 use crate::{Result, index};
 
+/// The numbers and sizes of a snapshot's files and manifests.
 #[derive(Default, Serialize)]
 pub struct Health {
     data_files: usize,
     data_bytes: u64,
     small_files: usize,
     delete_files: usize,
-    /// An estimate: see [`DeletedRows`].
+    /// The estimated fraction of rows that are deleted. See [`DeletedRows`].
     delete_ratio: f64,
     manifests: usize,
     manifest_bytes: u64,
 }
 
 impl Health {
-    /// `plan` is the unfiltered plan of `snapshot`.
+    /// Measures `snapshot`, whose unfiltered plan is `plan`. Files are small if they are under
+    /// three quarters of `target_bytes`.
     pub fn of(plan: &Plan, snapshot: Option<&Snapshot>, target_bytes: u64) -> Result<Self> {
         let Some(snapshot) = snapshot else { return Ok(Self::default()) };
         let (list, _) = index::manifests_of(&plan.table, snapshot)?;
@@ -47,9 +49,10 @@ pub(super) fn is_small(task: &Task, target_bytes: u64) -> bool {
     (task.size().max(0) as u64) < target_bytes - target_bytes / 4
 }
 
-/// For each delete file, the share of rows that it removes from the files that it applies to.
-/// That is exact for a file of positions in one data file. Any other is taken to spread evenly,
-/// and each equality delete to hit one row.
+/// For each delete file, the fraction of rows that it removes from the data files it applies to.
+///
+/// This is exact for position deletes in a single data file. Other delete files are assumed to
+/// spread evenly over their data files, and each equality delete is assumed to remove one row.
 pub(super) struct DeletedRows(Vec<f64>);
 
 impl DeletedRows {
@@ -65,7 +68,7 @@ impl DeletedRows {
         Self(shares.collect())
     }
 
-    /// `None` if no delete file applies.
+    /// The fraction of a file's rows that are deleted, or `None` if no delete file applies to it.
     pub fn ratio(&self, task: &Task) -> Option<f64> {
         let shares = task.deletes().iter().map(|place| self.0[*place as usize]);
         shares.reduce(|a, b| a + b).map(|ratio| ratio.min(1.0))

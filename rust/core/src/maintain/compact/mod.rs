@@ -1,4 +1,9 @@
-//! Compaction: which files to rewrite together, the rewriting, and what of it can be committed.
+//! Compaction: rewrites data files into fewer and larger ones, with their deletes applied.
+//!
+//! [`Compaction::new`] chooses groups of files by a [`Policy`]. [`rewrite`] rewrites one group,
+//! possibly in another process. Before each attempt to commit, [`Compaction::committable_on`] finds
+//! the groups that concurrent commits have not invalidated. [`Health`] tells whether compacting is
+//! worthwhile at all.
 
 mod grouping;
 mod health;
@@ -15,27 +20,30 @@ use crate::read::{stored_rows, with_lineage};
 use crate::write::Writer;
 use crate::{Error, Result, runtime};
 
+/// The groups of files that one compaction rewrites.
 pub struct Compaction {
     /// All files of the snapshot that is compacted.
     plan: Plan,
     /// That snapshot's sequence number, which the new files get as their data sequence number.
     sequence_number: i64,
+    /// The files of each group. Each group is rewritten by itself.
     pub groups: Vec<Plan>,
 }
 
-/// What a compaction does to the snapshot that it is committed on.
+/// The part of a compaction that can be committed on a given parent.
 #[derive(Default)]
-pub struct Settled {
-    /// The numbers of the groups whose new files still hold the right rows.
-    pub standing: Vec<usize>,
-    /// The files of those groups.
+pub struct Committable {
+    /// The indices of the groups whose new files still hold the right rows.
+    pub valid_groups: Vec<usize>,
+    /// The old data files of those groups.
     pub data: Vec<DataFile>,
-    /// The delete files that then apply to nothing.
+    /// The delete files that apply to nothing once those data files are removed.
     pub deletes: Vec<DataFile>,
 }
 
 impl Compaction {
-    /// `plan` is unfiltered. Only files that `selected` has too and `spared` lacks are rewritten.
+    /// Chooses the groups. `plan` is the unfiltered plan of the snapshot with this sequence number.
+    /// Only files that are in `selected` and not in `spared` are considered.
     pub fn new(
         plan: &Plan,
         sequence_number: i64,
@@ -63,17 +71,18 @@ impl Compaction {
         })
     }
 
-    /// `now` is an unfiltered plan of the parent to be. Only its state counts, not how it came
-    /// about, so this holds across rollbacks and expired history.
-    pub fn settle(&self, now: &Plan) -> Result<Settled> {
+    /// Finds what can be committed on the snapshot whose unfiltered plan is `now`. Only the files
+    /// of that snapshot matter, not its history, so this works after rollbacks and expiry too.
+    pub fn committable_on(&self, now: &Plan) -> Result<Committable> {
         let tasks: Vec<Task> = now.tasks().collect();
         let current = listed_once(&tasks);
-        // Equality deletes within one partition do not follow rows into another spec.
+        // An equality delete that is limited to one partition would no longer apply to rows that
+        // move to another spec.
         let mut may_move = true;
         for delete in now.deletes.iter().filter(|delete| self.reaches_new_files(delete)) {
             may_move &= now.table.spec(delete.segment.listed.spec_id)?.is_unpartitioned();
         }
-        let (mut settled, mut gone) = (Settled::default(), HashSet::default());
+        let (mut committable, mut replaced) = (Committable::default(), HashSet::default());
         for (number, group) in self.groups.iter().enumerate() {
             let unchanged = |then: Task| {
                 let task = (*current.get(then.path())?)?;
@@ -81,44 +90,48 @@ impl Compaction {
                 let same = then.sequence_number() == task.sequence_number()
                     && old.first_row_id == new.first_row_id
                     && (may_move || old.spec_id == self.plan.table.default_spec_id)
-                    && self.folded(&self.plan, &then) == self.folded(now, task);
+                    && self.applied_deletes(&self.plan, &then) == self.applied_deletes(now, task);
                 same.then_some((task.path(), new))
             };
             for (path, file) in
                 group.tasks().map(unchanged).collect::<Option<Vec<_>>>().into_iter().flatten()
             {
-                gone.insert(path);
-                settled.data.push(file);
-                if settled.standing.last() != Some(&number) {
-                    settled.standing.push(number);
+                replaced.insert(path);
+                committable.data.push(file);
+                if committable.valid_groups.last() != Some(&number) {
+                    committable.valid_groups.push(number);
                 }
             }
         }
         let mut applies = vec![false; now.deletes.len()];
-        for task in tasks.iter().filter(|task| !gone.contains(task.path())) {
+        for task in tasks.iter().filter(|task| !replaced.contains(task.path())) {
             task.deletes().iter().for_each(|place| applies[*place as usize] = true);
         }
-        // Files are removed by their key, so one that is listed twice stays if either applies.
+        // Files are removed by key, so a file that is listed twice must stay if either entry
+        // applies.
         let needed = (now.deletes.iter().zip(applies))
             .filter(|(delete, applies)| *applies || self.reaches_new_files(delete));
         let needed: HashSet<_> = needed.map(|(delete, _)| delete.key()).collect();
-        let spent = now.deletes.iter().filter(|delete| !needed.contains(&delete.key()));
-        settled.deletes = spent.map(DeleteFile::file).collect();
-        Ok(settled)
+        let obsolete = now.deletes.iter().filter(|delete| !needed.contains(&delete.key()));
+        committable.deletes = obsolete.map(DeleteFile::file).collect();
+        Ok(committable)
     }
 
+    /// Whether a delete file will still apply to the rewritten files.
     fn reaches_new_files(&self, delete: &DeleteFile) -> bool {
         delete.is_equality() && delete.sequence_number() > self.sequence_number
     }
 
-    /// The deletes of a file that its rewritten rows must already reflect.
-    fn folded<'a>(&self, plan: &'a Plan, task: &Task) -> HashSet<(&'a str, Option<i64>)> {
+    /// The delete files of a task that rewriting must have applied, because they will not apply to
+    /// the new files.
+    fn applied_deletes<'a>(&self, plan: &'a Plan, task: &Task) -> HashSet<(&'a str, Option<i64>)> {
         let deletes = task.deletes().iter().map(|place| &plan.deletes[*place as usize]);
         deletes.filter(|delete| !self.reaches_new_files(delete)).map(DeleteFile::key).collect()
     }
 }
 
-/// The tasks by path. `None` for a path that is listed twice: removing it would take out both.
+/// Maps each path to its task, or to `None` if it is listed twice. Removing such a path would
+/// remove both entries.
 fn listed_once(tasks: &[Task]) -> HashMap<&str, Option<&Task>> {
     let mut by_path = HashMap::default();
     for task in tasks {
@@ -127,7 +140,7 @@ fn listed_once(tasks: &[Task]) -> HashMap<&str, Option<&Task>> {
     by_path
 }
 
-/// Writes the live rows of an unfiltered plan anew, in the default spec and sort order.
+/// Rewrites the live rows of an unfiltered plan, in the table's default spec and sort order.
 pub fn rewrite(plan: &Plan) -> Result<Vec<DataFile>> {
     let (table, lineage) = (&plan.table, plan.table.format_version >= 3);
     let mut writer = Writer::new(table.clone(), lineage, None)?;
@@ -140,10 +153,11 @@ pub fn rewrite(plan: &Plan) -> Result<Vec<DataFile>> {
     writer.finish()
 }
 
-/// The old files will be deleted one day, so rows that their manifests promise must be there.
+/// Fails if fewer rows were read than the manifests count. The old files will be deleted
+/// eventually, so rows that are missed now would be lost.
 ///
-/// A file may hold fewer rows if it is the count that is wrong: other metadata contradicts the
-/// count, or the file still has exactly its recorded size.
+/// A file may hold fewer rows if the count is what is wrong. That is assumed if other metadata
+/// contradicts the count, or if the file still has exactly its recorded size.
 fn check_row_count(plan: &Plan, read: u64) -> Result<()> {
     let whole: Vec<Task> = plan.tasks().filter(|task| task.deletes().is_empty()).collect();
     if read >= whole.iter().filter_map(Task::record_count).fold(0, u64::saturating_add) {
@@ -171,7 +185,8 @@ fn check_row_count(plan: &Plan, read: u64) -> Result<()> {
     }
 }
 
-/// The paths of the files whose record counts are in doubt and prove to be wrong.
+/// Opens the files whose record counts are in doubt, and returns the paths of those whose count is
+/// wrong.
 fn miscounted<'a>(plan: &Plan, tasks: &[&'a Task]) -> Result<HashSet<&'a str>> {
     let doubted: Vec<_> = tasks.iter().copied().filter(|task| task.count_is_in_doubt()).collect();
     let wrong = runtime::map_io(plan.is_remote(), &doubted, |task| {

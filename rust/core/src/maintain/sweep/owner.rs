@@ -1,4 +1,4 @@
-//! Proves from the metadata files in a table's folders that nobody else uses those folders.
+//! Checks, from the metadata files in a table's folders, that no other table uses those folders.
 
 use std::io::Read;
 
@@ -6,43 +6,41 @@ use ahash::{HashMap, HashSet};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use super::Sweep;
-use super::home::name_of;
+use super::candidates::Sweep;
+use super::locations::name_of;
 use crate::storage::Location;
 use crate::{Error, ErrorKind, Result, runtime};
 
 const MAX_METADATA_BYTES: u64 = 256 << 20;
 
-/// Which table a metadata file describes, and which files came before it.
+/// The part of a metadata file that says which table it describes and which files preceded it.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Lineage {
+pub struct MetadataHistory {
     table_uuid: Option<String>,
-    metadata_log: Option<Vec<Logged>>,
+    metadata_log: Option<Vec<LogEntry>>,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Logged {
+struct LogEntry {
     metadata_file: String,
     timestamp_ms: i64,
 }
 
-pub fn is_metadata(location: &str) -> bool {
-    location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
-}
-
 impl Sweep {
-    /// Fails if listing met the metadata of another table, or of commits to this one that its
-    /// catalog does not know. `own` was loaded after the listing, and logs its own file too.
-    pub fn check_sole_owner(&self, own: &Lineage) -> Result<()> {
-        let (known, known_since) = self.history(own)?;
-        let uuid = |lineage: &Lineage| lineage.table_uuid.as_deref().map(str::to_lowercase);
+    /// Fails if listing found the metadata of another table, or of commits to this table that its
+    /// catalog does not know. `own` must be loaded after the listing, and its log must include the
+    /// current metadata file.
+    pub fn check_sole_owner(&self, own: &MetadataHistory) -> Result<()> {
+        let (known, known_since) = self.known_files(own)?;
+        let uuid = |history: &MetadataHistory| history.table_uuid.as_deref().map(str::to_lowercase);
         let remote = self.table.storage.is_remote(&self.table.location);
         runtime::map_io(remote, &self.metadata_files, |location| {
-            let Some(found) = self.lineage_in(location, own)? else { return Ok(()) };
-            // The file of a commit that failed follows one that was committed. This one does not.
-            let is_astray = |parent: &Logged| {
+            let Some(found) = self.history_in(location, own)? else { return Ok(()) };
+            // A failed commit leaves a file whose predecessor was committed. If the predecessor is
+            // unknown too, someone else has been committing.
+            let is_unknown_commit = |parent: &LogEntry| {
                 parent.timestamp_ms > known_since
                     && !known.contains(&name_of(&parent.metadata_file))
             };
@@ -50,7 +48,7 @@ impl Sweep {
             let why = if uuid(&found) != uuid(own) && !is_logged {
                 "belongs to another table, which shares this one's folder or lies inside it. If \
                  no catalog has that table, delete its metadata files"
-            } else if found.metadata_log.iter().flatten().last().is_some_and(is_astray) {
+            } else if found.metadata_log.iter().flatten().last().is_some_and(is_unknown_commit) {
                 "holds commits that this catalog does not know: the table is also registered \
                  under another name or in another catalog. If those commits were abandoned, \
                  delete their metadata files"
@@ -64,9 +62,10 @@ impl Sweep {
         Ok(())
     }
 
-    /// The names of the table's metadata files, and the time from which there is no gap in them.
-    /// A log holds only the latest, so it is continued from that of its oldest listed file.
-    fn history(&self, own: &Lineage) -> Result<(HashSet<String>, i64)> {
+    /// Returns the names of the table's metadata files, and the time since which that set is
+    /// complete. A metadata log holds only the latest files, so it is continued with the log of its
+    /// oldest file that listing found.
+    fn known_files(&self, own: &MetadataHistory) -> Result<(HashSet<String>, i64)> {
         let mut unread: HashMap<String, &String> =
             self.metadata_files.iter().map(|location| (name_of(location), location)).collect();
         let (mut known, mut since) = (HashSet::default(), i64::MAX);
@@ -79,21 +78,23 @@ impl Sweep {
                 since = since.min(logged.timestamp_ms);
                 known.insert(name);
             }
-            let earlier = oldest.map(|location| self.lineage_in(location, own)).transpose()?;
+            let earlier = oldest.map(|location| self.history_in(location, own)).transpose()?;
             log = earlier.flatten().and_then(|found| found.metadata_log).unwrap_or_default();
         }
         Ok((known, since))
     }
 
-    /// `None` if the file has gone, or is what a killed writer of this table left.
-    fn lineage_in(&self, location: &str, own: &Lineage) -> Result<Option<Lineage>> {
+    /// Reads a metadata file. Returns `None` if it no longer exists, or if it is a partial file
+    /// that a killed writer of this table left.
+    fn history_in(&self, location: &str, own: &MetadataHistory) -> Result<Option<MetadataHistory>> {
         let stored = match self.table.storage.file(location)?.read() {
             Err(error) if error.is(ErrorKind::NotFound) => return Ok(None),
             outcome => outcome?,
         };
         let mut inflated = Vec::new();
         let json = if stored.starts_with(b"\x1f\x8b") {
-            // What comes before a fault is kept, and the fault shows as bad JSON.
+            // On an error, the bytes inflated so far are kept, and parsing them as JSON fails
+            // below.
             let _ = GzDecoder::new(&stored[..]).take(MAX_METADATA_BYTES).read_to_end(&mut inflated);
             &inflated[..]
         } else {
@@ -101,7 +102,7 @@ impl Sweep {
         };
         let names_us = |uuid: &String| String::from_utf8_lossy(json).contains(uuid.as_str());
         match serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)) {
-            Ok(lineage) => Ok(Some(lineage)),
+            Ok(history) => Ok(Some(history)),
             Err(_) if stored.is_empty() || own.table_uuid.as_ref().is_some_and(names_us) => {
                 Ok(None)
             }

@@ -1,4 +1,4 @@
-//! Reads the manifest lists and manifests of many snapshots, each once and past the cache.
+//! Reads the manifest lists and manifests of many snapshots, each once and without the cache.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,19 +7,21 @@ use crate::manifest::{Manifest, ManifestFile, read_list, read_manifest};
 use crate::table::{Snapshot, Table};
 use crate::{Error, ErrorKind, Result, runtime};
 
-/// How many files are held decoded at a time.
-const AT_ONCE: usize = 128;
+/// How many decoded files are held in memory at a time.
+const BATCH_SIZE: usize = 128;
 
 pub type Manifests = BTreeMap<Arc<str>, Arc<ManifestFile>>;
 
+/// Reads the metadata files of a table's snapshots.
 pub struct Walk<'a> {
     pub table: &'a Table,
-    /// Whether to pass over files that are missing or damaged.
+    /// Whether to skip files that are missing or damaged.
     pub lenient: bool,
 }
 
 impl Walk<'_> {
-    /// The distinct manifests. `each_list` is told the location and size of every list.
+    /// Returns the distinct manifests of the snapshots. `each_list` is called with the location and
+    /// size of every manifest list.
     pub fn manifests(
         &self,
         snapshots: &[&Snapshot],
@@ -29,7 +31,7 @@ impl Walk<'_> {
         let read = |snapshot: &&Snapshot| {
             Ok((snapshot.manifest_list.clone(), read_list(self.table, snapshot)?))
         };
-        self.in_turns(snapshots, read, |(location, (list, size))| {
+        self.in_batches(snapshots, read, |(location, (list, size))| {
             location.iter().for_each(|location| each_list(location, size));
             for listed in list.iter() {
                 manifests.entry(listed.path.clone()).or_insert_with(|| listed.clone());
@@ -38,7 +40,7 @@ impl Walk<'_> {
         Ok(manifests)
     }
 
-    /// Hands each manifest to `examine`, in parallel, and what that finds to `collect`.
+    /// Calls `examine` on each manifest in parallel, and passes its results to `collect`.
     pub fn entries<R: Send>(
         &self,
         manifests: &Manifests,
@@ -47,25 +49,26 @@ impl Walk<'_> {
     ) -> Result<()> {
         let read = |listed: &&Arc<ManifestFile>| {
             let manifest = read_manifest(self.table, listed, false)?;
-            // Without counts, only its length can show that it was cut between two blocks.
+            // If the list has no counts, only the length can show that the manifest was truncated
+            // between two blocks.
             if listed.live_files().is_none() && manifest.stored_size < listed.length {
                 let why = "it is shorter than the manifest list says";
                 return Err(Error::corrupt(why).in_file(&listed.path));
             }
             examine(&manifest)
         };
-        self.in_turns(&manifests.values().collect::<Vec<_>>(), read, collect)
+        self.in_batches(&manifests.values().collect::<Vec<_>>(), read, collect)
     }
 
-    fn in_turns<T: Sync, R: Send>(
+    fn in_batches<T: Sync, R: Send>(
         &self,
         items: &[T],
         read: impl Fn(&T) -> Result<R> + Sync,
         mut collect: impl FnMut(R),
     ) -> Result<()> {
         let remote = self.table.storage.is_remote(&self.table.location);
-        for turn in items.chunks(AT_ONCE) {
-            let found = runtime::map_io(remote, turn, |item| match read(item) {
+        for batch in items.chunks(BATCH_SIZE) {
+            let found = runtime::map_io(remote, batch, |item| match read(item) {
                 Err(error)
                     if self.lenient
                         && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) =>

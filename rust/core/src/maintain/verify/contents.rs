@@ -1,10 +1,9 @@
-//! Reads all of a file, and compares its rows with its statistics and its partition.
+//! Reads a whole file, and compares its rows with its statistics and its partition.
 
 use std::collections::BTreeSet;
 
 use arrow_array::{Array, ArrayRef};
 
-use super::Findings;
 use crate::datafile::{Content, DataFile, DataReader, Format, Metrics, Projection};
 use crate::deletes::{position, puffin, vector};
 use crate::table::Table;
@@ -12,6 +11,10 @@ use crate::transform::{PartitionField, Transform};
 use crate::types::{Column, Datum, Field, Type, Value, arrow, text};
 use crate::{Result, with_datums};
 
+/// Descriptions of how a readable file disagrees with its metadata.
+pub type Findings = Vec<String>;
+
+/// Checks that a position delete file or a deletion vector can be decoded.
 pub fn check_positions(table: &Table, file: &DataFile) -> Result<()> {
     match file.format {
         Format::Puffin => vector::read(table, file).map(drop),
@@ -19,12 +22,12 @@ pub fn check_positions(table: &Table, file: &DataFile) -> Result<()> {
     }
 }
 
-/// Checks the parts of a Puffin file that reading one of its vectors leaves out.
+/// Checks the parts of a Puffin file that are not read when one of its vectors is read.
 pub fn check_puffin(table: &Table, path: &str) -> Result<Findings> {
     puffin::check(&table.storage.file(path)?.read()?).map(|()| Findings::new())
 }
 
-/// What one stored column turned out to hold.
+/// The statistics of one column, computed from its stored values.
 struct Observed {
     column: Column,
     values: i64,
@@ -77,7 +80,7 @@ impl Observed {
             ("lower", &metrics.lower_bounds, &self.lower, std::cmp::Ordering::Less),
             ("upper", &metrics.upper_bounds, &self.upper, std::cmp::Ordering::Greater),
         ];
-        // They disagree on the order of uuids too.
+        // Writers also disagree on the order of UUIDs.
         for (end, bounds, found, beyond) in ends.into_iter().filter(|_| *ty != Type::Uuid) {
             let bound = bounds.iter().find(|(at, _)| at == id);
             if let Some(bound) = bound.and_then(|(_, bytes)| Datum::from_bound(bytes, ty))
@@ -95,6 +98,8 @@ fn shown(value: Option<Datum>, ty: &Type) -> String {
     value.map_or("null".into(), |value| text::show(value, ty).chars().take(60).collect())
 }
 
+/// Decodes every row of a data file or an equality delete file, and compares them with the file's
+/// manifest entry.
 pub fn check_rows(table: &Table, file: &DataFile, reader: &DataReader) -> Result<Findings> {
     let (metrics, spec) = (&file.details.metrics, table.spec(file.spec_id)?);
     let mut partition: Vec<(&PartitionField, &Option<Value>)> =
@@ -111,7 +116,8 @@ pub fn check_rows(table: &Table, file: &DataFile, reader: &DataReader) -> Result
         .filter(|column| column.ty.kind().is_some())
         .map(|column| Observed { column, values: 0, nulls: 0, nans: 0, lower: None, upper: None })
         .collect();
-    // The other columns are decoded too. A file may be older than one that is required now.
+    // The other columns are decoded too. They are read as optional, because the file may be older
+    // than a column that is now required.
     let all = table.schema.fields.iter().filter(|_| file.content == Content::Data);
     let all = all.map(|field| Field { required: false, ..field.clone() });
     let fields: Vec<Field> = observed.iter().map(|o| o.column.root.clone()).chain(all).collect();
@@ -125,8 +131,8 @@ pub fn check_rows(table: &Table, file: &DataFile, reader: &DataReader) -> Result
                 observed.add(&values);
                 let mut place = 0;
                 while let Some((field, said)) = partition.get(place) {
-                    match stray(field, said, &observed.column, &values)? {
-                        // One row of another partition is enough to tell.
+                    match misplaced_value(field, said, &observed.column, &values)? {
+                        // One misplaced row is enough, so this field is not checked again.
                         Some(finding) => {
                             findings.push(finding);
                             partition.remove(place);
@@ -142,8 +148,8 @@ pub fn check_rows(table: &Table, file: &DataFile, reader: &DataReader) -> Result
     Ok(findings)
 }
 
-/// Describes a value of `column` that belongs in another partition.
-fn stray(
+/// Describes the first value of `column` that belongs in another partition, if there is one.
+fn misplaced_value(
     field: &PartitionField,
     said: &Option<Value>,
     column: &Column,

@@ -1,4 +1,7 @@
-//! Checks that the files which snapshots reach are there, whole, and as their metadata says.
+//! Checks that the files which snapshots reach exist, are intact, and agree with their metadata.
+//!
+//! [`verify`] goes from manifest lists to manifests to data and delete files, and collects the
+//! problems instead of stopping at the first. A deep check also reads every row (`contents`).
 
 mod contents;
 
@@ -8,6 +11,7 @@ use std::sync::Arc;
 use ahash::HashSet;
 use serde::Serialize;
 
+use self::contents::Findings;
 use crate::datafile::{Content, DataFile, DataReader, Format, NameMapping};
 use crate::filter::Tree;
 use crate::manifest::{Entry, ManifestFile, Status, read_list, read_manifest};
@@ -16,20 +20,24 @@ use crate::table::{Snapshot, Table};
 use crate::types::Value;
 use crate::{Error, ErrorKind, Result, runtime};
 
-/// How many manifests, or lists of them, are held decoded at a time.
-const AT_ONCE: usize = 16;
+/// How many decoded manifests or manifest lists are held in memory at a time.
+const BATCH_SIZE: usize = 16;
 
+/// The kind of a [`Problem`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fault {
+    /// The file does not exist.
     Missing,
+    /// The file is truncated or corrupt.
     Damaged,
-    /// It can be read, but is not as the metadata above it says.
+    /// The file can be read, but it disagrees with the metadata that refers to it.
     Inconsistent,
-    /// Storage refused it, or it is in a form that floeberg does not read.
+    /// The store refused to read the file, or floeberg does not support its format.
     Unreadable,
 }
 
+/// One problem with one file.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
     location: String,
@@ -37,20 +45,21 @@ pub struct Problem {
     detail: String,
 }
 
+/// The result of [`verify`]: how much was checked, and the problems that were found.
 #[derive(Default, Serialize)]
 pub struct Verified {
     files: usize,
     bytes: u64,
     problems: Vec<Problem>,
-    /// The data files of branches and tags that many other readers refuse.
+    /// The data files of branches and tags whose float columns have a sort order that many other
+    /// readers refuse.
     outdated: BTreeSet<String>,
 }
 
-/// What is inconsistent about a file that could be read.
-type Findings = Vec<String>;
-
 impl Verified {
-    fn note(&mut self, location: &str, size: i64, outcome: Result<Findings>) -> Result<()> {
+    /// Counts a checked file and records its problems. An interruption or a bug is returned
+    /// instead.
+    fn record(&mut self, location: &str, size: i64, outcome: Result<Findings>) -> Result<()> {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(size.max(0) as u64);
         let (kind, details) = match outcome {
@@ -76,8 +85,10 @@ impl Verified {
     }
 }
 
-/// Checks each file once. `heads` are the snapshots that must also plan soundly as a whole, and
-/// `others` the table's remaining files, with their sizes where those are recorded.
+/// Checks each file of `snapshots` once. With `deep`, it reads their contents too.
+///
+/// `heads` are the snapshots that are also planned as a whole. `others` are the table's remaining
+/// files, with their sizes where those are recorded.
 pub fn verify(
     table: &Arc<Table>,
     snapshots: &[Snapshot],
@@ -87,28 +98,29 @@ pub fn verify(
 ) -> Result<Verified> {
     let (mut verified, remote) = (Verified::default(), table.storage.is_remote(&table.location));
     let mut manifests = BTreeMap::new();
-    for turn in snapshots.chunks(AT_ONCE) {
-        let lists = runtime::map_io(remote, turn, |snapshot| Ok(read_list(table, snapshot)))?;
-        for (snapshot, outcome) in turn.iter().zip(lists) {
+    for batch in snapshots.chunks(BATCH_SIZE) {
+        let lists = runtime::map_io(remote, batch, |snapshot| Ok(read_list(table, snapshot)))?;
+        for (snapshot, outcome) in batch.iter().zip(lists) {
             let (list, size) = outcome.clone().unwrap_or_default();
             manifests.extend(list.iter().map(|listed| (listed.path.clone(), listed.clone())));
-            verified.note(&name_of(snapshot), size as i64, outcome.map(|_| Findings::new()))?;
+            verified.record(&name_of(snapshot), size as i64, outcome.map(|_| Findings::new()))?;
         }
     }
     let (mapping, mut seen, mut is_plannable) = (NameMapping::of(table)?, HashSet::default(), true);
     is_plannable &= verified.problems.is_empty();
     let (mut outdated, mut puffins) = (HashSet::default(), BTreeSet::new());
-    for turn in manifests.values().collect::<Vec<_>>().chunks(AT_ONCE) {
-        let read = runtime::map_io(remote, turn, |listed| Ok(check_manifest(table, listed, deep)))?;
+    for batch in manifests.values().collect::<Vec<_>>().chunks(BATCH_SIZE) {
+        let read =
+            runtime::map_io(remote, batch, |listed| Ok(check_manifest(table, listed, deep)))?;
         let mut files = Vec::new();
-        for (listed, outcome) in turn.iter().zip(read) {
+        for (listed, outcome) in batch.iter().zip(read) {
             is_plannable &= outcome.is_ok();
             let outcome = outcome.map(|(live, findings)| {
                 let is_new = |f: &DataFile| seen.insert((f.path.clone(), f.details.content_offset));
                 files.extend(live.into_iter().filter(is_new));
                 findings
             });
-            verified.note(&listed.path, listed.length, outcome)?;
+            verified.record(&listed.path, listed.length, outcome)?;
         }
         let outcomes = runtime::map_io(remote, &files, |file| {
             Ok(runtime::guard(|| check_file(table, file, mapping.as_ref(), deep)))
@@ -120,7 +132,7 @@ pub fn verify(
             if outcome.as_ref().is_ok_and(|(_, is_outdated)| *is_outdated) {
                 outdated.insert(file.path.clone());
             }
-            verified.note(
+            verified.record(
                 &file.path,
                 file.content_size(),
                 outcome.map(|(findings, _)| findings),
@@ -130,18 +142,18 @@ pub fn verify(
     let puffins = Vec::from_iter(puffins);
     let checked = runtime::map_io(remote, &puffins, |at| Ok(contents::check_puffin(table, at)))?;
     for (location, outcome) in puffins.iter().zip(checked) {
-        verified.note(location, 0, outcome)?;
+        verified.record(location, 0, outcome)?;
         verified.files -= 1;
     }
     for (location, size) in others {
         let outcome = stored_size(table, location, size.unwrap_or(0));
         let found = *outcome.as_ref().unwrap_or(&0);
         let outcome = outcome.and_then(|found| check_size(found, size.unwrap_or(found)));
-        verified.note(location, found, outcome)?;
+        verified.record(location, found, outcome)?;
     }
     for head in heads.iter().filter(|_| is_plannable) {
         let outcome = check_head(table, head, |path| verified.outdated.extend(outdated.take(path)));
-        verified.note(&name_of(head), 0, outcome)?;
+        verified.record(&name_of(head), 0, outcome)?;
         verified.files -= 1;
     }
     verified.problems.sort_unstable();
@@ -153,8 +165,9 @@ fn name_of(snapshot: &Snapshot) -> String {
     snapshot.manifest_list.clone().unwrap_or_else(|| format!("snapshot {}", snapshot.snapshot_id))
 }
 
-/// Planning refuses two deletion vectors for one file; a file listed twice doubles its rows.
-/// `live` is given the path of each data file.
+/// Plans a snapshot, which fails if a data file has two deletion vectors, and reports data files
+/// that are listed twice, which doubles their rows. `live` is called with the path of each data
+/// file.
 fn check_head(table: &Arc<Table>, head: &Snapshot, live: impl FnMut(&str)) -> Result<Findings> {
     let (schema, all) = (table.schema.clone(), Tree::Const(true));
     let plan = Plan::new(table.clone(), Some(head), schema, &all, Scope::All)?;
@@ -164,7 +177,8 @@ fn check_head(table: &Arc<Table>, head: &Snapshot, live: impl FnMut(&str)) -> Re
     Ok(twice.map(|path| format!("its snapshot lists {path} twice")).chain(plan.warnings).collect())
 }
 
-/// Returns its live files too.
+/// Checks a manifest against its entry in the manifest list, and returns its live files with the
+/// findings.
 fn check_manifest(
     table: &Table,
     listed: &Arc<ManifestFile>,
@@ -226,7 +240,8 @@ fn check_size(found: i64, said: i64) -> Result<Findings> {
     }
 }
 
-/// Also returns whether the file is outdated.
+/// Checks a data file or delete file. It also returns whether the file is outdated, as in
+/// [`Verified::outdated`].
 fn check_file(
     table: &Table,
     file: &DataFile,
@@ -236,7 +251,7 @@ fn check_file(
     let mut is_outdated = false;
     let size = stored_size(table, &file.path, file.size)?;
     let mut findings = match check_size(size, file.size) {
-        // Only opening it can tell a cut file from a wrong record of its size.
+        // Only opening the file can tell whether it is truncated or its recorded size is wrong.
         Err(error) if file.format == Format::Parquet => vec![error.reason().into()],
         outcome => outcome?,
     };
@@ -260,7 +275,8 @@ fn check_file(
     Ok((findings, is_outdated))
 }
 
-/// The files of a plan that [`verify`] would call outdated. It reads every Parquet footer.
+/// Returns the files of a plan that [`verify`] would report as outdated. It reads every Parquet
+/// footer.
 pub fn outdated_files(plan: &Plan) -> Result<Plan> {
     let tasks: Vec<Task> = plan.tasks().collect();
     let flags = runtime::map_io(plan.is_remote(), &tasks, |task| {

@@ -1,4 +1,4 @@
-//! The manifests of a snapshot in the making, and the merging of small ones.
+//! The manifests of a snapshot that is being written, and the merging of small ones.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,19 +12,21 @@ use crate::{Result, runtime};
 
 /// The default of `commit.manifest.target-size-bytes`.
 pub const DEFAULT_MANIFEST_TARGET_SIZE: usize = 8 << 20;
-/// What an entry takes in a manifest, for sizing one that is not written yet.
+/// The estimated size of an entry, for a manifest that is not written yet.
 const ENTRY_BYTES: usize = 256;
 
-pub enum Draft {
-    /// Written for this snapshot's added files.
-    Own(Arc<ManifestFile>),
-    /// Carried over from the parent as it is.
-    Kept(Arc<ManifestFile>),
-    /// Entries of one spec and kind, to be written.
+/// A manifest that the new snapshot will list, unless it is merged with others first.
+pub enum PendingManifest {
+    /// A manifest that was written for this snapshot.
+    New(Arc<ManifestFile>),
+    /// A manifest of the parent that stays unchanged.
+    Inherited(Arc<ManifestFile>),
+    /// Entries of one [`Kind`] that still have to be written.
     Rewritten(Vec<Entry>),
 }
 
-/// Whether it is about deletes, and the spec. Only manifests alike in both can merge.
+/// Whether a manifest holds delete files, and its spec id. Only manifests of the same kind can
+/// merge.
 type Kind = (bool, i32);
 
 fn kind_of(entry: &Entry) -> Kind {
@@ -41,7 +43,7 @@ pub fn target_size(table: &Table) -> Result<usize> {
     table.size_property("commit.manifest.target-size-bytes", DEFAULT_MANIFEST_TARGET_SIZE)
 }
 
-/// All entries of a manifest, with their statistics and all that they inherit.
+/// Reads all entries of a manifest, with their statistics and their inherited values.
 pub fn entries_of(table: &Table, listed: &Arc<ManifestFile>) -> Result<Vec<Entry>> {
     let manifest = read_manifest(table, listed, true)?;
     Ok(manifest
@@ -50,34 +52,35 @@ pub fn entries_of(table: &Table, listed: &Arc<ManifestFile>) -> Result<Vec<Entry
         .collect())
 }
 
-/// The live entries of an earlier snapshot's manifest, as a later manifest lists them.
+/// Reads the live entries of an earlier snapshot's manifest, marked as existing for a new manifest.
 pub fn carried_over(table: &Table, listed: &Arc<ManifestFile>) -> Result<Vec<Entry>> {
     let live =
         entries_of(table, listed)?.into_iter().filter(|entry| entry.status != Status::Deleted);
     Ok(live.map(|entry| Entry { status: Status::Existing, ..entry }).collect())
 }
 
-impl Draft {
+impl PendingManifest {
     fn kind(&self) -> Kind {
         match self {
-            Self::Own(listed) | Self::Kept(listed) => (listed.holds_deletes, listed.spec_id),
+            Self::New(listed) | Self::Inherited(listed) => (listed.holds_deletes, listed.spec_id),
             Self::Rewritten(entries) => entries.first().map_or((false, 0), kind_of),
         }
     }
 
     fn size(&self) -> usize {
         match self {
-            Self::Own(listed) | Self::Kept(listed) => listed.length.max(0) as usize,
+            Self::New(listed) | Self::Inherited(listed) => listed.length.max(0) as usize,
             Self::Rewritten(entries) => entries.len() * ENTRY_BYTES,
         }
     }
 
     fn entries(&self, table: &Table) -> Result<Vec<Entry>> {
         match self {
-            Self::Kept(listed) => carried_over(table, listed),
+            Self::Inherited(listed) => carried_over(table, listed),
             Self::Rewritten(entries) => Ok(entries.clone()),
-            Self::Own(listed) => {
-                // Read under a number that no commit has, to see which entries will inherit theirs.
+            Self::New(listed) => {
+                // Reading with the impossible sequence number -1 shows which entries inherit
+                // theirs.
                 let unnumbered =
                     Arc::new(ManifestFile { sequence_number: -1, ..(**listed).clone() });
                 let reset = |entry: Entry| {
@@ -90,45 +93,53 @@ impl Draft {
     }
 }
 
-/// Once a kind has `commit.manifest.min-count-to-merge` small manifests, merges neighbours up to
-/// the target size. `drafts` runs from the newest to the oldest, and so does the result.
-pub fn merge(table: &Table, drafts: Vec<Draft>) -> Result<Vec<Draft>> {
+/// Merges small manifests up to the target size, once there are
+/// `commit.manifest.min-count-to-merge` of one kind. The manifests are ordered from newest to
+/// oldest, and so is each kind in the result.
+pub fn merge(
+    table: &Table,
+    pending_manifests: Vec<PendingManifest>,
+) -> Result<Vec<PendingManifest>> {
     if !table.property("commit.manifest-merge.enabled", true)? {
-        return Ok(drafts);
+        return Ok(pending_manifests);
     }
     let (target, min_count) =
         (target_size(table)?, table.property("commit.manifest.min-count-to-merge", 100)?);
-    let mut kinds: BTreeMap<Kind, Vec<Draft>> = BTreeMap::new();
-    drafts.into_iter().for_each(|draft| kinds.entry(draft.kind()).or_default().push(draft));
+    let mut kinds: BTreeMap<Kind, Vec<PendingManifest>> = BTreeMap::new();
+    pending_manifests
+        .into_iter()
+        .for_each(|manifest| kinds.entry(manifest.kind()).or_default().push(manifest));
     let mut merged = Vec::new();
-    for ((_, spec_id), drafts) in kinds.into_iter().rev() {
-        let is_small = |draft: &Draft| draft.size() < target / 2;
-        let is_due = drafts.iter().filter(|draft| is_small(draft)).count() >= min_count;
-        // An old spec that cannot be written any more must not stop every commit.
+    for ((_, spec_id), pending_manifests) in kinds.into_iter().rev() {
+        let is_small = |manifest: &PendingManifest| manifest.size() < target / 2;
+        let is_due =
+            pending_manifests.iter().filter(|manifest| is_small(manifest)).count() >= min_count;
+        // Manifests of an old spec that can no longer be written are left alone, so that they do
+        // not make every commit fail.
         let is_known = |f: &PartitionField| f.ty != Type::Unknown || f.transform == Transform::Void;
         if !is_due || !table.spec(spec_id)?.fields.iter().all(is_known) {
-            merged.extend(drafts);
+            merged.extend(pending_manifests);
             continue;
         }
-        let (small, large): (Vec<_>, Vec<_>) = drafts.into_iter().partition(is_small);
-        let (mut bins, mut size) = (Vec::<Vec<Draft>>::new(), 0);
-        for draft in small {
-            size += draft.size();
+        let (small, large): (Vec<_>, Vec<_>) = pending_manifests.into_iter().partition(is_small);
+        let (mut bins, mut size) = (Vec::<Vec<PendingManifest>>::new(), 0);
+        for manifest in small {
+            size += manifest.size();
             match bins.last_mut() {
-                Some(bin) if size <= target => bin.push(draft),
+                Some(bin) if size <= target => bin.push(manifest),
                 _ => {
-                    size = draft.size();
-                    bins.push(vec![draft]);
+                    size = manifest.size();
+                    bins.push(vec![manifest]);
                 }
             }
         }
         for mut bin in bins {
             if bin.len() > 1 {
                 let entries =
-                    runtime::map_io(table.storage.is_remote(&table.location), &bin, |draft| {
-                        draft.entries(table)
+                    runtime::map_io(table.storage.is_remote(&table.location), &bin, |manifest| {
+                        manifest.entries(table)
                     })?;
-                bin = vec![Draft::Rewritten(entries.into_iter().flatten().collect())];
+                bin = vec![PendingManifest::Rewritten(entries.into_iter().flatten().collect())];
             }
             merged.extend(bin);
         }

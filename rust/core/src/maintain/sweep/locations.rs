@@ -1,7 +1,8 @@
-//! The folders that are a table's own, and the many ways to spell one file in them.
+//! Decides which folders belong to a table, and which locations may name the same file.
 //!
-//! Two questions are kept apart. Whether a file may be deleted is answered strictly, from where
-//! its location really leads. Whether two locations may be one file is answered generously.
+//! The two questions err in opposite directions. Whether a file may be deleted is decided strictly,
+//! from where its location really leads. Whether two locations are the same file is decided
+//! generously, because a wrong yes only keeps a file.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -20,16 +21,17 @@ const FOLDER_PROPERTIES: [&str; 4] = [
     "write.object-storage.path",
     "write.folder-storage.path",
 ];
-/// As many as Linux follows.
+/// The most symbolic links to follow in a chain, which is the limit on Linux.
 const MAX_LINKS: usize = 40;
 
-pub struct Home {
-    /// Each folder as it is recorded, and where that leads.
+/// The folders in which a table's files may be deleted.
+pub struct TableFolders {
+    /// Each folder as it is recorded, and with its links resolved.
     pub folders: Vec<(String, Location)>,
     resolved: Mutex<HashMap<String, Option<Location>>>,
 }
 
-impl Home {
+impl TableFolders {
     pub fn of(table: &Table) -> Self {
         let usual = ["data", "metadata"].map(|name| format!("{}/{name}", table.location));
         let chosen = FOLDER_PROPERTIES.iter().filter_map(|key| table.properties.get(*key).cloned());
@@ -38,12 +40,13 @@ impl Home {
         Self { folders, resolved: Mutex::default() }
     }
 
-    /// Whether a resolved folder is one of the table's, or lies in one.
+    /// Whether a resolved folder is one of the table's folders, or is inside one.
     pub fn holds(&self, folder: &Location) -> bool {
         self.folders.iter().any(|(_, own)| folder.below(own).is_some())
     }
 
-    /// Where a file really is, if that is in one of the folders. A link is a file of its own.
+    /// Returns the resolved location of a file if it is in one of the folders. If the file is
+    /// itself a link, the link is not followed.
     pub fn owned(&self, file: &str) -> Option<Location> {
         let (parent, name) = file.rsplit_once('/')?;
         let known = lock(&self.resolved).get(parent).cloned();
@@ -57,7 +60,8 @@ impl Home {
     }
 }
 
-/// A folder with its links followed; `None` for a local one that cannot be found.
+/// Resolves the links in a folder's location. Returns `None` for a local folder that cannot be
+/// found.
 pub fn resolve(folder: &str) -> Option<Location> {
     let mut location = Location::parse(folder);
     if location.is_local() {
@@ -69,7 +73,8 @@ pub fn resolve(folder: &str) -> Option<Location> {
     Some(location)
 }
 
-/// A location and, if it is a link on local disk, each step on the way to its target.
+/// Returns a location and, if it is a link on the local disk, each link on the way to its target,
+/// and the target.
 pub fn with_link_targets(location: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let target = |link: &Cow<str>| {
         let link = Some(Location::parse(link)).filter(Location::is_local)?;
@@ -79,23 +84,29 @@ pub fn with_link_targets(location: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::successors(Some(location.into()), target).take(MAX_LINKS)
 }
 
-/// Equal for the same file name under any escaping and letter case.
+/// Returns the file name of a location, normalized so that escaping and letter case do not matter.
 pub fn name_of(location: &str) -> String {
     let last = |text: &str| text.rsplit(['/', '\\']).next().unwrap_or("").to_owned();
-    last(&folded(&last(location)))
+    last(&normalized(&last(location)))
 }
 
-/// Equal for resolved locations that differ only in escaping, letter case and idle steps.
+/// Returns a resolved location, normalized so that escaping, letter case, and empty or `.` path
+/// segments do not matter.
 pub fn key_of(resolved: &Location) -> String {
-    let text = folded(&resolved.to_string());
+    let text = normalized(&resolved.to_string());
     text.split('/').filter(|step| !matches!(*step, "" | ".")).collect::<Vec<_>>().join("/")
 }
 
-fn folded(text: &str) -> String {
+fn normalized(text: &str) -> String {
     let mut text = text.to_owned();
-    // Each decoding that changes anything leaves fewer escapes.
+    // The loop ends, because each round that changes the text leaves fewer escapes.
     while let Cow::Owned(decoded) = percent_decode_str(&text).decode_utf8_lossy() {
         text = decoded;
     }
     text.to_lowercase().replace('+', " ")
+}
+
+/// Whether a location is named like a table metadata file.
+pub fn is_metadata(location: &str) -> bool {
+    location.ends_with(".metadata.json") || location.ends_with(".metadata.json.gz")
 }
