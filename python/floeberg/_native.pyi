@@ -92,7 +92,7 @@ def inspect_snapshot(
     row_filter: Filter | None,
     history: bytes | None,
 ) -> tuple[pa.Table, str | None]:
-    """Return a metadata table of one snapshot, and a warning if its manifest list looks damaged.
+    """Return a metadata table of one snapshot, and any warning about its manifest list.
 
     Only `partitions` uses `row_filter` and `history`.
     """
@@ -192,7 +192,7 @@ class Reader:
     def read_all(self) -> pa.Table:
         """Read all remaining batches."""
     def stop(self) -> None:
-        """Make the thread that waits for a batch raise `KeyboardInterrupt`. Any thread may call it."""
+        """From any thread, make the thread that waits for a batch raise `KeyboardInterrupt`."""
     def __iter__(self) -> Reader: ...
     def __next__(self) -> pa.RecordBatch: ...
 
@@ -206,11 +206,11 @@ class Writer:
     def write(self, batch: pa.RecordBatch) -> None:
         """Add a batch. After a failure, the writer is closed and its files are deleted."""
     def write_all(self, reader: Reader) -> None:
-        """Write all batches of a reader that has the same schema, without passing through Python."""
+        """Write all batches of a reader with the same schema, without going through Python."""
     def finish(self) -> Files:
         """Close and sync every file, and return the files."""
     def abort(self) -> None:
-        """Delete the files written so far. That also happens if the writer is dropped unfinished."""
+        """Delete the files written so far. Dropping an unfinished writer does that too."""
 
 @final
 class Plan:
@@ -425,11 +425,11 @@ class Lake:
     def layouts(self) -> list[tuple[str, pa.Schema, list[str]]]:
         """Return each distinct layout: its first file, its columns, and its Hive folder names."""
     def folders(self) -> list[tuple[str, set[str | None]]]:
-        """Return the names of the partition folders, outermost first, with their distinct values."""
+        """Return the partition folders' names, outermost first, with their distinct values."""
     def skipped(self) -> list[str]:
-        """Return the visible files that were left out because their names suggest another format."""
+        """Return the visible files that were left out because they are not named like Parquet."""
     def first_in(self, files: Files) -> str | None:
-        """Return a file of the lake that is among `files`, however its location is spelled there."""
+        """Return a file of the lake that is among `files`, under any spelling of its location."""
     def adopt(
         self,
         table: TableFiles,
@@ -466,7 +466,7 @@ def rewrite_files(plan: Plan) -> Files:
     """Rewrite the live rows with their lineage, in the default spec and sorted as a whole."""
 
 def table_health(plan: Plan, snapshot: bytes | None, target_bytes: int) -> bytes:
-    """Return JSON that counts the files, small files, deletes and manifests of an unfiltered plan."""
+    """Count the files, small files, deletes and manifests of an unfiltered plan, as JSON."""
 
 @final
 class ClusteredManifests:
