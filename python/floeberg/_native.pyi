@@ -19,6 +19,7 @@ __all__ = [
     "Filter",
     "Lake",
     "Matches",
+    "PackedValues",
     "Plan",
     "Reader",
     "SnapshotWriter",
@@ -144,16 +145,23 @@ _FilterStep: TypeAlias = (
     | tuple[Literal["text"], str]
     | tuple[Literal["column", "is_null", "is_nan"], _Path]
     | tuple[Literal["compare"], _Path, str, object]
-    | tuple[Literal["in"], _Path, pa.Array]
+    | tuple[Literal["in"], _Path, pa.Array | PackedValues]
     | tuple[Literal["like"], _Path, str, str | None]
     | tuple[Literal["starts_with"], _Path, str]
 )
 """One node of a filter, for type checkers only. Its operands are the nodes that follow it. The
 value of a comparison is as `floeberg.filters.literals.encode` gives it."""
 
+@final
+class PackedValues:
+    """The values of an `IN`, in an Arrow array that has not been handed to pyarrow."""
+
+    def to_arrow(self) -> pa.Array:
+        """The array. Uuids arrive as fixed-size binary."""
+
 def pack_literals(
     values: list[object], encode: Callable[[object], object]
-) -> tuple[list[pa.Array], list[int]]:
+) -> tuple[list[PackedValues], list[int]]:
     """Pack the values of an `IN` into one array for each type, of which the first holds the nulls.
 
     Also returns the indexes of the values that no array can hold. `encode` is called for each value

@@ -89,3 +89,14 @@ def test_polars_reads_only_the_columns_and_rows_that_it_needs(sales, monkeypatch
     monkeypatch.setattr(TableProvider, "read", lambda *a: asked.append(a[2:]) or read(*a))
     assert sales.to_polars().select("city").head(3).collect().shape == (3, 1)
     assert asked == [(["city"], 3)]
+
+
+def test_pushdown_is_logged_without_its_values(catalog, sales, caplog):
+    caplog.set_level("DEBUG", "floeberg")
+    city = pl.col("city")
+    sales.to_polars().filter((city == "Atlantis") & city.str.contains("Lemuria")).collect()
+    catalog.sql("SELECT id FROM shop.sales WHERE order_date IN ('12000-01-01', '2024-03-05')")
+    messages = [record.message for record in caplog.records if ".engines." in record.name]
+    assert messages[0].endswith("shop.sales: 1 terms pushed into the scan, 1 left to test")
+    assert any("planning again" in message for message in messages)
+    assert not any(value in caplog.text for value in ("Atlantis", "Lemuria", "12000-01-01"))

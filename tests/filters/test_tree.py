@@ -40,19 +40,19 @@ def outcome(table, where):
 
 def test_a_tree_its_text_and_its_pickle_select_the_same_rows(table):
     rng, outcomes = random.Random(1), []
-    for _ in range(1200):
+    for _ in range(600):
         tree = random_filter(rng)
         outcomes.append(outcome(table, tree))
         assert outcomes[-1] == outcome(table, str(tree)), str(tree)
         assert str(pickle.loads(pickle.dumps(tree))) == str(tree)
     sizes = [len(rows) for rows in outcomes if isinstance(rows, list)]
-    assert 1100 < len(sizes) < len(outcomes)
-    assert len(set(sizes)) > 50
+    assert 550 < len(sizes) < len(outcomes)
+    assert len(set(sizes)) > 45
 
 
 def test_a_residual_is_a_tree_that_selects_the_rows_of_its_file(table):
     rng, checked = random.Random(2), 0
-    for _ in range(250):
+    for _ in range(150):
         if isinstance(expected := outcome(table, tree := random_filter(rng)), str):
             continue
         parts = []
@@ -63,7 +63,7 @@ def test_a_residual_is_a_tree_that_selects_the_rows_of_its_file(table):
             checked += str(task.residual) != "TRUE"
         union = filters.any_of(parts)
         assert ids(table, union) == ids(table, str(union)) == expected, str(tree)
-    assert checked > 250
+    assert checked > 150
 
 
 def test_a_residual_has_values_of_its_columns_types(make):

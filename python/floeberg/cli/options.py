@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 from enum import Enum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from floeberg.filters import And, Expression, Text
+if TYPE_CHECKING:
+    from floeberg.filters import Expression
 
 
 class Format(str, Enum):
@@ -116,8 +117,10 @@ def pairs(given: Iterable[str] | None, flag: str) -> dict[str, str]:
     return result
 
 
-def all_of(filters: list[str] | None) -> Expression | None:
+def all_of(filters: list[str] | None) -> "Expression | None":
     """The values of a repeated `--where` as one filter."""
+    from floeberg.filters import And, Text
+
     if not filters:
         return None
     return Text(filters[0]) if len(filters) == 1 else And(map(Text, filters))

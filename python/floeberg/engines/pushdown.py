@@ -5,6 +5,8 @@ and Polars both order NaN above every number, and take it to equal itself. `comp
 build the filters that have the engines' meaning.
 """
 
+import logging
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -26,6 +28,8 @@ from floeberg.filters import (
 )
 from floeberg.filters.literals import NANOS_PER_UNIT
 
+_log = logging.getLogger(__name__)
+
 
 def push_down(
     predicate: Expression, provider: TableProvider
@@ -43,6 +47,9 @@ def push_down(
             pushed.append(wider)
         if not is_applied or wider is not part:
             remaining.append(part)
+    if predicate is not TRUE:
+        message = "an engine's filter on %s: %d terms pushed into the scan, %d left to test"
+        _log.debug(message, provider.name, len(pushed), len(remaining))
     return all_of(pushed) if pushed else None, remaining
 
 

@@ -10,9 +10,6 @@
 
 SQL text is a leaf of the tree, `Text`. Python never parses it; the core does when it binds the
 tree, so an error's position counts from the start of the text that the user wrote.
-
-Importing this package does not import pyarrow or the native module, since the command line needs it
-to start.
 """
 
 from floeberg.filters.column import Column, col, is_in

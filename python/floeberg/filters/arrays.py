@@ -4,9 +4,9 @@ The arrays have only these types: null, bool, int64, float64, decimal128, string
 date32, time64 and timestamp. They hold no NaN, and share no memory with what the user gave.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyarrow import types
@@ -15,27 +15,37 @@ from floeberg import _native
 from floeberg.errors import FilterError
 from floeberg.filters.literals import Literal, encode, to_literal
 
+ValueArray: TypeAlias = "pa.Array | _native.PackedValues"
+"""An Arrow array, which is held either by pyarrow or by the core."""
 
-def to_arrays(values: Iterable[object]) -> tuple[list[pa.Array], list[Literal | None]]:
+
+def to_arrays(values: Iterable[object]) -> tuple[Sequence[ValueArray], list[Literal | None]]:
     """Return one array for each type among the values, and the values that no array can hold.
 
     An array or a series is converted as a whole if its type allows that. Anything else is packed by
     the core. `pa.array` will not do for it: it rounds when it unifies mixed types, and its first
     call imports pandas, which takes longer than most scans.
     """
-    with suppress(pa.ArrowException, TypeError):  # then the values are taken one by one
-        if (whole := _as_arrow(values)) is not None:
-            return [_in_supported_type(whole)], []
-    listed = _as_list(values)
-    arrays, left_out = _native.pack_literals(listed, lambda value: encode(to_literal(value)))
-    return [*map(from_core, arrays)], [to_literal(listed[index]) for index in left_out]
+    if not isinstance(values, list):
+        with suppress(pa.ArrowException, TypeError):  # then the values are taken one by one
+            if (whole := _as_arrow(values)) is not None:
+                return [_in_supported_type(whole)], []
+        values = _as_list(values)
+    arrays, left_out = _native.pack_literals(values, _encode_value)
+    return arrays, [to_literal(values[index]) for index in left_out]
 
 
-def from_core(array: pa.Array) -> pa.Array:
-    """Restore the uuid type, which is lost when an array crosses without its field."""
-    if types.is_fixed_size_binary(array.type):
-        return pa.ExtensionArray.from_storage(pa.uuid(), array)
-    return array
+def to_pyarrow(values: ValueArray) -> pa.Array:
+    """The same array as a pyarrow object. Its memory is not copied."""
+    if not isinstance(values, _native.PackedValues):
+        return values
+    array = values.to_arrow()
+    is_uuid = types.is_fixed_size_binary(array.type)
+    return pa.ExtensionArray.from_storage(pa.uuid(), array) if is_uuid else array
+
+
+def _encode_value(value: object) -> object:
+    return encode(to_literal(value))
 
 
 def _as_list(values: Any) -> list[object]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from floeberg.errors import FilterError
+from floeberg.filters.arrays import to_arrays
 from floeberg.filters.tree import (
     Comparison,
     Expression,
@@ -11,9 +12,9 @@ from floeberg.filters.tree import (
     IsNull,
     Like,
     Not,
+    Or,
     Path,
     StartsWith,
-    any_of,
     path_text,
 )
 
@@ -175,7 +176,7 @@ class Column(Expression):
             >>> table.scan(fb.col("id").isin([2, 4, 6])).to_arrow()["id"].to_pylist()
             [2, 4]
         """
-        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        if isinstance(values, (str, bytes)) or not isinstance(values, (list, Iterable)):
             raise FilterError(
                 f"isin() takes a collection of values, not one {type(values).__name__}"
             )
@@ -297,8 +298,8 @@ def is_in(path: Path, values: Iterable[object]) -> Expression:
     An Arrow array has one type, so values of mixed types give an `Or` with an `In` for each type.
     That has the same meaning, with nulls too, and the core merges it into one set again.
     """
-    from floeberg.filters.arrays import to_arrays  # imports pyarrow
-
     arrays, left_out = to_arrays(values)
+    if len(arrays) == 1 and not left_out:
+        return In(path, arrays[0])
     lists = [In(path, array) for array in arrays]
-    return any_of([*lists, *(Comparison(path, "=", value) for value in left_out)])
+    return Or([*lists, *(Comparison(path, "=", value) for value in left_out)])

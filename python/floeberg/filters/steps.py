@@ -6,8 +6,8 @@ It is a flat list with one tuple for each node, in the order of `walk`. The tupl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from floeberg.errors import InternalError
 from floeberg.filters.column import Column
@@ -34,39 +34,31 @@ if TYPE_CHECKING:
     from floeberg._native import _FilterStep
 
 
+_STEP_OF: dict[type[Expression], Callable[[Any], _FilterStep]] = {
+    Constant: lambda node: ("constant", node.value),
+    Text: lambda node: ("text", node.text),
+    And: lambda node: ("and", len(node.parts)),
+    Or: lambda node: ("or", len(node.parts)),
+    Not: lambda _: ("not",),
+    Column: lambda node: ("column", node._path),
+    Comparison: lambda node: ("compare", node.path, node.operator, encode(node.value)),
+    In: lambda node: ("in", node.path, node.array),
+    IsNull: lambda node: ("is_null", node.path),
+    IsNan: lambda node: ("is_nan", node.path),
+    Like: lambda node: ("like", node.path, node.pattern, node.escape),
+    StartsWith: lambda node: ("starts_with", node.path, node.prefix),
+}
+
+
 def to_steps(row_filter: RowFilter | None) -> list[_FilterStep]:
-    """Lay a filter out for `TableFiles.filter`. None selects every row."""
-    return [*map(_step, walk(as_expression(row_filter)))]
+    """Lay a filter out for `TableFiles.filter`. None selects every row.
 
-
-def _step(node: Expression) -> _FilterStep:
-    # Patterns without arguments are used because they are several times faster.
-    match node:
-        case Comparison():
-            return "compare", node.path, node.operator, encode(node.value)
-        case Text():
-            return "text", node.text
-        case Constant():
-            return "constant", node.value
-        case And():
-            return "and", len(node.parts)
-        case Or():
-            return "or", len(node.parts)
-        case Not():
-            return ("not",)
-        case In():
-            return "in", node.path, node.values
-        case IsNull():
-            return "is_null", node.path
-        case IsNan():
-            return "is_nan", node.path
-        case Like():
-            return "like", node.path, node.pattern, node.escape
-        case StartsWith():
-            return "starts_with", node.path, node.prefix
-        case Column(path):
-            return "column", path
-    raise InternalError(f"the filter {node} was not widened before it was bound")
+    The filter must have no `Opaque` node.
+    """
+    root = as_expression(row_filter)
+    if not root._children():  # most filters are one leaf, and every plan pays for this call
+        return [_STEP_OF[type(root)](root)]
+    return [_STEP_OF[type(node)](node) for node in walk(root)]
 
 
 def from_steps(steps: Sequence[_FilterStep]) -> Expression:
@@ -91,9 +83,7 @@ def _node(step: _FilterStep, operands: list[Expression]) -> Expression:
         case "compare", path, operator, value:
             return Comparison(path, operator, decode(value))
         case "in", path, values:
-            from floeberg.filters.arrays import from_core
-
-            return In(path, from_core(values))
+            return In(path, values)
         case "is_null", path:
             return IsNull(path)
         case "is_nan", path:

@@ -17,13 +17,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
+
+import pyarrow as pa
 
 from floeberg.errors import FilterError
+from floeberg.filters.arrays import ValueArray, to_pyarrow
 from floeberg.filters.literals import Literal, literal_text, to_literal, valid_unicode
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 Path: TypeAlias = tuple[str, ...]
 """The name of a column, followed by the names of the struct fields to descend into."""
@@ -182,7 +182,7 @@ class Text(Expression):
     __slots__ = __match_args__ = ("text",)
 
     def __init__(self, text: str) -> None:
-        self.text = valid_unicode(text, "the filter")
+        self.text = text if text.isascii() else valid_unicode(text, "the filter")
 
     def _pieces(self) -> _Pieces:
         return (self.text,)
@@ -344,17 +344,23 @@ class In(_KeywordTest):
     The array must be as `floeberg.filters.arrays` describes. `is_in` takes any collection.
     """
 
-    __slots__ = ("values",)
+    __slots__ = ("array",)
     __match_args__ = ("path", "values")
 
-    def __init__(self, path: Path, values: pa.Array) -> None:
-        super().__init__(path)
-        self.values = values
+    def __init__(self, path: Path, array: ValueArray) -> None:
+        self.path = path
+        self.array = array
+
+    @property
+    def values(self) -> pa.Array:
+        """The array as a pyarrow object."""
+        return to_pyarrow(self.array)
 
     def _test_text(self, negation: str) -> str:
         # Python's own types would lose the nanoseconds and the far years of dates and times.
-        is_temporal = str(self.values.type).startswith(("date", "time"))
-        literals = map(to_literal, self.values) if is_temporal else self.values.to_pylist()
+        values = self.values
+        is_temporal = pa.types.is_temporal(values.type)
+        literals = map(to_literal, values) if is_temporal else values.to_pylist()
         return f"{negation}IN ({', '.join(map(literal_text, literals))})"
 
 

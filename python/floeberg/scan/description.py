@@ -58,14 +58,17 @@ class ScanDescription:
 
     def bind(self, row_filter: Expression) -> _native.Filter:
         """Check a filter against the schema that this scan reads."""
-        steps, schema_id = to_steps(row_filter), self.version()[1]
+        return self._bind(row_filter, self.version()[1])
+
+    def _bind(self, row_filter: Expression, schema_id: int | None) -> _native.Filter:
+        steps = to_steps(row_filter)
         return self.state.files.filter(steps, schema_id, case_sensitive=self.case_sensitive)
 
     @cached_property
     def plan(self) -> _native.Plan:
         """The files that can hold matching rows."""
         snapshot, schema_id = self.version()
-        return self.state.plan(snapshot, self.bind(self.row_filter), schema_id)
+        return self.state.plan(snapshot, self._bind(self.row_filter, schema_id), schema_id)
 
     def explain(self) -> Explanation:
         """Report what each stage of planning skipped."""

@@ -25,6 +25,8 @@ def choose(
 ) -> tuple[Snapshot | None, int | None]:
     """Return the snapshot to read, and the id of its schema. None stands for the current schema."""
     metadata = state.metadata
+    if snapshot_id is None and ref is None and as_of is None:  # every warm plan comes this way
+        return metadata.current_snapshot(), None
     given = {"snapshot_id": snapshot_id, "ref": ref, "as_of": as_of}
     if len(named := [name for name, value in given.items() if value is not None]) > 1:
         raise InvalidArgumentError(f"a scan takes {' or '.join(named)}, not both")

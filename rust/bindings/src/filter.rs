@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::{Array, make_array};
+use arrow_array::{Array, ArrayRef, make_array};
 use arrow_data::ArrayData;
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::Error;
@@ -37,6 +37,20 @@ impl Filter {
 
     fn __str__(&self) -> String {
         self.0.to_string()
+    }
+}
+
+/// The values of an `IN`, in an Arrow array that the core made.
+///
+/// Python holds the array through this, and converts it only on demand. To hand it to pyarrow and
+/// back would take about as long as a warm plan does.
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct PackedValues(ArrayRef);
+
+#[pymethods]
+impl PackedValues {
+    fn to_arrow(&self) -> PyArrowType<ArrayData> {
+        PyArrowType(self.0.to_data())
     }
 }
 
@@ -87,7 +101,13 @@ fn read_leaf(kind: &str, step: &Step, depth: usize) -> PyResult<Expr<'static>> {
             let sign = Sign::from_symbol(&text_at(2)?).ok_or_else(|| malformed(py, "operator"))?;
             Op::Compare(sign, Operand { literal: read_literal(&step.get_item(3)?)?, at: 0 })
         }
-        "in" => Op::InArray(make_array(step.get_item(2)?.extract::<PyArrowType<_>>()?.0)),
+        "in" => {
+            let values = step.get_item(2)?;
+            Op::InArray(match values.cast::<PackedValues>() {
+                Ok(packed) => packed.get().0.clone(),
+                Err(_) => make_array(values.extract::<PyArrowType<_>>()?.0),
+            })
+        }
         "is_null" => Op::IsNull,
         "is_nan" => Op::IsNan,
         "like" => Op::Like { pattern: text_at(2)?.into(), escape: step.get_item(3)?.extract()? },
@@ -164,7 +184,7 @@ fn malformed(py: Python<'_>, what: &str) -> PyErr {
 pub fn pack_literals(
     values: &Bound<PyList>,
     encode: &Bound<PyAny>,
-) -> PyResult<(Vec<PyArrowType<ArrayData>>, Vec<usize>)> {
+) -> PyResult<(Vec<PackedValues>, Vec<usize>)> {
     let mut literals = Vec::with_capacity(values.len());
     for value in values {
         literals.push(match read_builtin(&value)? {
@@ -173,7 +193,7 @@ pub fn pack_literals(
         });
     }
     let (arrays, left_out) = call(values.py(), move || filter::pack(&literals))?;
-    Ok((arrays.iter().map(|array| PyArrowType(array.to_data())).collect(), left_out))
+    Ok((arrays.into_iter().map(PackedValues).collect(), left_out))
 }
 
 /// The distinct residuals of a range of tasks, and for each task the index of its own.
@@ -236,7 +256,7 @@ fn write_condition<'py>(py: Python<'py>, condition: &Condition) -> PyResult<Step
             // The values of one column have one type, so they all fit in one array.
             let literals: Vec<_> = set.iter().map(|value| Literal::of(value, ty)).collect();
             let (arrays, _) = call(py, || filter::pack(&literals))?;
-            ("in", path, PyArrowType(arrays[0].to_data())).into_pyobject(py)
+            ("in", path, PackedValues(arrays[0].clone())).into_pyobject(py)
         }
         Predicate::StartsWith(prefix) => {
             ("starts_with", path, String::from_utf8_lossy(prefix)).into_pyobject(py)

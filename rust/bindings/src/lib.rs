@@ -31,7 +31,7 @@ mod _native {
     #[pymodule_export]
     use crate::files::Files;
     #[pymodule_export]
-    use crate::filter::{Filter, pack_literals};
+    use crate::filter::{Filter, PackedValues, pack_literals};
     #[pymodule_export]
     use crate::functions::{
         arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro,

@@ -22,7 +22,6 @@ from floeberg.cli.options import (
     Where,
     all_of,
 )
-from floeberg.filters import to_steps
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -52,6 +51,7 @@ def tree(
     import msgspec
 
     from floeberg.cli.output import Output
+    from floeberg.filters import to_steps
     from floeberg.scan.time_travel import choose
 
     out = Output(output_format, output)

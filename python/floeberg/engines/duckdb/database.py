@@ -4,6 +4,7 @@ Opening a database takes longer than most queries do. So one that its query has 
 kept for the next query.
 """
 
+import logging
 import os
 import time
 from collections import deque
@@ -11,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import duckdb
+
+_log = logging.getLogger(__name__)
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -53,12 +56,15 @@ class Database:
 
         Registered objects need no dropping, since they end with the connection.
         """
-        if self.is_reusable:
-            with suppress(duckdb.Error):
-                for statement in self._undoing:
-                    self.connection.execute(statement)
-                return True
-        return False
+        if not self.is_reusable:
+            return False
+        try:
+            for statement in self._undoing:
+                self.connection.execute(statement)
+        except duckdb.Error as error:
+            _log.warning("could not drop the views of a DuckDB query: %s", type(error).__name__)
+            return False
+        return True
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Runs one query in a private DuckDB database, in which each table that it reads is a view."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ from floeberg.engines.provider import TableProvider
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
 from floeberg.filters import any_of
 from floeberg.spec.properties import check_text
+
+_log = logging.getLogger(__name__)
 
 Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
 
@@ -105,6 +108,9 @@ def _running(
 
         with _explained(datasets):
             if disabled:
+                _log.debug(
+                    "DuckDB could not push a filter down; planning again without %s", disabled
+                )
                 connection.execute(f"SET disabled_optimizers = '{disabled}'")
             _check_only_reads(connection, query)
             mentions, is_plain = references(connection, query)
