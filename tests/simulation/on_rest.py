@@ -3,7 +3,6 @@
 import functools
 import itertools
 import json
-import operator
 import ssl
 from pathlib import Path
 
@@ -12,15 +11,14 @@ import msgspec
 
 import floeberg as fb
 from floeberg.catalog.rest import session
+from floeberg.protocol.messages import CommitTableRequest
 from floeberg.spec import decode_metadata, encode_metadata
 from floeberg.spec.apply import apply_updates, log_previous
 from floeberg.spec.create import define_table, new_metadata
 from floeberg.spec.metadata import now_ms
-from floeberg.spec.requirements import AssertCreate, Requirement, check_requirements
-from floeberg.spec.updates import AddSnapshot, Update
+from floeberg.spec.requirements import AssertCreate, check_requirements
+from floeberg.spec.updates import AddSnapshot
 
-_Requirements = list[functools.reduce(operator.or_, Requirement.__subclasses__())]
-_Updates = list[functools.reduce(operator.or_, Update.__subclasses__())]
 _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -80,7 +78,7 @@ class _Server:
 
     def __init__(self, warehouse):
         self._warehouse, self._numbers = warehouse, itertools.count()
-        self._pointers, self._added = {}, set()
+        self._pointers, self._staged, self._added = {}, {}, set()
 
     def answer(self, request):
         body = json.loads(request.content or "{}")
@@ -93,7 +91,7 @@ class _Server:
                 return self._stage(body)
             case "POST", ["namespaces", _, "tables", name]:
                 try:
-                    return self._commit(name, body)
+                    return self._commit(name, request.content)
                 except fb.CommitConflictError as error:
                     return _error(409, str(error))
                 except fb.NoSuchSnapshotError:
@@ -108,17 +106,19 @@ class _Server:
         definition = define_table(
             schema, partition_by=["bucket(2, id)"] if fields else [], properties=body["properties"]
         )
-        self._blank = new_metadata(definition, f"{self._warehouse}/{body['name']}")
-        return httpx.Response(200, json={"metadata": json.loads(encode_metadata(self._blank))})
+        staged = new_metadata(definition, f"{self._warehouse}/{body['name']}")
+        self._staged[staged.table_uuid] = staged
+        return httpx.Response(200, json={"metadata": json.loads(encode_metadata(staged))})
 
-    def _commit(self, name, body):
-        requirements = msgspec.convert(body["requirements"], _Requirements)
+    def _commit(self, name, content):
+        request = msgspec.json.decode(content, type=CommitTableRequest)
+        requirements, updates = request.requirements, request.updates
         previous = self._pointers.get(name)
         base = previous and decode_metadata(Path(previous).read_bytes(), previous)
         check_requirements(base, requirements)
         assert base or AssertCreate() in requirements
-        updates = msgspec.json.decode(json.dumps(body["updates"]), type=_Updates)
-        metadata = apply_updates(base or self._blank, updates, now_ms())
+        # A request that creates a table starts by assigning the UUID that it was staged with.
+        metadata = apply_updates(base or self._staged[updates[0].uuid], updates, now_ms())
         if metadata.format_version == 1:
             added = {
                 each.snapshot.manifest_list for each in updates if isinstance(each, AddSnapshot)

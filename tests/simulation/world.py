@@ -89,8 +89,12 @@ class World:
             if isinstance(event, Actor):
                 event.turn.release()
                 return
-            with self.outside():
-                event()
+            try:
+                with self.outside():
+                    event()
+            except Exception as error:
+                # Raising it here would leave the other actors waiting for their turn.
+                self.failures.append(error)
         self._finished.release()
 
     def sleep(self, seconds=0.0):
