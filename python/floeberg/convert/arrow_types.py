@@ -13,6 +13,8 @@ from floeberg.spec.schema.model import MAX_DEPTH, too_deep
 COLUMN_LIMIT = 10_000
 KEY_LIMIT = 1_000
 
+_TEXT_IDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_BYTES_IDS = {kind.id for kind in (pa.binary(), pa.binary(1), pa.large_binary(), pa.binary_view())}
 _LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
@@ -21,12 +23,11 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXT_IDS
 
 
 def is_bytes(kind: pa.DataType) -> bool:
-    variable = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
-    return variable or bool(types.is_fixed_size_binary(kind))
+    return kind.id in _BYTES_IDS
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -74,8 +75,9 @@ def _refuse_too_deep(kind: pa.DataType, path: str) -> None:
     level = [kind]
     for _ in range(2 * MAX_DEPTH):
         level = [outer.field(at).type for outer in level for at in range(outer.num_fields)]
-    if level:
-        raise too_deep(path)
+        if not level:
+            return
+    raise too_deep(path)
 
 
 def refuse_too_many(keys: int, path: str) -> None:

@@ -111,7 +111,7 @@ def parse_datetimes(
     encoded = pc.dictionary_encode(text)
     stamps, nanos, offsets = split_datetimes(encoded.dictionary, order)
     if not getattr(target, "tz", None):
-        require(matches(offsets, "|.00:00"), "it has a UTC offset, which the column cannot hold")
+        require(matches(offsets, "Z|.00:00"), "it has a UTC offset, which the column cannot hold")
     if getattr(target, "unit", None) == "ns":
         micros = stamps.view(pa.int64())
         in_range = pc.less(pc.abs(micros), 2**63 // 1000)
@@ -126,7 +126,7 @@ def parse_times(text: pa.Array, truncate_nanoseconds: bool) -> pa.Array:
     """Parse times of day."""
     parts = pc.extract_regex(text, f"(?i)^{_CLOCK}$")
     require(pc.equal(parts.is_valid(), text.is_valid()))
-    stamps = _concat("1970-01-01T", _iso_clock(_by_name(parts))).cast(pa.timestamp("ns"))
+    stamps = _concat("1970-01-01T", *_iso_clock(_by_name(parts))).cast(pa.timestamp("ns"))
     return cast_unit(stamps, pa.timestamp("us"), truncate_nanoseconds).view(pa.time64("us"))
 
 
@@ -137,7 +137,7 @@ def split_datetimes(text: pa.Array, order: str | None) -> tuple[pa.Array, pa.Arr
 
     Returns:
         The timestamps in UTC, to the microsecond; the remaining nanoseconds, from 0 to 999; and
-        the UTC offsets, as `+09:00` or as the empty string where none was written.
+        the UTC offsets, as `+09:00`, or as `Z` where none was written.
     """
     text = pc.replace_substring_regex(text, _COMPACT_TIME, r"\1 \2:\3:\4")
     iso = pa.nulls(len(text), pa.string())
@@ -148,14 +148,13 @@ def split_datetimes(text: pa.Array, order: str | None) -> tuple[pa.Array, pa.Arr
             if parts.null_count < len(parts):
                 iso = pc.coalesce(iso, _iso_datetime(_by_name(parts)))
     require(iso.is_valid())
-    spans = (0, 26), (26, 29), (29, 35)
-    micros, nanos, offsets = (pc.utf8_slice_codeunits(iso, *span) for span in spans)
-    stamps = _concat(micros, pc.ascii_rpad(offsets, 1, "Z")).cast(pa.timestamp("us", "UTC"))
-    return stamps, nanos.cast(pa.int64()), offsets
+    stamps = pc.binary_replace_slice(iso, 26, 29, "").cast(pa.timestamp("us", "UTC"))
+    nanos, offsets = (pc.binary_slice(iso.view(pa.binary()), *at) for at in [(26, 29), (29, 35)])
+    return stamps, nanos.cast(pa.int64()), offsets.view(pa.string())
 
 
 def _iso_datetime(parts: dict[str, pa.Array]) -> pa.Array:
-    """Write `2024-03-05T13:05:00.000000000+09:00`. Only the offset is optional."""
+    """Write `2024-03-05T13:05:00.000000000+09:00`, with `Z` in place of a missing offset."""
     # Years of two digits run from 1969 to 2068, as in POSIX.
     century = pc.if_else(pc.less(parts["year"], "69"), "20", "19")
     year = pc.utf8_slice_codeunits(_concat(century, parts["year"]), -4)
@@ -163,13 +162,15 @@ def _iso_datetime(parts: dict[str, pa.Array]) -> pa.Array:
         key = pc.utf8_slice_codeunits(pc.ascii_lower(parts["name"]), 0, 3)
         parts["month"] = pc.add(pc.index_in(key, pa.array(_MONTH_KEYS)), 1).cast(pa.string())
     month, day, hours, minutes = _two_digits(parts, "month", "day", "zone_hour", "zone_minute")
-    offset = _concat(pc.ascii_lpad(parts["sign"], 1, "+"), hours, ":", minutes)
-    offset = pc.if_else(pc.equal(parts["zone"], ""), "", offset)
-    return _concat(year, "-", month, "-", day, "T", _iso_clock(parts), offset)
+    offset = "Z"
+    if some(has_zone := pc.not_equal(parts["zone"], "")):
+        sign = pc.ascii_lpad(parts["sign"], 1, "+")
+        offset = pc.if_else(has_zone, _concat(sign, hours, ":", minutes), offset)
+    return _concat(year, "-", month, "-", day, "T", *_iso_clock(parts), offset)
 
 
-def _iso_clock(parts: dict[str, pa.Array]) -> pa.Array:
-    """Write `13:05:00.000000000`. A part that was left out counts as zero."""
+def _iso_clock(parts: dict[str, pa.Array]) -> list[pa.Array | str]:
+    """Return the pieces of `13:05:00.000000000`. A part that was left out counts as zero."""
     half = _concat(parts["before"], pc.ascii_lower(parts["after"]))
     has_half = pc.not_equal(half, "")
     if some(has_half):
@@ -179,7 +180,7 @@ def _iso_clock(parts: dict[str, pa.Array]) -> pa.Array:
         hours = pc.if_else(matches(half, "pm|오후"), pc.add(hours, 12), hours)
         parts["hour"] = hours.cast(pa.string())
     hour, minute, second = _two_digits(parts, "hour", "minute", "second")
-    return _concat(hour, ":", minute, ":", second, ".", pc.ascii_rpad(parts["fraction"], 9, "0"))
+    return [hour, ":", minute, ":", second, ".", pc.ascii_rpad(parts["fraction"], 9, "0")]
 
 
 def _by_name(parts: pa.StructArray) -> dict[str, pa.Array]:

@@ -9,8 +9,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import compress, dropwhile, pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -38,8 +38,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """How a CSV file is laid out.
 
     Attributes:
@@ -66,18 +65,22 @@ class Layout:
     all_quoted: bool
 
 
-@dataclass(frozen=True)
-class _Row:
-    """A record of the sample, with the number of its first line and its end in characters."""
+class _Row(NamedTuple):
+    """A record of the sample.
+
+    Attributes:
+        cells: Its fields.
+        filled: The fields that are not blank, without their padding.
+        text: Its lines, as they are in the file.
+        line: The number of its first line.
+        end: The offset of its end, in characters.
+    """
 
     cells: list[str]
+    filled: list[str]
     text: str
     line: int
     end: int
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell.strip() for cell in self.cells if cell.strip()]
 
 
 def detect_layout(
@@ -150,7 +153,7 @@ def _sample_rows(lines: list[str], delimiter: str, quote: str, escape: str) -> I
             return
         text = "".join(lines[done : reader.line_num])
         end += len(text)
-        yield _Row(cells, text, done + 1, end)
+        yield _Row(cells, list(filter(None, map(str.strip, cells))), text, done + 1, end)
         done = reader.line_num
 
 

@@ -7,7 +7,6 @@ block that is not plain ASCII, however late it comes, and no file needs an extra
 import codecs
 import re
 from collections.abc import Generator, Iterator
-from itertools import chain
 
 from floeberg.errors import InvalidArgumentError, UnsupportedError
 from floeberg.load.reader import FileReader
@@ -46,7 +45,8 @@ def text_blocks(
             pending += block if number else block.removeprefix(codecs.BOM_UTF8)
             # A carriage return at the very end may be the first half of a line ending.
             cut = (pending.rfind(b"\n") + 1) or (pending.rfind(b"\r", 0, -1) + 1)
-            if cut := cut if whole_lines else len(pending):
+            cut = cut if whole_lines else len(pending)
+            if cut:
                 done, pending = pending[:cut], pending[cut:]
                 yield line, done
                 line += count_lines(done)
@@ -80,8 +80,12 @@ def _utf8_blocks(reader: FileReader) -> Iterator[bytes]:
             block = read()
         block += content.read(BLOCK_BYTES // 8)  # The evidence may start at the end of the block.
         reader.encoding = reader.encoding or declared or _detect_encoding(reader, block)
-        rest = chain([block], iter(read, b""))
-        yield from map(str.encode, codecs.iterdecode(rest, reader.encoding))
+        decoder = codecs.getincrementaldecoder(reader.encoding)()
+        while block:
+            is_ready = reader.encoding == "utf-8" and block.isascii() and not decoder.getstate()[0]
+            yield block if is_ready else decoder.decode(block).encode()
+            block = read()
+        yield decoder.decode(b"", final=True).encode()
 
 
 def _declared_encoding(head: bytes, option: str | None) -> str | None:
@@ -138,10 +142,10 @@ def _is_meant_as_utf8(excerpt: bytes) -> bool:
 
 
 def _foreign_fields(excerpt: bytes) -> bytes:
-    """Keep the fields that have letters outside ASCII.
+    """Keep the distinct fields that have letters outside ASCII.
 
     chardet is trained on prose. The ASCII columns of a table would outweigh the few letters that
     matter, and it would take a lone sign such as £ for a letter of another alphabet.
     """
-    fields = filter(_FOREIGN_WORD.search, re.split(rb'[\x00-\x1f,;"]', excerpt))
-    return b"".join(b",%b," % field for field in fields)
+    fields = dict.fromkeys(re.split(rb'[\x00-\x1f,;"]', excerpt))
+    return b"".join(b",%b," % field for field in fields if _FOREIGN_WORD.search(field))

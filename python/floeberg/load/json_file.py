@@ -70,7 +70,8 @@ class JsonReader(FileReader):
                 yield batch_of(rows, wanted, how)
             except UnsupportedError as error:
                 raise UnsupportedError(f"{self.file.name}: {error}") from None
-            rows = list(islice(objects, _ROWS))
+            rows.clear()  # Free these rows before the next are parsed.
+            rows += islice(objects, _ROWS)
 
     def _rows_of_document(self, document: dict[str, Any], wanted: Sequence[pa.Field]) -> list[Any]:
         """Return the rows of a file that is a single object."""

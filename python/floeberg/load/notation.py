@@ -56,8 +56,6 @@ class AmbiguousError(SchemaError):
 def _mark_evidence(text: pa.Array) -> _Evidence:
     if are_integers(text):
         return None, None
-    if len(text) > 64 and (early := _mark_evidence(text[:64])[0]):
-        return early, None
     point, comma = (matches(text, pattern) for pattern in _NUMBER_BY_MARK.values())
     if (is_point := first_where(point, pc.xor(point, comma))) is not None:
         return "." if is_point else ",", None
@@ -94,7 +92,7 @@ class _Choice:
     def __init__(
         self, readers: Sequence[FileReader], pattern: str, evidence: Callable[[pa.Array], _Evidence]
     ) -> None:
-        self._readers, self._pattern, self._evidence = readers, pattern, evidence
+        self._readers, self._pattern, self._find_evidence = readers, pattern, evidence
         self.settled: dict[_Column, str] = {}
 
     def decide(self, column: _Column, text: pa.Array) -> _Evidence:
@@ -112,6 +110,11 @@ class _Choice:
             or set(self._proved.values())
         )
         return readings.pop() if len(readings) == 1 else None, ambiguous
+
+    def _evidence(self, text: pa.Array) -> _Evidence:
+        """The first few values usually prove a reading, which spares looking at the rest."""
+        early = self._find_evidence(text[:64])
+        return early if early[0] or len(text) <= 64 else self._find_evidence(text)
 
     @cached_property
     def _proved(self) -> dict[_Column, str]:

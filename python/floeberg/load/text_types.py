@@ -91,7 +91,7 @@ class ColumnEvidence:
         with suppress(pa.ArrowInvalid):
             return self._datetime_type(values, notation)
         if notation.reader.only_strings:
-            if _all_match(values, "(?i)true|false"):
+            if _are_booleans(values[:16]) and _are_booleans(values):
                 return pa.bool_()
             with suppress(pa.ArrowInvalid):
                 kind = self._number_type(values, notation)
@@ -175,7 +175,7 @@ class ColumnEvidence:
         if not some(pc.match_substring(text, ":")):
             return pa.date32()
         in_nanos = not options.get("truncate_nanoseconds") and some(pc.not_equal(nanos, 0))
-        zone = "UTC" if some(pc.not_equal(offsets, "")) else None
+        zone = "UTC" if some(pc.not_equal(offsets, "Z")) else None
         return pa.timestamp("ns" if in_nanos else "us", zone)
 
     def _note(self, error: AmbiguousError) -> None:
@@ -217,8 +217,8 @@ def _comma_error(text: pa.Array, notation: ColumnNotation) -> str | None:
     )
 
 
-def _all_match(text: pa.Array, pattern: str) -> bool:
-    return every(matches(text[:16], pattern)) and every(matches(text, pattern))
+def _are_booleans(text: pa.Array) -> bool:
+    return every(pc.is_in(pc.ascii_lower(text), pa.array(["true", "false"])))
 
 
 def _any_match(text: pa.Array, pattern: str) -> bool:
