@@ -8,6 +8,8 @@
 //! Each module may use only the modules that are declared above it, and no files may use each other
 //! in a circle. `tests/checks/layout.rs` checks both rules.
 
+#![warn(missing_docs)]
+
 pub mod error;
 
 pub mod runtime;

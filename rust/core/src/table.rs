@@ -1,4 +1,8 @@
-//! The part of a table's metadata that says how to read and write its files.
+//! The part of a table's metadata that is needed to read and write its files.
+//!
+//! Python owns the metadata, and passes it here as JSON. [`Table`] keeps the schemas, partition
+//! specs, sort order and properties. A [`Snapshot`] is passed separately to each operation that
+//! needs one.
 
 use std::collections::HashMap;
 use std::str::FromStr;
@@ -11,15 +15,24 @@ use crate::transform::{PartitionSpec, SortOrder};
 use crate::types::{Column, Field, Schema, Type};
 use crate::{Error, Result};
 
+/// One version of a table's metadata, without its snapshots, and the storage that holds its files.
 pub struct Table {
+    /// Reads and writes the table's files.
     pub storage: Arc<Storage>,
+    /// The Iceberg format version, which decides the layout of new manifests.
     pub format_version: u8,
+    /// The table's base folder, without a trailing slash.
     pub location: String,
+    /// The table properties, as text. [`Self::property`] parses one.
     pub properties: HashMap<String, String>,
     schemas: Vec<Arc<Schema>>,
+    /// The current schema.
     pub schema: Arc<Schema>,
+    /// Every partition spec in the metadata, with the types of its fields resolved.
     pub specs: Vec<Arc<PartitionSpec>>,
+    /// The id of the spec that new files are partitioned by.
     pub default_spec_id: i32,
+    /// The default sort order, or `None` if the table is unsorted.
     pub sort_order: Option<SortOrder>,
     json: Vec<u8>,
 }
@@ -41,24 +54,29 @@ struct Metadata {
     default_sort_order_id: i32,
 }
 
+/// The fields of a snapshot that lead to its files.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Snapshot {
+    /// The id, wrapped into the signed range as [`snapshot_id`] describes.
     #[serde(deserialize_with = "snapshot_id")]
     pub snapshot_id: i64,
+    /// The location of the manifest list. If it is absent, see `manifests`.
     pub manifest_list: Option<String>,
-    /// In place of a manifest list, in the earliest tables.
+    /// The locations of the manifests, which early version 1 tables have in place of a list.
     pub manifests: Option<Vec<String>>,
     summary: Option<HashMap<String, serde_json::Value>>,
 }
 
-/// Some writers draw ids from the unsigned range, which manifests can only hold wrapped.
+/// Deserializes a snapshot id. Some writers use unsigned 64-bit ids, which wrap around to negative
+/// numbers here, as they do in manifests.
 pub fn snapshot_id<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<i64, D::Error> {
     i128::deserialize(deserializer).map(|id| id as i64)
 }
 
 impl Snapshot {
-    /// A count from the summary.
+    /// Returns a number from the summary, such as `total-records`, if it is there and is an
+    /// integer.
     pub fn total(&self, key: &str) -> Option<i64> {
         let value = self.summary.as_ref()?.get(key)?;
         value.as_i64().or_else(|| value.as_str()?.parse().ok())
@@ -76,6 +94,7 @@ pub fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
 }
 
 impl Table {
+    /// Parses table metadata. It reads no file.
     pub fn new(storage: Arc<Storage>, json: &[u8]) -> Result<Self> {
         let metadata: Metadata = from_json(json)?;
         let mut schemas: Vec<_> = metadata.schemas.into_iter().map(Arc::new).collect();
@@ -106,6 +125,7 @@ impl Table {
         Ok(table)
     }
 
+    /// Returns the schema with this id, or the current schema for `None`.
     pub fn schema(&self, id: Option<i32>) -> Result<Arc<Schema>> {
         find_schema(&self.schemas, id.unwrap_or(self.schema.id))
     }
@@ -115,17 +135,20 @@ impl Table {
         &self.schemas
     }
 
+    /// Returns the partition spec with this id. A missing spec means that the table is damaged.
     pub fn spec(&self, id: i32) -> Result<&Arc<PartitionSpec>> {
         let spec = self.specs.iter().find(|spec| spec.id == id);
         spec.ok_or_else(|| Error::corrupt(format!("the table has no partition spec {id}")))
     }
 
-    /// A column as the latest schema that has it describes it, even if it was dropped since.
+    /// Finds a column in the current schema or, if it was dropped, in the newest schema that has
+    /// it.
     pub fn column(&self, id: i32) -> Option<Column> {
         self.schemas.iter().find_map(|schema| schema.column(id))
     }
 
-    /// The fields of all specs together, by id, under their latest names.
+    /// Returns the union of the fields of all partition specs, sorted by field id. Each has its
+    /// latest name, with the id appended if another field has the same name.
     pub fn partition_fields(&self) -> Vec<Field> {
         let mut fields: Vec<Field> = Vec::new();
         for field in self.specs.iter().rev().flat_map(|spec| &spec.fields) {
@@ -147,18 +170,19 @@ impl Table {
         fields
     }
 
+    /// Parses a property, trimmed and in lower case. Returns `default` if it is not set.
     pub fn property<T: FromStr>(&self, key: &str, default: T) -> Result<T> {
         let Some(text) = self.properties.get(key) else { return Ok(default) };
         text.trim().to_lowercase().parse().map_err(|_| bad_property(key, text))
     }
 
-    /// A property that is a size or a count, and so at least one.
+    /// Parses a property that is a size or a count, and refuses zero.
     pub fn size_property(&self, key: &str, default: usize) -> Result<usize> {
         let size: usize = self.property(key, default)?;
         if size == 0 { Err(bad_property(key, "0")) } else { Ok(size) }
     }
 
-    /// The folder for new `data` or `metadata` files.
+    /// Returns the folder for new files, where `kind` is `data` or `metadata`.
     pub fn folder(&self, kind: &str) -> String {
         match self.properties.get(&format!("write.{kind}.path")) {
             Some(path) => path.trim_end_matches('/').into(),
@@ -166,7 +190,7 @@ impl Table {
         }
     }
 
-    /// The metadata as it was given, for what must be copied into files verbatim.
+    /// Returns the metadata as it was given, for parts that must be copied into files verbatim.
     pub fn json(&self) -> Result<serde_json::Value> {
         from_json(&self.json)
     }
@@ -177,6 +201,7 @@ fn find_schema(schemas: &[Arc<Schema>], id: i32) -> Result<Arc<Schema>> {
     schema.ok_or_else(|| Error::corrupt(format!("the table has no schema {id}")))
 }
 
+/// Builds the error for a table property whose value cannot be used.
 pub fn bad_property(key: &str, value: &str) -> Error {
     Error::invalid(format!("the table property {key} cannot be {value:?}"))
 }

@@ -25,6 +25,7 @@ const TYPES: u8 = 10;
 /// Pages from the input may claim this many rows at most.
 const MOST_ROWS: usize = 1 << 12;
 
+/// What the first bytes of an input choose.
 struct Choices {
     ty: u8,
     flags: u8,

@@ -1,5 +1,8 @@
-//! Each target feeds any bytes to a reader, which may refuse them but must not panic, hang or
-//! take memory out of proportion. It returns whether they were accepted.
+//! Fuzz targets for the code that reads untrusted input.
+//!
+//! Each target feeds arbitrary bytes to a reader, which may refuse them but must not panic, hang or
+//! use memory out of proportion. `seeds` makes valid inputs to start from. `bin/fuzz.rs` runs one
+//! target under libFuzzer, and `tests/targets.rs` runs them all on damaged copies of their seeds.
 
 mod flat;
 mod seeds;
@@ -17,13 +20,17 @@ use floeberg_core::{ErrorKind, Result};
 
 use seeds::TABLE;
 
+/// One reader to fuzz.
 pub struct Target {
+    /// The value of `FUZZ_TARGET` that selects it.
     pub name: &'static str,
+    /// Feeds an input to the reader, and returns whether it was accepted.
     pub run: fn(&[u8]) -> bool,
-    /// Valid inputs to start from.
+    /// Makes valid inputs to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
+/// Every fuzz target.
 pub const TARGETS: [Target; 6] = [
     Target { name: "container", run: container, seeds: seeds::containers },
     Target { name: "manifest", run: manifest, seeds: seeds::manifests },
@@ -51,7 +58,7 @@ fn manifest(data: &[u8]) -> bool {
             .flat_map(|s| (0..s.entries().len()).map(move |row| s.entry(row)));
         Ok(entries.collect::<Vec<_>>().len())
     };
-    // Decoding everything checks more than stepping over it does, but must find the same entries.
+    // A full decode checks more than a partial one. If it succeeds, they must find as many entries.
     let (quick, one, whole) =
         (decode(&[], false), decode(&columns[1..2], false), decode(&columns, true));
     if let Ok(entries) = whole {
@@ -67,7 +74,7 @@ fn puffin(data: &[u8]) -> bool {
 }
 
 fn deletion_vector(data: &[u8]) -> bool {
-    // A fuzzer cannot guess a checksum, so the bytes also go in as the body of a sound frame.
+    // A fuzzer cannot guess a checksum, so also try the bytes inside a valid frame.
     let framed =
         [&(data.len() as u32).to_be_bytes(), data, &crc32fast::hash(data).to_be_bytes()].concat();
     let Ok(positions) = vector::decode(data).or_else(|_| vector::decode(&framed)) else {

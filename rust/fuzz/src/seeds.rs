@@ -1,4 +1,4 @@
-//! Small valid inputs, made by our own writers.
+//! Small valid inputs for the fuzz targets, mostly made by floeberg's own writers.
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,7 +11,9 @@ use floeberg_core::table::Table;
 use floeberg_core::types::Value;
 use serde_json::json;
 
+/// The data file that the seeds' manifests and deletion vectors refer to.
 pub const DATA_PATH: &str = "/t/data/a.parquet";
+/// A table with columns of most types, partitioned by several transforms.
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| table("uncompressed"));
 
 fn table(codec: &str) -> Table {
@@ -97,6 +99,7 @@ fn data_file(number: i64) -> DataFile {
     }
 }
 
+/// A manifest and a manifest list in each codec.
 pub fn manifests() -> Vec<Vec<u8>> {
     let entry = |n| Entry {
         status: Status::Added,
@@ -117,6 +120,7 @@ pub fn manifests() -> Vec<Vec<u8>> {
     ["uncompressed", "gzip", "snappy", "zstd", "bzip2"].into_iter().flat_map(both).collect()
 }
 
+/// The manifests, and an Avro file with types that manifests do not use.
 pub fn containers() -> Vec<Vec<u8>> {
     let schema = json!({"type": "record", "name": "r", "fields": [
         {"name": "e", "type": {"type": "enum", "name": "e", "symbols": ["a", "b"]}},
@@ -146,6 +150,7 @@ fn bitmaps() -> [Positions; 3] {
     [[1, 5, 1 << 40].into_iter().collect(), (0..10_000).step_by(2).collect(), runs]
 }
 
+/// Puffin files that hold a sparse, a dense and a run-length bitmap.
 pub fn puffins() -> Vec<Vec<u8>> {
     bitmaps()
         .map(|positions| {
@@ -154,11 +159,13 @@ pub fn puffins() -> Vec<Vec<u8>> {
         .into()
 }
 
+/// Deletion vectors, each with and without its length and checksum.
 pub fn vectors() -> Vec<Vec<u8>> {
     let blobs = bitmaps().map(|positions| vector::encode(&positions).expect("it is valid"));
     blobs.iter().flat_map(|blob| [blob.clone(), blob[4..blob.len() - 4].to_vec()]).collect()
 }
 
+/// Filters that use a wide range of operators and literals.
 pub fn filters() -> Vec<Vec<u8>> {
     [
         "i >= -2147483648 AND NOT (l < 1.5e3 OR 5 <> l) AND d BETWEEN -0.01 AND 1e40",

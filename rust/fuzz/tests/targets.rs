@@ -1,4 +1,4 @@
-//! The fuzz targets on their seeds, and on every small injury to them.
+//! Runs the fuzz targets on their seeds, and on truncated and corrupted copies of them.
 
 use floeberg_fuzz::TARGETS;
 
@@ -12,7 +12,7 @@ fn seeds_are_accepted() {
 }
 
 #[test]
-fn injured_seeds_are_mostly_refused_and_never_panic() {
+fn damaged_seeds_are_mostly_refused_and_never_panic() {
     for target in TARGETS {
         let mut refused = 0;
         for seed in (target.seeds)() {

@@ -1,4 +1,7 @@
-//! Decodes Avro records into Arrow columns, with field ids where Parquet's reader puts them.
+//! Decodes the records of an Avro data file into Arrow columns.
+//!
+//! Field ids go into the same metadata key that the Parquet reader uses, so the code that projects
+//! columns treats both formats alike.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,16 +19,21 @@ use super::{AvroField, AvroType, Block, Container, Cursor, Fault, Logical};
 use crate::types::{Datum, Type, arrow};
 use crate::{Error, Result};
 
-/// A null in a fixed-size column takes room in Arrow but none in the file.
+/// The largest `fixed` type that becomes a fixed-size Arrow column. A null there takes its full
+/// width in memory but almost nothing in the file, so larger types become plain binary.
 const MAX_FIXED: usize = 1 << 16;
 
+/// An Avro file of records, ready to be decoded into Arrow batches.
 pub struct Records {
+    /// The file, whose blocks can be passed to [`Self::decode`].
     pub container: Container,
     fields: Vec<AvroField>,
+    /// The Arrow form of the writer's schema, with field ids as metadata.
     pub schema: SchemaRef,
 }
 
 impl Records {
+    /// Parses the file's schema. It must be a record, and no union may have two non-null types.
     pub fn new(container: Container) -> Result<Self> {
         let AvroType::Record(fields) = AvroType::parse(container.schema_json()?)? else {
             return Err(Error::unsupported("its Avro schema is not a record"));
@@ -34,6 +42,7 @@ impl Records {
         Ok(Self { container, fields, schema })
     }
 
+    /// Decodes some of the file's blocks into one batch that has every column.
     pub fn decode(&self, blocks: &[Block]) -> Result<RecordBatch> {
         let mut columns = builders(&self.fields, self.schema.fields());
         for block in blocks {
@@ -50,7 +59,7 @@ fn arrow_fields(fields: &[AvroField]) -> Result<Fields> {
     fields.iter().map(|field| arrow_field(field, true)).collect()
 }
 
-/// The one branch of a union that is not null.
+/// Returns the type without its null branch, or `None` for a union of several non-null types.
 fn value_type(ty: &AvroType) -> Option<&AvroType> {
     let AvroType::Union(branches) = ty else { return Some(ty) };
     let mut others = branches.iter().filter(|branch| !matches!(branch, AvroType::Null));
@@ -101,7 +110,7 @@ fn arrow_field(field: &AvroField, nullable: bool) -> Result<FieldRef> {
     Ok(Arc::new(Field::new(&field.name, data_type, nullable).with_metadata(metadata)))
 }
 
-/// The buffers of one column. Each layout uses those that it needs.
+/// Collects the values of one column. Only the buffers that its Arrow layout needs are used.
 struct Builder<'a> {
     ty: &'a AvroType,
     data_type: &'a DataType,
@@ -141,7 +150,8 @@ impl Builder<'_> {
             (AvroType::Array(_) | AvroType::Map(_), _) => cursor.items(|cursor| {
                 let before = cursor.0.len();
                 self.children.iter_mut().try_for_each(|child| child.read(cursor))?;
-                // Items that fill no bytes would let a small file claim any amount of memory.
+                // Refuse items of zero bytes: with them, a small file could claim any amount of
+                // memory.
                 if cursor.0.len() < before { Ok(()) } else { Err(Fault::Value) }
             })?,
             (AvroType::Enum(symbols), _) => {

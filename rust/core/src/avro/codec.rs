@@ -1,4 +1,4 @@
-//! Block compression.
+//! Compresses and decompresses the blocks of an Avro file.
 
 use std::cell::RefCell;
 use std::io::Read;
@@ -7,16 +7,23 @@ use libdeflater::{CompressionLvl, Compressor, DecompressionError, Decompressor};
 
 use crate::{Error, Result};
 
+/// The most bytes that one block may decompress to.
 const MAX_BLOCK: usize = 256 << 20;
-/// A thread's buffer is given back once a block has made it larger than this.
-const KEPT_BUFFER: usize = 4 << 20;
+/// A thread keeps its buffer for the next block, unless the buffer has grown larger than this.
+const MAX_KEPT_BUFFER: usize = 4 << 20;
 
+/// How the blocks of an Avro file are compressed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
+    /// No compression.
     Null,
+    /// Raw deflate, which Iceberg's table properties call `gzip`.
     Deflate,
+    /// Snappy, followed by a CRC-32 of the uncompressed data.
     Snappy,
+    /// Zstandard, which Iceberg's table properties call `zstd`.
     Zstandard,
+    /// A bzip2 stream.
     Bzip2,
 }
 
@@ -44,7 +51,7 @@ fn damaged(why: impl std::fmt::Display) -> Error {
 }
 
 impl Codec {
-    /// Takes Avro's names, and those of Iceberg's table properties.
+    /// Finds a codec by its name in Avro or in Iceberg's table properties, in any letter case.
     pub fn named(name: &str) -> Result<Self> {
         let found = NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         found
@@ -52,32 +59,34 @@ impl Codec {
             .ok_or_else(|| Error::unsupported(format!("the Avro codec {name:?} is not supported")))
     }
 
+    /// Returns the name to store in a file's `avro.codec` header.
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|(_, codec)| *codec == self).map_or("null", |(name, _)| name)
     }
 
-    /// Inflates a block into this thread's buffer and hands it to `consume`.
+    /// Decompresses a block into this thread's buffer, and passes the result to `consume`.
     pub fn inflate<T>(self, block: &[u8], consume: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         if self == Self::Null {
             return consume(block);
         }
         SCRATCH.with_borrow_mut(|(decompressor, buffer)| {
             let length = match self {
-                Self::Snappy => unsnap(block, buffer),
-                Self::Bzip2 => drain(bzip2::bufread::BzDecoder::new(block), buffer),
+                Self::Snappy => decompress_snappy(block, buffer),
+                Self::Bzip2 => decompress_stream(bzip2::bufread::BzDecoder::new(block), buffer),
                 Self::Zstandard => {
-                    drain(zstd::Decoder::with_buffer(block).map_err(damaged)?, buffer)
+                    decompress_stream(zstd::Decoder::with_buffer(block).map_err(damaged)?, buffer)
                 }
-                _ => undeflate(decompressor, block, buffer),
+                _ => decompress_deflate(decompressor, block, buffer),
             };
             let outcome = length.and_then(|length| consume(&buffer[..length]));
-            if buffer.capacity() > KEPT_BUFFER {
+            if buffer.capacity() > MAX_KEPT_BUFFER {
                 *buffer = Vec::new();
             }
             outcome
         })
     }
 
+    /// Compresses the data of one block, at the codec's default level or, for Zstandard, level 1.
     pub fn compress(self, data: Vec<u8>) -> Result<Vec<u8>> {
         let mut packed = Vec::new();
         match self {
@@ -104,7 +113,11 @@ impl Codec {
 }
 
 /// Deflate does not record the inflated size, so the buffer grows until the block fits.
-fn undeflate(decompressor: &mut Decompressor, block: &[u8], buffer: &mut Vec<u8>) -> Result<usize> {
+fn decompress_deflate(
+    decompressor: &mut Decompressor,
+    block: &[u8],
+    buffer: &mut Vec<u8>,
+) -> Result<usize> {
     let mut size = block.len().saturating_mul(4).clamp(128 << 10, MAX_BLOCK);
     loop {
         if buffer.len() < size {
@@ -121,13 +134,13 @@ fn undeflate(decompressor: &mut Decompressor, block: &[u8], buffer: &mut Vec<u8>
     }
 }
 
-fn unsnap(block: &[u8], buffer: &mut Vec<u8>) -> Result<usize> {
+fn decompress_snappy(block: &[u8], buffer: &mut Vec<u8>) -> Result<usize> {
     let (packed, checksum) = block.split_last_chunk().ok_or_else(|| damaged("it is too short"))?;
     let length = snap::raw::decompress_len(packed).map_err(damaged)?;
     if length > MAX_BLOCK {
         return Err(too_large());
     }
-    // Snappy's densest element gives 64 bytes for 3.
+    // Snappy yields at most 64 bytes for every 3, so a longer claim is damage. Do not allocate it.
     if length / 22 > packed.len() {
         return Err(damaged("it is too short for the length that it states"));
     }
@@ -139,7 +152,7 @@ fn unsnap(block: &[u8], buffer: &mut Vec<u8>) -> Result<usize> {
     }
 }
 
-fn drain(decoder: impl Read, buffer: &mut Vec<u8>) -> Result<usize> {
+fn decompress_stream(decoder: impl Read, buffer: &mut Vec<u8>) -> Result<usize> {
     buffer.clear();
     let length = decoder.take(MAX_BLOCK as u64 + 1).read_to_end(buffer).map_err(damaged)?;
     if length > MAX_BLOCK { Err(too_large()) } else { Ok(length) }

@@ -1,4 +1,4 @@
-//! The framing of an Avro object container file.
+//! The framing of an Avro object container file: a header, followed by blocks of records.
 
 use std::ops::Range;
 
@@ -7,23 +7,28 @@ use bytes::Bytes;
 use super::{Codec, Cursor, Fault};
 use crate::{Error, Result};
 
+/// The first bytes of every Avro container file.
 pub(super) const MAGIC: &[u8] = b"Obj\x01";
 
+/// An Avro file in memory, with its header parsed and its blocks located but still compressed.
 pub struct Container {
     data: Bytes,
     metadata: Vec<(Bytes, Bytes)>,
     codec: Codec,
+    /// The blocks, in the order of the file.
     pub blocks: Vec<Block>,
 }
 
+/// One block of a [`Container`], which can be decompressed and decoded independently.
 #[derive(Clone, Debug)]
 pub struct Block {
-    /// As the file claims: allocate by [`Container::likely_records`] instead.
+    /// The number of records that the file claims. To allocate, use [`Container::likely_records`].
     pub records: usize,
     range: Range<usize>,
 }
 
 impl Container {
+    /// Parses the header, and checks that each block ends with the file's sync marker.
     pub fn parse(data: Bytes) -> Result<Self> {
         let Some(rest) = data.strip_prefix(MAGIC) else {
             return Err(Error::corrupt("it is not an Avro file"));
@@ -52,8 +57,11 @@ impl Container {
         Ok(container)
     }
 
-    /// In the start of a file: where the header ends, and where the last whole block does. The
-    /// header followed by any run of blocks is a file too, so one can be read piece by piece.
+    /// Given the first bytes of a file, returns where its header ends and where its last complete
+    /// block ends. Returns `None` if there is no complete header.
+    ///
+    /// The header followed by any run of blocks is a valid file, so a large file can be read in
+    /// pieces.
     pub fn extent(data: &[u8]) -> Option<(usize, usize)> {
         let mut cursor = Cursor(data.strip_prefix(MAGIC)?);
         cursor.items(|cursor| cursor.bytes().and_then(|_| cursor.bytes()).map(drop)).ok()?;
@@ -66,27 +74,31 @@ impl Container {
         Some((header, end))
     }
 
+    /// Returns the value of a key in the file's metadata.
     pub fn header(&self, key: &str) -> Option<&[u8]> {
         self.metadata.iter().find(|(name, _)| name == key).map(|(_, value)| &value[..])
     }
 
+    /// Returns the writer's schema, as the JSON text that the header holds.
     pub fn schema_json(&self) -> Result<&[u8]> {
         self.header("avro.schema").ok_or_else(|| Error::corrupt("its Avro header has no schema"))
     }
 
-    /// The blocks, in runs of about `bytes` stored bytes.
+    /// Splits the blocks into runs that hold, on average, up to `bytes` compressed bytes each.
     pub fn runs(&self, bytes: usize) -> Vec<&[Block]> {
         let total: usize = self.blocks.iter().map(|block| block.range.len()).sum();
         let runs = total.div_ceil(bytes).max(1);
         self.blocks.chunks(self.blocks.len().div_ceil(runs).max(1)).collect()
     }
 
-    /// A capacity for the records of these blocks that their stored size justifies.
+    /// Returns a capacity for the records of these blocks. Their stored size limits it, so that a
+    /// damaged count cannot cause a huge allocation.
     pub fn likely_records(blocks: &[Block]) -> usize {
         blocks.iter().map(|block| block.records.min(block.range.len() / 4)).sum()
     }
 
-    /// Calls `record` once for each record of a block, and checks that they fill it.
+    /// Decompresses a block and calls `record` once for each record. Each call must consume exactly
+    /// one record, and it is an error if bytes are left over.
     #[inline]
     pub fn each_record(
         &self,
@@ -96,7 +108,7 @@ impl Container {
         self.codec.inflate(&self.data[block.range.clone()], |inflated| {
             let mut cursor = Cursor(inflated);
             if block.records > inflated.len() {
-                return Err(Fault::Cut.into());
+                return Err(Fault::Truncated.into());
             }
             for _ in 0..block.records {
                 record(&mut cursor)?;

@@ -2,13 +2,19 @@
 
 use crate::Error;
 
-/// Why decoding stopped. It is one byte, so that results in the hot loop stay in registers.
+/// Why decoding stopped. It is one byte, so that results in the hot loop stay in registers. It
+/// converts to an [`Error`] that reports a damaged file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
-    Cut,
+    /// The data ends in the middle of a value.
+    Truncated,
+    /// A varint is too long, or out of range for its type.
     Number,
+    /// The index of a union's branch or an enum's symbol is out of range.
     Branch,
+    /// A string is not UTF-8.
     Text,
+    /// A value is well formed, but not allowed in its field.
     Value,
 }
 
@@ -16,7 +22,7 @@ impl From<Fault> for Error {
     #[cold]
     fn from(fault: Fault) -> Self {
         Self::corrupt(match fault {
-            Fault::Cut => "its Avro data ends in the middle of a value",
+            Fault::Truncated => "its Avro data ends in the middle of a value",
             Fault::Number => "an Avro number is malformed",
             Fault::Branch => "an Avro union or enum index is out of range",
             Fault::Text => "an Avro string is not UTF-8",
@@ -25,6 +31,7 @@ impl From<Fault> for Error {
     }
 }
 
+/// The bytes that are still to be decoded. Each method consumes what it reads.
 #[derive(Clone, Copy)]
 pub struct Cursor<'a>(pub &'a [u8]);
 
@@ -34,6 +41,7 @@ fn unzigzag(raw: u64) -> i64 {
 }
 
 impl<'a> Cursor<'a> {
+    /// Reads a `long`, which is a zigzag varint.
     #[inline(always)]
     pub fn long(&mut self) -> Result<i64, Fault> {
         let (raw, rest) = match self.0 {
@@ -45,37 +53,43 @@ impl<'a> Cursor<'a> {
         Ok(unzigzag(raw))
     }
 
+    /// Reads an `int`. It is encoded as a `long` is, but must fit in 32 bits.
     #[inline(always)]
     pub fn int(&mut self) -> Result<i32, Fault> {
         self.long()?.try_into().map_err(|_| Fault::Number)
     }
 
+    /// Reads the next `length` bytes, without copying them.
     #[inline(always)]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8], Fault> {
         let taken;
-        (taken, self.0) = self.0.split_at_checked(length).ok_or(Fault::Cut)?;
+        (taken, self.0) = self.0.split_at_checked(length).ok_or(Fault::Truncated)?;
         Ok(taken)
     }
 
+    /// Reads the next `N` bytes as an array.
     #[inline(always)]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Fault> {
-        self.take(N)?.try_into().map_err(|_| Fault::Cut)
+        self.take(N)?.try_into().map_err(|_| Fault::Truncated)
     }
 
+    /// Reads a `bytes` value: a length, and then that many bytes.
     #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Fault> {
-        // A negative length becomes one that no slice has.
+        // A negative length wraps to a huge one, which `take` refuses.
         let length = self.long()? as usize;
         self.take(length)
     }
 
+    /// Reads a `string`, and checks that it is UTF-8.
     pub fn text(&mut self) -> Result<&'a str, Fault> {
         std::str::from_utf8(self.bytes()?).map_err(|_| Fault::Text)
     }
 
-    /// The number of items in the next block of an array or map; zero ends it.
+    /// Reads the header of the next block of an array or map, and returns its number of items. Zero
+    /// marks the end.
     ///
-    /// Items are taken to fill at least a byte each, which bounds every loop by the input.
+    /// Each item is assumed to take at least one byte, so the input's length bounds every loop.
     #[inline(always)]
     pub fn block(&mut self) -> Result<usize, Fault> {
         let count = self.long()?;
@@ -83,7 +97,7 @@ impl<'a> Cursor<'a> {
             self.long()?;
         }
         let count = count.unsigned_abs() as usize;
-        if count <= self.0.len() { Ok(count) } else { Err(Fault::Cut) }
+        if count <= self.0.len() { Ok(count) } else { Err(Fault::Truncated) }
     }
 
     /// Calls `item` for each item of an array or map.
@@ -100,7 +114,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Steps over varints, eight bytes at a time: each ends at a byte with a clear top bit.
+    /// Skips `count` varints, eight bytes at a time. A varint ends at a byte whose top bit is
+    /// clear.
     #[inline(always)]
     pub fn skip_varints(&mut self, mut count: usize) -> Result<(), Fault> {
         while count > 0 {
@@ -130,5 +145,5 @@ fn long_varint(bytes: &[u8]) -> Result<(u64, &[u8]), Fault> {
             return Ok((raw, &bytes[index + 1..]));
         }
     }
-    Err(if bytes.len() < 10 { Fault::Cut } else { Fault::Number })
+    Err(if bytes.len() < 10 { Fault::Truncated } else { Fault::Number })
 }

@@ -1,4 +1,9 @@
-//! Avro container files, and decoding driven by the writer's schema.
+//! Avro container files, which hold manifests, manifest lists and some data files.
+//!
+//! To read a file, [`Container`] finds its blocks, [`Codec`] decompresses one, and a [`Cursor`]
+//! reads values from it. Avro data has no tags, so the writer's schema, an [`AvroType`], says what
+//! comes next, and a [`Skip`] passes over what is not wanted. [`crate::manifest`] builds its
+//! decoder from these parts, and [`arrow`] decodes whole data files. [`Encoder`] writes files.
 
 pub mod arrow;
 mod codec;

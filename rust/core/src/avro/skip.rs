@@ -1,23 +1,30 @@
-//! Steps over values without decoding them.
+//! Skips values without decoding them.
 
 use super::{AvroType, Cursor, Fault};
 
-/// How to step over a value, with runs of like fields fused.
+/// A precomputed way to skip a value of one type. Adjacent varint fields are skipped together.
 #[derive(Clone, Debug)]
 pub enum Skip {
+    /// This many integers or enums.
     Varints(usize),
+    /// This many bytes.
     Fixed(usize),
+    /// A length, followed by that many bytes.
     Bytes,
+    /// The fields of a record, in order.
     Sequence(Vec<Skip>),
+    /// A branch index, followed by that branch.
     Union(Vec<Skip>),
-    /// An array whose items are this many varints.
+    /// An array whose items are each this many varints, such as a manifest's `value_counts`.
     VarintItems(usize),
-    /// An array whose items are a varint, then bytes.
+    /// An array whose items are a varint followed by bytes, such as a manifest's `lower_bounds`.
     KeyedItems,
+    /// Any other array or map, with the way to skip one item.
     Items(Box<Skip>),
 }
 
 impl Skip {
+    /// Works out how to skip a value of this type.
     pub fn of(ty: &AvroType) -> Self {
         match ty {
             AvroType::Null => Self::Fixed(0),
@@ -59,6 +66,7 @@ impl Skip {
         }
     }
 
+    /// Moves the cursor past one value.
     #[inline]
     pub fn run(&self, cursor: &mut Cursor) -> Result<(), Fault> {
         match self {
@@ -85,7 +93,7 @@ impl Skip {
             Self::Union(branches) => {
                 branches.get(cursor.long()? as usize).ok_or(Fault::Branch)?.run(cursor)
             }
-            // Items that fill no bytes need no loop, however many are claimed.
+            // Items of zero bytes need no loop, however many of them the file claims.
             Self::Items(item) if matches!(**item, Self::Fixed(0)) => {
                 Self::VarintItems(0).run(cursor)
             }

@@ -11,6 +11,8 @@ use super::Codec;
 use super::container::MAGIC;
 use crate::{Error, Result};
 
+/// Writes Avro files that have one schema and codec. Blocks can be encoded in parallel, and then
+/// joined into files.
 pub struct Encoder {
     json: String,
     /// The schema without logical types, so that values are given as they are stored.
@@ -20,6 +22,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// Prepares to write records of `schema`, with a new random sync marker.
     pub fn new(mut schema: Json, codec: Codec) -> Result<Self> {
         let json = schema.to_string();
         strip_logical_types(&mut schema);
@@ -27,7 +30,7 @@ impl Encoder {
         Ok(Self { json, physical, codec, marker: uuid::Uuid::new_v4().into_bytes() })
     }
 
-    /// One block, framed.
+    /// Encodes and compresses records as one block, including its count, length and sync marker.
     pub fn block(&self, records: impl Iterator<Item = Result<Value>>) -> Result<Vec<u8>> {
         let writer = GenericDatumWriter::builder(&self.physical).validate(false).build();
         let writer = writer.map_err(Error::library)?;
@@ -43,6 +46,7 @@ impl Encoder {
         Ok(block)
     }
 
+    /// Builds a file from blocks that this encoder made. `metadata` is added to the header.
     pub fn file(&self, metadata: &[(&str, String)], blocks: &[Vec<u8>]) -> Bytes {
         let mut file = MAGIC.to_vec();
         put_length(&mut file, metadata.len() + 2);
@@ -83,7 +87,7 @@ fn strip_logical_types(schema: &mut Json) {
     }
 }
 
-/// A name in the few characters that Avro allows, escaped as Iceberg Java does.
+/// Turns a name into a valid Avro name, escaping other characters as Iceberg Java does.
 pub fn valid_name(name: &str) -> String {
     let mut valid =
         String::from(if name.starts_with(|c: char| !c.is_ascii_digit()) { "" } else { "_" });

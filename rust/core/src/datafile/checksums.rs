@@ -29,11 +29,13 @@ const MAGIC: &[u8; 8] = b"FLOECRC1";
 pub const TRAILER: u64 = 16;
 const CHUNK_BYTES: usize = size_of::<ChunkSums>();
 
-/// The footer says that there is a block, so that damage to its magic does not turn checking off.
+/// The footer's `created_by`. It announces the block, so that damage to the block's magic number
+/// does not turn checking off.
 pub const CREATED_BY: &str =
     concat!("floeberg version ", env!("CARGO_PKG_VERSION"), " (build with checksums)");
 
-pub fn are_promised(footer: &ParquetMetaData) -> bool {
+/// Whether the footer says that the file has a block of checksums.
+pub fn are_announced(footer: &ParquetMetaData) -> bool {
     let creator = footer.file_metadata().created_by().unwrap_or("");
     creator.starts_with("floeberg ") && creator.ends_with("(build with checksums)")
 }
@@ -43,12 +45,16 @@ pub fn are_promised(footer: &ParquetMetaData) -> bool {
 pub enum Part {
     /// The headers of all its pages, one after the other.
     PageHeaders,
+    /// The statistics of its pages.
     ColumnIndex,
+    /// The locations of its pages.
     OffsetIndex,
+    /// Its bloom filter, including the filter's header.
     BloomFilter,
 }
 
 impl Part {
+    /// Every part, in the order of their sums in the block.
     pub const ALL: [Self; 4] =
         [Self::PageHeaders, Self::ColumnIndex, Self::OffsetIndex, Self::BloomFilter];
 
@@ -81,7 +87,8 @@ fn mismatch(what: &str, chunk: &ColumnChunkMetaData) -> Error {
 pub struct ChunkSums([u32; 4]);
 
 impl ChunkSums {
-    /// The sums that are known once a chunk is encoded. Its indexes are written with the footer.
+    /// Computes the sums that are known once a chunk is encoded. Those of its page indexes are set
+    /// later, because the indexes are written with the footer.
     pub fn new<'a>(
         headers: impl Iterator<Item = &'a [u8]>,
         bloom_filter: Option<&Sbbf>,
@@ -97,12 +104,13 @@ impl ChunkSums {
         Ok(sums)
     }
 
+    /// Sets the sum of a part from its stored bytes.
     pub fn set(&mut self, part: Part, stored: &[u8]) {
         self.0[part as usize] = crc32fast::hash(stored);
     }
 }
 
-/// The block that goes before `footer`.
+/// Encodes the block of checksums that goes before `footer`.
 pub fn block(chunks: &[ChunkSums], footer: &[u8]) -> Vec<u8> {
     let numbers = chunks.iter().flat_map(|sums| sums.0).chain([chunks.len() as u32]);
     let mut block: Vec<u8> = numbers.flat_map(u32::to_le_bytes).collect();
@@ -121,7 +129,8 @@ fn sum_of(parts: [&[u8]; 2]) -> u32 {
 pub struct Checksums(Bytes);
 
 impl Checksums {
-    /// Checks `footer`, which starts at the offset `start`. `None` if no block precedes it.
+    /// Reads the block through `read`, and checks `footer`, which starts at the offset `start`.
+    /// Returns `None` if no block precedes the footer.
     pub fn open(
         footer: &[u8],
         start: u64,
@@ -142,7 +151,8 @@ impl Checksums {
         }
     }
 
-    /// Checks the bytes at `part`'s range. `number` counts column chunks through all row groups.
+    /// Checks `stored`, the bytes at the range of `part`. `number` is the index of the column
+    /// chunk, counted through all row groups.
     pub fn check(
         &self,
         number: usize,

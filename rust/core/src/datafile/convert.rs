@@ -1,4 +1,4 @@
-//! Turns a stored primitive column into the Arrow form of the table's type.
+//! Converts a stored column to the Arrow form of the table's type, which may have been promoted.
 
 use std::sync::Arc;
 
@@ -36,16 +36,19 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
-/// The file is sound: the column was given a type that is too narrow for what it already stored.
+/// This is a schema error, not damage: the column's type is too narrow for what the file stores.
 fn out_of_range(what: &str, ty: &Type) -> Error {
     Error::schema(format!("it stores a {what} outside the range of its column's type, {ty}"))
 }
 
+/// Converts a column whose type [`is_readable`] accepts for `ty`. `target` is the Arrow type to
+/// give, which is the standard or the compact form of `ty`.
 pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRef> {
     match (array.data_type(), target) {
         (stored, _) if stored == target => Ok(array.clone()),
         (_, DataType::Dictionary(_, plain)) => {
-            // Each row has an entry of its own, since finding repeats costs more than it saves.
+            // Give each row its own dictionary entry, since finding repeats costs more than it
+            // saves.
             let values = convert(array, ty, plain)?;
             let keys = (0..values.len() as i32).collect();
             let keys = Int32Array::try_new(keys, values.nulls().cloned())?;
@@ -61,7 +64,7 @@ pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRe
                 nanos.as_primitive::<Int64Type>().unary::<_, Int64Type>(|at| at.div_euclid(1000));
             arrow::retyped(&(Arc::new(micros) as ArrayRef), target.clone())
         }
-        // Stored instants count from 1970 in UTC whatever their label, so no zone may shift them.
+        // Stored timestamps count from 1970 whatever their zone, so the cast must not shift them.
         (DataType::Timestamp(stored, _), DataType::Timestamp(unit, _)) => {
             let bare = arrow::retyped(array, DataType::Timestamp(*stored, None))?;
             let scaled = cast(&bare, &DataType::Timestamp(*unit, None));
@@ -96,7 +99,7 @@ pub fn convert(array: &ArrayRef, ty: &Type, target: &DataType) -> Result<ArrayRe
     }
 }
 
-/// A variant as its two binaries, put back together if it was stored shredded.
+/// Returns a variant column as its `metadata` and `value` binaries, reassembled if it was shredded.
 pub fn variant(stored: &StructArray) -> Result<ArrayRef> {
     let whole = match stored.column_by_name("typed_value") {
         Some(_) => unshred_variant(&VariantArray::try_new(stored)?)?.inner().clone(),

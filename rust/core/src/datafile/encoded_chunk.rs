@@ -34,7 +34,7 @@ thread_local! {
     static ZSTD: RefCell<Compressor<'static>> = RefCell::default();
 }
 
-/// What the encoder of one column has produced. It hands over each page's header, then its data.
+/// Receives the output of one column's encoder, which passes each page's header and then its data.
 #[derive(Clone, Debug)]
 pub struct EncodedPages {
     /// The level to compress with, if the encoder has left that to this store.
@@ -54,6 +54,7 @@ struct Received {
 }
 
 impl EncodedPages {
+    /// Creates an empty store. With `zstd`, it compresses each page at that level.
     pub fn new(zstd: Option<ZstdLevel>) -> Self {
         Self { zstd, received: Arc::default() }
     }
@@ -72,7 +73,7 @@ impl EncodedPages {
             Some(level) => compress(&part, level).map_err(Error::library)?,
             None => part,
         };
-        let page = [header.describing(&data)?.into(), data];
+        let page = [header.with_length_and_crc(&data)?.into(), data];
         received.header_growth += length_of(&page[..1]) - encoded.len() as i64;
         // The dictionary is complete only after the pages that use it, but is stored first.
         if header.is_dictionary {
@@ -104,7 +105,7 @@ impl PageStore for EncodedPages {
     }
 }
 
-/// The pages of each column of a row group.
+/// Gives each column's encoder its own [`EncodedPages`].
 #[derive(Debug)]
 pub struct GroupPages(pub Vec<EncodedPages>);
 
@@ -114,16 +115,20 @@ impl PageStoreFactory for GroupPages {
     }
 }
 
+/// A finished column chunk, ready to be appended to a row group.
 pub struct EncodedChunk {
     parts: Parts,
     description: ColumnCloseResult,
+    /// The checksums of its page headers and bloom filter.
     pub sums: ChunkSums,
-    /// The statistics as they were measured, if the footer gets others. See [`floats`].
+    /// The original statistics of a float column, which the footer gets in another form. See
+    /// [`floats`].
     pub measured: Option<Statistics>,
 }
 
 impl EncodedChunk {
-    /// Closes `writer`, whose pages went to `store`.
+    /// Closes `writer`, whose pages went to `store`, and updates the offsets and sizes in its
+    /// metadata to match the rewritten pages.
     pub fn close(writer: ArrowColumnWriter, store: &EncodedPages) -> Result<Self> {
         let mut description = writer.close()?.close().clone();
         let Received { pages, dictionary_length, header_growth, .. } =
@@ -161,6 +166,7 @@ impl EncodedChunk {
         })
     }
 
+    /// Writes the chunk as the row group's next column.
     pub fn append_to<W: Write + Send>(self, group: &mut SerializedRowGroupWriter<W>) -> Result<()> {
         Ok(group.append_column(&self.parts, self.description)?)
     }

@@ -24,7 +24,7 @@ trait Float: Copy + PartialEq {
 
     fn plain(self) -> Vec<u8>;
 
-    /// `zero` in place of a zero of either sign.
+    /// Replaces a zero of either sign with `zero`.
     fn or_zero(self, zero: Self) -> Self {
         if self == zero { zero } else { self }
     }
@@ -80,7 +80,8 @@ fn restated<T: Float>(measured: &ValueStatistics<T>) -> ValueStatistics<T> {
         .with_nan_count(nans)
 }
 
-/// The index of a chunk without NaNs. Pages stay in their order, since the two zeros are equal.
+/// Rewrites the column index of a chunk without NaNs. Its boundary order still holds, since the two
+/// zeros compare equal.
 fn restated_index<T: Float>(
     measured: &PrimitiveColumnIndex<T>,
     order: BoundaryOrder,

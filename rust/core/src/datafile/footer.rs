@@ -1,4 +1,4 @@
-//! Decodes a Parquet footer, and mends the oddities that other readers put up with.
+//! Decodes a Parquet footer, and repairs the oddities that other readers tolerate.
 
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 
@@ -8,13 +8,15 @@ use crate::{Error, Result};
 /// No page starts within the magic number that opens a file.
 const FIRST_PAGE: i64 = 4;
 
+/// Decodes and checks a footer's Thrift bytes. The key-value metadata is dropped.
 pub fn decode(bytes: &[u8]) -> Result<ParquetMetaData> {
-    // Thrift skips a field whose type is not the expected one, and some vendors' extensions took
-    // ids that the format has since used. The crate goes by the id alone, and then fails.
+    // Some vendors' extensions use field ids that the format has since assigned. Thrift readers
+    // skip a field of an unexpected type, but the crate goes by the id alone and fails. So after a
+    // failure, try again without such fields.
     let footer = ParquetMetaDataReader::decode_metadata(bytes).or_else(|error| {
-        let mut mended = Vec::with_capacity(bytes.len());
-        let copied = copy_struct(&mut Cursor(bytes), FILE, &mut mended).ok();
-        copied.and_then(|()| ParquetMetaDataReader::decode_metadata(&mended).ok()).ok_or(error)
+        let mut repaired = Vec::with_capacity(bytes.len());
+        let copied = copy_struct(&mut Cursor(bytes), FILE, &mut repaired).ok();
+        copied.and_then(|()| ParquetMetaDataReader::decode_metadata(&repaired).ok()).ok_or(error)
     })?;
     let file = footer.file_metadata().clone();
     let mut groups = footer.into_builder().take_row_groups();
@@ -30,7 +32,7 @@ pub fn decode(bytes: &[u8]) -> Result<ParquetMetaData> {
             return Err(Error::corrupt("a column chunk has a negative offset or size"));
         }
     }
-    // The row groups are what is read, so their counts overrule the file's own.
+    // Only the row groups are read, so the sum of their counts replaces the file's own count.
     let file = FileMetaData::new(
         file.version(),
         groups.iter().map(|group| group.num_rows()).sum(),
@@ -44,7 +46,7 @@ pub fn decode(bytes: &[u8]) -> Result<ParquetMetaData> {
 
 /// The type that the Parquet format gives a field.
 enum Expected {
-    /// A value of this Thrift type, which is not looked into.
+    /// A value of this Thrift type, whose contents are not checked.
     Value(u8),
     Boolean,
     Struct(Fields),
@@ -100,8 +102,8 @@ fn copy_struct(cursor: &mut Cursor, fields: Fields, out: &mut Vec<u8>) -> Result
     let (mut read, mut written) = (0, 0);
     while let Some((id, found)) = cursor.field(read)? {
         read = id;
-        let place = usize::try_from(id).ok().and_then(|id| id.checked_sub(1));
-        match place.and_then(|place| fields.get(place)) {
+        let index = usize::try_from(id).ok().and_then(|id| id.checked_sub(1));
+        match index.and_then(|index| fields.get(index)) {
             Some(expected) if expected.admits(found, *cursor)? => {
                 thrift::write_field(out, written, id, found);
                 copy_value(cursor, expected, found, out)?;

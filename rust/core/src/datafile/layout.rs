@@ -1,4 +1,4 @@
-//! The columns that a file stores, each with the field id that it stands for.
+//! Works out which Iceberg field each column of a file stores.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::Result;
 use crate::table::{Table, bad_property};
 
-/// Gives ids, by name, to the columns of files that were written without them.
+/// A table's name mapping, which gives field ids to the columns of files that have none.
 #[derive(Clone, Debug, Deserialize)]
 pub struct NameMapping(Vec<MappedField>);
 
@@ -25,12 +25,14 @@ struct MappedField {
 }
 
 impl NameMapping {
+    /// Parses the table's `schema.name-mapping.default` property, if it is set.
     pub fn of(table: &Table) -> Result<Option<Self>> {
         const KEY: &str = "schema.name-mapping.default";
         let parse = |json: &String| serde_json::from_str(json).map_err(|_| bad_property(KEY, json));
         table.properties.get(KEY).map(parse).transpose()
     }
 
+    /// Maps the name of each of these fields to its id. Nested fields are not mapped.
     pub fn flat(fields: &[crate::types::Field]) -> Self {
         let mapped = |f: &crate::types::Field| MappedField {
             id: Some(f.id),
@@ -48,28 +50,36 @@ impl NameMapping {
     }
 }
 
+/// A column of a file, or a field nested in one.
 #[derive(Debug)]
 pub struct Node {
+    /// The field id, if the file, the name mapping or the column's position gives one.
     pub id: Option<i32>,
-    /// Whether the id was worked out, not stored.
+    /// Whether the file itself stores no id for it.
     pub inferred: bool,
+    /// The name in the file, which may differ from the name in the table.
     pub name: String,
+    /// The Arrow form of the stored type.
     pub data_type: DataType,
     /// A struct's fields, a list's element, or a map's key and value.
     pub children: Vec<Node>,
-    /// Its Parquet columns.
+    /// The indices of the primitive Parquet columns that store it.
     pub leaves: Range<usize>,
 }
 
+/// The tree of a file's columns, with their field ids.
 #[derive(Debug)]
 pub struct Layout {
+    /// The top-level columns.
     pub(super) columns: Vec<Node>,
-    /// The file has no ids and the table no mapping: columns go by position, fields by name.
+    /// Whether the file has no ids and the table no name mapping. Top-level columns are then
+    /// numbered by position, from 1, and nested fields are matched by name.
     pub(super) positional: bool,
     leaves_by_id: OnceLock<HashMap<i32, usize>>,
 }
 
 impl Layout {
+    /// Builds the layout from a file's Arrow fields, whose metadata holds any stored ids.
     pub fn new(fields: &Fields, mapping: Option<&NameMapping>) -> Self {
         let mut leaves = 0;
         let mut columns: Vec<Node> =
@@ -81,13 +91,13 @@ impl Layout {
         Self { columns, positional, leaves_by_id: OnceLock::new() }
     }
 
-    /// The Parquet column of a primitive field.
+    /// Returns the index of the Parquet column that stores the primitive field with this id.
     pub fn leaf(&self, id: i32) -> Option<usize> {
         let index = || {
-            let (mut found, mut unseen) = (HashMap::default(), Vec::from_iter(&self.columns));
-            // From the last column to the first, so that the first with an id wins.
-            while let Some(node) = unseen.pop() {
-                unseen.extend(&node.children);
+            let (mut found, mut pending) = (HashMap::default(), Vec::from_iter(&self.columns));
+            // Visit the columns from last to first, so that the first of two with the same id wins.
+            while let Some(node) = pending.pop() {
+                pending.extend(&node.children);
                 let is_primitive = node.children.is_empty() && node.leaves.len() == 1;
                 found.extend(node.id.filter(|_| is_primitive).map(|id| (id, node.leaves.start)));
             }

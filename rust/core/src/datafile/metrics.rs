@@ -37,7 +37,7 @@ impl FromStr for Mode {
 pub struct MetricsPlan(Vec<(i32, Type, Mode)>);
 
 impl MetricsPlan {
-    /// As the table's `write.metadata.metrics` properties say.
+    /// Follows the table's `write.metadata.metrics.*` properties.
     pub fn of(table: &Table) -> Result<Self> {
         const DEFAULT: &str = "write.metadata.metrics.default";
         let default = table.property(DEFAULT, Mode::Bounds(16))?;
@@ -59,14 +59,14 @@ impl MetricsPlan {
         Ok(Self(columns))
     }
 
-    /// Whole bounds for every column.
+    /// Records counts and untruncated bounds for each of these fields.
     pub fn full(fields: &[Field]) -> Self {
         let column =
             |(_, field): (String, &Field)| (field.id, field.ty.clone(), Mode::Bounds(usize::MAX));
         Self(primitives(fields, "").into_iter().map(column).collect())
     }
 
-    /// The statistics and split offsets of a file.
+    /// Collects the metrics and split offsets of a file from its footer.
     pub fn details(&self, footer: &ParquetMetaData, layout: &Layout) -> Details {
         let mut metrics = Metrics::default();
         for (id, ty, mode) in self.0.iter().filter(|(.., mode)| *mode != Mode::None) {
@@ -106,21 +106,24 @@ fn record(
     metrics.null_counts.extend(total(|chunk| chunk.nulls));
     metrics.nan_counts.extend(total(|chunk| chunk.nans).filter(|_| ty.is_float()));
     let Mode::Bounds(width) = mode else { return };
-    // One row group that holds values but has no bounds leaves the whole file without.
-    let holders = chunks.iter().filter(|c| c.nulls.unwrap_or(0) + c.nans.unwrap_or(0) != c.values);
+    // If any row group has values but no bounds, the file gets no bounds.
+    let with_values =
+        chunks.iter().filter(|c| c.nulls.unwrap_or(0) + c.nans.unwrap_or(0) != c.values);
     let bounds =
-        holders.map(|c| c.bounds.0.zip(c.bounds.1).filter(|(lower, upper)| lower <= upper));
+        with_values.map(|c| c.bounds.0.zip(c.bounds.1).filter(|(lower, upper)| lower <= upper));
     let Some(bounds) = bounds.collect::<Option<Vec<_>>>() else { return };
     let lower = bounds.iter().map(|(lower, _)| *lower).min_by(Datum::total_cmp);
     let upper = bounds.iter().map(|(_, upper)| *upper).max_by(Datum::total_cmp);
-    let stored =
-        |value: Option<Datum>, upper| Some((id, shortened(value?.to_bound(ty), ty, width, upper)?));
+    let stored = |value: Option<Datum>, upper| {
+        Some((id, truncated_bound(value?.to_bound(ty), ty, width, upper)?))
+    };
     metrics.lower_bounds.extend(stored(lower, false));
     metrics.upper_bounds.extend(stored(upper, true));
 }
 
-/// A bound of at most `width` characters or bytes. `None` if there is none.
-fn shortened(bound: Vec<u8>, ty: &Type, width: usize, upper: bool) -> Option<Vec<u8>> {
+/// Truncates a string or binary bound to `width` characters or bytes. A truncated upper bound is
+/// incremented so that it stays one. Returns `None` if that is impossible.
+fn truncated_bound(bound: Vec<u8>, ty: &Type, width: usize, upper: bool) -> Option<Vec<u8>> {
     if !matches!(ty, Type::String | Type::Binary) {
         return Some(bound);
     }

@@ -1,4 +1,4 @@
-//! The header before each page of a column chunk: where it ends, and the CRC in it.
+//! Reads the header before each page of a column chunk, and rewrites it with a CRC.
 
 use super::thrift::{self, Cursor, kind};
 use crate::{Error, Result};
@@ -9,15 +9,20 @@ const COMPRESSED_SIZE: i16 = 3;
 const CRC: i16 = 4;
 const DICTIONARY_PAGE: i64 = 2;
 
+/// The fields of a page header that checksums need.
 pub struct PageHeader<'a> {
+    /// The whole encoded header.
     pub bytes: &'a [u8],
+    /// Whether the page is the chunk's dictionary.
     pub is_dictionary: bool,
     /// The length of the page's stored data, which follows the header.
     pub data_length: u64,
+    /// The CRC-32 of the page's stored data, if the writer recorded one.
     pub crc: Option<u32>,
 }
 
 impl<'a> PageHeader<'a> {
+    /// Reads a header, and leaves the cursor at the page's data.
     pub fn read(cursor: &mut Cursor<'a>) -> Result<Self> {
         let (start, mut previous) = (*cursor, 0);
         let (mut is_dictionary, mut data_length, mut crc) = (false, None, None);
@@ -34,8 +39,8 @@ impl<'a> PageHeader<'a> {
         Ok(Self { bytes: cursor.since(start), is_dictionary, data_length, crc })
     }
 
-    /// The same header with the length and the CRC of `stored`, its page's data as in the file.
-    pub fn describing(&self, stored: &[u8]) -> Result<Vec<u8>> {
+    /// Encodes this header again, with the length and CRC of `stored`, the page's final data.
+    pub fn with_length_and_crc(&self, stored: &[u8]) -> Result<Vec<u8>> {
         let length = i32::try_from(stored.len()).map_err(Error::library)?;
         let (mut cursor, mut out) = (Cursor(self.bytes), Vec::with_capacity(self.bytes.len() + 6));
         let (mut read, mut written) = (0, 0);

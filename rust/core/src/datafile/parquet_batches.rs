@@ -11,31 +11,35 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
+use super::fetched::Fetched;
 use super::flat::{FlatColumn, has_narrow_deltas};
-use super::parquet_read::Fetched;
 use crate::runtime::guard_decoder;
 use crate::types::arrow;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 65_536;
 const BATCH_BYTES: usize = 8 << 20;
-/// What a batch of one column may swell to if every row has its dictionary's largest value.
-const MOST_BYTES: usize = 256 << 20;
-/// About the rows of a page.
-const STRETCH: usize = 16_384;
+/// The most that one column of a batch may take if every row has its dictionary's largest value.
+const MAX_COLUMN_BYTES: usize = 256 << 20;
+/// The usual number of rows in a page, roughly.
+const TYPICAL_PAGE_ROWS: usize = 16_384;
 
+/// An iterator over the batches of one row group. Its columns are not in the file's order.
 pub struct Batches {
+    /// The columns that [`FlatColumn`] decodes.
     flat: Vec<FlatColumn>,
+    /// The crate's reader for all other columns.
     others: Option<ParquetRecordBatchReader>,
     schema: SchemaRef,
-    /// The rows to keep, if the decoders give all.
+    /// The rows to keep after decoding, if the decoders do not skip the others themselves.
     kept: Option<BooleanBuffer>,
     batch_rows: usize,
     unread: std::ops::Range<usize>,
 }
 
 impl Batches {
-    /// `fetched` holds the chunks of `leaves`, which are in order and distinct.
+    /// Prepares to read the Parquet columns `leaves`, which are sorted, distinct and in `fetched`.
+    /// `compact` gives the type that some of them are wanted in, and `chosen` the rows to read.
     pub fn new(
         metadata: &ArrowReaderMetadata,
         fetched: &Fetched,
@@ -46,10 +50,10 @@ impl Batches {
     ) -> Result<Self> {
         let (chunks, parquet) = (metadata.metadata().row_group(group), metadata.parquet_schema());
         let (rows, file) = (chunks.num_rows() as usize, Arc::new(fetched.clone()));
-        // The crate's decoder can step over whole pages; ours reads them all.
+        // The crate's decoder can skip whole pages, while `FlatColumn` decodes them all.
         let can_skip = || !leaves.iter().any(|leaf| has_narrow_deltas(chunks.column(*leaf)));
         let (skipping, kept) = match chosen {
-            Some(chosen) if leaves_gaps(chosen) && can_skip() => (Some(chosen), None),
+            Some(chosen) if is_worth_skipping(chosen) && can_skip() => (Some(chosen), None),
             chosen => (None, chosen.cloned()),
         };
         let (mut flat, mut fields, mut rest) = (Vec::new(), Vec::<FieldRef>::new(), Vec::new());
@@ -73,14 +77,15 @@ impl Batches {
         let size = |leaf: &usize| chunks.column(*leaf).uncompressed_size().max(0) as usize;
         let row_bytes =
             leaves.iter().map(size).fold(1, usize::saturating_add).div_ceil(rows.max(1));
-        // The crate does not show its dictionaries, so go by the mean that the footer gives.
+        // The crate does not expose its dictionaries, so use the mean value size from the footer.
         let mean = |leaf: &usize| {
             let bytes = chunks.column(*leaf).unencoded_byte_array_data_bytes()?;
             Some(usize::try_from(bytes).ok()? / rows.max(1))
         };
         let widths = flat.iter().map(FlatColumn::widest).chain(rest.iter().filter_map(mean));
         let widest = widths.fold(1, usize::max);
-        let batch_rows = (BATCH_BYTES / row_bytes).min(MOST_BYTES / widest).clamp(1, BATCH_ROWS);
+        let batch_rows =
+            (BATCH_BYTES / row_bytes).min(MAX_COLUMN_BYTES / widest).clamp(1, BATCH_ROWS);
         let mut others = None;
         if !rest.is_empty() {
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
@@ -145,11 +150,11 @@ fn miscounted() -> Error {
     Error::corrupt("a row group's pages do not hold the rows that its footer counts")
 }
 
-/// Whether a third or more of the pages are likely to hold no chosen row.
-fn leaves_gaps(chosen: &BooleanBuffer) -> bool {
-    let starts = (0..chosen.len()).step_by(STRETCH);
+/// Whether a third or more of the pages are likely to hold no chosen row, so that skipping pays.
+fn is_worth_skipping(chosen: &BooleanBuffer) -> bool {
+    let starts = (0..chosen.len()).step_by(TYPICAL_PAGE_ROWS);
     let is_empty = |start: &usize| {
-        chosen.slice(*start, STRETCH.min(chosen.len() - start)).count_set_bits() == 0
+        chosen.slice(*start, TYPICAL_PAGE_ROWS.min(chosen.len() - start)).count_set_bits() == 0
     };
     3 * starts.clone().filter(is_empty).count() >= starts.len()
 }

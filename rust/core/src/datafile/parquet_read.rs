@@ -1,93 +1,47 @@
 //! Reads a Parquet file's footer, then whole column chunks of the row groups that are wanted.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
-use bytes::{Buf, Bytes};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::errors::ParquetError;
 use parquet::file::metadata::{FooterTail, ParquetMetaData};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
-use parquet::file::reader::{ChunkReader, Length};
 
 use super::checksums::{self, Checksums, Part};
+use super::fetched::Fetched;
 use super::parquet_batches::Batches;
 use super::statistics::{Chunk, has_known_order, page_facts};
-use super::{Layout, NameMapping, Projection, Pruned, floats, footer};
+use super::{Layout, NameMapping, Projection, floats, footer};
 use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
 use crate::runtime::guard_decoder;
 use crate::storage::File;
 use crate::types::{Column, RESERVED_IDS};
 use crate::{Error, Result};
 
+/// How much of the end of a file is read in the hope that it holds the whole footer.
 const FOOTER_GUESS: u64 = 64 << 10;
 
-/// The parts of a file that are in memory, sorted by offset. None lies inside another.
-#[derive(Clone, Default)]
-pub struct Fetched(Vec<(u64, Bytes)>);
-
-impl Fetched {
-    /// From `start` to the end of the part that holds it and `length` bytes after it.
-    fn from(&self, start: u64, length: u64) -> Option<Bytes> {
-        let (offset, part) = self.0[..self.0.partition_point(|(at, _)| *at <= start)].last()?;
-        let skip = start - offset;
-        (skip.checked_add(length)? <= part.len() as u64).then(|| part.slice(skip as usize..))
-    }
-
-    fn get(&self, range: &Range<u64>) -> Option<Bytes> {
-        let length = range.end.checked_sub(range.start)?;
-        Some(self.from(range.start, length)?.slice(..length as usize))
-    }
-
-    /// Reads those of `ranges` that are not in memory yet.
-    fn fill(&mut self, file: &File, mut ranges: Vec<Range<u64>>) -> Result<()> {
-        ranges.retain(|range| self.get(range).is_none());
-        if !ranges.is_empty() {
-            self.0.extend(ranges.iter().map(|range| range.start).zip(file.read_ranges(&ranges)?));
-            self.0.sort_by_key(|(offset, part)| (*offset, Reverse(part.len())));
-            let end = |(offset, part): &(u64, Bytes)| offset + part.len() as u64;
-            self.0.dedup_by(|later, earlier| end(later) <= end(earlier));
-        }
-        Ok(())
-    }
-
-    fn fill_one(&mut self, file: &File, range: Range<u64>) -> Result<()> {
-        self.fill(file, vec![range])
-    }
+/// The result of evaluating a filter on the statistics of one group.
+pub struct Pruned {
+    /// The part of the filter that the statistics could not decide.
+    pub residual: Filter,
+    /// The rows that may match, or `None` if any may.
+    pub rows: Option<BooleanBuffer>,
 }
 
-fn outside() -> ParquetError {
-    ParquetError::EOF("a page lies outside its column chunk".into())
-}
-
-impl Length for Fetched {
-    fn len(&self) -> u64 {
-        self.0.last().map_or(0, |(offset, part)| offset + part.len() as u64)
-    }
-}
-
-impl ChunkReader for Fetched {
-    type T = bytes::buf::Reader<Bytes>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        self.from(start, 1).map(Buf::reader).ok_or_else(outside)
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        self.get(&(start..start.saturating_add(length as u64))).ok_or_else(outside)
-    }
-}
-
+/// An open Parquet file, whose footer has been read and checked.
 pub struct ParquetFile {
     file: File,
+    /// The true size in bytes, which may differ from the size that was expected.
     pub size: u64,
+    /// The end of the file, which was read with the footer. For a small file, this is all of it.
     pub(super) tail: Fetched,
     metadata: ArrowReaderMetadata,
     checksums: Option<Checksums>,
+    /// The field that each of its columns stores.
     pub layout: Layout,
 }
 
@@ -104,9 +58,9 @@ impl ParquetFile {
         }
         let start = (size - 8).checked_sub(end.metadata_length() as u64);
         let start = start.ok_or_else(|| Error::corrupt("its footer is longer than the file"))?;
-        let (tail, mut ends) =
-            (Fetched(vec![(size - tail.len() as u64, tail)]), Fetched::default());
-        // Checksums are short beside the footer that they precede, so one request gets both.
+        let (tail, mut ends) = (Fetched::new(size - tail.len() as u64, tail), Fetched::default());
+        // The checksums precede the footer and are much shorter, so a margin lets one request get
+        // both.
         let margin = checksums::TRAILER + (size - start) / 4;
         let mut read = |range: Range<u64>| {
             if let Some(bytes) = tail.get(&range).or_else(|| ends.get(&range)) {
@@ -118,7 +72,7 @@ impl ParquetFile {
         let footer = read(start..size - 8)?;
         let checksums = Checksums::open(&footer, start, read)?;
         let footer = guard_decoder(|| footer::decode(&footer))?;
-        if checksums.is_none() && checksums::are_promised(&footer) {
+        if checksums.is_none() && checksums::are_announced(&footer) {
             return Err(Error::corrupt("the checksums before its footer are missing"));
         }
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
@@ -127,8 +81,8 @@ impl ParquetFile {
         Ok(Self { file, size, tail, metadata, checksums, layout })
     }
 
-    /// Reads INT96 columns, but for those in `nanos`, as microseconds: as nanoseconds they
-    /// overflow outside the years 1677 to 2262.
+    /// Makes INT96 columns read as microseconds, because as nanoseconds they overflow outside the
+    /// years 1677 to 2262. `nanos` returns the columns that must stay in nanoseconds.
     pub(super) fn widen_int96(&mut self, nanos: impl FnOnce(&Layout) -> Vec<usize>) -> Result<()> {
         let columns = self.metadata.parquet_schema().columns();
         let mut coarse: Vec<bool> =
@@ -146,6 +100,7 @@ impl ParquetFile {
         Ok(())
     }
 
+    /// Returns the decoded footer, without its key-value metadata.
     pub fn footer(&self) -> &ParquetMetaData {
         self.metadata.metadata()
     }
@@ -200,13 +155,14 @@ impl ParquetFile {
         Ok(())
     }
 
-    /// The Parquet column whose statistics describe this column's rows. Lineage columns have
-    /// none: their stored nulls stand for inherited values.
+    /// Returns the Parquet column whose statistics describe this column's rows. Row lineage columns
+    /// have none, because their stored nulls stand for inherited values.
     fn leaf_of(&self, column: &Column) -> Option<usize> {
         let leaf = self.layout.leaf(column.id).filter(|_| column.id < RESERVED_IDS)?;
         (self.metadata.parquet_schema().column(leaf).max_rep_level() == 0).then_some(leaf)
     }
 
+    /// Evaluates a filter on the statistics of a row group, and then on those of its pages.
     pub(super) fn prune(
         &self,
         group: usize,
@@ -226,7 +182,7 @@ impl ParquetFile {
         Ok(Pruned { residual, rows })
     }
 
-    /// The rows that pages' statistics leave, if they rule any out.
+    /// Returns the rows whose pages may match the filter, or `None` if no page is ruled out.
     fn prune_pages(
         &self,
         group: usize,
@@ -259,7 +215,8 @@ impl ParquetFile {
                 pages.push((column.id, Stats::of(column.ty.kind(), facts), starts));
             }
         }
-        // Columns break their pages at different rows, so judge the stretches between all breaks.
+        // Each column's pages start at different rows, so judge each stretch between any two
+        // starts.
         let mut breaks: Vec<i64> = pages.iter().flat_map(|(.., starts)| starts).copied().collect();
         breaks.sort_unstable();
         breaks.dedup();
@@ -284,6 +241,7 @@ impl ParquetFile {
         Ok(Some(kept.finish()))
     }
 
+    /// Fetches the column chunks that a projection needs, and returns their batches.
     pub(super) fn read(
         &self,
         group: usize,

@@ -10,8 +10,8 @@ use parquet::schema::types::{SchemaDescriptor, Type as Node, TypePtr};
 use crate::types::{Field, Type, arrow, decimal_size};
 use crate::{Error, Result};
 
-/// The fields without those of type `unknown`, which are not stored. One is kept where a group
-/// would else be empty, which Parquet forbids.
+/// Returns the fields without those of type `unknown`, which are not stored. If all fields of a
+/// group are unknown they are kept, because Parquet forbids empty groups.
 pub fn stored_fields(fields: &[Field]) -> Vec<Field> {
     let all_unknown = fields.iter().all(|field| field.ty == Type::Unknown);
     fields
@@ -31,7 +31,7 @@ fn stored_field(field: &Field) -> Field {
     Field::new(field.id, &field.name, field.required, ty)
 }
 
-/// For each leaf of the fields in order, its id. A variant has two.
+/// Returns the field id of each primitive Parquet column, in order. A variant has two columns.
 pub fn leaf_ids(fields: &[Field]) -> Vec<i32> {
     let under = |field: &Field| match &field.ty {
         Type::Variant => vec![field.id; 2],
@@ -41,6 +41,7 @@ pub fn leaf_ids(fields: &[Field]) -> Vec<i32> {
     fields.iter().flat_map(under).collect()
 }
 
+/// Builds the Parquet schema, with field ids, for fields from [`stored_fields`].
 pub fn descriptor(fields: &[Field]) -> Result<SchemaDescriptor> {
     Ok(SchemaDescriptor::new(Arc::new(
         Node::group_type_builder("table").with_fields(nodes(fields)?).build()?,
@@ -87,6 +88,7 @@ fn node(field: &Field) -> Result<Node> {
     Ok(builder.with_logical_type(logical).with_length(length).build()?)
 }
 
+/// Returns a primitive type's physical type, its logical type, and its fixed length or -1.
 fn storage_of(ty: &Type) -> Result<(Physical, Option<LogicalType>, i32)> {
     Ok(match ty {
         Type::Boolean => (Physical::BOOLEAN, None, -1),

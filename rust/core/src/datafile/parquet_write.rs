@@ -27,14 +27,15 @@ use crate::types::{Field, arrow};
 use crate::{Error, Result, runtime};
 
 const BUFFER_BYTES: usize = 1 << 20;
-/// A row group smaller than this is encoded faster than threads can share it out.
+/// A row group with fewer rows is encoded on one thread, which is faster than sharing it out.
 const PARALLEL_ROWS: usize = 8192;
 
 /// The encoder of one column chunk, and the pages that it has finished.
 type Encoder = (ArrowColumnWriter, EncodedPages);
 
-/// All that files with the same fields have in common.
+/// The schema and settings for writing Parquet files, prepared once for many files.
 pub struct ParquetFormat {
+    /// The schema that the batches to be written must have.
     pub schema: SchemaRef,
     stored: SchemaRef,
     /// For each top-level field, whether each of its leaves is stored.
@@ -48,6 +49,7 @@ pub struct ParquetFormat {
 }
 
 impl ParquetFormat {
+    /// Prepares to write `fields`, as the table's `write.parquet.*` properties say.
     pub fn new(table: &Table, fields: &[Field], metrics: MetricsPlan) -> Result<Self> {
         let stored = stored_fields(fields);
         let (descriptor, ids) = (descriptor(&stored)?, leaf_ids(&stored));
@@ -94,17 +96,19 @@ impl ParquetFormat {
         })
     }
 
-    /// Writers for one row group. A dictionary of values that seldom repeat only costs time and room.
+    /// Creates the encoders for one row group. Columns whose values seldom repeat get no
+    /// dictionary, since it would only cost time and space.
     fn column_writers(&self, batches: &[RecordBatch], group: usize) -> Result<Vec<Encoder>> {
         let mut properties = WriterProperties::clone(&self.properties).into_builder();
-        for (place, field) in self.schema.fields().iter().enumerate() {
-            let parts: Vec<_> = batches.iter().map(|batch| batch.column(place)).collect();
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let parts: Vec<_> = batches.iter().map(|batch| batch.column(index)).collect();
             if !field.data_type().is_nested() && !repeats_often(&parts) {
                 let path = ColumnPath::new(vec![field.name().clone()]);
                 properties = properties.set_column_dictionary_enabled(path, false);
             }
         }
-        // The factory takes its properties from a file's writer, so it is given one that leads nowhere.
+        // The factory takes its properties from a file writer, so give it one that discards its
+        // output.
         let file =
             SerializedFileWriter::new(io::sink(), self.root.clone(), properties.build().into())?;
         let pages: Vec<_> =
@@ -138,8 +142,10 @@ fn compression(table: &Table) -> Result<Compression> {
     })
 }
 
+/// Buffers the crate's small writes into larger ones for the [`Sink`].
 struct Output {
-    /// Once this is taken away, all that is written stays in the buffer.
+    /// It is removed before the footer is written, so that the footer stays in the buffer to be
+    /// edited.
     sink: Option<Box<dyn Sink>>,
     buffer: Vec<u8>,
 }
@@ -161,16 +167,18 @@ impl Write for Output {
     }
 }
 
+/// Writes one Parquet file. If it is dropped unfinished, the caller must delete the file.
 pub struct FileWriter {
     format: Arc<ParquetFormat>,
     path: String,
     writer: SerializedFileWriter<Output>,
-    /// For each column chunk written so far: its checksums, and what [`floats`] replaced.
+    /// For each column chunk so far: its checksums, and any statistics that [`floats`] replaced.
     sums: Vec<ChunkSums>,
     measured: Vec<Option<Statistics>>,
 }
 
 impl FileWriter {
+    /// Starts a file at `path`, replacing any that is there.
     pub fn create(storage: &Storage, format: &Arc<ParquetFormat>, path: String) -> Result<Self> {
         let output = Output { sink: Some(storage.file(&path)?.create()?), buffer: Vec::new() };
         let writer =
@@ -178,25 +186,27 @@ impl FileWriter {
         Ok(Self { format: format.clone(), path, writer, sums: Vec::new(), measured: Vec::new() })
     }
 
+    /// The size of the file so far, including bytes that are still buffered.
     pub fn bytes_written(&self) -> usize {
         self.writer.bytes_written()
     }
 
+    /// Writes the batches as one row group.
     pub fn write_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
         let mut writers = self
             .format
             .column_writers(batches, self.writer.flushed_row_groups().len())?
             .into_iter();
         let ParquetFormat { schema, kept, .. } = &*self.format;
-        let share = |(place, kept): (usize, &Vec<bool>)| {
-            (place, writers.by_ref().take(kept.iter().filter(|kept| **kept).count()).collect())
+        let share = |(index, kept): (usize, &Vec<bool>)| {
+            (index, writers.by_ref().take(kept.iter().filter(|kept| **kept).count()).collect())
         };
         let shares: Vec<(usize, Vec<Encoder>)> = kept.iter().enumerate().map(share).collect();
-        let encode = |(place, mut writers): (usize, Vec<Encoder>)| {
+        let encode = |(index, mut writers): (usize, Vec<Encoder>)| {
             for batch in batches {
                 runtime::poll()?;
-                let leaves = compute_leaves(schema.field(place), batch.column(place))?;
-                let leaves = leaves.iter().zip(&kept[place]).filter(|(_, kept)| **kept);
+                let leaves = compute_leaves(schema.field(index), batch.column(index))?;
+                let leaves = leaves.iter().zip(&kept[index]).filter(|(_, kept)| **kept);
                 leaves
                     .zip(&mut writers)
                     .try_for_each(|((leaf, _), (writer, _))| writer.write(leaf))?;
@@ -219,7 +229,8 @@ impl FileWriter {
         Ok(())
     }
 
-    /// Closes the file. It is durable after [`Storage::sync`].
+    /// Closes the file and returns its description. A local file is durable after
+    /// [`Storage::sync`].
     pub fn finish(
         mut self,
         content: Content,
@@ -227,7 +238,7 @@ impl FileWriter {
         partition: Partition,
     ) -> Result<DataFile> {
         let (footer, size) = self.write_tail()?;
-        // A manifest counts NaNs apart from its bounds, so it gets the statistics as measured.
+        // A manifest can have both bounds and a NaN count, so it gets the original statistics.
         let mut footer = footer.into_builder();
         let mut groups = footer.take_row_groups();
         let chunks = groups.iter_mut().flat_map(|group| group.columns_mut());
@@ -251,7 +262,8 @@ impl FileWriter {
         })
     }
 
-    /// Writes the page indexes, the checksums and the footer. Returns the file's size too.
+    /// Writes the page indexes, the checksums and the footer. Returns the footer and the file's
+    /// size.
     fn write_tail(&mut self) -> Result<(ParquetMetaData, i64)> {
         let sink = self.writer.inner_mut().sink.take();
         let mut sink = sink.ok_or_else(|| Error::internal("a file was closed twice"))?;

@@ -1,4 +1,17 @@
-//! Reads a table's fields out of a file's columns, by id at every depth.
+//! Builds a table's fields from a file's columns, matching them by field id at every depth.
+//!
+//! Names and positions may have changed since the file was written, but ids never do. A
+//! [`Projection`] decides once per file where each field comes from. For example:
+//!
+//! ```text
+//! the file stores     the table now has              the field is
+//! 1: id int           1: id long                     column "id", widened to long
+//! 2: name string      2: title string                column "name", under its new name
+//! 3: note string      (dropped)                      not read
+//!                     4: note string                 null: the stored "note" is another field
+//!                     5: qty int, initial default 1  1 in every row
+//!                     6: region string               the file's identity partition value
+//! ```
 
 use std::sync::Arc;
 
@@ -14,36 +27,42 @@ use super::layout::Node;
 use crate::types::{Field, Type, Value, arrow};
 use crate::{Error, Result};
 
-/// The values of a file's identity partition fields, by source id and partition type.
+/// A file's identity partition values, each with the id of its source column and its type.
 pub type Constants<'a> = &'a [(i32, &'a Type, Option<&'a Value>)];
 
-/// The most that repeating defaults and partition values may add to one batch.
+/// The most bytes that repeating defaults and partition values may add to one batch.
 const REPEATED_BYTES: usize = 64 << 20;
 
+/// The plan for turning one file's columns into a list of fields.
 pub struct Projection {
-    shapes: Vec<Shape>,
+    sources: Vec<Source>,
     /// The Parquet columns to decode.
     pub(super) leaves: Vec<usize>,
-    /// Those of them that are wanted in a compact type, which a decoder may give at once.
+    /// Those of the columns that are wanted in a compact type, which a decoder may produce
+    /// directly.
     pub(super) compact: Vec<(usize, DataType)>,
-    /// The bytes of all constants that have no fixed width.
+    /// The total size of the constants that have no fixed width.
     constant_bytes: usize,
 }
 
-enum Shape {
-    /// One element, repeated for every row.
+/// Where the values of a field come from.
+enum Source {
+    /// A one-element array, which is repeated for every row.
     Constant(ArrayRef),
-    Stored(String, Form),
+    /// The stored column of this name, converted.
+    Stored(String, Conversion),
 }
 
-enum Form {
+/// How a stored column becomes a field's Arrow array.
+enum Conversion {
     Primitive(Type, DataType),
     Variant,
-    Struct(Fields, Vec<Shape>),
-    List(FieldRef, Box<Form>),
-    Map(Fields, Vec<Form>),
+    Struct(Fields, Vec<Source>),
+    List(FieldRef, Box<Conversion>),
+    Map(Fields, Vec<Conversion>),
 }
 
+/// Builds a [`Projection`], and notes the Parquet columns that it needs along the way.
 struct Planner<'a> {
     constants: Constants<'a>,
     positional: bool,
@@ -53,6 +72,8 @@ struct Planner<'a> {
 }
 
 impl Projection {
+    /// Plans how to read `fields` from a file. It fails if a stored type cannot be read as the
+    /// field's type, or if a required field is missing and has no default.
     pub fn new(layout: &Layout, fields: &[Field], constants: Constants) -> Result<Self> {
         let mut planner = Planner {
             constants,
@@ -61,13 +82,14 @@ impl Projection {
             compact: Vec::new(),
             constant_bytes: 0,
         };
-        let shapes = planner.shapes(&layout.columns, fields)?;
+        let sources = planner.sources(&layout.columns, fields)?;
         let Planner { leaves, compact, constant_bytes, .. } = planner;
-        Ok(Self { shapes, leaves, compact, constant_bytes })
+        Ok(Self { sources, leaves, compact, constant_bytes })
     }
 
-    /// Hands `each` one array for each field, and the number of rows, from a batch that has at
-    /// least the needed columns. The batch is cut up if long constants would swell it too far.
+    /// Converts a batch that has at least the needed columns. `each` gets one array for each field,
+    /// and the number of rows. It is called several times if long constants would make one batch
+    /// too large.
     pub(super) fn apply(
         &self,
         stored: &RecordBatch,
@@ -75,27 +97,27 @@ impl Projection {
     ) -> Result<()> {
         let rows = stored.num_rows();
         if self.constant_bytes > 0 && rows > 1 {
-            let repeats = stored.columns().iter().map(most_values).fold(rows, usize::max);
+            let repeats = stored.columns().iter().map(max_values).fold(rows, usize::max);
             if repeats.saturating_mul(self.constant_bytes) > REPEATED_BYTES {
                 self.apply(&stored.slice(0, rows / 2), each)?;
                 return self.apply(&stored.slice(rows / 2, rows - rows / 2), each);
             }
         }
-        each(build(&self.shapes, rows, stored.schema_ref().fields(), stored.columns())?, rows)
+        each(build(&self.sources, rows, stored.schema_ref().fields(), stored.columns())?, rows)
     }
 }
 
 /// The most values that any field inside `array` has. A constant in a list repeats for each one.
-fn most_values(array: &ArrayRef) -> usize {
+fn max_values(array: &ArrayRef) -> usize {
     let inside = match array.data_type() {
-        DataType::Struct(_) => array.as_struct().columns().iter().map(most_values).max(),
-        DataType::List(_) | DataType::Map(..) => Some(most_values(&elements(array).1)),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(max_values).max(),
+        DataType::List(_) | DataType::Map(..) => Some(max_values(&elements(array).1)),
         _ => None,
     };
     inside.unwrap_or(0).max(array.len())
 }
 
-/// The offsets and the elements of a list or a map, without those that a slice of it hides.
+/// Returns the offsets and elements of a list or map array, without elements outside its slice.
 fn elements(array: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
     let (offsets, values): (_, &dyn Array) = match array.as_list_opt::<i32>() {
         Some(list) => (list.offsets(), list.values()),
@@ -110,7 +132,7 @@ fn elements(array: &ArrayRef) -> (OffsetBuffer<i32>, ArrayRef) {
 }
 
 impl Planner<'_> {
-    fn shapes(&mut self, nodes: &[Node], fields: &[Field]) -> Result<Vec<Shape>> {
+    fn sources(&mut self, nodes: &[Node], fields: &[Field]) -> Result<Vec<Source>> {
         // Of two columns with one id, a stored id wins over an inferred one, and then the first.
         let ranked = [true, false]
             .into_iter()
@@ -119,17 +141,18 @@ impl Planner<'_> {
         let unnumbered = nodes.iter().rev().filter(|node| self.positional && node.id.is_none());
         let by_name: HashMap<&str, &Node> = unnumbered.map(|node| (&*node.name, node)).collect();
         let node = |field: &Field| by_id.get(&field.id).or_else(|| by_name.get(&*field.name));
-        fields.iter().map(|field| self.shape(node(field).copied(), field)).collect()
+        fields.iter().map(|field| self.source(node(field).copied(), field)).collect()
     }
 
-    /// The spec's order: the file's own id, the partition, the name mapping, the default.
-    fn shape(&mut self, node: Option<&Node>, field: &Field) -> Result<Shape> {
+    /// Follows the spec's order: a column with the field's id, the partition value, a column that
+    /// the name mapping gives, and last the initial default.
+    fn source(&mut self, node: Option<&Node>, field: &Field) -> Result<Source> {
         let node =
             node.filter(|node| field.ty != Type::Unknown && node.data_type != DataType::Null);
-        let constant = self.constants.iter().find(|(source, ..)| *source == field.id);
+        let constant = self.constants.iter().find(|(id, ..)| *id == field.id);
         let one = match (node, constant) {
             (Some(node), constant) if !node.inferred || constant.is_none() => {
-                return Ok(Shape::Stored(node.name.clone(), self.form(node, field)?));
+                return Ok(Source::Stored(node.name.clone(), self.conversion(node, field)?));
             }
             (_, Some((_, ty, value))) => {
                 let one = arrow::array(ty, [value.map(Value::datum)].into_iter())?;
@@ -149,16 +172,17 @@ impl Planner<'_> {
         if one.logical_null_count() == 0 && !one.data_type().is_primitive() {
             self.constant_bytes += arrow::size_of(&one);
         }
-        Ok(Shape::Constant(match field.compact {
+        Ok(Source::Constant(match field.compact {
             true => convert(&one, &field.ty, &arrow::read_as(field))?,
             false => one,
         }))
     }
 
-    fn form(&mut self, node: &Node, field: &Field) -> Result<Form> {
+    fn conversion(&mut self, node: &Node, field: &Field) -> Result<Conversion> {
         let mut map = |nodes: &[Node], pair: &[Field; 2]| {
-            let forms = nodes.iter().zip(pair).map(|(node, field)| self.form(node, field));
-            Ok(Form::Map(arrow::fields(pair), forms.collect::<Result<_>>()?))
+            let conversions =
+                nodes.iter().zip(pair).map(|(node, field)| self.conversion(node, field));
+            Ok(Conversion::Map(arrow::fields(pair), conversions.collect::<Result<_>>()?))
         };
         match (&field.ty, &node.data_type, &node.children[..]) {
             (Type::Map(pair), DataType::Map(..), nodes @ [_, _]) => map(nodes, pair),
@@ -166,21 +190,22 @@ impl Planner<'_> {
             (Type::Map(pair), DataType::List(_), [entry]) if entry.children.len() == 2 => {
                 map(&entry.children, pair)
             }
-            (Type::List(element), DataType::List(_), [stored]) => {
-                Ok(Form::List(arrow::field(element), Box::new(self.form(stored, element)?)))
-            }
+            (Type::List(element), DataType::List(_), [stored]) => Ok(Conversion::List(
+                arrow::field(element),
+                Box::new(self.conversion(stored, element)?),
+            )),
             (Type::Struct(fields), DataType::Struct(_), nodes) => {
                 let before = self.leaves.len();
-                let shapes = self.shapes(nodes, fields)?;
+                let sources = self.sources(nodes, fields)?;
                 if self.leaves.len() == before {
                     // Some column must be read to learn where the struct is null.
                     self.leaves.extend(smallest_part(node).leaves.clone());
                 }
-                Ok(Form::Struct(arrow::fields(fields), shapes))
+                Ok(Conversion::Struct(arrow::fields(fields), sources))
             }
             (Type::Variant, DataType::Struct(_), _) => {
                 self.leaves.extend(node.leaves.clone());
-                Ok(Form::Variant)
+                Ok(Conversion::Variant)
             }
             (ty, stored, _) if is_readable(stored, ty) => {
                 self.leaves.extend(node.leaves.clone());
@@ -188,7 +213,7 @@ impl Planner<'_> {
                 if field.compact {
                     self.compact.extend(node.leaves.clone().map(|leaf| (leaf, target.clone())));
                 }
-                Ok(Form::Primitive(ty.clone(), target))
+                Ok(Conversion::Primitive(ty.clone(), target))
             }
             (ty, stored, _) => Err(Error::schema(format!(
                 "the column {:?} is stored as {stored}, which cannot be read as {ty}",
@@ -199,37 +224,40 @@ impl Planner<'_> {
     }
 }
 
+/// Finds the part of a struct that takes the fewest Parquet columns to read.
 fn smallest_part(node: &Node) -> &Node {
     let parts = node.children.iter().filter(|_| matches!(node.data_type, DataType::Struct(_)));
     parts.map(smallest_part).min_by_key(|part| part.leaves.len()).unwrap_or(node)
 }
 
 fn build(
-    shapes: &[Shape],
+    sources: &[Source],
     rows: usize,
     fields: &Fields,
     columns: &[ArrayRef],
 ) -> Result<Vec<ArrayRef>> {
     let stored: HashMap<&String, &ArrayRef> =
         fields.iter().map(|field| field.name()).zip(columns).rev().collect();
-    let one = |shape: &Shape| match shape {
-        Shape::Constant(one) => arrow::repeated(one, rows),
-        Shape::Stored(name, form) => form.apply(stored.get(name).ok_or_else(|| {
-            Error::corrupt(format!("it lacks the column {name:?}")).with_column(name)
-        })?),
+    let one = |source: &Source| match source {
+        Source::Constant(one) => arrow::repeated(one, rows),
+        Source::Stored(name, conversion) => {
+            conversion.apply(stored.get(name).ok_or_else(|| {
+                Error::corrupt(format!("it lacks the column {name:?}")).with_column(name)
+            })?)
+        }
     };
-    shapes.iter().map(one).collect()
+    sources.iter().map(one).collect()
 }
 
-impl Form {
+impl Conversion {
     fn apply(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let nulls = array.nulls().cloned();
         Ok(match self {
             Self::Primitive(ty, target) => convert(array, ty, target)?,
             Self::Variant => variant(array.as_struct())?,
-            Self::Struct(fields, shapes) => {
+            Self::Struct(fields, sources) => {
                 let stored = array.as_struct();
-                let columns = build(shapes, array.len(), stored.fields(), stored.columns())?;
+                let columns = build(sources, array.len(), stored.fields(), stored.columns())?;
                 Arc::new(StructArray::try_new_with_length(
                     fields.clone(),
                     columns,
@@ -237,15 +265,22 @@ impl Form {
                     array.len(),
                 )?)
             }
-            Self::List(element, form) => {
+            Self::List(element, conversion) => {
                 let (offsets, values) = elements(array);
-                Arc::new(ListArray::try_new(element.clone(), offsets, form.apply(&values)?, nulls)?)
+                Arc::new(ListArray::try_new(
+                    element.clone(),
+                    offsets,
+                    conversion.apply(&values)?,
+                    nulls,
+                )?)
             }
-            Self::Map(pair, forms) => {
+            Self::Map(pair, conversions) => {
                 let (offsets, entries) = elements(array);
                 let entries = entries.as_struct();
-                let columns =
-                    forms.iter().zip(entries.columns()).map(|(form, part)| form.apply(part));
+                let columns = conversions
+                    .iter()
+                    .zip(entries.columns())
+                    .map(|(conversion, part)| conversion.apply(part));
                 arrow::map_array(pair.clone(), offsets, columns.collect::<Result<_>>()?, nulls)?
             }
         })

@@ -1,4 +1,4 @@
-//! A data or delete file of either format, as groups of rows that can be read apart.
+//! Reads a Parquet or Avro file as groups of rows, which can be read independently.
 
 use std::ops::Range;
 
@@ -7,8 +7,8 @@ use arrow_buffer::BooleanBuffer;
 use arrow_schema::Schema;
 use arrow_select::filter::filter_record_batch;
 
-use super::parquet_read::Fetched;
-use super::{DataFile, Format, Layout, NameMapping, ParquetFile, Projection};
+use super::fetched::Fetched;
+use super::{DataFile, Format, Layout, NameMapping, ParquetFile, Projection, Pruned};
 use crate::avro::arrow::Records;
 use crate::avro::{Block, Container};
 use crate::filter::Filter;
@@ -16,9 +16,12 @@ use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Error, Result, runtime};
 
+/// The compressed bytes of Avro blocks that make one group.
 const AVRO_GROUP_BYTES: usize = 1 << 20;
+/// The rows in a batch for which no stored column is read.
 const CONSTANT_BATCH_ROWS: usize = 65_536;
 
+/// An open data file or delete file.
 pub struct DataReader {
     source: Source,
     /// The position of each group's first row, and then the number of rows.
@@ -30,14 +33,8 @@ enum Source {
     Avro(Records, Layout, Vec<Vec<Block>>),
 }
 
-/// What statistics leave of a filter for one group.
-pub struct Pruned {
-    pub residual: Filter,
-    /// The rows that may match; `None` for all.
-    pub rows: Option<BooleanBuffer>,
-}
-
 impl DataReader {
+    /// Opens a file. This reads a Parquet file's footer, or the whole of an Avro file.
     pub fn open(table: &Table, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
         if file.details.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
             return Err(Error::unsupported("encrypted files are not supported"));
@@ -57,7 +54,8 @@ impl DataReader {
                     records.container.runs(AVRO_GROUP_BYTES).into_iter().map(Vec::from).collect();
                 let rows = |run: &Vec<Block>| run.iter().map(|block| block.records as u64).sum();
                 let sizes: Vec<u64> = runs.iter().map(rows).collect();
-                // Cut between two blocks, it would still be valid Avro.
+                // A file that is cut off between two blocks is still valid Avro, so check the
+                // count.
                 let (found, listed) = (sizes.iter().sum::<u64>(), file.record_count);
                 if u64::try_from(listed).is_ok_and(|listed| found != listed)
                     || sizes.iter().any(|n| *n >> 32 > 0)
@@ -81,6 +79,7 @@ impl DataReader {
         Ok(Self { source, starts })
     }
 
+    /// Returns which field each stored column holds, as a [`Projection`] needs to know.
     pub fn layout(&self) -> &Layout {
         match &self.source {
             Source::Parquet(file) => &file.layout,
@@ -88,15 +87,17 @@ impl DataReader {
         }
     }
 
-    /// Whether it is a Parquet file that many readers refuse, and that rewriting would mend.
+    /// Whether it is a Parquet file that many readers refuse, and that a rewrite would fix.
     pub fn is_outdated(&self) -> bool {
         matches!(&self.source, Source::Parquet(file) if file.is_outdated())
     }
 
+    /// The number of groups of rows.
     pub fn groups(&self) -> usize {
         self.starts.len() - 1
     }
 
+    /// Returns a group, without reading it yet. It panics unless `index` is below [`Self::groups`].
     pub fn group(&self, index: usize) -> Group<'_> {
         let fetched = match &self.source {
             Source::Parquet(file) => file.tail.clone(),
@@ -106,7 +107,7 @@ impl DataReader {
         Group { source: &self.source, index, positions, fetched, decoded: None }
     }
 
-    /// Reads these fields of every row.
+    /// Reads these fields of every row. `each` gets a batch's arrays and its number of rows.
     pub fn read_all(
         &self,
         fields: &[Field],
@@ -126,22 +127,23 @@ fn nanosecond_leaves(fields: &[Field], layout: &Layout) -> Vec<usize> {
     fields.iter().flat_map(under).collect()
 }
 
-/// One row group, or run of Avro blocks. It keeps what it has fetched for the next read.
+/// One Parquet row group, or a run of Avro blocks. It keeps what it fetches, for further reads.
 pub struct Group<'a> {
     source: &'a Source,
     index: usize,
-    /// Counted from the start of the file.
+    /// The positions of its rows in the file.
     pub positions: Range<u64>,
     fetched: Fetched,
     decoded: Option<RecordBatch>,
 }
 
 impl Group<'_> {
+    /// The number of rows, before any filter or deletes.
     pub fn rows(&self) -> usize {
         (self.positions.end - self.positions.start) as usize
     }
 
-    /// Checks all that has a checksum, including the parts that reading the rows leaves out.
+    /// Verifies floeberg's checksums for the group, including parts that a scan would not read.
     pub fn check_sums(&mut self) -> Result<()> {
         match self.source {
             Source::Parquet(file) => file.check_sums(self.index, &mut self.fetched),
@@ -149,6 +151,7 @@ impl Group<'_> {
         }
     }
 
+    /// Evaluates a filter on the statistics of the group and its pages. Avro files have none.
     pub fn prune(&mut self, filter: &Filter) -> Result<Pruned> {
         match self.source {
             Source::Parquet(file) if !filter.is_true() => {
@@ -158,7 +161,8 @@ impl Group<'_> {
         }
     }
 
-    /// Hands `each` the projected columns of the chosen rows, and their number, batch by batch.
+    /// Reads the chosen `rows`, or all for `None`. `each` gets a batch's projected arrays and its
+    /// number of rows.
     pub fn read(
         &mut self,
         projection: &Projection,

@@ -4,13 +4,15 @@ use arrow_array::{Array, ArrayRef};
 
 use crate::types::{Datum, arrow};
 
-/// Whether each value seems to occur three times or more.
+/// Whether each value seems to occur three times or more, on average.
 ///
-/// Among `k` of `n` values that each occur three times, about `k * k / n` repeat an earlier one.
+/// In a sample of `k` from `n` values that each occur three times, about `k * k / n` repeat an
+/// earlier one.
 pub fn repeats_often(parts: &[&ArrayRef]) -> bool {
     let rows: usize = parts.iter().map(|part| part.len()).sum();
     let drawn = (4 * rows.isqrt()).min(rows);
-    // Evenly spaced rows could fall in step with a cycle in the data, or never share a run.
+    // Sample at scattered rows. Evenly spaced ones could follow a cycle in the data, or never land
+    // twice in one run of equal values.
     let scattered = |draw: usize| {
         let mixed = (draw as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let mixed = (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9);

@@ -1,4 +1,4 @@
-//! Parquet's statistics of column chunks and pages, as facts about a table's column.
+//! Converts Parquet's statistics of column chunks and pages into facts about a table's column.
 
 use parquet::basic::{ColumnOrder, ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::data_type::AsBytes;
@@ -9,17 +9,24 @@ use parquet::schema::types::ColumnDescriptor;
 use crate::filter::Facts;
 use crate::types::{Datum, Type};
 
+/// A lower and an upper bound, either of which may be unknown.
 pub type Bounds<'a> = (Option<Datum<'a>>, Option<Datum<'a>>);
 
-/// One column of one row group.
+/// The statistics of one column in one row group.
 pub struct Chunk<'a> {
+    /// The bounds, as values of the table's type.
     pub bounds: Bounds<'a>,
+    /// The number of values, including nulls and NaNs.
     pub values: i64,
+    /// The number of nulls, if it is known.
     pub nulls: Option<i64>,
+    /// The number of NaNs, if it is known.
     pub nans: Option<i64>,
 }
 
 impl<'a> Chunk<'a> {
+    /// Reads the statistics of the Parquet column `leaf`, leaving out bounds that cannot be
+    /// trusted.
     pub fn new(metadata: &'a ParquetMetaData, group: usize, leaf: usize, ty: &Type) -> Self {
         let chunk = metadata.row_group(group).column(leaf);
         let (column, values) = (chunk.column_descr(), chunk.num_values());
@@ -27,7 +34,7 @@ impl<'a> Chunk<'a> {
             return Self { bounds: (None, None), values, nulls: None, nans: None };
         };
         let (min, max) = (stats.min_bytes_opt(), stats.max_bytes_opt());
-        // The old fields were compared as signed numbers or signed bytes, whatever the type.
+        // The deprecated min and max fields were compared as signed, whatever the column's type.
         let misordered = stats.is_min_max_deprecated() && !is_signed(column) && min != max;
         let usable = !misordered && has_known_order(metadata, leaf);
         let read = |bytes: Option<&'a [u8]>| bound(bytes.filter(|_| usable)?, column, ty);
@@ -41,15 +48,18 @@ impl<'a> Chunk<'a> {
         }
     }
 
+    /// Returns the statistics in the form that a filter is evaluated on.
     pub fn facts(&self, ty: &Type) -> Facts<'a> {
         Facts::recorded(ty, self.bounds, [Some(self.values), self.nulls, self.nans])
     }
 }
 
+/// Whether the order of a column's bounds is known. If not, the format says to ignore them.
 pub fn has_known_order(metadata: &ParquetMetaData, leaf: usize) -> bool {
     metadata.file_metadata().column_order(leaf) != ColumnOrder::UNKNOWN
 }
 
+/// Returns what a column index says about one page.
 pub fn page_facts<'a>(
     index: &'a PageIndex,
     page: usize,
@@ -105,7 +115,7 @@ fn units_per_day(column: &ColumnDescriptor) -> Option<i64> {
     Some(86_400 * per_second)
 }
 
-/// A plainly encoded value, as reading it for a column of type `ty` would give it.
+/// Decodes a plain-encoded bound into the value that reading it as `ty` would give.
 fn bound<'a>(bytes: &'a [u8], column: &ColumnDescriptor, ty: &Type) -> Option<Datum<'a>> {
     if matches!(ty, Type::Decimal { scale, .. } if column.type_scale() != i32::from(*scale)) {
         return None;

@@ -40,6 +40,7 @@ impl<'a> Cursor<'a> {
         &earlier.0[..earlier.0.len() - self.0.len()]
     }
 
+    /// Reads the next `length` bytes.
     pub fn take(&mut self, length: u64) -> Result<&'a [u8]> {
         let length = usize::try_from(length).map_err(|_| malformed())?;
         self.0.split_off(..length).ok_or_else(malformed)
@@ -61,12 +62,14 @@ impl<'a> Cursor<'a> {
         Err(malformed())
     }
 
+    /// Reads an integer of any width, which is a zigzag varint.
     pub fn integer(&mut self) -> Result<i64> {
         let zigzag = self.varint()?;
         Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
     }
 
-    /// The id and type of the field after the one with id `previous`, or `None` at a struct's end.
+    /// Reads a field's header, and returns its id and type, or `None` at the end of a struct. Ids
+    /// are stored as differences, so it needs the `previous` one.
     pub fn field(&mut self, previous: i16) -> Result<Option<(i16, u8)>> {
         let byte = self.byte()?;
         let id = match byte >> 4 {
@@ -77,14 +80,14 @@ impl<'a> Cursor<'a> {
         Ok(Some((id.try_into().map_err(|_| malformed())?, byte & 0xf)))
     }
 
-    /// The length of a list, and the type of its elements.
+    /// Reads a list's header, and returns its length and the type of its elements.
     pub fn list(&mut self) -> Result<(u64, u8)> {
         let byte = self.byte()?;
         let length = if byte >> 4 == 0xf { self.varint()? } else { u64::from(byte >> 4) };
         Ok((length, byte & 0xf))
     }
 
-    /// Steps over the value of a field.
+    /// Skips the value of a field of this type.
     pub fn skip(&mut self, kind: u8) -> Result<()> {
         self.skip_nested(kind, MAX_DEPTH)
     }
@@ -124,6 +127,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Appends an integer as a zigzag varint.
 pub fn write_integer(out: &mut Vec<u8>, value: i64) {
     let mut zigzag = (value << 1 ^ value >> 63) as u64;
     while zigzag >= 0x80 {

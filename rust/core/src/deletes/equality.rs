@@ -16,17 +16,19 @@ use crate::table::Table;
 use crate::types::{Column, Field, Type, arrow};
 use crate::{Error, Result, runtime};
 
-/// Turns key columns into bytes that are equal just when the keys are. Null equals null, and
-/// NaN equals NaN.
+/// Encodes the key columns of each row as bytes, which are equal exactly when the keys are. Null
+/// equals null, and NaN equals NaN.
 pub struct KeyEncoder(RowConverter);
 
 impl KeyEncoder {
+    /// Prepares for keys whose columns have these types, in this order.
     pub fn new<'a>(types: impl IntoIterator<Item = &'a Type>) -> Result<Self> {
         Ok(Self(RowConverter::new(
             types.into_iter().map(|ty| SortField::new(arrow::data_type(ty))).collect(),
         )?))
     }
 
+    /// Encodes each row. The columns must have the standard Arrow forms of the key's types.
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<Rows> {
         let one_nan = |column: &ArrayRef| -> ArrayRef {
             match column.data_type() {
@@ -49,7 +51,9 @@ impl KeyEncoder {
     }
 }
 
+/// The keys that a set of equality delete files delete.
 pub struct DeletedKeys {
+    /// The key columns, in the order of the files' equality ids.
     pub columns: Vec<Column>,
     encoder: KeyEncoder,
     /// For each key, the highest sequence number of the files that delete it.
@@ -57,7 +61,7 @@ pub struct DeletedKeys {
 }
 
 impl DeletedKeys {
-    /// Reads delete files that all have these equality ids.
+    /// Reads and merges delete files, all of which have `ids` as their equality ids.
     pub fn read(
         table: &Table,
         ids: &[i32],
@@ -78,7 +82,8 @@ impl DeletedKeys {
                 *sequence = delete.sequence_number().max(*sequence);
             }
         };
-        // Plain threads: a pool thread that waited here could pick up work that needs these keys.
+        // Avoid the compute pool. A pool thread that waited here could take on other work that
+        // needs these same keys, and deadlock.
         let loaded = runtime::map_blocking(files, |delete| {
             let file = delete.file();
             runtime::guard(|| keys.read_one(&DataReader::open(table, &file, mapping)?))
@@ -107,7 +112,8 @@ impl DeletedKeys {
         self.encoder.encode(&values.collect::<Result<Vec<_>>>()?)
     }
 
-    /// Which rows of a data file with this sequence number stay, given each key column's root.
+    /// Returns which rows of a data file are not deleted. `roots` has the array of each key
+    /// column's [`Column::root`]. Only deletes with a higher sequence number than the file's apply.
     pub fn survivors(&self, roots: &[ArrayRef], sequence_number: i64) -> Result<BooleanBuffer> {
         let keys = self.encode(roots)?;
         let stays = |row| {

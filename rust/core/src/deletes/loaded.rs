@@ -10,7 +10,7 @@ use crate::datafile::NameMapping;
 use crate::runtime::{guard, lock};
 use crate::table::Table;
 
-/// A value that the first of a known number of users loads, and the last takes away.
+/// A value with a known number of users. The first user loads it, and it is released to the last.
 struct Shared<T> {
     state: Mutex<(usize, Option<Arc<T>>)>,
 }
@@ -36,6 +36,7 @@ struct KeySet {
     keys: Shared<DeletedKeys>,
 }
 
+/// Loads the delete files of one scan on demand, for the threads that read its data files.
 pub struct Deletes {
     files: Arc<[DeleteFile]>,
     positions: HashMap<u32, Shared<HashMap<String, Positions>>>,
@@ -44,22 +45,23 @@ pub struct Deletes {
 }
 
 impl Deletes {
-    /// `uses` gives, for each data file that will be read, the places of its delete files.
+    /// Prepares to load `files`. For each data file that will be read, `uses` gives the indices of
+    /// its delete files, so that each can be freed after its last use.
     pub fn new<'a>(
         files: Arc<[DeleteFile]>,
         uses: impl Iterator<Item = &'a [u32]> + Clone,
     ) -> Self {
         let mut users = vec![0; files.len()];
-        uses.clone().flatten().for_each(|place| users[*place as usize] += 1);
+        uses.clone().flatten().for_each(|index| users[*index as usize] += 1);
         let (positions, key_set_of) = Default::default();
         let mut deletes =
             Self { files: files.clone(), positions, key_sets: Vec::new(), key_set_of };
         let mut scopes = HashMap::default();
-        for ((place, delete), users) in
+        for ((index, delete), users) in
             (0..).zip(files.iter()).zip(users).filter(|(_, users)| *users > 0)
         {
             if !delete.is_equality() {
-                deletes.positions.insert(place, Shared::new(users));
+                deletes.positions.insert(index, Shared::new(users));
                 continue;
             }
             let file = delete.file();
@@ -73,35 +75,37 @@ impl Deletes {
                     });
                     deletes.key_sets.len() - 1
                 });
-            deletes.key_sets[set].files.push(place);
-            deletes.key_set_of.insert(place, set);
+            deletes.key_sets[set].files.push(index);
+            deletes.key_set_of.insert(index, set);
         }
         if !deletes.key_sets.is_empty() {
-            uses.flat_map(|places| deletes.key_sets_of(places))
+            uses.flat_map(|indices| deletes.key_sets_of(indices))
                 .for_each(|set| lock(&deletes.key_sets[set].keys.state).0 += 1);
         }
         deletes
     }
 
-    fn key_sets_of(&self, places: &[u32]) -> Vec<usize> {
+    fn key_sets_of(&self, indices: &[u32]) -> Vec<usize> {
         let mut sets: Vec<usize> =
-            places.iter().filter_map(|place| self.key_set_of.get(place)).copied().collect();
+            indices.iter().filter_map(|index| self.key_set_of.get(index)).copied().collect();
         sets.sort_unstable();
         sets.dedup();
         sets
     }
 
-    pub fn any_equality(&self, places: &[u32]) -> bool {
-        places.iter().any(|place| self.key_set_of.contains_key(place))
+    /// Whether any of the delete files with these indices holds equality deletes.
+    pub fn any_equality(&self, indices: &[u32]) -> bool {
+        indices.iter().any(|index| self.key_set_of.contains_key(index))
     }
 
-    /// The positions that these delete files remove from a data file.
-    pub fn positions(&self, table: &Table, data_path: &str, places: &[u32]) -> Result<Positions> {
+    /// Returns the positions that the delete files with these indices remove from a data file. Each
+    /// call counts as one use of them.
+    pub fn positions(&self, table: &Table, data_path: &str, indices: &[u32]) -> Result<Positions> {
         let mut deleted = Positions::new();
-        for (place, shared) in
-            places.iter().filter_map(|place| Some((place, self.positions.get(place)?)))
+        for (index, shared) in
+            indices.iter().filter_map(|index| Some((index, self.positions.get(index)?)))
         {
-            let delete = &self.files[*place as usize];
+            let delete = &self.files[*index as usize];
             let by_path = shared.get(|| {
                 let file = delete.file();
                 let read = || match delete.is_vector() {
@@ -117,19 +121,20 @@ impl Deletes {
         Ok(deleted)
     }
 
-    /// The tables of deleted keys that these delete files are part of.
+    /// Returns the deleted keys of each set that contains one of these delete files. Each call
+    /// counts as one use of those sets.
     pub fn keys(
         &self,
         table: &Table,
-        places: &[u32],
+        indices: &[u32],
         mapping: Option<&NameMapping>,
     ) -> Result<Vec<Arc<DeletedKeys>>> {
         let load = |set: usize| {
             let KeySet { ids, files, keys } = &self.key_sets[set];
             let files: Vec<&DeleteFile> =
-                files.iter().map(|place| &self.files[*place as usize]).collect();
+                files.iter().map(|index| &self.files[*index as usize]).collect();
             keys.get(|| DeletedKeys::read(table, ids, &files, mapping))
         };
-        self.key_sets_of(places).into_iter().map(load).collect()
+        self.key_sets_of(indices).into_iter().map(load).collect()
     }
 }

@@ -1,5 +1,13 @@
-//! Position deletes, equality deletes and deletion vectors: matched to data files, and loaded.
+//! Row-level deletes: position delete files, deletion vectors and equality delete files.
+//!
+//! While a scan is planned, [`DeleteIndex`] finds the [`DeleteFile`]s that apply to each data file.
+//! While it is read, [`Deletes`] loads them, as the [`Positions`] to drop or as [`DeletedKeys`] to
+//! compare rows with.
+//!
+//! The formats are in [`position`] (version 2), and in [`vector`] and [`puffin`] (version 3).
+//! Equality deletes are read, but never written.
 
+mod bitmap;
 mod equality;
 mod index;
 mod loaded;
@@ -10,6 +18,4 @@ pub mod vector;
 pub use equality::{DeletedKeys, KeyEncoder};
 pub use index::{DeleteFile, DeleteIndex};
 pub use loaded::Deletes;
-
-/// Positions of rows in one data file.
-pub type Positions = roaring::RoaringTreemap;
+pub use position::Positions;

@@ -1,4 +1,4 @@
-//! Position delete files.
+//! Reads and writes position delete files, whose rows are a data file's path and a position in it.
 
 use std::sync::Arc;
 
@@ -7,7 +7,6 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
-use super::Positions;
 use crate::datafile::{
     Content, DataFile, DataReader, FileWriter, MetricsPlan, NameMapping, ParquetFormat,
 };
@@ -15,6 +14,10 @@ use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Error, ErrorKind, Result};
 
+/// A set of row positions in one data file, counted from 0.
+pub type Positions = roaring::RoaringTreemap;
+
+/// The field id of a position delete file's `file_path` column.
 pub const PATH_ID: i32 = 2_147_483_546;
 const POSITION_ID: i32 = 2_147_483_545;
 
@@ -25,7 +28,7 @@ fn fields() -> [Field; 2] {
     ]
 }
 
-/// The deleted positions, by data file.
+/// Reads a position delete file, and returns the deleted positions for each data file's path.
 pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>> {
     let (fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
     DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?
@@ -53,11 +56,14 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
     Ok(deleted)
 }
 
+/// Returns the Parquet settings for the table's position delete files. Bounds are kept in full, so
+/// that readers can tell which data file each is for.
 pub fn format(table: &Table) -> Result<Arc<ParquetFormat>> {
     ParquetFormat::new(table, &fields(), MetricsPlan::full(&fields())).map(Arc::new)
 }
 
-/// Writes the deletes of one data file, under that file's spec and partition.
+/// Writes a delete file at `path` for the data file `target`, in the same partition, and returns
+/// its description. `format` comes from [`format()`].
 pub fn write(
     table: &Table,
     format: &Arc<ParquetFormat>,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Positions, vector};
+use super::{Positions, bitmap};
 use crate::datafile::{Content, DataFile, Details, Format};
 use crate::types::POSITION;
 use crate::{Error, Result};
@@ -14,9 +14,9 @@ use crate::{Error, Result};
 const MAGIC: &[u8] = b"PFA1";
 const VECTOR: &str = "deletion-vector-v1";
 const TARGET: &str = "referenced-data-file";
-/// The footers that we write end with these two properties. The second holds the CRC-32 of all
-/// that precedes its value, in hexadecimal. Either shows that there must be a checksum, so that
-/// damage to one name does not turn checking off.
+/// The footers that floeberg writes end with these two properties. The second holds the CRC-32 of
+/// all the JSON before its value, in hexadecimal. Either name shows that the footer has a checksum,
+/// so damage to one of them does not turn checking off.
 const CHECKSUM_KIND: &str = r#""floeberg.footer-checksum":"crc32""#;
 const CHECKSUM_KEY: &str = r#""floeberg.footer-crc32":""#;
 /// What follows a footer's JSON: its length, its flags and the magic number.
@@ -37,7 +37,7 @@ struct Blob {
     properties: HashMap<String, String>,
 }
 
-/// The end of a footer's JSON, from its checksum on, and the trailer after it.
+/// Given a footer's JSON up to the checksum's value, returns the rest of the file.
 fn footer_end(start: &[u8]) -> Vec<u8> {
     let end = format!(r#"{:08x}"}}}}"#, crc32fast::hash(start));
     let length = (start.len() + end.len()) as u32;
@@ -50,14 +50,15 @@ fn has_checksum(file: &[u8]) -> bool {
     end.contains(CHECKSUM_KIND) || end.contains(CHECKSUM_KEY)
 }
 
-/// Checks every byte of a file that we wrote. Other writers' footers have no checksum.
+/// Checks the footer and each vector of a file that floeberg wrote. Other writers' footers have no
+/// checksum, so their files are accepted unchecked.
 pub fn check(file: &[u8]) -> Result<()> {
     if !has_checksum(file) {
         return Ok(());
     }
     for blob in footer(file)?.blobs {
         let bytes = file.get(blob.offset..).and_then(|rest| rest.get(..blob.length));
-        vector::decode(bytes.unwrap_or_default())?;
+        bitmap::decode(bytes.unwrap_or_default())?;
     }
     Ok(())
 }
@@ -87,7 +88,8 @@ fn footer(file: &[u8]) -> Result<Footer> {
     }
 }
 
-/// The deletion vector of a data file, for a manifest entry that does not say where it is.
+/// Finds the deletion vector for the data file `target` through the footer, and returns its bytes.
+/// This is for manifest entries that do not record the vector's offset.
 pub fn find_vector(file: &Bytes, target: &str) -> Result<Bytes> {
     let is_wanted = |blob: &Blob| {
         blob.kind == VECTOR && blob.properties.get(TARGET).is_some_and(|path| path == target)
@@ -99,9 +101,10 @@ pub fn find_vector(file: &Bytes, target: &str) -> Result<Bytes> {
         .ok_or_else(|| Error::corrupt(format!("it has no deletion vector for {target}")))
 }
 
-/// A file that holds the deletion vector of one data file, and its manifest entry.
+/// Encodes a Puffin file that holds the deletion vector of `target`. Returns its bytes, and its
+/// description for a manifest, in which `path` is its location.
 pub fn encode(path: &str, target: &DataFile, positions: &Positions) -> Result<(Bytes, DataFile)> {
-    let (offset, blob) = (MAGIC.len(), vector::encode(positions)?);
+    let (offset, blob) = (MAGIC.len(), bitmap::encode(positions)?);
     let blobs = json!([{
         "type": VECTOR, "fields": [POSITION], "snapshot-id": -1, "sequence-number": -1,
         "offset": offset, "length": blob.len(),

@@ -1,4 +1,4 @@
-//! The columnar form of a manifest, which is what the cache holds.
+//! A decoded manifest, stored by column. This is the form that planning reads and the cache holds.
 
 use std::sync::Arc;
 
@@ -10,17 +10,20 @@ use crate::filter::{Facts, Stats};
 use crate::transform::PartitionSpec;
 use crate::types::{Datum, Type};
 
-/// Stands for null in the columns of ids and sequence numbers.
+/// Stands for null in the columns of snapshot ids, sequence numbers and row ids.
 pub(super) const ABSENT: i64 = i64::MIN;
 
-/// Statistics of each entry, and of all of them together.
+/// The statistics of one column for each entry of a segment, and for the segment as a whole.
 #[derive(Debug)]
 pub struct Summarized {
+    /// One row for each entry.
     pub each: Stats,
+    /// A single row that covers all the entries, so that a filter can rule them out at once.
     pub whole: Stats,
 }
 
 impl Summarized {
+    /// Computes the summary of `each`.
     pub fn new(each: Stats) -> Self {
         Self { whole: each.union(), each }
     }
@@ -30,7 +33,7 @@ impl Summarized {
     }
 }
 
-/// A column of numbers that are usually all the same, and then take no room.
+/// A column of numbers that are usually all the same. It allocates only once two of them differ.
 #[derive(Debug, Default)]
 pub(super) struct Repeated {
     first: i64,
@@ -39,6 +42,7 @@ pub(super) struct Repeated {
 }
 
 impl Repeated {
+    /// Appends a value, or [`ABSENT`] for null.
     #[inline(always)]
     pub fn push(&mut self, value: i64) {
         if self.length == 0 {
@@ -56,44 +60,56 @@ impl Repeated {
     }
 }
 
-/// What the entries say, before anything is inherited from a manifest list.
+/// The entries of one segment as columns, before they inherit anything from a manifest list.
 #[derive(Debug)]
 pub struct Entries {
+    /// Whether each entry's file was added, kept or removed.
     pub status: Vec<Status>,
+    /// Whether each file holds data or deletes.
     pub content: Vec<Content>,
+    /// The format of each file.
     pub format: Vec<Format>,
+    /// The location of each file.
     pub path: StringArray,
+    /// The rows in each file, or -1 if that is unknown.
     pub record_count: Vec<i64>,
+    /// The size of each file in bytes.
     pub size: Vec<i64>,
-    /// One column of exact values for each field of the spec.
+    /// The partition values, with one column for each field of the spec. They are held as exact
+    /// statistics, so that filters are evaluated on them in the same way.
     pub partition: Vec<Summarized>,
-    /// How many entries are not `Deleted`.
+    /// The number of live entries, which are those whose status is not `Deleted`.
     pub live: usize,
-    /// The sum of those entries' record counts.
+    /// The sum of the live entries' record counts.
     pub live_records: i64,
     pub(super) snapshot_id: Repeated,
     pub(super) sequence_number: Repeated,
     pub(super) file_sequence_number: Repeated,
     pub(super) first_row_id: Repeated,
-    /// For each entry, and then for the end, the rows of earlier entries that inherit a row id.
+    /// For each entry, the number of rows in earlier entries that inherit their row ids. One more
+    /// element at the end holds the total.
     pub(super) rows_before: Vec<i64>,
-    /// Stops at the last entry that has any.
+    /// The rarely used fields. The vector ends at the last entry that has any.
     pub(super) details: Vec<Option<Box<Details>>>,
 }
 
 impl Entries {
+    /// The number of entries, including those with the status `Deleted`.
     pub fn len(&self) -> usize {
         self.status.len()
     }
 
+    /// Whether there are no entries of any status.
     pub fn is_empty(&self) -> bool {
         self.status.is_empty()
     }
 
+    /// Returns the indices of the entries whose status is not `Deleted`.
     pub fn live_rows(&self) -> impl Iterator<Item = usize> + '_ {
         (0..self.len()).filter(|row| self.status[*row] != Status::Deleted)
     }
 
+    /// Returns the rarely used fields of an entry, or `None` if none of them was decoded.
     pub fn details(&self, row: usize) -> Option<&Details> {
         self.details.get(row)?.as_deref()
     }
@@ -122,39 +138,47 @@ impl Entries {
     }
 }
 
-/// The entries of a run of Avro blocks, with the columns' statistics loaded so far.
+/// The entries of a run of Avro blocks. Segments are decoded in parallel, and pruned separately.
 #[derive(Clone, Debug)]
 pub struct Segment {
+    /// Everything but the column statistics. It is shared when more statistics are loaded.
     pub entries: Arc<Entries>,
-    /// In the order of [`Manifest::columns`].
+    /// The statistics that are loaded, in the order of [`Manifest::columns`].
     pub stats: Vec<Arc<Summarized>>,
 }
 
+/// A decoded manifest, with the statistics of only those columns that were asked for.
 #[derive(Clone, Debug)]
 pub struct Manifest {
+    /// The entries, in the order of the file.
     pub segments: Vec<Segment>,
     /// The ids of the columns whose statistics are loaded, and the types they were read as.
     pub columns: Vec<(i32, Type)>,
+    /// The types that the partition values were read as.
     pub(crate) partition_types: Vec<Type>,
+    /// The size of the Avro file in bytes.
     pub stored_size: i64,
 }
 
 impl Manifest {
+    /// The number of entries, including those with the status `Deleted`.
     pub fn entry_count(&self) -> usize {
         self.segments.iter().map(|segment| segment.entries.len()).sum()
     }
 
-    /// How many rows its live entries claim for their files.
+    /// The sum of the record counts of the live entries.
     pub fn live_records(&self) -> i64 {
         self.segments.iter().map(|s| s.entries.live_records).fold(0, i64::saturating_add)
     }
 
+    /// Estimates the memory that the manifest takes.
     pub(crate) fn bytes(&self) -> usize {
         let of = |s: &Segment| s.entries.bytes() + s.stats.iter().map(|c| c.bytes()).sum::<usize>();
         size_of::<Self>() + self.segments.iter().map(of).sum::<usize>()
     }
 
-    /// Its segments, as seen through the manifest list that names it.
+    /// Returns each segment together with the values that it inherits from `listed`, the manifest's
+    /// entry in a manifest list.
     pub fn tracked(self: &Arc<Self>, listed: &Arc<ManifestFile>) -> impl Iterator<Item = Tracked> {
         let mut next_row_id = listed.first_row_id;
         self.segments.iter().enumerate().map(move |(segment, Segment { entries, .. })| {
@@ -166,17 +190,20 @@ impl Manifest {
     }
 }
 
-/// A segment together with what its entries inherit.
+/// A segment of a manifest, together with the values that its entries inherit from a manifest list.
+///
+/// In its methods, `row` is the index of an entry in the segment.
 #[derive(Clone, Debug)]
 pub struct Tracked {
     manifest: Arc<Manifest>,
     segment: usize,
+    /// The manifest's entry in the manifest list.
     pub listed: Arc<ManifestFile>,
     first_row_id: Option<i64>,
 }
 
 impl Tracked {
-    /// A segment of one live file that comes from no manifest. It has no statistics.
+    /// Makes a segment for one live file that comes from no manifest. It has no column statistics.
     pub fn single(spec: &PartitionSpec, file: DataFile, sequence_number: i64) -> Self {
         let one = |value: Option<i64>| Repeated {
             first: value.unwrap_or(ABSENT),
@@ -214,32 +241,35 @@ impl Tracked {
         Self { manifest, segment: 0, listed, first_row_id: None }
     }
 
+    /// Returns the entries as they are stored, without inherited values.
     #[inline]
     pub fn entries(&self) -> &Entries {
         &self.manifest.segments[self.segment].entries
     }
 
-    /// `None` unless they were asked for when the manifest was loaded.
+    /// Returns a column's statistics, if the manifest was loaded with them and with this type.
     pub fn stats(&self, id: i32, ty: &Type) -> Option<&Summarized> {
-        let place =
+        let index =
             self.manifest.columns.iter().position(|loaded| loaded.0 == id && loaded.1 == *ty)?;
-        Some(&self.manifest.segments[self.segment].stats[place])
+        Some(&self.manifest.segments[self.segment].stats[index])
     }
 
+    /// Returns the location of an entry's file.
     pub fn path(&self, row: usize) -> &str {
         self.entries().path.value(row)
     }
 
+    /// Returns the id of the snapshot that added the file or, for a `Deleted` entry, removed it.
     pub fn snapshot_id(&self, row: usize) -> i64 {
         self.entries().snapshot_id.get(row).unwrap_or(self.listed.added_snapshot_id)
     }
 
-    /// The data sequence number, which decides what deletes apply.
+    /// Returns the data sequence number, which decides the delete files that apply.
     pub fn sequence_number(&self, row: usize) -> i64 {
         self.entries().sequence_number.get(row).unwrap_or(self.listed.sequence_number)
     }
 
-    /// Writes the same bytes as [`DataFile::partition_key`].
+    /// Replaces the contents of `key` with the bytes that [`DataFile::partition_key`] would give.
     pub fn partition_key(&self, row: usize, key: &mut Vec<u8>) {
         key.clear();
         key.extend(self.listed.spec_id.to_le_bytes());
@@ -248,6 +278,7 @@ impl Tracked {
         }
     }
 
+    /// Copies out the description of an entry's file, with its inherited first row id.
     pub fn file(&self, row: usize) -> DataFile {
         let entries = self.entries();
         let inherits =
@@ -270,6 +301,7 @@ impl Tracked {
         }
     }
 
+    /// Copies out a whole entry, with all inherited values filled in.
     pub fn entry(&self, row: usize) -> Entry {
         let (entries, listed) = (self.entries(), self.listed.sequence_number);
         let status = entries.status[row];

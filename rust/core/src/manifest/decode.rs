@@ -1,7 +1,11 @@
-//! Runs a compiled program over a manifest's blocks, appending to columns.
+//! Decodes a manifest into columns, by running the steps from `program` on each entry.
 //!
-//! This is the hot loop of planning: it allocates nothing per entry and steps over all
-//! statistics but those that were asked for.
+//! This is the hot loop of planning. For an ordinary entry it allocates nothing, and it skips the
+//! statistics of all columns except those in [`Wanted::columns`].
+//!
+//! For example, take the filter `id > 5`, where `id` has the field id 1. In each entry, the steps
+//! for the count maps and the bound maps look only for the key 1, and note its values in a `Found`.
+//! At the end of the entry, those become one row of that column's [`Stats`].
 
 use std::sync::Arc;
 
@@ -19,23 +23,27 @@ use crate::transform::{PartitionSpec, Transform};
 use crate::types::{Datum, Kind, RESERVED_IDS, Type};
 use crate::{Error, Result, runtime};
 
-/// Stored bytes per segment: the unit of parallel decoding, and of skipping by statistics.
+/// The compressed bytes in a segment, which is the unit of parallel decoding and of pruning.
 const SEGMENT_BYTES: usize = 512 << 10;
-/// Writers cut bounds to 16 bytes, or up to three fewer so as not to split a character.
-const SHORTEST_CUT_BOUND: usize = 13;
-/// How some writers spell a snapshot id that is absent.
+/// A bound of this length or more may have been truncated. Writers cut bounds to 16 bytes, or up to
+/// three fewer so as not to split a character.
+const SHORTEST_TRUNCATED_BOUND: usize = 13;
+/// Some writers store this snapshot id in place of null.
 const NO_SNAPSHOT: i64 = -1;
 
+/// What to decode from a manifest.
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
+    /// The manifest's partition spec, which gives the types of the partition values.
     pub spec: &'a PartitionSpec,
     /// The columns whose statistics to load, by id, and the types to read them as.
     pub columns: &'a [(i32, Type)],
-    /// Whether to keep everything else too, for rewriting or showing the entries.
+    /// Whether to keep all metrics and other [`Details`] too, for rewriting or showing the entries.
     pub whole: bool,
 }
 
 impl Manifest {
+    /// Decodes the bytes of a manifest file, its segments in parallel.
     pub fn decode(data: Bytes, wanted: Wanted) -> Result<Self> {
         let stored_size = data.len() as i64;
         let container = Container::parse(data)?;
@@ -53,27 +61,29 @@ impl Manifest {
     }
 }
 
-/// Where a stored partition field goes.
+/// Where the values of one stored partition field go: the index of the spec's field, if it has one,
+/// and the kind of value to expect.
 struct Slot {
-    place: Option<usize>,
+    index: Option<usize>,
     kind: Option<Kind>,
 }
 
-/// Matches by id, or else by position: the first writers numbered these fields loosely.
+/// Matches the stored partition fields to the spec's by id. If that fails, it matches by position,
+/// because early writers did not number these fields consistently.
 fn partition_slots(stored: &[AvroField], spec: &PartitionSpec) -> Result<Vec<Slot>> {
-    let place_of =
+    let index_of =
         |field: &AvroField| spec.fields.iter().position(|f| Some(f.field_id) == field.id);
-    let mut places: Vec<Option<usize>> = stored.iter().map(place_of).collect();
-    let times =
-        |places: &[Option<usize>], place| places.iter().filter(|p| **p == Some(place)).count();
+    let mut indices: Vec<Option<usize>> = stored.iter().map(index_of).collect();
+    let occurrences =
+        |indices: &[Option<usize>], index| indices.iter().filter(|p| **p == Some(index)).count();
     if stored.len() == spec.fields.len()
-        && (0..stored.len()).any(|place| times(&places, place) != 1)
+        && (0..stored.len()).any(|index| occurrences(&indices, index) != 1)
     {
-        places = (0..stored.len()).map(Some).collect();
+        indices = (0..stored.len()).map(Some).collect();
     }
-    for (place, field) in spec.fields.iter().enumerate() {
-        if times(&places, place) > 1
-            || (times(&places, place) == 0 && field.transform != Transform::Void)
+    for (index, field) in spec.fields.iter().enumerate() {
+        if occurrences(&indices, index) > 1
+            || (occurrences(&indices, index) == 0 && field.transform != Transform::Void)
         {
             return Err(Error::corrupt(format!(
                 "its entries lack the partition field {:?}",
@@ -81,16 +91,16 @@ fn partition_slots(stored: &[AvroField], spec: &PartitionSpec) -> Result<Vec<Slo
             )));
         }
     }
-    let slot = |(field, place): (&AvroField, Option<usize>)| {
-        let declared = place.and_then(|place| spec.fields[place].ty.kind());
+    let slot = |(field, index): (&AvroField, Option<usize>)| {
+        let declared = index.and_then(|index| spec.fields[index].ty.kind());
         let kind = declared.unwrap_or(match field.ty.without_null() {
             AvroType::Float | AvroType::Double => Kind::Float,
             AvroType::Bytes(_) | AvroType::String(_) | AvroType::Fixed(..) => Kind::Bytes,
             _ => Kind::Int,
         });
-        Slot { place, kind: Some(kind) }
+        Slot { index, kind: Some(kind) }
     };
-    Ok(stored.iter().zip(places).map(slot).collect())
+    Ok(stored.iter().zip(indices).map(slot).collect())
 }
 
 fn decode_segment(
@@ -108,20 +118,23 @@ fn decode_segment(
     decoder.finish()
 }
 
-/// What the current entry says of one wanted column. Bounds are kept as distances from the end
-/// of the block, so that this outlives the block's buffer.
+/// What the current entry records about one wanted column.
 #[derive(Clone, Copy, Default)]
 struct Found {
+    /// The counts of values, nulls and NaNs, indexed by [`Count`].
     counts: [Option<i64>; 3],
+    /// The lower and upper bound, each as the number of bytes after it in the block and its length.
+    /// These are not slices, because the decoder outlives the block's buffer.
     bounds: [Option<(usize, usize)>; 2],
 }
 
+/// Collects the columns of one segment.
 struct Decoder<'a> {
     wanted: Wanted<'a>,
     slots: &'a [Slot],
     ids: Vec<i64>,
     found: Vec<Found>,
-    /// For each count map, where each wanted id stood in the previous entry.
+    /// For each count map, the positions at which the wanted ids were found in the previous entry.
     guesses: [Vec<usize>; 3],
     stats: Vec<Stats>,
     partition: Vec<Stats>,
@@ -132,7 +145,7 @@ struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     fn new(capacity: usize, slots: &'a [Slot], wanted: Wanted<'a>) -> Self {
-        let kind_of = |place| slots.iter().find(|slot| slot.place == Some(place))?.kind;
+        let kind_of = |index| slots.iter().find(|slot| slot.index == Some(index))?.kind;
         let with_zero = || {
             let mut column = Vec::with_capacity(capacity + 1);
             column.push(0);
@@ -172,6 +185,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// Decodes one entry and appends it to the columns.
     #[inline(always)]
     fn entry(&mut self, outer: &mut Cursor, steps: &[Step]) -> Result<(), Fault> {
         let (start, mut cursor) = (outer.0, *outer);
@@ -217,12 +231,12 @@ impl<'a> Decoder<'a> {
         fields: &[AvroField],
     ) -> Result<Cursor<'b>, Fault> {
         for (field, slot) in fields.iter().zip(self.slots) {
-            let Some(place) = slot.place else {
+            let Some(index) = slot.index else {
                 field.ty.datum(&mut cursor, &Type::Unknown)?;
                 continue;
             };
-            let ty = &self.wanted.spec.fields[place].ty;
-            let column = &mut self.partition[place];
+            let ty = &self.wanted.spec.fields[index].ty;
+            let column = &mut self.partition[index];
             match field.ty.datum(&mut cursor, ty)? {
                 Some(value @ Datum::Int(_)) if slot.kind == Some(Kind::Int) => {
                     column.push(Facts::exactly(Some(value)));
@@ -257,7 +271,9 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    /// Entries nearly always list their columns alike, so this jumps to where the last had them.
+    /// The fast path for a count map. Entries nearly always list their columns in the same order,
+    /// so it skips straight to the previous entry's positions. Returns `None` if the guess is
+    /// wrong.
     #[inline(always)]
     fn counts_as_guessed<'b>(
         &mut self,
@@ -283,18 +299,19 @@ impl<'a> Decoder<'a> {
 
     #[inline(never)]
     fn bounds<'b>(&mut self, mut cursor: Cursor<'b>, upper: bool) -> Result<Cursor<'b>, Fault> {
-        // One bit for each id modulo 64 spares most keys the search.
-        let sieve = self.ids.iter().fold(0u64, |sieve, id| sieve | 1 << (id & 63));
+        // A bit mask of the wanted ids modulo 64 rules out most keys without a search.
+        let mask = self.ids.iter().fold(0u64, |mask, id| mask | 1 << (id & 63));
         cursor.items(|cursor| {
             let (id, length) = match cursor.0 {
+                // The fast path: the id and the length are both one-byte varints, and not negative.
                 [id, length, rest @ ..] if (id | length) & 0x81 == 0 => {
                     let length = usize::from(length >> 1);
-                    cursor.0 = rest.get(length..).ok_or(Fault::Cut)?;
+                    cursor.0 = rest.get(length..).ok_or(Fault::Truncated)?;
                     (i64::from(id >> 1), length)
                 }
                 _ => (cursor.long()?, cursor.bytes()?.len()),
             };
-            if sieve >> (id & 63) & 1 != 0
+            if mask >> (id & 63) & 1 != 0
                 && let Some(column) = self.ids.iter().position(|wanted| *wanted == id)
             {
                 self.found[column].bounds[usize::from(upper)] = Some((cursor.0.len(), length));
@@ -304,6 +321,7 @@ impl<'a> Decoder<'a> {
         Ok(cursor)
     }
 
+    /// Decodes a field that is kept in [`Details`].
     #[inline(never)]
     fn detail<'b>(
         &mut self,
@@ -356,7 +374,8 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    /// `block` runs from before the entry to the end of its block.
+    /// Appends what was found about each wanted column. `block` is the rest of the block, from the
+    /// start of the entry.
     #[inline(always)]
     fn push_stats(&mut self, block: &[u8], records: i64) {
         for ((found, stats), (id, ty)) in
@@ -373,8 +392,9 @@ impl<'a> Decoder<'a> {
                 counts => counts,
             };
             let facts = Facts::recorded(ty, (lower, upper), counts);
-            // A position delete file's path bounds do not prune: see `DeleteFile::target`.
-            match facts.upper_may_be_cut(ty, SHORTEST_CUT_BOUND) && *id < RESERVED_IDS {
+            // The path bounds of a position delete file are not for pruning, and must stay as they
+            // are stored. See `DeleteFile::target`.
+            match facts.upper_may_be_cut(ty, SHORTEST_TRUNCATED_BOUND) && *id < RESERVED_IDS {
                 true => stats.push_with_cut_upper(facts, ty),
                 false => stats.push(facts),
             }

@@ -1,42 +1,60 @@
-//! Manifest lists.
+//! Decodes manifest lists, which describe the manifests of a snapshot.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Manifest, Status};
+use super::Status;
 use crate::avro::{AvroField, AvroType, Container, Cursor, Fault, Skip};
 use crate::filter::Facts;
 use crate::types::{Datum, Type};
 use crate::{Error, Result};
 
+/// The manifests of one snapshot, in the order of its manifest list.
 pub type ManifestList = Arc<[Arc<ManifestFile>]>;
 
-/// Indexed by [`Status`]. Version 1 lists may lack them.
+/// One count for each [`Status`], indexed by it. Version 1 lists may lack counts.
 pub type Counts = [Option<i64>; 3];
 
 /// One manifest, as a manifest list describes it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ManifestFile {
+    /// The location of the manifest.
     pub path: Arc<str>,
+    /// The size of the manifest in bytes.
     pub length: i64,
+    /// The partition spec of all its files.
     pub spec_id: i32,
+    /// Whether it lists delete files, and not data files.
     pub holds_deletes: bool,
+    /// The sequence number of the commit that added the manifest. It is 0 in version 1.
     pub sequence_number: i64,
+    /// The lowest data sequence number of its live files.
     pub min_sequence_number: i64,
+    /// The snapshot that added the manifest.
     pub added_snapshot_id: i64,
+    /// The number of entries of each status.
     pub files: Counts,
+    /// The number of rows in the files of each status.
     pub rows: Counts,
+    /// The range of its partition values, with one summary for each field of the spec.
     pub partitions: Option<Vec<FieldSummary>>,
+    /// The encryption key's metadata. A manifest that has any cannot be read.
     pub key_metadata: Option<Vec<u8>>,
+    /// The first row id that its data files inherit, in format version 3.
     pub first_row_id: Option<i64>,
 }
 
+/// The values that one partition field has in a manifest.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FieldSummary {
+    /// Whether any file has null in this field.
     pub contains_null: bool,
+    /// Whether any file has NaN in this field, if the writer recorded that.
     pub contains_nan: Option<bool>,
+    /// A lower bound of the values other than null and NaN, in the spec's binary form.
     pub lower: Option<Vec<u8>>,
+    /// An upper bound of the values other than null and NaN, in the spec's binary form.
     pub upper: Option<Vec<u8>>,
 }
 
@@ -45,37 +63,25 @@ fn live(counts: &Counts) -> Option<i64> {
 }
 
 impl ManifestFile {
+    /// The number of added and existing files, if the list records both.
     pub fn live_files(&self) -> Option<i64> {
         live(&self.files)
     }
 
+    /// The number of rows in the added and existing files, if the list records both.
     pub fn live_rows(&self) -> Option<i64> {
         live(&self.rows)
     }
 
-    /// Whether it only records removals. Counts that are all zero prove nothing.
+    /// Whether the manifest records only removed files. Counts that are all zero do not prove that.
     pub fn is_spent(&self) -> bool {
         self.live_files() == Some(0) && self.files[Status::Deleted as usize] > Some(0)
-    }
-
-    /// A manifest that is cut between two blocks is still valid Avro, so only the counts show the
-    /// loss. If it has its recorded length then it is whole, and it is the counts that are wrong.
-    pub(crate) fn check(&self, manifest: &Manifest) -> Result<()> {
-        let found = manifest.entry_count() as i64;
-        let listed =
-            self.files.iter().flatten().fold(0i64, |sum, count| sum.saturating_add(*count));
-        let why = if found < listed && manifest.stored_size != self.length {
-            format!("it holds {found} entries, but the manifest list counts {listed}")
-        } else if found == 0 && self.live_files().is_none() && manifest.stored_size < self.length {
-            "it holds no entries, and is shorter than the manifest list says".into()
-        } else {
-            return Ok(());
-        };
-        Err(Error::corrupt(why).in_file(&self.path))
     }
 }
 
 impl FieldSummary {
+    /// Returns the summary as statistics that a filter can be evaluated on. `ty` is the field's
+    /// type.
     pub fn facts(&self, ty: &Type) -> Facts<'_> {
         let [lower, upper] =
             [&self.lower, &self.upper].map(|b| Datum::from_bound(b.as_deref()?, ty));
@@ -86,7 +92,8 @@ impl FieldSummary {
     }
 }
 
-/// The names to go by in the rare file that has no field ids.
+/// Returns a field's id. The rare file without ids is read by the spec's names, whose ids are
+/// consecutive from 500.
 fn id_of(field: &AvroField) -> Option<i32> {
     const NAMES: &str = "manifest_path manifest_length partition_spec_id added_snapshot_id \
         added_files_count existing_files_count deleted_files_count partitions element \
@@ -99,6 +106,7 @@ fn id_of(field: &AvroField) -> Option<i32> {
     })
 }
 
+/// For each field of a record: its id, its type, and how to skip it.
 type Steps<'a> = Vec<(Option<i32>, &'a AvroType, Skip)>;
 
 fn steps(record: &AvroType) -> Steps<'_> {
@@ -107,6 +115,7 @@ fn steps(record: &AvroType) -> Steps<'_> {
     fields.iter().map(|field| (id_of(field), &field.ty, Skip::of(&field.ty))).collect()
 }
 
+/// Decodes the bytes of a manifest list, of any format version.
 pub fn decode_list(data: Bytes) -> Result<ManifestList> {
     let container = Container::parse(data)?;
     let schema = AvroType::parse(container.schema_json()?)?;

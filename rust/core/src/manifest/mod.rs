@@ -1,5 +1,12 @@
 //! Manifests and manifest lists: decoded into columns, validated, and encoded.
 //!
+//! - `read` fetches them from storage, and checks them against the counts that refer to them.
+//! - `list` decodes a manifest list into [`ManifestFile`]s.
+//! - `program` compiles a manifest's Avro schema into steps, and `decode` runs those steps.
+//! - `columns` is the result: a [`Manifest`] of [`Segment`]s. A [`Tracked`] segment adds what its
+//!   entries inherit from the list, and can give any of them as an [`Entry`].
+//! - [`mod@write`] encodes new manifests and lists.
+//!
 //! Nothing here is cached. Planning gets its manifests from [`crate::index`].
 
 mod columns;

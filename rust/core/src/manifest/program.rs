@@ -1,4 +1,21 @@
 //! Compiles a manifest's Avro schema into the flat list of steps that decodes one entry.
+//!
+//! Writers differ in which fields they store, and in their order. Resolving that once per schema
+//! leaves the decoder a plain loop over steps. The nested `data_file` record is flattened, because
+//! Avro stores a record as just its fields. For example:
+//!
+//! ```text
+//! field (id)                  Avro type              union    action
+//! status (0)                  int                    -        Number(Status)
+//! snapshot_id (1)             [null, long]           [0, 2]   Number(SnapshotId)
+//! data_file (2)               record                          the steps of its fields:
+//!   file_path (100)           string                 -        Path
+//!   block_size_in_bytes (105) long                   -        Skip(Varints(1))
+//!   lower_bounds (125)        [null, array of pairs] [0, 2]   Bounds { upper: false }
+//! ```
+//!
+//! `[0, 2]` says that the byte 0 means null, and the byte 2, a zigzag 1, means that a value
+//! follows.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,7 +24,7 @@ use crate::avro::{AvroField, AvroType, Skip};
 use crate::runtime::{PerProcess, lock};
 use crate::{Error, Result};
 
-/// The places that an entry's numbers are decoded into.
+/// The integer fields of an entry. Each is an index into the array that they are decoded into.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
     Status,
@@ -23,8 +40,10 @@ pub enum Number {
     ContentSize,
 }
 
+/// How many kinds of [`Number`] there are.
 pub const NUMBERS: usize = Number::ContentSize as usize + 1;
 
+/// The maps from field id to a count: of values, of nulls, of NaNs, and of stored bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Count {
     Values,
@@ -33,29 +52,43 @@ pub enum Count {
     Sizes,
 }
 
+/// What to do with the value of one field.
 #[derive(Debug)]
 pub enum Action {
+    /// Skip a field that is unknown or not needed.
     Skip(Skip),
+    /// Read an integer.
     Number(Number),
+    /// Read `file_path`.
     Path,
+    /// Read `file_format`.
     Format,
+    /// Read the partition tuple, which has these fields.
     Partition(Vec<AvroField>),
+    /// Read one of the count maps.
     Counts(Count),
+    /// Read `lower_bounds` or `upper_bounds`.
     Bounds { upper: bool },
+    /// Read `key_metadata`.
     KeyMetadata,
+    /// Read `split_offsets`.
     SplitOffsets,
+    /// Read `equality_ids`.
     EqualityIds,
+    /// Read `referenced_data_file`.
     ReferencedFile,
 }
 
+/// How to decode one field of an entry.
 #[derive(Debug)]
 pub struct Step {
-    /// For an optional field, the bytes that say "null" and "present".
+    /// For an optional field, the two branch bytes that mean null and present, in that order.
     pub union: Option<[u8; 2]>,
+    /// What to do with the value, unless it is null.
     pub action: Action,
 }
 
-/// Field ids, with the names to go by in the rare file that has none.
+/// The ids of the fields that are decoded. The names identify them in the rare file without ids.
 const FIELDS: [(i32, &str); 25] = [
     (0, "status"),
     (1, "snapshot_id"),
@@ -84,7 +117,7 @@ const FIELDS: [(i32, &str); 25] = [
     (145, "content_size_in_bytes"),
 ];
 
-/// Compiles a schema, or finds it compiled: a table's manifests share a few.
+/// Compiles a schema's JSON. Results are cached, because a table's manifests share a few schemas.
 pub fn compile(schema: &[u8]) -> Result<Arc<[Step]>> {
     type Programs = HashMap<Vec<u8>, Arc<[Step]>, ahash::RandomState>;
     static COMPILED: PerProcess<Mutex<Programs>> = PerProcess::new();
@@ -122,7 +155,7 @@ fn flatten(record: &AvroType, steps: &mut Vec<Step>, seen: &mut Vec<i32>) -> Res
         let union = field.ty.optional().map(|(_, null)| if null == 0 { [0, 2] } else { [2, 0] });
         let ty = field.ty.without_null();
         if id == Some(2) {
-            // A null where the data file should be fails below, as a missing path or bad number.
+            // Skip the branch byte. A null data file then fails as a missing path or bad number.
             steps.extend(
                 union.map(|_| Step { union: None, action: Action::Skip(Skip::Varints(1)) }),
             );
@@ -146,6 +179,7 @@ fn has_key_first(ty: &AvroType) -> bool {
     matches!(&element.ty, AvroType::Record(pair) if pair.is_sorted_by_key(|field| field.id))
 }
 
+/// Chooses the action for a field. Returns `None` if a field that scans need has the wrong type.
 fn action(id: Option<i32>, ty: &AvroType) -> Option<Action> {
     let shape = Skip::of(ty);
     let number = |number| matches!(shape, Skip::Varints(1)).then_some(Action::Number(number));
@@ -173,7 +207,7 @@ fn action(id: Option<i32>, ty: &AvroType) -> Option<Action> {
         (Some(135), _) => list(Action::EqualityIds),
         (Some(143), _) => bytes(Action::ReferencedFile),
         (Some(102), _) => None,
-        // Rows can be read without the rest, so an odd form of these is stepped over.
+        // A scan does not depend on the remaining fields, so skip one whose type is unexpected.
         (Some(id), _) => match id {
             108 => counts(Count::Sizes),
             109 => counts(Count::Values),

@@ -40,7 +40,7 @@ pub fn check_list(
     warning.transpose()
 }
 
-/// How a manifest list falls short of its snapshot's summary, if it does.
+/// Describes how a manifest list has fewer files than its snapshot's summary counts, if it does.
 fn shortfall(list: &ManifestList, snapshot: &Snapshot) -> Option<String> {
     [("data", false), ("delete", true)].into_iter().find_map(|(kind, deletes)| {
         let total = snapshot.total(&format!("total-{kind}-files"))?;
@@ -117,4 +117,24 @@ fn read(
     let manifest = decode().map_err(|error| error.in_file(&listed.path))?;
     listed.check(&manifest)?;
     Ok(manifest)
+}
+
+impl ManifestFile {
+    /// Checks that a decoded manifest has as many entries as the manifest list counts.
+    ///
+    /// A manifest that is cut off between two blocks is still valid Avro, so only the counts reveal
+    /// the loss. But if it has its recorded length, it is complete, and the counts are wrong.
+    pub(crate) fn check(&self, manifest: &Manifest) -> Result<()> {
+        let found = manifest.entry_count() as i64;
+        let expected =
+            self.files.iter().flatten().fold(0i64, |sum, count| sum.saturating_add(*count));
+        let why = if found < expected && manifest.stored_size != self.length {
+            format!("it holds {found} entries, but the manifest list counts {expected}")
+        } else if found == 0 && self.live_files().is_none() && manifest.stored_size < self.length {
+            "it holds no entries, and is shorter than the manifest list says".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::corrupt(why).in_file(&self.path))
+    }
 }

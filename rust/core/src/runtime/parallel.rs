@@ -8,15 +8,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::{PerProcess, STACK_SIZE, STOP, Stop, as_worker, lock, no_thread, receive, worker};
+use super::worker::{STACK_SIZE, STOP, Stop, as_worker, receive, spawn_error, worker};
+use super::{PerProcess, lock};
 use crate::{Error, Result};
 
-/// Requests in flight to a remote store.
+/// How many threads wait for I/O at once, and so how many requests are in flight.
 const IO_THREADS: usize = 64;
-/// Files that are fetched whole wait in memory for a core: this many bytes of them, or so.
+/// About how many bytes of downloaded files may be in memory while they wait to be decoded.
 const BYTES_IN_FLIGHT: u64 = 256 << 20;
 
-/// How many threads compute: `FLOEBERG_THREADS`, or the cores that the process may use.
+/// The number of compute threads: `FLOEBERG_THREADS`, or else the cores that the process may use.
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| {
@@ -33,16 +34,17 @@ fn pool() -> Result<Arc<ThreadPool>> {
             .stack_size(STACK_SIZE)
             .thread_name(|_| "floeberg".into())
             .build()
-            .map_err(no_thread)
+            .map_err(spawn_error)
     })
 }
 
-/// Does the piece of a job that has this number. Behind `dyn`, the machinery of threads and
-/// channels is compiled once, not for each caller.
+/// Processes the item with the given index. It is `dyn` so that the code for threads and channels
+/// is compiled once, not once for each caller.
 type Piece<'a> = &'a (dyn Fn(usize) -> Result<()> + Sync);
 
-/// Hands the items to `work` as `run` sees fit, and gathers the results in their order.
-fn gathered<T: Send, R: Send>(
+/// Applies `work` to each item and returns the results in order. `run` chooses the threads: it gets
+/// the number of items, and a function that processes one by its index.
+fn map_with<T: Send, R: Send>(
     items: impl Iterator<Item = T>,
     work: impl Fn(T) -> Result<R> + Sync,
     run: impl FnOnce(usize, Piece) -> Result<()>,
@@ -59,11 +61,12 @@ fn gathered<T: Send, R: Send>(
 /// Runs `work` on the compute pool, so that many waiting I/O threads do not all compute at once.
 pub fn compute<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
     fn in_pool(_: usize, piece: Piece) -> Result<()> {
-        // Any other thread has no rivals, and is the one that can notice an interruption.
+        // Outside a worker, run in place. No other threads compete with this one, and it must stay
+        // able to notice an interruption.
         let Some(stop) = STOP.with_borrow(Clone::clone) else { return piece(0) };
         pool()?.install(|| as_worker(&stop, || piece(0)))
     }
-    gathered([work].into_iter(), |work| work(), in_pool)?.pop().ok_or_else(Error::interrupted)
+    map_with([work].into_iter(), |work| work(), in_pool)?.pop().ok_or_else(Error::interrupted)
 }
 
 /// Applies `work` to each item on all cores. Results keep their order; an error stops the rest.
@@ -71,7 +74,7 @@ pub fn map<T: Send, R: Send>(
     items: Vec<T>,
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    gathered(items.into_iter(), work, on_cores)
+    map_with(items.into_iter(), work, on_cores)
 }
 
 fn on_cores(count: usize, piece: Piece) -> Result<()> {
@@ -101,7 +104,8 @@ pub fn map_blocking<T: Sync, R: Send>(
     map_on_threads(IO_THREADS, items, work)
 }
 
-/// Like [`map_io`], for whole files of about `size` bytes: the smaller, the more at once.
+/// Like [`map_io`], for work that downloads whole files of about `size` bytes each. The smaller the
+/// files are, the more of them are in flight.
 pub fn map_files<T: Sync, R: Send>(
     remote: bool,
     size: u64,
@@ -120,7 +124,7 @@ fn map_on_threads<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    gathered(items.iter(), work, |count, piece| on_threads(threads, count, piece))
+    map_with(items.iter(), work, |count, piece| on_threads(threads, count, piece))
 }
 
 fn on_threads(threads: usize, count: usize, piece: Piece) -> Result<()> {
@@ -137,7 +141,7 @@ fn on_threads(threads: usize, count: usize, piece: Piece) -> Result<()> {
                 let mut numbers = numbers.take_while(|number| *number < count);
                 let _ = sender.send(numbers.try_for_each(|n| as_worker(stop, || piece(n))));
             });
-            started.inspect_err(|_| stop.store(true, Relaxed)).map_err(no_thread)?;
+            started.inspect_err(|_| stop.store(true, Relaxed)).map_err(spawn_error)?;
         }
         drop(sender);
         while let Some(outcome) = next(&receiver, &stop)? {
@@ -156,6 +160,7 @@ pub fn map_io<T: Sync, R: Send>(
     if remote { map_blocking(items, work) } else { map(items.iter().collect(), work) }
 }
 
+/// Waits for a worker's message. If the wait is interrupted, it tells the workers to stop.
 fn next<T>(receiver: &Receiver<T>, stop: &Stop) -> Result<Option<T>> {
     receive(receiver).inspect_err(|_| stop.store(true, Relaxed))
 }

@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 
-use super::{Stop, as_worker, lock, no_thread, receive, worker};
+use super::lock;
+use super::worker::{Stop, as_worker, receive, spawn_error, worker};
 use crate::{Error, Result};
 
 /// Items that one job may have waiting for the consumer.
@@ -12,11 +13,13 @@ const ITEMS_AHEAD: usize = 16;
 
 /// Hands one item to the consumer. Fails once the consumer has gone.
 pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
+/// A unit of work that runs on one thread, and emits any number of items.
 pub type Job<T> = Box<dyn FnOnce(Emit<T>) -> Result<()> + Send>;
 type Jobs<T> = Box<dyn Iterator<Item = Result<Job<T>>> + Send>;
 type Output<T> = Receiver<Result<T>>;
 
-/// Starts its threads at the first `next`. They end when it is dropped.
+/// An iterator over the items of a sequence of jobs. Its threads start at the first `next`, and
+/// stop when it is dropped.
 pub struct Stream<T> {
     state: State<T>,
     stop: Stop,
@@ -27,7 +30,7 @@ impl<T> Drop for Stream<T> {
         self.stop.store(true, Relaxed);
         // After a fork, the queues may be locked by threads that do not exist here.
         if matches!(self.state, State::Running { pid, .. } if pid != std::process::id()) {
-            std::mem::forget(std::mem::replace(&mut self.state, State::Failed(forked())));
+            std::mem::forget(std::mem::replace(&mut self.state, State::Failed(fork_error())));
         }
     }
 }
@@ -39,6 +42,7 @@ enum State<T> {
 }
 
 impl<T: Send + 'static> Stream<T> {
+    /// Prepares to run up to `threads` jobs at once. The workers advance `jobs` as they need more.
     pub fn new(
         jobs: impl Iterator<Item = Result<Job<T>>> + Send + 'static,
         threads: usize,
@@ -46,12 +50,14 @@ impl<T: Send + 'static> Stream<T> {
         Self { state: State::Idle { jobs: Box::new(jobs.fuse()), threads }, stop: Stop::default() }
     }
 
-    /// Once any thread sets this, the stream ends in [`Error::interrupted`] unless it is all read.
+    /// Returns a flag that any thread can set to stop the stream. Unless it was already read to the
+    /// end, the stream then fails with [`Error::interrupted`].
     pub fn stop(&self) -> Stop {
         self.stop.clone()
     }
 
-    /// Takes over the jobs of a stream that has not started, once this one is read to its end.
+    /// Replaces this stream's jobs with those of `next`, and keeps the stop flag. Call it only when
+    /// this stream is exhausted and `next` has not started.
     pub fn continue_with(&mut self, mut next: Self) {
         std::mem::swap(&mut self.state, &mut next.state);
     }
@@ -64,8 +70,8 @@ impl<T: Send + 'static> Stream<T> {
         }
         match &mut self.state {
             State::Running { pid, .. } if *pid != std::process::id() => {
-                std::mem::forget(std::mem::replace(&mut self.state, State::Failed(forked())));
-                Err(forked())
+                std::mem::forget(std::mem::replace(&mut self.state, State::Failed(fork_error())));
+                Err(fork_error())
             }
             State::Running { outputs, current, .. } => loop {
                 if let Some(output) = current
@@ -87,13 +93,13 @@ impl<T: Send + 'static> Stream<T> {
 impl<T: Send + 'static> Iterator for Stream<T> {
     type Item = Result<T>;
 
-    /// An error repeats for ever, so that a cut stream is never taken for a whole one.
+    /// After an error, every call returns that error, so a failed stream never looks complete.
     fn next(&mut self) -> Option<Result<T>> {
         self.advance().inspect_err(|error| self.state = State::Failed(error.clone())).transpose()
     }
 }
 
-fn forked() -> Error {
+fn fork_error() -> Error {
     Error::invalid("this reader was started before the process forked: scan again")
 }
 
@@ -106,7 +112,7 @@ fn start<T: Send + 'static>(
     let shared = Arc::new(Mutex::new((jobs, sender)));
     for _ in 0..threads {
         let (shared, stop) = (shared.clone(), stop.clone());
-        worker().spawn(move || work(&shared, &stop)).map_err(no_thread)?;
+        worker().spawn(move || work(&shared, &stop)).map_err(spawn_error)?;
     }
     Ok(outputs)
 }

@@ -1,7 +1,7 @@
-//! Uses the vector instructions that this CPU has, in a build that runs on any.
+//! Uses the vector instructions of the present CPU, in a build that runs on any CPU.
 
-/// Runs `work`, compiled once more for AVX2 if that is there. Only what is inlined into it gains,
-/// so mark the closure `#[inline(always)]`.
+/// Runs `work`, in a copy that is compiled for AVX2 and BMI2 if the CPU has them. Only inlined code
+/// benefits, so mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]

@@ -1,5 +1,7 @@
-//! The local disk, read and written directly: a hop to an async runtime would cost more than
-//! most of these calls take.
+//! The store for the local file system.
+//!
+//! It uses blocking calls directly, because a hop to an async runtime would cost more than most of
+//! these calls take.
 
 use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
@@ -15,9 +17,10 @@ use super::{Listed, Location, Sink, Store};
 use crate::runtime::{self, PerProcess, lock};
 use crate::{Error, Result};
 
+/// The local file system, as a [`Store`].
 #[derive(Default)]
 pub struct Disk {
-    /// Folders that gained a subfolder since they were last synced.
+    /// Folders in which a subfolder was created since they were last synced.
     unsynced: PerProcess<Mutex<HashSet<PathBuf>>>,
 }
 
@@ -29,9 +32,10 @@ fn failed(action: &str, path: impl AsRef<Path>, error: io::Error) -> Error {
     }
 }
 
+/// Opens a regular file, and calls `read` with the open file and its size.
 fn reading<T>(file: &Location, read: impl FnOnce(&File, u64) -> io::Result<T>) -> Result<T> {
     let outcome = File::open(&file.path).and_then(|opened| match opened.metadata()? {
-        facts if facts.is_file() => read(&opened, facts.len()),
+        metadata if metadata.is_file() => read(&opened, metadata.len()),
         _ => Err(io::Error::other("it is not a file")),
     });
     outcome.map_err(|error| failed("read", &file.path, error))
@@ -46,8 +50,8 @@ fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     Ok(data.into())
 }
 
-fn modified(facts: &fs::Metadata) -> Duration {
-    facts.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
+fn modified(metadata: &fs::Metadata) -> Duration {
+    metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
 }
 
 fn is_absent(error: &io::Error) -> bool {
@@ -60,13 +64,14 @@ impl Store for Disk {
     }
 
     fn stamp(&self, file: &Location) -> Result<Option<(u64, u128)>> {
-        let facts = fs::metadata(&file.path).map_err(|error| failed("read", &file.path, error))?;
-        Ok(Some((facts.len(), modified(&facts).as_nanos())))
+        let metadata =
+            fs::metadata(&file.path).map_err(|error| failed("read", &file.path, error))?;
+        Ok(Some((metadata.len(), modified(&metadata).as_nanos())))
     }
 
     fn exists(&self, file: &Location) -> Result<bool> {
         match fs::metadata(&file.path) {
-            Ok(facts) => Ok(facts.is_file()),
+            Ok(metadata) => Ok(metadata.is_file()),
             Err(error) if is_absent(&error) => Ok(false),
             Err(error) => Err(failed("look for", &file.path, error)),
         }
@@ -110,7 +115,7 @@ impl Store for Disk {
         }
         let paths: Vec<&Path> = paths.into_iter().filter(|p| !p.as_os_str().is_empty()).collect();
         lock(&unsynced).retain(|folder| !paths.contains(&folder.as_path()));
-        // Syncs that wait together share one flush of the journal.
+        // Syncs that wait at the same time share one flush of the file system's journal.
         runtime::map_blocking(&paths, |path| sync(path).map_err(|e| failed("sync", path, e)))?;
         Ok(())
     }
@@ -161,9 +166,9 @@ fn list_one(path: &Path, prefix: &str, found: &mut Vec<Listed>) -> io::Result<Ve
             continue;
         }
         match fs::metadata(entry.path()) {
-            Ok(facts) if facts.is_file() => {
-                let modified_ms = modified(&facts).as_millis() as i64;
-                found.push(Listed { location, size: facts.len(), modified_ms });
+            Ok(metadata) if metadata.is_file() => {
+                let modified_ms = modified(&metadata).as_millis() as i64;
+                found.push(Listed { location, size: metadata.len(), modified_ms });
             }
             Err(error) if !is_absent(&error) => return Err(error),
             _ => {}
@@ -172,7 +177,8 @@ fn list_one(path: &Path, prefix: &str, found: &mut Vec<Listed>) -> io::Result<Ve
     Ok(folders)
 }
 
-/// Opens the file for each write, so that thousands of partitions need no descriptors.
+/// A local file being written. It reopens the file for each write, so that a write to thousands of
+/// partitions does not run out of file descriptors.
 struct Appender(PathBuf);
 
 impl Sink for Appender {

@@ -1,27 +1,30 @@
-//! Locations in one spelling, and the mapping of a moved table's locations to new ones.
+//! Parses locations into one canonical form, and maps the locations of a table that was moved.
 
 use std::fmt;
 
 use crate::{Error, Result};
 
-/// A location split into parts. As in Iceberg Java, nothing in it is percent-decoded.
+/// A file's or folder's location, split into its parts. As in Iceberg Java, nothing in it is
+/// percent-decoded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
-    /// In lower case, with aliases such as `s3a` resolved. Empty for a local path.
+    /// The URL scheme in lower case, with aliases such as `s3a` resolved. Empty for a local path.
     pub scheme: String,
+    /// The bucket, container or host, with any user info. Empty for a local path.
     pub authority: String,
-    /// With its leading slash, unless it is a relative local path.
+    /// The path, with its leading slash unless it is a relative local path.
     pub path: String,
 }
 
 impl Location {
+    /// Parses a URL or a path. `file:` URLs, and any text without a scheme, become local paths.
     pub fn parse(text: &str) -> Self {
         let local =
             |path: &str| Self { scheme: "".into(), authority: "".into(), path: path.into() };
         let Some((scheme, rest)) = text.split_once(":/") else {
             return local(text.strip_prefix("file:").unwrap_or(text));
         };
-        // One letter is a Windows drive.
+        // A scheme of one letter is a Windows drive.
         let legal = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
         if scheme.len() < 2 || !scheme.chars().all(legal) {
             return local(text);
@@ -41,11 +44,13 @@ impl Location {
         Self { scheme, authority: authority.into(), path: path.into() }
     }
 
+    /// Whether this is a path in the local file system.
     pub fn is_local(&self) -> bool {
         self.scheme.is_empty()
     }
 
-    /// The rest of the path, empty or from a slash on, if this is `folder` or lies inside it.
+    /// If this location is `folder` or lies inside it, returns the rest of its path, which is empty
+    /// or starts with a slash. A rest that contains `..` does not count as inside.
     pub fn below(&self, folder: &Self) -> Option<&str> {
         if (&self.scheme, &self.authority) != (&folder.scheme, &folder.authority) {
             return None;
@@ -62,7 +67,7 @@ impl fmt::Display for Location {
         if self.is_local() {
             return f.write_str(&self.path);
         }
-        // Hadoop lets a location carry `key:secret@` before the bucket.
+        // Hadoop allows `key:secret@` before the bucket. That must never be shown.
         let authority = match self.authority.rsplit_once('@') {
             Some((user, host)) if user.contains(':') => host,
             _ => &self.authority,
@@ -71,12 +76,14 @@ impl fmt::Display for Location {
     }
 }
 
-/// Pairs of recorded and present folders, the longest recorded one first.
+/// Maps the folders that a table's metadata records to the folders where the files are now.
 ///
-/// A location in none of them is refused, unless the pair `("*", "*")` says to leave it as it is.
+/// The longest matching prefix wins. A location that matches none is refused, unless the pair
+/// `("*", "*")` is present, which leaves such locations unchanged.
 pub struct Relocation(Vec<(Location, Location)>);
 
 impl Relocation {
+    /// Takes pairs of a recorded folder and its present location, in any order.
     pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
         let parse = |(from, to): (String, String)| (Location::parse(&from), Location::parse(&to));
         let mut pairs: Vec<_> = pairs.into_iter().map(parse).collect();
@@ -84,6 +91,7 @@ impl Relocation {
         Self(pairs)
     }
 
+    /// Returns where the file that is recorded as `text` is now.
     pub fn apply(&self, text: &str) -> Result<Location> {
         let location = Location::parse(text);
         let moved = self.0.iter().find_map(|(from, to)| {

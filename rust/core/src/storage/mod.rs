@@ -1,8 +1,15 @@
-//! All file I/O: locations are relocated, then handed to the store for their scheme.
+//! All file I/O, on the local disk and in object stores.
+//!
+//! [`Storage`] is the entry point. It parses a location into a [`Location`], applies the
+//! [`Relocation`] of a moved table, and picks the [`Store`] for the scheme: `local` for the disk,
+//! or `remote` for S3, GCS, Azure and HDFS. The result is a [`File`], which can be read, or written
+//! through a [`Sink`]. Every call blocks, and is logged by `request_log`.
 
 mod local;
 mod location;
 mod remote;
+mod request_log;
+mod store;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -12,59 +19,15 @@ use bytes::Bytes;
 
 pub use location::{Location, Relocation};
 pub use remote::{Credentials, Granted};
+pub use store::{Listed, Sink, Store};
 
+use self::request_log::{Amount, LoggedSink, Name, logged};
 use crate::{Error, ErrorKind, Result, runtime};
 
-/// Fewer files than this are deleted as quickly by requests that are sent side by side.
-const FEWEST_IN_BULK: usize = 10;
+/// The smallest batch that is deleted in bulk. For fewer files, parallel requests are as fast.
+const MIN_BULK_DELETE: usize = 10;
 
-/// A file system or a bucket. Calls block; paths are literal, and errors name the location.
-pub trait Store: Send + Sync {
-    /// Tells apart endpoints and credentials that may see different files under one name.
-    fn scope(&self) -> u64;
-    /// What changes when a file is replaced, if that can be learnt without a request.
-    fn stamp(&self, _file: &Location) -> Result<Option<(u64, u128)>> {
-        Ok(None)
-    }
-    fn exists(&self, file: &Location) -> Result<bool>;
-    fn read(&self, file: &Location) -> Result<Bytes>;
-    /// Up to `length` bytes from the end of a file, and its whole size, which `size_hint` guesses.
-    fn read_tail(&self, file: &Location, length: u64, size_hint: u64) -> Result<(Bytes, u64)>;
-    /// A range past the end of the file comes back short, or is an error.
-    fn read_ranges(&self, file: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
-    fn create(&self, file: &Location) -> Result<Box<dyn Sink>>;
-    /// Makes finished files survive a power cut.
-    fn sync(&self, _files: &[Location]) -> Result<()> {
-        Ok(())
-    }
-    /// A missing file is no failure.
-    fn delete(&self, file: &Location) -> Result<()>;
-    /// How many files one request can delete.
-    fn bulk_delete_size(&self) -> usize {
-        1
-    }
-    /// Deletes files with one request, and tells for each whether that is known to have worked.
-    fn delete_in_bulk(&self, files: &[&Location]) -> Result<Vec<bool>> {
-        Ok(vec![false; files.len()])
-    }
-    /// Each location is given relative to the folder. A missing folder is empty.
-    fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>>;
-}
-
-/// A file being written. If it is dropped unfinished, the caller deletes its location.
-pub trait Sink: Send {
-    fn write(&mut self, data: Bytes) -> Result<()>;
-    fn finish(self: Box<Self>) -> Result<()>;
-}
-
-#[derive(Clone, Debug)]
-pub struct Listed {
-    pub location: String,
-    pub size: u64,
-    pub modified_ms: i64,
-}
-
-/// Identifies the contents of a file that is never changed in place.
+/// A cache key for the contents of a file that is never changed in place.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     scope: u64,
@@ -72,13 +35,14 @@ pub struct Identity {
     stamp: Option<(u64, u128)>,
 }
 
+/// Access to files at any supported location, with one set of storage properties.
 pub struct Storage {
     local: Arc<dyn Store>,
     remote: remote::Stores,
     relocation: Option<Relocation>,
 }
 
-/// A location, resolved to its store.
+/// A location together with the store that holds it. The file need not exist.
 #[derive(Clone)]
 pub struct File {
     store: Arc<dyn Store>,
@@ -86,6 +50,8 @@ pub struct File {
 }
 
 impl Storage {
+    /// Creates a storage without connecting to anything. If `credentials` is given, it is called
+    /// for settings that override `properties`.
     pub fn new(
         properties: HashMap<String, String>,
         relocation: Option<Relocation>,
@@ -103,6 +69,7 @@ impl Storage {
         }
     }
 
+    /// Relocates a location and finds its store. The file is not opened.
     pub fn file(&self, location: &str) -> Result<File> {
         let location = self.locate(location)?;
         let store =
@@ -110,42 +77,59 @@ impl Storage {
         Ok(File { store, location })
     }
 
+    /// Whether reading this location, once it is relocated, needs the network.
     pub fn is_remote(&self, location: &str) -> bool {
         self.locate(location).is_ok_and(|location| !location.is_local())
     }
 
-    /// Writes a whole file. It is durable after [`Self::sync`].
+    /// Writes a whole file. A local file is durable only after [`Self::sync`].
     pub fn write(&self, location: &str, data: Bytes) -> Result<()> {
         let mut sink = self.file(location)?.create()?;
         sink.write(data)?;
         sink.finish()
     }
 
+    /// Flushes local files and their folders to the disk. Remote files are durable once written.
     pub fn sync(&self, locations: &[impl AsRef<str>]) -> Result<()> {
         let located = locations.iter().map(|location| self.locate(location.as_ref()));
         let mut files = located.collect::<Result<Vec<_>>>()?;
         files.retain(Location::is_local);
-        self.local.sync(&files)
+        if files.is_empty() {
+            return Ok(());
+        }
+        logged(
+            "sync",
+            Name::store(&files[0]),
+            |()| Amount::Files(files.len()),
+            || self.local.sync(&files),
+        )
     }
 
-    /// Deletes all that it can, and returns the failures.
+    /// Deletes as many of the files as possible. Returns the locations that failed, with the
+    /// errors.
     pub fn delete(&self, locations: &[String]) -> Result<Vec<(String, Error)>> {
         let files: Vec<_> = locations.iter().map(|location| self.file(location)).collect();
-        let deleted = deleted_in_bulk(&files)?;
-        // A request of its own gives the reason why a file stays, and works on any store.
+        let deleted = delete_in_bulk(&files)?;
+        // Delete the rest one by one. That works on every store, and tells why a file remains.
         let left = locations.iter().zip(&files).zip(deleted).filter(|(_, deleted)| !deleted);
         let left: Vec<_> = left.map(|(file, _)| file).collect();
         let outcomes = runtime::map_blocking(&left, |(location, file)| {
-            let deleted = (*file).clone().and_then(|file| file.store.delete(&file.location));
+            let deleted = (*file).clone().and_then(|file| file.delete());
             Ok(deleted.err().map(|error| ((*location).clone(), error)))
         })?;
         Ok(outcomes.into_iter().flatten().collect())
     }
 
-    /// The files under a folder, in order, with locations spelled as the folder is.
+    /// Lists the files in a folder, sorted by location. Each location starts with `folder` as it
+    /// was given, even if that was relocated.
     pub fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Listed>> {
         let File { store, location } = self.file(folder)?;
-        let mut files = store.list(&location, recursive)?;
+        let mut files = logged(
+            "list",
+            Name::store(&location),
+            |files: &Vec<_>| Amount::Files(files.len()),
+            || store.list(&location, recursive),
+        )?;
         for file in &mut files {
             file.location = format!("{}/{}", folder.trim_end_matches('/'), file.location);
         }
@@ -154,69 +138,113 @@ impl Storage {
     }
 }
 
-/// Deletes what it can in bulk, and tells for each file whether it is gone.
-fn deleted_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
+/// Deletes in bulk where the store supports it. Returns, for each file, whether it was deleted.
+fn delete_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
     let mut by_store: HashMap<*const (), Vec<(usize, &File)>> = HashMap::new();
-    for (place, file) in files.iter().enumerate() {
+    for (index, file) in files.iter().enumerate() {
         if let Ok(file) = file {
-            by_store.entry(Arc::as_ptr(&file.store).cast()).or_default().push((place, file));
+            by_store.entry(Arc::as_ptr(&file.store).cast()).or_default().push((index, file));
         }
     }
     let batches: Vec<_> = (by_store.values())
         .flat_map(|files| files.chunks(files[0].1.store.bulk_delete_size()))
-        .filter(|batch| batch.len() >= FEWEST_IN_BULK)
+        .filter(|batch| batch.len() >= MIN_BULK_DELETE)
         .collect();
     let outcomes = runtime::map_blocking(&batches, |batch| {
         let locations: Vec<_> = batch.iter().map(|(_, file)| &file.location).collect();
-        match runtime::guard(|| batch[0].1.store.delete_in_bulk(&locations)) {
-            Err(error) if error.is(ErrorKind::Interrupted) => Err(error),
-            outcome => Ok(outcome.unwrap_or_default()),
+        let (store, name) = (&batch[0].1.store, Name::store(locations[0]));
+        let count = |deleted: &[bool]| deleted.iter().filter(|is_gone| **is_gone).count();
+        let request = || runtime::guard(|| store.delete_in_bulk(&locations));
+        let deleted =
+            match logged("bulk delete", name, |d: &Vec<_>| Amount::Files(count(d)), request) {
+                Err(error) if error.is(ErrorKind::Interrupted) => return Err(error),
+                outcome => outcome.unwrap_or_default(),
+            };
+        let (asked, left) = (batch.len(), batch.len() - count(&deleted));
+        if left > 0 {
+            log::warn!(
+                "a bulk delete in {name} left {left} of {asked} files; retrying them one by one"
+            );
         }
+        Ok(deleted)
     })?;
     let mut deleted = vec![false; files.len()];
     for (batch, outcome) in batches.iter().zip(outcomes) {
-        batch.iter().zip(outcome).for_each(|((place, _), is_gone)| deleted[*place] = is_gone);
+        batch.iter().zip(outcome).for_each(|((index, _), is_gone)| deleted[*index] = is_gone);
     }
     Ok(deleted)
 }
 
 impl File {
+    /// Whether reading the file needs the network.
     pub fn is_remote(&self) -> bool {
         !self.location.is_local()
     }
 
+    /// Returns the key under which the file's contents can be cached. It sends no request.
     pub fn identity(&self) -> Result<Identity> {
         let stamp = self.store.stamp(&self.location)?;
         Ok(Identity { scope: self.store.scope(), location: self.location.clone(), stamp })
     }
 
+    /// Whether the file exists. A folder does not count.
     pub fn exists(&self) -> Result<bool> {
-        self.store.exists(&self.location)
+        self.logged(
+            "look for",
+            |found| Amount::Files(usize::from(*found)),
+            || self.store.exists(&self.location),
+        )
     }
 
+    /// Reads the whole file.
     pub fn read(&self) -> Result<Bytes> {
-        self.store.read(&self.location)
+        self.logged(
+            "read",
+            |data: &Bytes| Amount::Bytes(data.len()),
+            || self.store.read(&self.location),
+        )
     }
 
+    /// Returns the last `length` bytes, or all of a shorter file, and the file's true size.
+    /// `size_hint` is the size that the caller expects.
     pub fn read_tail(&self, length: u64, size_hint: u64) -> Result<(Bytes, u64)> {
-        self.store.read_tail(&self.location, length, size_hint)
+        let amount = |(tail, _): &(Bytes, u64)| Amount::Bytes(tail.len());
+        self.logged("read the end of", amount, || {
+            self.store.read_tail(&self.location, length, size_hint)
+        })
     }
 
-    /// Exactly these ranges, or an error.
+    /// Reads exactly these byte ranges. If one passes the end, the file is reported as damaged.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let parts = self.store.read_ranges(&self.location, ranges)?;
+        let amount = |parts: &Vec<Bytes>| Amount::Bytes(parts.iter().map(Bytes::len).sum());
+        let parts = self
+            .logged("read ranges of", amount, || self.store.read_ranges(&self.location, ranges))?;
         match ranges.iter().zip(&parts).find(|(r, part)| r.start + part.len() as u64 != r.end) {
             Some((range, _)) => Err(Error::corrupt(format!("it ends before byte {}", range.end))),
             None => Ok(parts),
         }
     }
 
+    /// Starts writing the file, replacing any that is there.
     pub fn create(&self) -> Result<Box<dyn Sink>> {
-        self.store.create(&self.location)
+        LoggedSink::around(&self.location, || self.store.create(&self.location))
+    }
+
+    fn delete(&self) -> Result<()> {
+        self.logged("delete", |()| Amount::Files(1), || self.store.delete(&self.location))
+    }
+
+    fn logged<T>(
+        &self,
+        action: &str,
+        amount: impl FnOnce(&T) -> Amount,
+        request: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        logged(action, Name::file(&self.location), amount, request)
     }
 }
 
-/// With no properties: enough for the local disk.
+/// A storage without properties, which is enough for the local disk.
 impl Default for Storage {
     fn default() -> Self {
         Self::new(HashMap::new(), None, None)

@@ -1,4 +1,5 @@
-//! The bucket transform: 32-bit Murmur3, written out so that fixed-width input vectorises.
+//! The bucket transform. Its hash, 32-bit Murmur3, is implemented here so that the compiler can
+//! vectorise it for integers.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
@@ -49,7 +50,7 @@ fn hash(value: Datum, ty: &Type) -> u32 {
     }
 }
 
-/// Takes remainders of 31-bit numbers by one multiplication, which vector units have.
+/// Maps a hash to a bucket. It multiplies by a reciprocal, because vector units cannot divide.
 #[derive(Clone, Copy)]
 struct Buckets {
     count: u32,
@@ -80,11 +81,12 @@ impl Buckets {
     }
 }
 
+/// Returns which of `count` buckets a value belongs to.
 pub fn of_one(value: Datum, ty: &Type, count: u32) -> i32 {
     Buckets::new(count).of(hash(value, ty))
 }
 
-/// The bucket of each slot, null or not.
+/// Returns the bucket of each row. The results for null rows are meaningless.
 pub fn of_array(array: &ArrayRef, ty: &Type, count: u32) -> Result<Vec<i32>> {
     let buckets = Buckets::new(count);
     match ty {

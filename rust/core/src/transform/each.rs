@@ -1,20 +1,22 @@
-//! Maps a long column to integers on all cores.
+//! Computes an `i32` for each row of a long column, on all cores.
 
 use crate::{Result, runtime};
 
-/// Enough values that handing them to another thread costs little.
-const SHARE: usize = 1 << 18;
+/// The rows in one chunk: enough that handing the chunk to another thread costs little.
+const CHUNK_ROWS: usize = 1 << 18;
 
-/// `fill` is given the number of a share's first row, and the share's results to set.
+/// Computes `count` results in chunks. `fill` gets a chunk's first row number and its results to
+/// set.
 pub fn rows(count: usize, fill: impl Fn(usize, &mut [i32]) + Sync) -> Result<Vec<i32>> {
     let mut results = vec![0; count];
-    runtime::map(results.chunks_mut(SHARE).enumerate().collect(), |(share, results)| {
-        fill(share * SHARE, results);
+    runtime::map(results.chunks_mut(CHUNK_ROWS).enumerate().collect(), |(chunk, results)| {
+        fill(chunk * CHUNK_ROWS, results);
         Ok(())
     })?;
     Ok(results)
 }
 
+/// Applies `map` to each value, with vector instructions where the CPU has them.
 pub fn values<T: Copy + Sync>(
     values: &[T],
     map: impl Fn(T) -> i32 + Copy + Sync,

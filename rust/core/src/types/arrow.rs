@@ -1,4 +1,7 @@
-//! The Arrow form of types, values and defaults.
+//! Converts Iceberg types, values and defaults to and from Arrow.
+//!
+//! Each Iceberg type has one standard Arrow type, which [`data_type`] gives. The functions here
+//! that take arrays expect those types.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,14 +16,17 @@ use super::text::{Place, parse};
 use super::{Datum, Field, Type, Value};
 use crate::{Error, Result};
 
+/// Returns the Arrow schema of a batch that has these columns.
 pub fn schema(fields: &[Field]) -> SchemaRef {
     Arc::new(arrow_schema::Schema::new(self::fields(fields)))
 }
 
+/// Converts each field as [`field`] does.
 pub fn fields(fields: &[Field]) -> Fields {
     fields.iter().map(field).collect()
 }
 
+/// Converts a field. UUIDs, variants and spatial types are marked as Arrow extension types.
 pub fn field(field: &Field) -> FieldRef {
     let nullable = !field.required || field.ty == Type::Unknown;
     let plain = arrow_schema::Field::new(&field.name, read_as(field), nullable);
@@ -39,7 +45,7 @@ pub fn field(field: &Field) -> FieldRef {
     ])))
 }
 
-/// The Arrow type in which a field is read.
+/// Returns the Arrow type in which a field is read: the standard one, unless it is `compact`.
 pub fn read_as(field: &Field) -> DataType {
     match data_type(&field.ty) {
         DataType::Decimal128(precision @ 10..=18, scale) if field.compact => {
@@ -52,6 +58,7 @@ pub fn read_as(field: &Field) -> DataType {
     }
 }
 
+/// Returns the standard Arrow type for an Iceberg type.
 pub fn data_type(ty: &Type) -> DataType {
     match ty {
         Type::Boolean => DataType::Boolean,
@@ -78,7 +85,7 @@ pub fn data_type(ty: &Type) -> DataType {
     }
 }
 
-/// The two binaries that store a variant. They have no ids.
+/// Returns the two binary fields that store a variant. They have no field ids, so both get -1.
 pub fn variant_parts() -> [Field; 2] {
     ["metadata", "value"].map(|name| Field::new(-1, name, true, Type::Binary))
 }
@@ -87,6 +94,7 @@ fn entries_field(pair: Fields) -> FieldRef {
     Arc::new(arrow_schema::Field::new("entries", DataType::Struct(pair), false))
 }
 
+/// Builds a map array. `pair` and `columns` each hold the key and then the value.
 pub fn map_array(
     pair: Fields,
     offsets: OffsetBuffer<i32>,
@@ -97,14 +105,16 @@ pub fn map_array(
     Ok(Arc::new(MapArray::try_new(entries_field(pair), offsets, entries, nulls, false)?))
 }
 
+/// Builds a batch. The number of rows is explicit, so that there may be no columns.
 pub fn batch(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     Ok(RecordBatch::try_new_with_options(schema, columns, &options)?)
 }
 
-/// Runs `$body` with `$get`, a closure from row number to [`Datum`] that ignores nulls.
+/// Evaluates `$body` with `$get` bound to a closure from row number to [`Datum`]. The closure
+/// ignores nulls. For an array of a type without order, it evaluates `$other` instead.
 ///
-/// The body is compiled once for each layout, so that loops in it see plain slices.
+/// The body is compiled once for each Arrow layout, so that loops in it work on plain slices.
 #[macro_export]
 macro_rules! with_datums {
     ($array:expr, $get:ident => $body:expr, _ => $other:expr) => {{
@@ -176,7 +186,8 @@ pub fn datum(array: &dyn Array, row: usize) -> Option<Datum<'_>> {
     with_datums!(array, get => Some(get(row)), _ => None)
 }
 
-/// An array of an ordered type. Values of another kind become null.
+/// Builds an array from values. A value of the wrong [`Kind`](super::Kind) becomes null, as does
+/// every value of a type without order.
 pub fn array<'a>(ty: &Type, values: impl Iterator<Item = Option<Datum<'a>>>) -> Result<ArrayRef> {
     macro_rules! only {
         ($variant:ident, $convert:expr) => {
@@ -209,7 +220,7 @@ pub fn array<'a>(ty: &Type, values: impl Iterator<Item = Option<Datum<'a>>>) -> 
     retyped(&plain, data_type(ty))
 }
 
-/// The same buffers under another type of the same layout.
+/// Reinterprets an array as another type that has the same layout, without copying it.
 pub fn retyped(array: &ArrayRef, data_type: DataType) -> Result<ArrayRef> {
     if *array.data_type() == data_type {
         return Ok(array.clone());
@@ -217,7 +228,7 @@ pub fn retyped(array: &ArrayRef, data_type: DataType) -> Result<ArrayRef> {
     Ok(make_array(array.to_data().into_builder().data_type(data_type).build()?))
 }
 
-/// Repeats the first element.
+/// Repeats the value of a one-element array `rows` times.
 pub fn repeated(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     if one.logical_null_count() > 0 {
         return Ok(new_null_array(one.data_type(), rows));
@@ -225,8 +236,10 @@ pub fn repeated(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
     Ok(arrow_select::take::take(one, &UInt32Array::from_value(0, rows), None)?)
 }
 
-/// One element holding a default value. `pick` chooses which default of a struct's fields
-/// stands in where the struct's own leaves them out.
+/// Builds a one-element array from a default value in the spec's JSON form, or a null without one.
+///
+/// If the default of a struct leaves out a field, `pick` chooses which of that field's own defaults
+/// is used: the initial one or the write default.
 pub fn default_array(
     field: &Field,
     json: Option<&Json>,
@@ -274,7 +287,8 @@ pub fn default_array(
     }
 }
 
-/// Roughly the bytes that an array's own rows take, however large the buffers it was cut from.
+/// Estimates the bytes that an array's rows take. For a slice, the rest of its buffers do not
+/// count.
 pub fn size_of(array: &dyn Array) -> usize {
     let nested = |offsets: &[i32], values: &dyn Array| {
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
@@ -290,6 +304,7 @@ pub fn size_of(array: &dyn Array) -> usize {
     }
 }
 
+/// Sums [`size_of`] over the columns of a batch.
 pub fn size_of_batch(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(|column| size_of(column)).sum()
 }

@@ -9,12 +9,18 @@ use super::{Field, Schema, Type};
 use crate::error::did_you_mean;
 use crate::{Error, Result};
 
-/// Ids from here on belong to the format, not to a table.
+/// The lowest of the field ids that the spec reserves for metadata columns.
 pub const RESERVED_IDS: i32 = i32::MAX - 199;
+/// The field id of `_file`, the location of the row's data file.
 pub const FILE: i32 = 2_147_483_646;
+/// The field id of `_pos`, the row's position in its data file, counted from 0.
 pub const POSITION: i32 = 2_147_483_645;
+/// The field id of `_spec_id`, the partition spec of the row's data file.
 pub const SPEC_ID: i32 = 2_147_483_643;
+/// The field id of `_row_id`, which identifies a row across updates in format version 3.
 pub const ROW_ID: i32 = 2_147_483_540;
+/// The field id of `_last_updated_sequence_number`, which tells the commit that last changed the
+/// row.
 pub const LAST_UPDATED: i32 = 2_147_483_539;
 
 const METADATA_COLUMNS: [(i32, &str, Type); 5] = [
@@ -25,7 +31,8 @@ const METADATA_COLUMNS: [(i32, &str, Type); 5] = [
     (LAST_UPDATED, "_last_updated_sequence_number", Type::Long),
 ];
 
-/// The columns that every table has without declaring them, chosen by id and name.
+/// Returns the first metadata column whose id and name satisfy `wanted`. Every table has these
+/// columns without declaring them.
 pub fn metadata_column(wanted: impl Fn(i32, &str) -> bool) -> Option<Field> {
     let (id, name, ty) = METADATA_COLUMNS.into_iter().find(|(id, name, _)| wanted(*id, name))?;
     Some(Field::new(id, name, false, ty))
@@ -34,13 +41,16 @@ pub fn metadata_column(wanted: impl Fn(i32, &str) -> bool) -> Option<Field> {
 /// A field that has one value per row: at the top level, or under structs only.
 #[derive(Clone, Debug)]
 pub struct Column {
+    /// The field id of the column itself, not of a struct around it.
     pub id: i32,
+    /// The type of the column itself.
     pub ty: Type,
+    /// The names from the top-level field down to the column.
     pub path: Vec<String>,
-    /// The top-level field narrowed to this column, and made optional: what to read for it.
+    /// The field to read to get this column: its top-level field, narrowed to it and made optional.
     pub root: Field,
-    /// Where each step of the path stands among its siblings.
-    places: Vec<usize>,
+    /// For each step of the path, the index of that field among its siblings.
+    indices: Vec<usize>,
 }
 
 impl Column {
@@ -51,34 +61,35 @@ impl Column {
             root = Field { required: false, ..narrowed(parent, vec![root]) };
         }
         let path = chain.iter().map(|(_, field)| field.name.clone()).collect();
-        let places = chain.iter().map(|(place, _)| *place).collect();
-        Some(Self { id: last.id, ty: last.ty.clone(), path, root, places })
+        let indices = chain.iter().map(|(index, _)| *index).collect();
+        Some(Self { id: last.id, ty: last.ty.clone(), path, root, indices })
     }
 
+    /// Returns the path joined with dots, such as `address.city`.
     pub fn name(&self) -> String {
         self.path.join(".")
     }
 
-    /// Its values, from an array read for `root`. They are null wherever a parent is.
+    /// Extracts the column from an array that was read as `root`. It is null wherever a parent is.
     pub fn in_root(&self, root: &ArrayRef) -> Result<ArrayRef> {
-        descend(root, self.places[1..].iter().map(|_| 0))
+        descend(root, self.indices[1..].iter().map(|_| 0))
     }
 
-    /// Its values, from the columns of the whole schema in which it was found.
+    /// Extracts the column from the arrays of the whole schema in which it was found.
     pub fn in_schema(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
-        self.in_top_level(&columns[self.places[0]])
+        self.in_top_level(&columns[self.indices[0]])
     }
 
-    /// Its values, from the whole of its top-level column.
+    /// Extracts the column from the array of its top-level field, which must not be narrowed.
     pub fn in_top_level(&self, top: &ArrayRef) -> Result<ArrayRef> {
-        descend(top, self.places[1..].iter().copied())
+        descend(top, self.indices[1..].iter().copied())
     }
 }
 
-fn descend(array: &ArrayRef, places: impl Iterator<Item = usize>) -> Result<ArrayRef> {
+fn descend(array: &ArrayRef, indices: impl Iterator<Item = usize>) -> Result<ArrayRef> {
     let mut array = array.clone();
-    for place in places {
-        let child = array.as_struct().column(place);
+    for index in indices {
+        let child = array.as_struct().column(index);
         array = if array.null_count() == 0 || child.data_type().is_null() {
             child.clone()
         } else {
@@ -96,25 +107,26 @@ fn narrowed(parent: &Field, children: Vec<Field>) -> Field {
     }
 }
 
+/// The fields from the top level down to a column, each with its index among its siblings.
 type Chain<'a> = Vec<(usize, &'a Field)>;
 
-fn chain_to(fields: &[Field], id: i32) -> Option<Chain<'_>> {
-    fields.iter().enumerate().find_map(|(place, field)| {
+fn chain_by_id(fields: &[Field], id: i32) -> Option<Chain<'_>> {
+    fields.iter().enumerate().find_map(|(index, field)| {
         let mut chain = match &field.ty {
             _ if field.id == id => Vec::new(),
-            Type::Struct(children) => chain_to(children, id)?,
+            Type::Struct(children) => chain_by_id(children, id)?,
             _ => return None,
         };
-        chain.insert(0, (place, field));
+        chain.insert(0, (index, field));
         Some(chain)
     })
 }
 
-/// The exact match, else the one match in another letter case.
-fn named(fields: &[Field], name: &str, exact: bool) -> Result<Option<usize>, String> {
-    let place = fields.iter().position(|field| field.name == name);
-    if place.is_some() || exact {
-        return Ok(place);
+/// Finds a field by name. Unless `exact`, a single match in another letter case also counts.
+fn position_by_name(fields: &[Field], name: &str, exact: bool) -> Result<Option<usize>, String> {
+    let index = fields.iter().position(|field| field.name == name);
+    if index.is_some() || exact {
+        return Ok(index);
     }
     let lowered = name.to_lowercase();
     let mut similar = (0..fields.len()).filter(|i| fields[*i].name.to_lowercase() == lowered);
@@ -122,11 +134,11 @@ fn named(fields: &[Field], name: &str, exact: bool) -> Result<Option<usize>, Str
         (Some(a), Some(b)) => {
             Err(format!("{name:?} could mean {:?} or {:?}", fields[a].name, fields[b].name))
         }
-        (place, _) => Ok(place),
+        (index, _) => Ok(index),
     }
 }
 
-fn chain_of<'a>(top: &'a [Field], path: &[&str], exact: bool) -> Result<Chain<'a>, String> {
+fn chain_by_name<'a>(top: &'a [Field], path: &[&str], exact: bool) -> Result<Chain<'a>, String> {
     let mut chain = Chain::new();
     for name in path {
         let fields = match chain.last() {
@@ -136,57 +148,61 @@ fn chain_of<'a>(top: &'a [Field], path: &[&str], exact: bool) -> Result<Chain<'a
                 return Err(format!("{parent:?} is a {ty}, not a struct with a field {name:?}"));
             }
         };
-        let Some(place) = named(fields, name, exact)? else {
+        let Some(index) = position_by_name(fields, name, exact)? else {
             let hint = did_you_mean(name, fields.iter().map(|field| field.name.as_str()));
             return Err(format!("no column {:?}; {hint}", path.join(".")));
         };
-        chain.push((place, &fields[place]));
+        chain.push((index, &fields[index]));
     }
     Ok(chain)
 }
 
 impl Schema {
+    /// Finds a column by field id. Fields inside lists and maps are not found.
     pub fn column(&self, id: i32) -> Option<Column> {
-        let place = self.place_of(id)?;
-        let mut chain = chain_to(&self.fields[place..=place], id)?;
-        chain[0].0 = place;
+        let index = self.top_level_index(id)?;
+        let mut chain = chain_by_id(&self.fields[index..=index], id)?;
+        chain[0].0 = index;
         Column::new(&chain)
     }
 
-    fn place_of(&self, id: i32) -> Option<usize> {
-        let index = || {
-            let mut unseen: Vec<_> = self.fields.iter().enumerate().collect();
+    fn top_level_index(&self, id: i32) -> Option<usize> {
+        let build = || {
+            let mut pending: Vec<_> = self.fields.iter().enumerate().collect();
             let mut found = HashMap::default();
-            while let Some((place, field)) = unseen.pop() {
-                found.insert(field.id, place);
+            while let Some((index, field)) = pending.pop() {
+                found.insert(field.id, index);
                 if let Type::Struct(children) = &field.ty {
-                    unseen.extend(children.iter().map(|child| (place, child)));
+                    pending.extend(children.iter().map(|child| (index, child)));
                 }
             }
             found
         };
-        self.places.get_or_init(index).get(&id).copied()
+        self.top_level.get_or_init(build).get(&id).copied()
     }
 
-    /// The top-level fields, for looking many of them up.
+    /// Indexes the top-level fields by name, for callers that look up many.
     pub fn by_name(&self) -> HashMap<&str, &Field> {
         self.fields.iter().rev().map(|field| (&*field.name, field)).collect()
     }
 
-    /// Looks a path up. Failing that, the dotted path may be one column's name, or that of a
-    /// metadata column. The error is a message.
+    /// Finds a column by its path of names, ignoring letter case unless `exact`.
+    ///
+    /// If that fails, the path joined with dots is tried as the name of a metadata column, and then
+    /// of a top-level column. The error is a message for the user.
     pub fn find(&self, path: &[&str], exact: bool) -> Result<Column, String> {
         let joined = path.join(".");
         let reserved = metadata_column(|_, name| name == joined);
-        let chain = chain_of(&self.fields, path, exact).or_else(|why| match &reserved {
+        let chain = chain_by_name(&self.fields, path, exact).or_else(|why| match &reserved {
             Some(field) => Ok(vec![(0, field)]),
-            None => chain_of(&self.fields, &[&joined], exact).map_err(|_| why),
+            None => chain_by_name(&self.fields, &[&joined], exact).map_err(|_| why),
         })?;
         Column::new(&chain).ok_or_else(|| "a column name is empty".into())
     }
 
-    /// The named columns, in the order asked for. `a.b` narrows the struct `a`. `*` is always all
-    /// the columns, so a column that has that name is asked for as `"*"`, with the quotes.
+    /// Returns the named columns, in the order given. `a.b` selects the struct `a` with only its
+    /// field `b`. `*` always means all columns, so a column of that name is written `"*"`, with the
+    /// quotes.
     pub fn select(&self, names: &[String], exact: bool) -> Result<Vec<Field>> {
         let (mut roots, mut seen, mut chosen) =
             (Vec::new(), HashSet::default(), HashSet::default());
@@ -211,8 +227,8 @@ impl Schema {
                 }
             }
         }
-        let field = |root: i32| match self.place_of(root) {
-            Some(place) => keep(&self.fields[place], &chosen),
+        let field = |root: i32| match self.top_level_index(root) {
+            Some(index) => keep(&self.fields[index], &chosen),
             None => metadata_column(|id, _| id == root),
         };
         Ok(roots.into_iter().filter_map(field).collect())

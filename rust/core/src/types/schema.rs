@@ -10,82 +10,123 @@ use serde_json::Value as Json;
 
 use crate::{Error, Result};
 
+/// A data type of the Iceberg spec.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
+    /// True or false.
     Boolean,
+    /// A signed 32-bit integer.
     Int,
+    /// A signed 64-bit integer.
     Long,
+    /// A 32-bit IEEE 754 number.
     Float,
+    /// A 64-bit IEEE 754 number.
     Double,
+    /// A fixed-point number, held as its unscaled integer.
     Decimal {
+        /// The total number of digits, from 1 to 38.
         precision: u8,
+        /// The number of digits after the point.
         scale: u8,
     },
+    /// Days since 1970-01-01.
     Date,
+    /// Microseconds since midnight.
     Time,
+    /// Microseconds or nanoseconds since 1970-01-01 00:00.
     Timestamp {
+        /// Whether it is an instant in UTC (`timestamptz`), not a local date and time.
         zoned: bool,
+        /// Whether the unit is nanoseconds.
         nanos: bool,
     },
+    /// UTF-8 text.
     String,
+    /// A UUID, held as 16 bytes.
     Uuid,
+    /// Exactly this many bytes.
     Fixed(i32),
+    /// Any number of bytes.
     Binary,
+    /// The type of a column that is always null, and is not stored in data files.
     Unknown,
+    /// Semi-structured data in Parquet's variant encoding.
     Variant,
     /// A geometry, or a geography if it has an edge algorithm.
     Spatial {
+        /// The coordinate reference system, such as `OGC:CRS84`.
         crs: String,
+        /// A geography's algorithm for interpolating edges, such as `spherical`.
         edges: Option<String>,
     },
+    /// A record of named fields.
     Struct(Vec<Field>),
+    /// A list, with the field that describes its elements.
     List(Box<Field>),
-    /// The key, then the value.
+    /// A map, with the fields that describe its keys and its values, in that order.
     Map(Box<[Field; 2]>),
 }
 
 /// How the values of a type are held and compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Booleans, integers, dates, times and timestamps, as an `i64`.
     Int,
+    /// Floats and doubles, as an `f64`.
     Float,
+    /// Decimals, as an unscaled `i128`.
     Decimal,
+    /// Strings, UUIDs and binary values, compared byte by byte.
     Bytes,
 }
 
+/// A column, a field of a struct, or the element, key or value of a list or map.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Field {
+    /// The field id, which stays the same when the field is renamed or moved.
     pub id: i32,
+    /// The name within its parent, without any dotted prefix.
     pub name: String,
+    /// Whether null is forbidden.
     #[serde(default)]
     pub required: bool,
+    /// The type of its values.
     #[serde(rename = "type")]
     pub ty: Type,
+    /// The value in rows that were written before the field was added, in the spec's JSON form.
     pub initial_default: Option<Json>,
+    /// The value that is written when new data lacks the field, in the spec's JSON form.
     pub write_default: Option<Json>,
-    /// Read it in the Arrow form that is nearest to how it is stored. Top-level columns only.
+    /// Whether to read it in the Arrow type nearest to how it is stored: a dictionary for strings,
+    /// and 64 bits for decimals of 10 to 18 digits. This applies only to top-level columns.
     #[serde(skip)]
     pub compact: bool,
 }
 
+/// One version of a table's columns.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Schema {
+    /// The id by which the table's metadata and snapshots refer to the schema.
     #[serde(rename = "schema-id", default)]
     pub id: i32,
+    /// The top-level columns, in order.
     pub fields: Vec<Field>,
-    /// For each id at any depth, the place of its top-level field.
+    /// Maps the id of each column, at any depth of structs, to the index of its top-level field.
     #[serde(skip)]
-    pub(super) places: OnceLock<HashMap<i32, usize>>,
+    pub(super) top_level: OnceLock<HashMap<i32, usize>>,
 }
 
 impl Schema {
+    /// Creates a schema. It does not check that ids or names are unique.
     pub fn new(id: i32, fields: Vec<Field>) -> Self {
-        Self { id, fields, places: OnceLock::new() }
+        Self { id, fields, top_level: OnceLock::new() }
     }
 }
 
 impl Field {
+    /// Creates a field without default values.
     pub fn new(id: i32, name: &str, required: bool, ty: Type) -> Self {
         let (initial_default, write_default) = (None, None);
         Self { id, name: name.into(), required, ty, initial_default, write_default, compact: false }
@@ -93,7 +134,7 @@ impl Field {
 }
 
 impl Type {
-    /// `None` for types whose values have no order.
+    /// Returns how values of this type are held, or `None` if they have no order.
     pub fn kind(&self) -> Option<Kind> {
         use Type::*;
         match self {
@@ -105,10 +146,12 @@ impl Type {
         }
     }
 
+    /// Whether this is `float` or `double`, the types that have NaN.
     pub fn is_float(&self) -> bool {
         self.kind() == Some(Kind::Float)
     }
 
+    /// Returns the fields of a struct, the element of a list, or the key and value of a map.
     pub fn children(&self) -> &[Field] {
         match self {
             Self::Struct(fields) => fields,
@@ -118,7 +161,7 @@ impl Type {
         }
     }
 
-    /// How many of a timestamp's units make a day.
+    /// How many units of a time or timestamp make a day. It is 1 for dates and all other types.
     pub fn units_per_day(&self) -> i64 {
         match self {
             Self::Timestamp { nanos: true, .. } => 86_400_000_000_000,
@@ -127,6 +170,7 @@ impl Type {
         }
     }
 
+    /// Parses a type that has parameters, such as `decimal(9, 2)` or `fixed[16]`.
     fn with_arguments(text: &str) -> Option<Self> {
         let (name, rest) = text.split_once(['(', '['])?;
         let inner = rest.strip_suffix([')', ']'])?.trim();

@@ -1,4 +1,4 @@
-//! Values as text: read without rounding, and written as people and folder names show them.
+//! Parses values from text without rounding them, and formats them for people and folder names.
 
 use chrono::{DateTime, NaiveDate, NaiveTime};
 
@@ -8,17 +8,23 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 /// The length of a day in nanoseconds.
 pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
-/// Where a written value falls among the values of a type.
+/// Where a literal falls among the values of a type, which may not be able to hold it exactly.
+///
+/// For `int`, `2` is `At(2)`, `2.5` is `After(2)` and `1e10` is `AboveAll`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
+    /// Exactly this value.
     At(Value),
-    /// Between this value and the next.
+    /// Strictly between this value and the next higher one.
     After(Value),
+    /// Lower than every value of the type.
     BelowAll,
+    /// Higher than every value of the type.
     AboveAll,
 }
 
-/// Reads text as a value of `ty`; binary is hex. `None` if it is not of that type.
+/// Parses text as a value of `ty`, with binary values in hexadecimal. Returns `None` if the text
+/// does not have the form of that type.
 pub fn parse(text: &str, ty: &Type) -> Option<Place> {
     let at = |value| Some(Place::At(value));
     let trimmed = text.trim();
@@ -64,7 +70,8 @@ impl Place {
     }
 }
 
-/// The number times ten to the `scale`, floored and saturated, and whether that is exact.
+/// Parses a number and multiplies it by ten to the power `scale`. Returns the result, rounded down
+/// and saturated, and whether no fraction was lost.
 fn scaled(text: &str, scale: u8) -> Option<(i128, bool)> {
     let negative = text.starts_with('-');
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -96,10 +103,10 @@ fn digits(text: &str, most: usize) -> Option<u32> {
     text.parse().ok().filter(|_| plain)
 }
 
-/// Nanoseconds since 1970 of a date, with an optional time and offset.
+/// Parses a date, with an optional time and UTC offset, into nanoseconds since 1970.
 fn instant(text: &str) -> Option<i128> {
     let (date, rest) = text.split_once([' ', 'T', 't']).unwrap_or((text, ""));
-    // A two-digit year would be read as antiquity, which nobody means.
+    // Require four digits: `24-03-05` would be read as the year 24, which nobody means.
     date.trim_start_matches(['-', '+']).find('-').filter(|year_digits| *year_digits >= 4)?;
     let days = i128::from(NaiveDate::parse_from_str(date, "%Y-%m-%d").ok()?.to_epoch_days());
     let rest = rest.trim();
@@ -133,13 +140,14 @@ fn time_of_day(text: &str) -> Option<i128> {
         .then(|| whole * NANOS_PER_SECOND + i128::from(nanos))
 }
 
+/// Decodes pairs of hexadecimal digits. Returns `None` for any other text.
 pub fn from_hex(text: &str) -> Option<Vec<u8>> {
     let nibble = |byte: &u8| char::from(*byte).to_digit(16);
     let byte = |pair: &[u8]| Some((nibble(&pair[0])? * 16 + nibble(pair.get(1)?)?) as u8);
     text.as_bytes().chunks(2).map(byte).collect()
 }
 
-/// The text that [`parse`] reads back.
+/// Formats a value as text that [`parse`] reads back.
 pub fn show(value: Datum, ty: &Type) -> String {
     let shown = match (value, ty) {
         (Datum::Int(value), Type::Boolean) => Some((value != 0).to_string()),

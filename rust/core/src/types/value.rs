@@ -1,4 +1,4 @@
-//! Single values, and the binary form that bounds are stored in.
+//! Single values, and the spec's binary form for lower and upper bounds.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -7,21 +7,30 @@ use serde::{Deserialize, Serialize};
 
 use super::{Kind, Type};
 
-/// A value of any ordered type, held as its [`Kind`]. Compares as IEEE 754 does.
+/// A borrowed value of any ordered type, held as its [`Kind`]. Floats compare as in IEEE 754.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Datum<'a> {
+    /// A boolean (0 or 1), an integer, or a date, time or timestamp in its type's unit.
     Int(i64),
+    /// A double, or a float widened to one.
     Float(f64),
+    /// The unscaled value of a decimal.
     Decimal(i128),
+    /// A string in UTF-8, a UUID or a binary value.
     Bytes(&'a [u8]),
 }
 
-/// An owned [`Datum`]. Equal as partition values are: floats by their bits, and all NaNs alike.
+/// An owned [`Datum`]. Equality is that of partition values: floats are compared by their bits,
+/// except that all NaNs are equal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Value {
+    /// The owned form of [`Datum::Int`].
     Int(i64),
+    /// The owned form of [`Datum::Float`].
     Float(#[serde(with = "float_bits")] f64),
+    /// The owned form of [`Datum::Decimal`].
     Decimal(i128),
+    /// The owned form of [`Datum::Bytes`].
     Bytes(Vec<u8>),
 }
 
@@ -39,11 +48,13 @@ impl PartialOrd for Datum<'_> {
 }
 
 impl<'a> Datum<'a> {
+    /// Whether this is a float that is NaN. It is false for every other kind.
     #[inline(always)]
     pub fn is_nan(self) -> bool {
         matches!(self, Self::Float(value) if value.is_nan())
     }
 
+    /// Returns the kind that corresponds to this variant.
     pub fn kind(self) -> Kind {
         match self {
             Self::Int(_) => Kind::Int,
@@ -61,6 +72,7 @@ impl<'a> Datum<'a> {
         }
     }
 
+    /// Makes an owned value, copying any bytes.
     pub fn to_value(self) -> Value {
         match self {
             Self::Int(value) => Value::Int(value),
@@ -70,7 +82,8 @@ impl<'a> Datum<'a> {
         }
     }
 
-    /// Reads a bound, which may predate a promotion of the column. `None` if it makes no sense.
+    /// Decodes a lower or upper bound, which may have been written before the column was promoted
+    /// to `ty`. Returns `None` if the bytes cannot be a value of that type.
     #[inline]
     pub fn from_bound(bytes: &'a [u8], ty: &Type) -> Option<Self> {
         let four = || bytes.try_into().ok();
@@ -96,6 +109,7 @@ impl<'a> Datum<'a> {
         })
     }
 
+    /// Encodes the value in the spec's binary form for bounds.
     pub fn to_bound(self, ty: &Type) -> Vec<u8> {
         match (self, ty) {
             (Self::Int(value), Type::Boolean) => vec![u8::from(value != 0)],
@@ -112,7 +126,8 @@ impl<'a> Datum<'a> {
         }
     }
 
-    /// Appends bytes that are equal just when partition values are.
+    /// Appends a value, or null, to a hash key. Two values of one kind append the same bytes
+    /// exactly when they are equal as partition values.
     pub fn write_key(this: Option<Self>, key: &mut Vec<u8>) {
         key.push(this.is_some().into());
         match this {
@@ -129,6 +144,7 @@ impl<'a> Datum<'a> {
 }
 
 impl Value {
+    /// Borrows the value, without copying it.
     #[inline(always)]
     pub fn datum(&self) -> Datum<'_> {
         match self {
@@ -166,7 +182,7 @@ fn canonical_bits(value: f64) -> u64 {
     if value.is_nan() { f64::NAN } else { value }.to_bits()
 }
 
-/// Big-endian two's complement.
+/// Decodes a decimal's big-endian two's complement. Returns `None` if it is empty or too long.
 fn unscaled(bytes: &[u8]) -> Option<i128> {
     let fill = if *bytes.first()? >= 0x80 { 0xff } else { 0 };
     let (padding, digits) = bytes.split_at(bytes.len().saturating_sub(16));
@@ -181,7 +197,7 @@ pub fn decimal_size(precision: u8) -> usize {
     (129 - largest.leading_zeros() as usize).div_ceil(8)
 }
 
-/// JSON has no NaN.
+/// Serializes a float as its bits, because JSON has no NaN.
 mod float_bits {
     use serde::{Deserialize, Deserializer, Serializer};
 

@@ -1,38 +1,48 @@
-//! 32-bit integers stored as bit-packed differences.
+//! Decodes 32-bit integers in Parquet's `DELTA_BINARY_PACKED` encoding.
 //!
-//! DuckDB takes the differences in 64 bits, so they can be 33 bits wide. The `parquet` crate
-//! refuses those; sums that wrap around read both kinds.
+//! DuckDB computes the differences in 64 bits, so they can be 33 bits wide. The `parquet` crate
+//! refuses those. Adding with wraparound, as is done here, reads both kinds.
 
 use bytes::{Buf, Bytes};
+use parquet::basic::{Encoding, Type as Physical};
+use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::cut;
+use super::error::truncated_page;
 use crate::{Error, Result};
 
+/// Whether the chunk holds delta-encoded 32-bit integers, some of which the `parquet` crate can
+/// neither read nor skip.
+pub fn has_narrow_deltas(chunk: &ColumnChunkMetaData) -> bool {
+    chunk.column_type() == Physical::INT32
+        && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
+}
+
+/// The decoder of one page.
 pub struct Deltas {
-    /// From the end of the current miniblock on.
+    /// The bytes after the current miniblock.
     data: Bytes,
     miniblocks: usize,
     miniblock_values: usize,
-    /// The values left in the page.
+    /// The number of values left in the page.
     left: usize,
     last: u32,
-    /// Whether `last` is the page's first value, and yet to be given.
+    /// Whether `last` is the page's first value, which has not been returned yet.
     is_first: bool,
-    /// Of the current block: its least difference, and the widths of its unread miniblocks.
-    least: u32,
+    /// The current block's minimum difference, and the bit widths of its unread miniblocks.
+    min_delta: u32,
     widths: Bytes,
-    /// Of the current miniblock: its bits, their width, and how many values have been read.
+    /// The current miniblock's packed bits, their width, and how many of its values have been read.
     packed: Bytes,
     width: usize,
     taken: usize,
 }
 
 fn varint(data: &mut Bytes) -> Result<u64> {
-    let last = data.iter().take(10).position(|byte| *byte < 0x80).ok_or_else(cut)?;
+    let last = data.iter().take(10).position(|byte| *byte < 0x80).ok_or_else(truncated_page)?;
     Ok(data.split_to(last + 1).iter().rfold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f)))
 }
 
-/// The low 32 bits of a zigzag number.
+/// Reads a zigzag varint, and returns its low 32 bits.
 fn signed(data: &mut Bytes) -> Result<u32> {
     varint(data).map(|number| ((number >> 1) ^ (number & 1).wrapping_neg()) as u32)
 }
@@ -42,6 +52,7 @@ fn malformed() -> Error {
 }
 
 impl Deltas {
+    /// Reads the header at the start of a page's values.
     pub fn new(mut data: Bytes) -> Result<Self> {
         let mut size = || u32::try_from(varint(&mut data)?).map_err(|_| malformed());
         let (block, miniblocks, left) = (size()? as usize, size()? as usize, size()? as usize);
@@ -57,7 +68,7 @@ impl Deltas {
             left,
             last,
             is_first: true,
-            least: 0,
+            min_delta: 0,
             widths,
             packed,
             width: 0,
@@ -67,9 +78,9 @@ impl Deltas {
 
     fn start_miniblock(&mut self) -> Result<()> {
         if self.widths.is_empty() {
-            self.least = signed(&mut self.data)?;
+            self.min_delta = signed(&mut self.data)?;
             if self.data.len() < self.miniblocks {
-                return Err(cut());
+                return Err(truncated_page());
             }
             self.widths = self.data.split_to(self.miniblocks);
         }
@@ -79,17 +90,17 @@ impl Deltas {
         }
         // The last miniblock need not be padded.
         if self.data.len() < (self.left.min(self.miniblock_values) * self.width).div_ceil(8) {
-            return Err(cut());
+            return Err(truncated_page());
         }
         let bytes = self.miniblock_values * self.width / 8;
         self.packed = self.data.split_to(bytes.min(self.data.len()));
         Ok(())
     }
 
-    /// The next `count` values, plainly encoded.
+    /// Decodes the next `count` values, and returns them in the `PLAIN` encoding.
     pub fn plain(&mut self, count: usize) -> Result<Bytes> {
         if count > self.left {
-            return Err(cut());
+            return Err(truncated_page());
         }
         let mut plain = Vec::with_capacity(4 * count);
         for _ in 0..count {
@@ -104,7 +115,7 @@ impl Deltas {
                     None => rest.iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte)),
                 };
                 let excess = word >> (bit % 8) & ((1 << self.width.min(32)) - 1);
-                self.last = self.last.wrapping_add(self.least).wrapping_add(excess as u32);
+                self.last = self.last.wrapping_add(self.min_delta).wrapping_add(excess as u32);
                 self.taken += 1;
             }
             self.left -= 1;

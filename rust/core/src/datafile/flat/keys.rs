@@ -1,4 +1,6 @@
-//! Strings that stay as they are stored: indices into one dictionary, which all batches share.
+//! Reads a dictionary-encoded string column as an Arrow dictionary array, without copying strings.
+//!
+//! All batches of the column chunk share one dictionary.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -7,9 +9,11 @@ use arrow_array::{ArrayRef, DictionaryArray, Int32Array};
 use arrow_buffer::NullBuffer;
 use bytes::Bytes;
 
+use super::error::truncated_page;
 use super::values::Values;
 use crate::{Error, Result};
 
+/// Collects the dictionary indices of a batch.
 pub struct Keys {
     strings: Box<dyn Values>,
     dictionary: Option<ArrayRef>,
@@ -17,7 +21,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// `strings` decodes the dictionary. Every page must refer to it.
+    /// `strings` is used to decode the dictionary. Every data page must be dictionary-encoded.
     pub fn new(strings: Box<dyn Values>) -> Self {
         Self { strings, dictionary: None, keys: Vec::new() }
     }
@@ -29,9 +33,9 @@ fn no_dictionary() -> Error {
 
 impl Values for Keys {
     fn set_dictionary(&mut self, mut data: Bytes, count: usize) -> Result<()> {
-        // Each value follows four bytes of length.
+        // Each value takes at least the four bytes of its length, which limits the allocation.
         if count > data.len() / 4 {
-            return Err(super::cut());
+            return Err(truncated_page());
         }
         self.strings.start(count);
         self.strings.push_plain(&mut data, count)?;

@@ -1,153 +1,20 @@
-//! Decodes the commonest Parquet columns: top-level numbers and strings, plain or by dictionary.
+//! A fast decoder for the commonest Parquet columns: top-level numbers and strings, in the plain or
+//! dictionary encoding.
 //!
-//! The `parquet` crate frames their pages, and reads every other column whole. This costs less for
-//! each value and far less for each column, which is what counts in a table of small files.
+//! It costs less than the `parquet` crate's decoder for each value, and far less for each column,
+//! which is what matters in a table of small files. The crate still splits a chunk into pages, and
+//! it decodes every other column.
+//!
+//! [`FlatColumn`] takes pages from `pages`. It decodes their definition levels and dictionary
+//! indices with `hybrid`, or their deltas with `deltas`, and builds arrays with `values` or `keys`.
 
+mod column;
 mod deltas;
+mod error;
 mod hybrid;
 mod keys;
 mod pages;
 mod values;
 
-use std::sync::Arc;
-
-use arrow_array::ArrayRef;
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use arrow_schema::DataType;
-use bytes::{Buf, Bytes};
-use parquet::basic::{Encoding, Type as Physical};
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::ChunkReader;
-
-use deltas::Deltas;
-use hybrid::Hybrid;
-use keys::Keys;
-use pages::{DataPage, Pages};
-use values::Values;
-
-use crate::{Error, Result};
-
-/// Dictionary indices are unpacked this many at a time, so that they stay in the fastest cache.
-const INDICES: usize = 2048;
-
-fn cut() -> Error {
-    Error::corrupt("a page ends before its values do")
-}
-
-pub struct FlatColumn {
-    pub ty: DataType,
-    pages: Pages,
-    values: Box<dyn Values>,
-    /// Of the page being read: its rows left, their definition levels, and their values.
-    left: usize,
-    levels: Option<Hybrid>,
-    encoded: Encoded,
-}
-
-enum Encoded {
-    Plain(Bytes),
-    Indices(Hybrid),
-    Deltas(Deltas),
-}
-
-/// Whether the chunk holds 32-bit deltas, not all of which the `parquet` crate can read or skip.
-pub fn has_narrow_deltas(chunk: &ColumnChunkMetaData) -> bool {
-    chunk.column_type() == Physical::INT32
-        && chunk.encodings().any(|encoding| encoding == Encoding::DELTA_BINARY_PACKED)
-}
-
-impl FlatColumn {
-    /// `None` if the column is of another kind. `ty` is the Arrow form of its Parquet type.
-    /// It is read as `wanted` instead if it is stored so.
-    pub fn open(
-        file: &Arc<impl ChunkReader>,
-        chunk: &ColumnChunkMetaData,
-        rows: usize,
-        ty: &DataType,
-        wanted: Option<&DataType>,
-    ) -> Result<Option<Self>> {
-        let column = chunk.column_descr();
-        let is_flat = column.path().parts().len() == 1 && column.max_rep_level() == 0;
-        let mut ty = match (ty, wanted) {
-            (DataType::Decimal128(digits, scale), Some(wanted))
-                if *wanted == DataType::Decimal64(*digits, *scale)
-                    && column.physical_type() == Physical::INT64 =>
-            {
-                wanted
-            }
-            _ => ty,
-        };
-        let Some(mut values) = values::of(column, ty).filter(|_| is_flat) else { return Ok(None) };
-        let Some(mut pages) = Pages::open(file, chunk, rows) else { return Ok(None) };
-        if let Some((data, count)) = pages.dictionary()? {
-            if let (DataType::Utf8, Some(wanted @ DataType::Dictionary(..))) = (ty, wanted)
-                && count > 0
-                && pages.are_indexed()
-            {
-                values = Box::new(Keys::new(values));
-                ty = wanted;
-            }
-            values.set_dictionary(data, count)?;
-        }
-        let encoded = Encoded::Plain(Bytes::new());
-        Ok(Some(Self { ty: ty.clone(), pages, values, left: 0, levels: None, encoded }))
-    }
-
-    /// The bytes of the largest value in the dictionary, which any number of rows may repeat.
-    pub fn widest(&self) -> usize {
-        self.values.widest()
-    }
-
-    /// The next `rows` rows.
-    pub fn read(&mut self, rows: usize) -> Result<ArrayRef> {
-        let (mut valid, mut wanted, mut nulls) = (BooleanBufferBuilder::new(rows), rows, 0);
-        self.values.start(rows);
-        while wanted > 0 {
-            if self.left == 0 {
-                self.turn_page()?;
-            }
-            let count = wanted.min(self.left);
-            let present = match &mut self.levels {
-                Some(levels) => levels.bits(count, &mut valid)?,
-                None => count,
-            };
-            self.decode(present)?;
-            (wanted, self.left, nulls) =
-                (wanted - count, self.left - count, nulls + count - present);
-        }
-        self.values.finish(rows, (nulls > 0).then(|| NullBuffer::new(valid.finish())))
-    }
-
-    fn turn_page(&mut self) -> Result<()> {
-        let DataPage { rows, levels, mut values, encoding } = self.pages.next()?;
-        self.left = rows;
-        self.levels = levels.map(|levels| Hybrid::new(levels, 1)).transpose()?;
-        // A page of nothing but nulls may lack even the header of its encoding.
-        self.encoded = match encoding {
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
-                let width = values.try_get_u8().unwrap_or(0);
-                Encoded::Indices(Hybrid::new(values, width)?)
-            }
-            Encoding::DELTA_BINARY_PACKED if !values.is_empty() => {
-                Encoded::Deltas(Deltas::new(values)?)
-            }
-            _ => Encoded::Plain(values),
-        };
-        Ok(())
-    }
-
-    fn decode(&mut self, count: usize) -> Result<()> {
-        match &mut self.encoded {
-            Encoded::Plain(data) => self.values.push_plain(data, count),
-            Encoded::Deltas(deltas) => self.values.push_plain(&mut deltas.plain(count)?, count),
-            Encoded::Indices(hybrid) => {
-                let mut indices = [0; INDICES];
-                (0..count).step_by(INDICES).try_for_each(|done| {
-                    let indices = &mut indices[..INDICES.min(count - done)];
-                    hybrid.fill(indices)?;
-                    self.values.push_indexed(indices)
-                })
-            }
-        }
-    }
-}
+pub use column::FlatColumn;
+pub use deltas::has_narrow_deltas;

@@ -1,4 +1,7 @@
-//! Gathers a batch's values without their nulls, then spreads them out to make room for those.
+//! Builds Arrow arrays from a column's values.
+//!
+//! Parquet does not store nulls among the values. So a batch's values are first collected without
+//! gaps, and then spread out to their rows.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -11,19 +14,26 @@ use bytes::{Buf, Bytes};
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::cut;
+use super::error::truncated_page;
 use crate::{Error, Result, runtime};
 
+/// Builds the arrays of one column. Each batch is a `start`, any number of pushes, and a `finish`.
 pub trait Values: Send {
+    /// Loads the chunk's dictionary, which has `count` plain values.
     fn set_dictionary(&mut self, data: Bytes, count: usize) -> Result<()>;
+    /// The size in bytes of the largest value that one dictionary index can stand for.
     fn widest(&self) -> usize;
+    /// Begins a batch of `rows` rows.
     fn start(&mut self, rows: usize);
-    /// Takes `count` values off the front of `data`.
+    /// Appends `count` plain values, and removes them from the front of `data`.
     fn push_plain(&mut self, data: &mut Bytes, count: usize) -> Result<()>;
+    /// Appends the dictionary's values at these indices.
     fn push_indexed(&mut self, indices: &[u32]) -> Result<()>;
+    /// Returns the batch, with the pushed values in the rows that are not null.
     fn finish(&mut self, rows: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
 
+/// Returns the builder that reads a Parquet column as `ty`, or `None` if there is none.
 pub fn of(column: &ColumnDescriptor, ty: &DataType) -> Option<Box<dyn Values>> {
     use DataType::*;
     use Physical::*;
@@ -32,19 +42,19 @@ pub fn of(column: &ColumnDescriptor, ty: &DataType) -> Option<Box<dyn Values>> {
     }
     Some(match (column.physical_type(), ty) {
         (INT32, Int32 | Date32) | (FLOAT, Float32) => {
-            numbers(ty, 4, |data, _, out| little(data, out, i32::from_le_bytes))
+            numbers(ty, 4, |data, _, out| read_little_endian(data, out, i32::from_le_bytes))
         }
         (INT64, Int64 | Time64(_) | Timestamp(..) | Decimal64(..)) | (DOUBLE, Float64) => {
-            numbers(ty, 8, |data, _, out| little(data, out, i64::from_le_bytes))
+            numbers(ty, 8, |data, _, out| read_little_endian(data, out, i64::from_le_bytes))
         }
-        (INT32, Decimal128(..)) => {
-            numbers(ty, 4, |data, _, out| little(data, out, |b| i128::from(i32::from_le_bytes(b))))
-        }
-        (INT64, Decimal128(..)) => {
-            numbers(ty, 8, |data, _, out| little(data, out, |b| i128::from(i64::from_le_bytes(b))))
-        }
+        (INT32, Decimal128(..)) => numbers(ty, 4, |data, _, out| {
+            read_little_endian(data, out, |b| i128::from(i32::from_le_bytes(b)))
+        }),
+        (INT64, Decimal128(..)) => numbers(ty, 8, |data, _, out| {
+            read_little_endian(data, out, |b| i128::from(i64::from_le_bytes(b)))
+        }),
         (FIXED_LEN_BYTE_ARRAY, Decimal128(..)) if (1..=16).contains(&column.type_length()) => {
-            numbers(ty, column.type_length() as usize, big)
+            numbers(ty, column.type_length() as usize, read_big_endian)
         }
         (BYTE_ARRAY, Utf8 | Binary) => {
             Box::new(Strings { utf8: *ty == Utf8, ..Strings::default() })
@@ -53,16 +63,20 @@ pub fn of(column: &ColumnDescriptor, ty: &DataType) -> Option<Box<dyn Values>> {
     })
 }
 
-/// Appends the values in some bytes, given the width of each.
+/// Decodes all the values in some bytes, given the width of one, and appends them.
 type Read<T> = fn(&[u8], usize, &mut Vec<T>);
 
-fn little<T, const WIDTH: usize>(data: &[u8], out: &mut Vec<T>, read: impl Fn([u8; WIDTH]) -> T) {
+fn read_little_endian<T, const WIDTH: usize>(
+    data: &[u8],
+    out: &mut Vec<T>,
+    read: impl Fn([u8; WIDTH]) -> T,
+) {
     out.extend(data.as_chunks().0.iter().map(|bytes| read(*bytes)));
 }
 
-fn big(data: &[u8], width: usize, out: &mut Vec<i128>) {
-    out.extend((0..data.len() / width).map(|place| {
-        let rest = &data[place * width..];
+fn read_big_endian(data: &[u8], width: usize, out: &mut Vec<i128>) {
+    out.extend((0..data.len() / width).map(|index| {
+        let rest = &data[index * width..];
         let word = rest
             .first_chunk()
             .copied()
@@ -71,7 +85,7 @@ fn big(data: &[u8], width: usize, out: &mut Vec<i128>) {
     }));
 }
 
-fn check(indices: &[u32], dictionary: usize) -> Result<()> {
+fn check_indices(indices: &[u32], dictionary: usize) -> Result<()> {
     let highest = runtime::vectorised(
         #[inline(always)]
         || indices.iter().fold(0, |highest, index| highest.max(*index)),
@@ -106,14 +120,18 @@ impl<T: ArrowNativeType> Values for Numbers<T> {
     }
 
     fn push_plain(&mut self, data: &mut Bytes, count: usize) -> Result<()> {
-        (self.read)(data.get(..count * self.width).ok_or_else(cut)?, self.width, &mut self.values);
+        (self.read)(
+            data.get(..count * self.width).ok_or_else(truncated_page)?,
+            self.width,
+            &mut self.values,
+        );
         data.advance(count * self.width);
         Ok(())
     }
 
     fn push_indexed(&mut self, indices: &[u32]) -> Result<()> {
         let dictionary = &self.dictionary[..];
-        check(indices, dictionary.len())?;
+        check_indices(indices, dictionary.len())?;
         self.values.extend(indices.iter().map(|index| dictionary[*index as usize]));
         Ok(())
     }
@@ -130,8 +148,9 @@ impl<T: ArrowNativeType> Values for Numbers<T> {
     }
 }
 
-/// A short value is copied together with the bytes after it, which the next one then overwrites:
-/// a copy of fixed size needs no call and no branch. Buffers end in this much slack for that.
+/// The spare bytes at the end of string buffers. A short value is copied together with the bytes
+/// after it, which the next value then overwrites. Such a copy of fixed size needs no function
+/// call.
 const SLACK: usize = 64;
 
 #[derive(Default)]
@@ -146,16 +165,17 @@ struct Strings {
     data: Vec<u8>,
 }
 
-/// Finds `count` values that each follow their length. Returns the bytes that all of them take.
+/// Calls `each` with the start and length of `count` plain values, each of which follows its
+/// length. Returns the number of bytes that they take in all.
 fn locate(data: &[u8], count: usize, mut each: impl FnMut(usize, usize)) -> Result<usize> {
     let mut at = 0;
     for _ in 0..count {
-        let length = data.get(at..).and_then(<[u8]>::first_chunk).ok_or_else(cut)?;
+        let length = data.get(at..).and_then(<[u8]>::first_chunk).ok_or_else(truncated_page)?;
         let length = u32::from_le_bytes(*length) as usize;
         each(at + 4, length);
         at += 4 + length;
     }
-    if at <= data.len() { Ok(at) } else { Err(cut()) }
+    if at <= data.len() { Ok(at) } else { Err(truncated_page()) }
 }
 
 #[inline(always)]
@@ -171,7 +191,8 @@ impl Strings {
         self.ends.last().map_or(0, |end| *end as usize)
     }
 
-    /// Lengthens the data to `end`, with room for the rest of the batch at the rate so far.
+    /// Extends the data to `end` bytes, which hold `values` values. It also reserves room for the
+    /// rest of the batch, at the average length so far.
     fn grow(&mut self, end: usize, values: usize) -> Result<()> {
         if i32::try_from(end).is_err() {
             return Err(Error::unsupported("a batch of strings is longer than 2 GiB"));
@@ -235,7 +256,7 @@ impl Values for Strings {
 
     fn push_indexed(&mut self, indices: &[u32]) -> Result<()> {
         let entries = &self.entries[..];
-        check(indices, entries.len())?;
+        check_indices(indices, entries.len())?;
         let bytes: usize = indices.iter().map(|index| entries[*index as usize].1 as usize).sum();
         self.grow(self.end() + bytes, self.ends.len() - 1 + indices.len())?;
         match self.widest {

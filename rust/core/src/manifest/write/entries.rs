@@ -4,8 +4,9 @@ use apache_avro::types::Value as Avro;
 use bytes::Bytes;
 use serde_json::{Value as Json, json};
 
-use super::shape::{Shape, array, array_of, nullable};
-use super::{codec, tally};
+use super::codec::codec;
+use super::record::{Record, array, array_of, nullable};
+use super::tally;
 use crate::avro::Encoder;
 use crate::datafile::{Content, DataFile, Metrics};
 use crate::manifest::{Entry, FieldSummary, ManifestFile};
@@ -16,9 +17,11 @@ use crate::{Error, Result, runtime};
 
 const ENTRIES_PER_BLOCK: usize = 128;
 
-/// Encodes entries of one spec and one kind of content as manifests of about `target_size` bytes.
+/// Encodes entries as manifests of about `target_size` bytes. The entries must have the same spec,
+/// and be all data files or all delete files.
 ///
-/// The descriptions lack a path, and the sequence number of the commit that will add them.
+/// Returns each manifest's bytes and its entry for the manifest list. The caller fills in that
+/// entry's path, snapshot id and sequence number.
 pub fn encode_manifests(
     table: &Table,
     entries: &[Entry],
@@ -30,10 +33,10 @@ pub fn encode_manifests(
     if holds_deletes && table.format_version == 1 {
         return Err(Error::unsupported("a format version 1 table cannot hold delete files"));
     }
-    let shape = entry_shape(table.format_version, spec)?;
-    let encoder = Encoder::new(shape.schema(), codec(table)?)?;
+    let record = entry_record(table.format_version, spec)?;
+    let encoder = Encoder::new(record.schema(), codec(table)?)?;
     let blocks = runtime::map(entries.chunks(ENTRIES_PER_BLOCK).collect(), |chunk| {
-        encoder.block(chunk.iter().map(|entry| shape.value(entry)))
+        encoder.block(chunk.iter().map(|entry| record.value(entry)))
     })?;
     let header = header(table, spec, holds_deletes)?;
     let (mut manifests, mut start, mut size) = (Vec::new(), 0, 0);
@@ -46,14 +49,14 @@ pub fn encode_manifests(
             let summary =
                 |(slot, field): (usize, &PartitionField)| summarize(entries, slot, &field.ty);
             let summaries: Vec<_> = spec.fields.iter().enumerate().map(summary).collect();
-            // Readers disagree on the order of uuids, so a range of them would mislead some.
-            let disputed =
+            // Readers disagree on the order of UUIDs, so a range of them would mislead some.
+            let is_uuid_range =
                 |(f, s): (&PartitionField, &FieldSummary)| f.ty == Type::Uuid && s.lower != s.upper;
             let mut listed = ManifestFile {
                 length: data.len() as i64,
                 spec_id: spec.id,
                 holds_deletes,
-                partitions: (!spec.fields.iter().zip(&summaries).any(disputed))
+                partitions: (!spec.fields.iter().zip(&summaries).any(is_uuid_range))
                     .then_some(summaries),
                 ..ManifestFile::default()
             };
@@ -108,69 +111,69 @@ fn summarize(entries: &[Entry], slot: usize, ty: &Type) -> FieldSummary {
     }
 }
 
-fn entry_shape(version: u8, spec: &PartitionSpec) -> Result<Shape<'_, Entry>> {
-    let file = file_shape(version, spec)?;
-    let mut shape = Shape::<Entry>::new("manifest_entry");
-    shape.required(0, "status", "int", |entry| entry.status as i32);
+fn entry_record(version: u8, spec: &PartitionSpec) -> Result<Record<'_, Entry>> {
+    let file = file_record(version, spec)?;
+    let mut record = Record::<Entry>::new("manifest_entry");
+    record.required(0, "status", "int", |entry| entry.status as i32);
     if version == 1 {
-        shape.required(1, "snapshot_id", "long", |entry| entry.snapshot_id);
+        record.required(1, "snapshot_id", "long", |entry| entry.snapshot_id);
     } else {
-        shape.optional(1, "snapshot_id", "long", |entry| Some(entry.snapshot_id));
-        shape.optional(3, "sequence_number", "long", |entry| entry.sequence_number);
-        shape.optional(4, "file_sequence_number", "long", |entry| entry.file_sequence_number);
+        record.optional(1, "snapshot_id", "long", |entry| Some(entry.snapshot_id));
+        record.optional(3, "sequence_number", "long", |entry| entry.sequence_number);
+        record.optional(4, "file_sequence_number", "long", |entry| entry.file_sequence_number);
     }
-    shape.add(2, "data_file", file.schema(), move |entry| file.value(&entry.file));
-    Ok(shape)
+    record.add(2, "data_file", file.schema(), move |entry| file.value(&entry.file));
+    Ok(record)
 }
 
-fn file_shape(version: u8, spec: &PartitionSpec) -> Result<Shape<'_, DataFile>> {
-    let partition = partition_shape(spec)?;
-    let mut shape = Shape::<DataFile>::new("r2");
+fn file_record(version: u8, spec: &PartitionSpec) -> Result<Record<'_, DataFile>> {
+    let partition = partition_record(spec)?;
+    let mut record = Record::<DataFile>::new("r2");
     if version > 1 {
-        shape.required(134, "content", "int", |file| file.content as i32);
+        record.required(134, "content", "int", |file| file.content as i32);
     }
-    shape.required(100, "file_path", "string", |file| file.path.clone());
-    shape.required(101, "file_format", "string", |file| file.format.name());
-    shape.add(102, "partition", partition.schema(), move |file| partition.value(&file.partition));
-    shape.required(103, "record_count", "long", |file| file.record_count);
-    shape.required(104, "file_size_in_bytes", "long", |file| file.size);
+    record.required(100, "file_path", "string", |file| file.path.clone());
+    record.required(101, "file_format", "string", |file| file.format.name());
+    record.add(102, "partition", partition.schema(), move |file| partition.value(&file.partition));
+    record.required(103, "record_count", "long", |file| file.record_count);
+    record.required(104, "file_size_in_bytes", "long", |file| file.size);
     if version == 1 {
-        shape.required(105, "block_size_in_bytes", "long", |_| 64i64 << 20);
+        record.required(105, "block_size_in_bytes", "long", |_| 64i64 << 20);
     }
-    id_map(&mut shape, (108, 117), "column_sizes", "long", |m| &m.column_sizes);
-    id_map(&mut shape, (109, 119), "value_counts", "long", |m| &m.value_counts);
-    id_map(&mut shape, (110, 121), "null_value_counts", "long", |m| &m.null_counts);
-    id_map(&mut shape, (137, 138), "nan_value_counts", "long", |m| &m.nan_counts);
-    id_map(&mut shape, (125, 126), "lower_bounds", "bytes", |m| &m.lower_bounds);
-    id_map(&mut shape, (128, 129), "upper_bounds", "bytes", |m| &m.upper_bounds);
-    shape.optional(131, "key_metadata", "bytes", |file| file.details.key_metadata.clone());
-    shape.optional(132, "split_offsets", array_of(133, "long"), |file| {
+    id_map(&mut record, (108, 117), "column_sizes", "long", |m| &m.column_sizes);
+    id_map(&mut record, (109, 119), "value_counts", "long", |m| &m.value_counts);
+    id_map(&mut record, (110, 121), "null_value_counts", "long", |m| &m.null_counts);
+    id_map(&mut record, (137, 138), "nan_value_counts", "long", |m| &m.nan_counts);
+    id_map(&mut record, (125, 126), "lower_bounds", "bytes", |m| &m.lower_bounds);
+    id_map(&mut record, (128, 129), "upper_bounds", "bytes", |m| &m.upper_bounds);
+    record.optional(131, "key_metadata", "bytes", |file| file.details.key_metadata.clone());
+    record.optional(132, "split_offsets", array_of(133, "long"), |file| {
         array(file.details.split_offsets.iter().map(|offset| Avro::Long(*offset)))
     });
     if version > 1 {
-        shape.optional(135, "equality_ids", array_of(136, "int"), |file| {
+        record.optional(135, "equality_ids", array_of(136, "int"), |file| {
             array(file.details.equality_ids.iter().map(|id| Avro::Int(*id)))
         });
     }
-    shape.optional(140, "sort_order_id", "int", |file| file.details.sort_order_id);
+    record.optional(140, "sort_order_id", "int", |file| file.details.sort_order_id);
     if version > 2 {
-        shape.optional(142, "first_row_id", "long", |file| file.first_row_id);
+        record.optional(142, "first_row_id", "long", |file| file.first_row_id);
     }
     if version > 1 {
-        shape.optional(143, "referenced_data_file", "string", |f| {
+        record.optional(143, "referenced_data_file", "string", |f| {
             f.details.referenced_data_file.clone()
         });
     }
     if version > 2 {
-        shape.optional(144, "content_offset", "long", |file| file.details.content_offset);
-        shape.optional(145, "content_size_in_bytes", "long", |file| file.details.content_size);
+        record.optional(144, "content_offset", "long", |file| file.details.content_offset);
+        record.optional(145, "content_size_in_bytes", "long", |file| file.details.content_size);
     }
-    Ok(shape)
+    Ok(record)
 }
 
 /// A map keyed by field id, which Avro stores as an array of pairs.
 fn id_map<V: Clone + Into<Avro> + 'static>(
-    shape: &mut Shape<DataFile>,
+    record: &mut Record<DataFile>,
     (id, key_id): (i32, i32),
     name: &str,
     value_type: &str,
@@ -181,7 +184,7 @@ fn id_map<V: Clone + Into<Avro> + 'static>(
         {"name": "value", "type": value_type, "field-id": key_id + 1},
     ]});
     let ty = json!({"type": "array", "logicalType": "map", "items": pair});
-    shape.optional(id, name, ty, move |file| {
+    record.optional(id, name, ty, move |file| {
         array(pairs(&file.details.metrics).iter().map(|(key, value)| {
             Avro::Record(vec![
                 ("key".into(), Avro::Int(*key)),
@@ -191,11 +194,11 @@ fn id_map<V: Clone + Into<Avro> + 'static>(
     });
 }
 
-fn partition_shape(spec: &PartitionSpec) -> Result<Shape<'_, Partition>> {
-    let mut shape = Shape::<Partition>::new("r102");
+fn partition_record(spec: &PartitionSpec) -> Result<Record<'_, Partition>> {
+    let mut record = Record::<Partition>::new("r102");
     for (slot, field) in spec.fields.iter().enumerate() {
         let ty = json!(["null", partition_type(field)?]);
-        shape.add(field.field_id, &field.name, ty, move |partition| {
+        record.add(field.field_id, &field.name, ty, move |partition| {
             partition[slot]
                 .as_ref()
                 .map(|value| partition_value(value, field))
@@ -203,7 +206,7 @@ fn partition_shape(spec: &PartitionSpec) -> Result<Shape<'_, Partition>> {
                 .map(nullable)
         });
     }
-    Ok(shape)
+    Ok(record)
 }
 
 fn partition_type(field: &PartitionField) -> Result<Json> {

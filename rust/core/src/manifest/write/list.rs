@@ -4,22 +4,27 @@ use apache_avro::types::Value as Avro;
 use bytes::Bytes;
 use serde_json::json;
 
-use super::codec;
-use super::shape::{Shape, array_of, nullable};
+use super::codec::codec;
+use super::record::{Record, array_of, nullable};
 use crate::Result;
 use crate::avro::Encoder;
 use crate::manifest::{Entry, FieldSummary, ManifestFile, Status};
 use crate::table::Table;
 
+/// The snapshot that a manifest list is for, as recorded in the list's Avro header.
 pub struct ListHeader {
+    /// The id of the new snapshot.
     pub snapshot_id: i64,
+    /// The id of its parent, unless it is the first.
     pub parent_id: Option<i64>,
+    /// Its sequence number, which is not written in format version 1.
     pub sequence_number: i64,
+    /// The first row id that it assigns, in format version 3.
     pub first_row_id: Option<i64>,
 }
 
-/// Sets a manifest's counts from its entries. The lowest sequence number is left at `i64::MAX`
-/// if every live entry will inherit its own.
+/// Sets a manifest's counts and lowest sequence number from its entries. That number is `i64::MAX`
+/// if no live entry has one yet, because they will all inherit it.
 pub fn tally(listed: &mut ManifestFile, entries: &[Entry]) {
     for status in [Status::Existing, Status::Added, Status::Deleted] {
         let chosen = || entries.iter().filter(|entry| entry.status == status);
@@ -32,17 +37,17 @@ pub fn tally(listed: &mut ManifestFile, entries: &[Entry]) {
         live.filter_map(|entry| entry.sequence_number).min().unwrap_or(i64::MAX);
 }
 
-/// Every manifest must have its counts.
+/// Encodes a manifest list. Every manifest must have its counts: a missing one is written as 0.
 pub fn encode_list(
     table: &Table,
     header: &ListHeader,
     manifests: &[ManifestFile],
 ) -> Result<Bytes> {
     let version = table.format_version;
-    let shape = shape(version);
-    let encoder = Encoder::new(shape.schema(), codec(table)?)?;
-    // One block: a list cut between blocks would still be valid Avro.
-    let block = encoder.block(manifests.iter().map(|manifest| shape.value(manifest)))?;
+    let record = manifest_record(version);
+    let encoder = Encoder::new(record.schema(), codec(table)?)?;
+    // Write one block, because a list that was cut off between blocks would still be valid Avro.
+    let block = encoder.block(manifests.iter().map(|manifest| record.value(manifest)))?;
     let mut metadata = vec![
         ("snapshot-id", header.snapshot_id.to_string()),
         ("parent-snapshot-id", json!(header.parent_id).to_string()),
@@ -53,17 +58,17 @@ pub fn encode_list(
     Ok(encoder.file(&metadata, &[block][..usize::from(!manifests.is_empty())]))
 }
 
-fn shape(version: u8) -> Shape<'static, ManifestFile> {
-    let mut shape = Shape::<ManifestFile>::new("manifest_file");
-    shape.required(500, "manifest_path", "string", |m| m.path.to_string());
-    shape.required(501, "manifest_length", "long", |m| m.length);
-    shape.required(502, "partition_spec_id", "int", |m| m.spec_id);
+fn manifest_record(version: u8) -> Record<'static, ManifestFile> {
+    let mut record = Record::<ManifestFile>::new("manifest_file");
+    record.required(500, "manifest_path", "string", |m| m.path.to_string());
+    record.required(501, "manifest_length", "long", |m| m.length);
+    record.required(502, "partition_spec_id", "int", |m| m.spec_id);
     if version > 1 {
-        shape.required(517, "content", "int", |m| i32::from(m.holds_deletes));
-        shape.required(515, "sequence_number", "long", |m| m.sequence_number);
-        shape.required(516, "min_sequence_number", "long", |m| m.min_sequence_number);
+        record.required(517, "content", "int", |m| i32::from(m.holds_deletes));
+        record.required(515, "sequence_number", "long", |m| m.sequence_number);
+        record.required(516, "min_sequence_number", "long", |m| m.min_sequence_number);
     }
-    shape.required(503, "added_snapshot_id", "long", |m| m.added_snapshot_id);
+    record.required(503, "added_snapshot_id", "long", |m| m.added_snapshot_id);
     for (first_id, unit, ty) in [(504, "files", "int"), (512, "rows", "long")] {
         let statuses = [
             ("added", Status::Added),
@@ -77,25 +82,25 @@ fn shape(version: u8) -> Shape<'static, ManifestFile> {
             };
             let name = format!("{word}_{unit}_count");
             match version {
-                1 => shape.optional(id, &name, ty, move |m| Some(count(m))),
-                _ => shape.required(id, &name, ty, count),
+                1 => record.optional(id, &name, ty, move |m| Some(count(m))),
+                _ => record.required(id, &name, ty, count),
             }
         }
     }
-    let mut summary = Shape::<FieldSummary>::new("r508");
+    let mut summary = Record::<FieldSummary>::new("r508");
     summary.required(509, "contains_null", "boolean", |s| s.contains_null);
     summary.optional(518, "contains_nan", "boolean", |s| s.contains_nan);
     summary.optional(510, "lower_bound", "bytes", |s| s.lower.clone());
     summary.optional(511, "upper_bound", "bytes", |s| s.upper.clone());
-    shape.add(507, "partitions", json!(["null", array_of(508, summary.schema())]), move |m| {
+    record.add(507, "partitions", json!(["null", array_of(508, summary.schema())]), move |m| {
         let all = |fields: &Vec<FieldSummary>| {
             fields.iter().map(|s| summary.value(s)).collect::<Result<_>>()
         };
         Ok(nullable(m.partitions.as_ref().map(all).transpose()?.map(Avro::Array)))
     });
-    shape.optional(519, "key_metadata", "bytes", |m| m.key_metadata.clone());
+    record.optional(519, "key_metadata", "bytes", |m| m.key_metadata.clone());
     if version > 2 {
-        shape.optional(520, "first_row_id", "long", |m| m.first_row_id);
+        record.optional(520, "first_row_id", "long", |m| m.first_row_id);
     }
-    shape
+    record
 }

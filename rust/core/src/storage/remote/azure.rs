@@ -7,15 +7,16 @@ use object_store::azure::{
     AzureAccessKey, AzureConfigKey as Key, AzureCredential, MicrosoftAzureBuilder, split_sas,
 };
 
-use super::bucket::Service;
-use super::failure::unusable;
+use super::failure::settings_error;
 use super::grants::Access;
-use super::network::{self, Pooled};
-use super::settings::{Settings, plain_name};
+use super::network::{self, PooledConnector};
+use super::service::Service;
+use super::settings::{Settings, checked_name};
 use crate::storage::Location;
 use crate::{Error, Result};
 
-/// A location's own host is sent credentials only if it lies in one of Azure's clouds.
+/// The domains of Azure's clouds. Credentials are sent to the host in a location only if it is in
+/// one of them.
 const CLOUDS: [&str; 4] =
     ["core.windows.net", "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.microsoft.com"];
 
@@ -33,13 +34,14 @@ impl<'a> Address<'a> {
         let (container, host) =
             location.authority.split_once('@').unwrap_or((&location.authority, ""));
         let configured = settings.get("adls.account-name").or(connection(settings, "AccountName"));
-        let ambient = std::env::var("AZURE_STORAGE_ACCOUNT_NAME").ok();
+        let from_environment = std::env::var("AZURE_STORAGE_ACCOUNT_NAME").ok();
         let named = host.split('.').next().filter(|name| !name.is_empty());
-        let account = named.or(configured).or(ambient.as_deref()).unwrap_or_default();
+        let account = named.or(configured).or(from_environment.as_deref()).unwrap_or_default();
         Ok(Self {
-            container: plain_name("container name", container)?,
+            container: checked_name("container name", container)?,
             host,
-            account: plain_name("account name, and adls.account-name is not set", account)?.into(),
+            account: checked_name("account name, and adls.account-name is not set", account)?
+                .into(),
             is_configured: configured.is_none_or(|name| name.eq_ignore_ascii_case(account)),
         })
     }
@@ -68,6 +70,7 @@ impl<'a> Address<'a> {
     }
 }
 
+/// Builds the client for the container of `access.location`.
 pub fn open(access: &Access) -> Result<Arc<dyn ObjectStore>> {
     let settings = access.settings();
     let address = Address::new(&settings, &access.location)?;
@@ -77,7 +80,7 @@ pub fn open(access: &Access) -> Result<Arc<dyn ObjectStore>> {
         .with_endpoint(address.endpoint(&settings)?)
         .with_client_options(network::client_options(&settings, Service::Azure)?)
         .with_retry(network::retries(&settings, Service::Azure)?)
-        .with_http_connector(Pooled::default());
+        .with_http_connector(PooledConnector::default());
     let principal = [
         ("adls.tenant-id", Key::AuthorityId),
         ("adls.client-id", Key::ClientId),
@@ -93,9 +96,10 @@ pub fn open(access: &Access) -> Result<Arc<dyn ObjectStore>> {
     } else if settings.flag("adls.anon")? {
         builder = builder.with_skip_signature(true);
     }
-    Ok(Arc::new(builder.build().map_err(|error| unusable(&error, &settings))?))
+    Ok(Arc::new(builder.build().map_err(|error| settings_error(&error, &settings))?))
 }
 
+/// Picks the credential from the settings: a SAS token, else a bearer token, else an account key.
 fn credential(settings: &Settings, location: &Location) -> Result<Option<AzureCredential>> {
     let address = Address::new(settings, location)?;
     let own = |key, part| {
@@ -116,7 +120,7 @@ fn credential(settings: &Settings, location: &Location) -> Result<Option<AzureCr
     Ok(key.map_err(|_| malformed("account key"))?.map(AzureCredential::AccessKey))
 }
 
-/// One part of the connection string.
+/// Returns the value of one `name=value` part of `adls.connection-string`.
 fn connection<'a>(settings: &'a Settings, name: &str) -> Option<&'a str> {
     let mut parts =
         settings.get("adls.connection-string")?.split(';').filter_map(|p| p.split_once('='));

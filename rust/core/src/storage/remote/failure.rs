@@ -1,7 +1,7 @@
-//! A store's error as its likely cause.
+//! Turns the error of a failed request into a message that names the likely cause.
 //!
-//! The library's own messages are never shown whole: they quote URLs, which may carry a
-//! signature, and replies, in which S3 repeats the session token.
+//! The library's own messages are never shown whole. They quote URLs, which may carry a signature,
+//! and replies, in which S3 repeats the session token.
 
 use std::error::Error as StdError;
 
@@ -10,26 +10,28 @@ use object_store::client::{HttpError, HttpErrorKind};
 use tokio::time::error::Elapsed;
 use url::Url;
 
-use super::bucket::Service;
 use super::network::Handshake;
+use super::service::Service;
 use super::settings::Settings;
 use crate::Error;
 use crate::storage::Location;
 
 const STATUS_MESSAGE: &str = "Server returned non-2xx status code: ";
-/// Where an instance of each cloud asks for its credentials.
+/// The paths of the clouds' instance metadata services, which hand out credentials.
 const METADATA_PATHS: [&str; 4] =
     ["/latest/api/token", "/latest/meta-data/", "/computeMetadata/", "/metadata/identity/"];
 
+/// The library's error, with the HTTP status and error code that were parsed from it.
 pub struct Failure {
     error: object_store::Error,
-    /// Zero if no HTTP reply is known.
+    /// The HTTP status, or zero if no reply is known.
     status: u16,
     /// The service's name for the fault, such as `NoSuchBucket`.
     code: String,
 }
 
 impl Failure {
+    /// Parses the status and code from the error's text, since the library has no fields for them.
     pub fn new(error: object_store::Error) -> Self {
         let texts: Vec<String> = chain(&error).map(ToString::to_string).collect();
         let reply = texts.iter().find_map(|text| text.strip_prefix(STATUS_MESSAGE)).unwrap_or("");
@@ -39,16 +41,19 @@ impl Failure {
         Self { error, status, code }
     }
 
+    /// Gives the library's error back.
     pub fn into_error(self) -> object_store::Error {
         self.error
     }
 
+    /// Whether the file does not exist. A missing bucket does not count.
     pub fn is_missing_file(&self) -> bool {
         let remote = |class: &str| class.ends_with("FileNotFoundException");
         (matches!(self.error, object_store::Error::NotFound { .. }) && !self.is_missing_bucket())
             || matches!(self.find(), Some(HdfsError::RPCError(class, _)) if remote(class))
     }
 
+    /// Whether the requested range starts past the end of the file.
     pub fn is_past_the_end(&self) -> bool {
         let mut texts = chain(&self.error).map(ToString::to_string);
         self.status == 416 || texts.any(|text| text.starts_with("Wanted range starting at"))
@@ -68,7 +73,7 @@ impl Failure {
         chain(&self.error).find_map(|error| error.downcast_ref())
     }
 
-    /// The URL that was asked, without its query. It may be that of a source of credentials.
+    /// The URL of the request, without its query. It may belong to a source of credentials.
     fn url(&self) -> Option<Url> {
         let text = self.error.to_string();
         let requests = text.split("Error performing ").skip(1);
@@ -81,6 +86,7 @@ impl Failure {
         self.url().map_or("the server".into(), named)
     }
 
+    /// Builds the error `cannot {action} {location}: {cause}`, which holds no secret.
     pub fn explain(
         &self,
         action: &str,
@@ -95,7 +101,7 @@ impl Failure {
         }
         let path = self.url().map(|url| url.path().to_owned()).unwrap_or_default();
         let cause = if METADATA_PATHS.iter().any(|start| path.starts_with(start)) {
-            let key = service.key();
+            let key = service.property_prefix();
             format!("no credentials are set in the {key}* properties, and {server} gave none")
         } else if status == 0 {
             self.without_reply(service, settings)
@@ -106,6 +112,7 @@ impl Failure {
         Error::storage(cause).during(action, location)
     }
 
+    /// The likely cause of an HTTP error reply.
     fn reason(&self) -> &'static str {
         match (self.status, self.code.as_str()) {
             _ if self.is_missing_bucket() => "the bucket does not exist",
@@ -128,8 +135,9 @@ impl Failure {
         }
     }
 
+    /// The likely cause of a failure that has no HTTP status.
     fn without_reply(&self, service: Service, settings: &Settings) -> String {
-        let (key, detail) = (service.key(), root_cause(&self.error, settings));
+        let (key, detail) = (service.property_prefix(), root_cause(&self.error, settings));
         let kind = self.find::<HttpError>().map(HttpError::kind);
         let (text, server) = (self.error.to_string(), self.server());
         if let Some(handshake) = self.find::<Handshake>() {
@@ -153,8 +161,8 @@ impl Failure {
     }
 }
 
-/// The error for settings that the library cannot make a client of.
-pub fn unusable(error: &object_store::Error, settings: &Settings) -> Error {
+/// Builds the error for settings from which the library cannot build a client.
+pub fn settings_error(error: &object_store::Error, settings: &Settings) -> Error {
     Error::invalid(format!("the storage settings are unusable: {}", root_cause(error, settings)))
 }
 

@@ -1,4 +1,7 @@
-//! Credentials that come from the caller, and are asked for again before they expire.
+//! Temporary credentials, which a callback supplies and which are renewed before they expire.
+//!
+//! A grant is a set of storage properties for the locations under one prefix, such as the
+//! credentials that a REST catalog vends for a table.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -14,26 +17,31 @@ use crate::runtime::lock;
 use crate::storage::Location;
 use crate::{Error, ErrorKind, Result};
 
-/// Refusals that come closer together than this share one renewal, and requests one failure to
-/// renew: else each of the threads that were waiting would try again in its turn.
-const PAUSE: Duration = Duration::from_secs(1);
+/// The shortest time between two renewals after a refusal, or after a renewal failed. Without it,
+/// each of the waiting threads would call the callback in turn.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Settings for the locations under each prefix, and for how many seconds they hold.
+/// What a [`Credentials`] callback returns: the properties for each location prefix, and the number
+/// of seconds after which to ask again, if any.
 pub type Granted = (Vec<(String, HashMap<String, String>)>, Option<f64>);
 
-/// Called with a scheme, and with whether the store refused what the last call granted.
+/// A callback that supplies credentials. It is given the URL scheme, and whether the store refused
+/// the credentials from the previous call.
 pub type Credentials = Arc<dyn Fn(&str, bool) -> Result<Granted> + Send + Sync>;
 
+/// The current grants for one URL scheme.
 pub struct Grants {
     scheme: String,
     base: Settings,
     source: Option<Credentials>,
-    /// The longest prefix first. Requests read it without waiting for a renewal.
+    /// The settings for each prefix, longest first. Requests read them without waiting for a
+    /// renewal.
     current: ArcSwap<Vec<(String, Settings)>>,
     times: Mutex<Times>,
 }
 
-/// By the wall clock, which runs on while a laptop sleeps.
+/// When renewals happened and are due. These use the wall clock, which runs on while a laptop
+/// sleeps.
 struct Times {
     due: Option<SystemTime>,
     refused: SystemTime,
@@ -41,6 +49,7 @@ struct Times {
 }
 
 impl Grants {
+    /// Starts without grants, and with a renewal due. `base` applies wherever no grant does.
     pub fn new(scheme: &str, base: &Settings, source: &Option<Credentials>) -> Arc<Self> {
         let long_ago = SystemTime::UNIX_EPOCH;
         Arc::new(Self {
@@ -52,6 +61,7 @@ impl Grants {
         })
     }
 
+    /// Calls the callback if the grants have run out or were never fetched.
     pub fn renew_if_due(&self) -> Result<()> {
         let mut times = lock(&self.times);
         if times.due.is_some_and(|due| due <= SystemTime::now()) {
@@ -60,9 +70,10 @@ impl Grants {
         Ok(())
     }
 
+    /// Calls the callback because the store refused a request, unless that was just done.
     pub fn renew_after_refusal(&self) -> Result<()> {
         let mut times = lock(&self.times);
-        if times.refused + PAUSE <= SystemTime::now() {
+        if times.refused + RENEWAL_INTERVAL <= SystemTime::now() {
             self.renew(&mut times, true)?;
             times.refused = SystemTime::now();
         }
@@ -71,7 +82,7 @@ impl Grants {
 
     fn renew(&self, times: &mut Times, refused: bool) -> Result<()> {
         if let Some((when, error)) = &times.failed
-            && when.elapsed().is_ok_and(|since| since < PAUSE)
+            && when.elapsed().is_ok_and(|since| since < RENEWAL_INTERVAL)
         {
             return Err(error.clone());
         }
@@ -83,7 +94,7 @@ impl Grants {
         Ok(())
     }
 
-    /// Returns when to ask again.
+    /// Calls the callback and stores its grants. Returns when the next renewal is due.
     fn ask(&self, refused: bool) -> Result<Option<SystemTime>> {
         let Some(source) = &self.source else { return Ok(None) };
         let (granted, seconds) = source(&self.scheme, refused)?;
@@ -97,6 +108,7 @@ impl Grants {
         Ok(lifetime.and_then(|lifetime| SystemTime::now().checked_add(lifetime)))
     }
 
+    /// Returns the prefix of the grant that covers a location, or an empty string if none does.
     pub fn prefix_of(&self, location: &Location) -> String {
         self.matching(location, |prefix, _| prefix.to_owned())
     }
@@ -111,43 +123,50 @@ impl Grants {
     }
 }
 
-/// The settings, as they change, for one location and those that share its grant.
+/// A view of the current settings for one location, and for all others under the same grant.
 #[derive(Clone)]
 pub struct Access {
+    /// The grants for the location's scheme.
     pub grants: Arc<Grants>,
+    /// The location that selects the grant.
     pub location: Location,
 }
 
+/// What the library asks for a credential before each request.
 pub type Provider<T> = Arc<dyn CredentialProvider<Credential = T>>;
 
 impl Access {
+    /// Returns the settings as they are now. A renewal may change them.
     pub fn settings(&self) -> Settings {
         self.grants.matching(&self.location, |_, settings| settings.clone())
     }
 
-    /// A provider that reads each request's credential from the settings, if they hold one now.
+    /// Returns a provider that calls `read` on the current settings before each request, or `None`
+    /// if the settings hold no credential.
     pub fn provider<T: fmt::Debug + Send + Sync + 'static>(
         &self,
         read: fn(&Settings, &Location) -> Result<Option<T>>,
     ) -> Result<Option<Provider<T>>> {
         let present = read(&self.settings(), &self.location)?.is_some();
-        Ok(present.then(|| Arc::new(Current { access: self.clone(), read }) as Provider<T>))
+        Ok(present
+            .then(|| Arc::new(CurrentCredential { access: self.clone(), read }) as Provider<T>))
     }
 }
 
-struct Current<T> {
+/// The provider behind [`Access::provider`].
+struct CurrentCredential<T> {
     access: Access,
     read: fn(&Settings, &Location) -> Result<Option<T>>,
 }
 
-impl<T> fmt::Debug for Current<T> {
+impl<T> fmt::Debug for CurrentCredential<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("credentials")
     }
 }
 
 #[async_trait]
-impl<T: Send + Sync> CredentialProvider for Current<T> {
+impl<T: Send + Sync> CredentialProvider for CurrentCredential<T> {
     type Credential = T;
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {

@@ -29,6 +29,7 @@ fn outwait_inherited_connections() {
     LAST_PROCESS.store(std::process::id(), Ordering::Relaxed);
 }
 
+/// Returns the client for the cluster that `access.location` or the settings name.
 pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
     // A client keeps its connections and leases, so all tables share it.
     static CLIENTS: PerProcess<Mutex<Clients>> = PerProcess::new();
@@ -53,7 +54,7 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
     if !authority.is_empty() {
         builder = builder.with_url(&url);
     }
-    // One named host has no standby to wait for. The default takes minutes to give up.
+    // A single named host has no standby to fail over to, and the default takes minutes to give up.
     if authority.contains(':') {
         builder = builder.with_config([("dfs.client.failover.max.attempts", "3")]);
     }

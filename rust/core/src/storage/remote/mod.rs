@@ -1,4 +1,12 @@
-//! The stores for locations that are not on this machine: S3, GCS, Azure and HDFS.
+//! The remote stores: S3, GCS, Azure and HDFS, all through the `object_store` library.
+//!
+//! [`Stores`] opens one `Bucket` for each bucket and set of credentials. The other files are:
+//!
+//! - `settings` and `grants`: the storage properties, and temporary credentials that override them.
+//! - `s3`, `gcs`, `azure` and `hdfs`: build each `service`'s client from the settings.
+//! - `network`: the async runtime and the connection pools.
+//! - `operations`: the [`Store`] methods of a bucket, which use `ranges` and `upload`.
+//! - `failure`: rewords the library's errors.
 
 mod azure;
 mod bucket;
@@ -7,8 +15,10 @@ mod gcs;
 mod grants;
 mod hdfs;
 mod network;
+mod operations;
 mod ranges;
 mod s3;
+mod service;
 mod settings;
 mod upload;
 
@@ -17,13 +27,15 @@ use std::sync::{Arc, Mutex};
 
 pub use grants::{Credentials, Granted};
 
-use self::bucket::{Bucket, Service};
+use self::bucket::Bucket;
 use self::grants::{Access, Grants};
+use self::service::Service;
 use self::settings::Settings;
 use super::{Location, Store};
 use crate::runtime::{PerProcess, lock};
 use crate::{ErrorKind, Result};
 
+/// The buckets that one [`Storage`](super::Storage) has opened. A forked child opens its own.
 pub struct Stores {
     settings: Settings,
     credentials: Option<Credentials>,
@@ -32,17 +44,19 @@ pub struct Stores {
 
 #[derive(Default)]
 struct Opened {
-    /// By scheme.
+    /// The grants for each scheme.
     grants: Mutex<HashMap<String, Arc<Grants>>>,
-    /// By scheme, authority and the prefix of the grant.
+    /// The buckets, by scheme, authority and the prefix of their grant.
     buckets: Mutex<HashMap<[String; 3], Arc<Bucket>>>,
 }
 
 impl Stores {
+    /// Keeps the settings. Nothing is opened until it is needed.
     pub fn new(properties: HashMap<String, String>, credentials: Option<Credentials>) -> Self {
         Self { settings: Settings::new(properties), credentials, opened: PerProcess::new() }
     }
 
+    /// Returns the store for a location, opening it on first use.
     pub fn get(&self, location: &Location) -> Result<Arc<dyn Store>> {
         self.bucket(location).map_err(|error| match error.kind() {
             ErrorKind::Storage | ErrorKind::Invalid | ErrorKind::Unsupported => {

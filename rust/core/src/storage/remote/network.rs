@@ -14,13 +14,14 @@ use object_store::{BackoffConfig, ClientOptions, HeaderValue, RetryConfig};
 use tokio::runtime::{Builder, Runtime};
 use url::Url;
 
-use super::bucket::Service;
+use super::service::Service;
 use super::settings::Settings;
 use crate::runtime::{self, POLL, PerProcess, lock};
 use crate::{Error, Result};
 
 const AGENT: &str = concat!("floeberg/", env!("CARGO_PKG_VERSION"));
 
+/// Returns the process's async runtime, starting it on first use.
 pub fn executor() -> Result<Arc<Runtime>> {
     static RUNTIME: PerProcess<Runtime> = PerProcess::new();
     RUNTIME.get(|| {
@@ -30,7 +31,7 @@ pub fn executor() -> Result<Arc<Runtime>> {
     })
 }
 
-/// Blocks until `work` is done. An interruption drops it, and so its requests.
+/// Blocks until `work` is done. An interruption drops the future, which cancels its requests.
 pub fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
     let (executor, mut work) = (executor()?, pin!(work));
     loop {
@@ -42,18 +43,19 @@ pub fn wait<T>(work: impl Future<Output = T>) -> Result<T> {
     }
 }
 
-/// How long a request may go without an answer or a further byte of one.
-pub fn patience(settings: &Settings, service: Service) -> Result<Duration> {
-    settings.seconds(&format!("{}request-timeout", service.key()), 60)
+/// How long a request may wait for the reply, or for the next byte of it.
+pub fn request_timeout(settings: &Settings, service: Service) -> Result<Duration> {
+    settings.seconds(&format!("{}request-timeout", service.property_prefix()), 60)
 }
 
+/// Returns the HTTP client's timeouts and proxy.
 pub fn client_options(settings: &Settings, service: Service) -> Result<ClientOptions> {
-    let key = |name: &str| format!("{}{name}", service.key());
+    let key = |name: &str| format!("{}{name}", service.property_prefix());
     let options = ClientOptions::new()
         .with_user_agent(HeaderValue::from_static(AGENT))
         .with_allow_http(true)
         .with_timeout_disabled()
-        .with_read_timeout(patience(settings, service)?)
+        .with_read_timeout(request_timeout(settings, service)?)
         .with_connect_timeout(settings.seconds(&key("connect-timeout"), 5)?)
         // S3 closes a connection that has been idle for 20 seconds.
         .with_pool_idle_timeout(Duration::from_secs(15));
@@ -63,9 +65,11 @@ pub fn client_options(settings: &Settings, service: Service) -> Result<ClientOpt
     })
 }
 
+/// Returns how the library retries transient failures.
 pub fn retries(settings: &Settings, service: Service) -> Result<RetryConfig> {
     Ok(RetryConfig {
-        max_retries: settings.count(&format!("{}retry.num-retries", service.key()), 8)?,
+        max_retries: settings
+            .count(&format!("{}retry.num-retries", service.property_prefix()), 8)?,
         backoff: BackoffConfig {
             max_backoff: Duration::from_secs(5),
             base: 3.0,
@@ -75,7 +79,7 @@ pub fn retries(settings: &Settings, service: Service) -> Result<RetryConfig> {
     })
 }
 
-/// An endpoint as users give it: without a scheme it is HTTPS.
+/// Parses the endpoint in the setting `key`. Without a scheme, it is taken to be HTTPS.
 pub fn endpoint(key: &str, text: &str) -> Result<Url> {
     let spelled = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     let usable = |url: &Url| {
@@ -90,11 +94,12 @@ pub fn endpoint(key: &str, text: &str) -> Result<Url> {
 /// The region that S3 last said a bucket is in.
 pub type RegionHint = Arc<Mutex<Option<String>>>;
 
-/// Hands out one connection pool for each set of options, so that a new table finds it warm.
+/// Shares one connection pool among all clients with the same options, so that a newly opened table
+/// can reuse open connections.
 #[derive(Debug, Default)]
-pub struct Pooled(pub RegionHint);
+pub struct PooledConnector(pub RegionHint);
 
-impl HttpConnector for Pooled {
+impl HttpConnector for PooledConnector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         static POOLS: PerProcess<Mutex<HashMap<String, HttpClient>>> = PerProcess::new();
         let pools = POOLS.get(|| Ok(Mutex::default())).unwrap_or_default();
@@ -104,23 +109,53 @@ impl HttpConnector for Pooled {
             None => ReqwestConnector::default().connect(options)?,
         };
         pools.insert(key, pool.clone());
-        Ok(HttpClient::new(Watched { pool, region: self.0.clone() }))
+        Ok(HttpClient::new(ObservedClient { pool, region: self.0.clone() }))
     }
 }
 
+/// Sits between the library's retry loop and the connection pool, and so sees every attempt. It
+/// records the region that S3 reports, and logs transient failures.
 #[derive(Debug)]
-struct Watched {
+struct ObservedClient {
     pool: HttpClient,
     region: RegionHint,
 }
 
 #[async_trait]
-impl HttpService for Watched {
+impl HttpService for ObservedClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (method, server) = (request.method().clone(), request.uri().authority().cloned());
+        let outcome = self.attempt(request).await;
+        if let Some(cause) = transient_failure(&outcome) {
+            // Only the host is shown: a path may hold partition values, and a query a signature.
+            let host = server.as_ref().and_then(|server| server.as_str().rsplit('@').next());
+            let host = host.unwrap_or("the server");
+            log::warn!("a {method} request to {host} failed ({cause}), and may be retried");
+        }
+        outcome
+    }
+}
+
+/// Describes a failure of a sort that the library retries. The library does not say whether it has
+/// attempts left, so the last failure is described too.
+fn transient_failure(outcome: &Result<HttpResponse, HttpError>) -> Option<String> {
+    match outcome.as_ref().map(|response| response.status().as_u16()).map_err(HttpError::kind) {
+        Ok(status @ (408 | 429 | 500..=599)) => Some(format!("HTTP {status}")),
+        Err(HttpErrorKind::Connect) => Some("cannot connect".into()),
+        Err(HttpErrorKind::Timeout) => Some("no answer in time".into()),
+        Err(HttpErrorKind::Request | HttpErrorKind::Interrupted) => {
+            Some("the connection broke".into())
+        }
+        _ => None,
+    }
+}
+
+impl ObservedClient {
+    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let query = request.uri().query().unwrap_or_default();
         let is_listing = query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"));
         let is_download = request.method() == "GET" && !is_listing;
-        let response = self.pool.execute(request).await.map_err(final_if_tls)?;
+        let response = self.pool.execute(request).await.map_err(stop_retries_after_tls_failure)?;
         if !response.status().is_success()
             && let Some(Ok(region)) =
                 response.headers().get("x-amz-bucket-region").map(|v| v.to_str())
@@ -132,7 +167,8 @@ impl HttpService for Watched {
         if is_download && response.status().is_success() {
             return Ok(response);
         }
-        // The library resumes a download that is cut, but retries other replies only up to here.
+        // The library resumes a download that breaks off, but does not retry if the body of any
+        // other reply does. Reading the body here makes that a failure of the request.
         let (head, body) = response.into_parts();
         let body = body.bytes().await.map_err(|error| match error.kind() {
             HttpErrorKind::Timeout => error,
@@ -142,7 +178,7 @@ impl HttpService for Watched {
     }
 }
 
-/// A TLS handshake that no retry will mend.
+/// A failed TLS handshake, which retrying cannot fix.
 #[derive(Debug, thiserror::Error)]
 pub enum Handshake {
     #[error("{0}; for a private authority, set SSL_CERT_FILE")]
@@ -151,8 +187,9 @@ pub enum Handshake {
     Plain,
 }
 
-/// The library retries every failure to connect, and no failure of an unknown kind.
-fn final_if_tls(error: HttpError) -> HttpError {
+/// Stops the library from retrying a failed handshake. It retries every failure to connect, but no
+/// error of an unknown kind.
+fn stop_retries_after_tls_failure(error: HttpError) -> HttpError {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |&e| e.source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
     let handshake = match error.kind() {

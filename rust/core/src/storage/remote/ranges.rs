@@ -1,18 +1,21 @@
-//! Reads parts of one file in few requests, all in flight together.
+//! Reads byte ranges of one remote file with few requests, which run concurrently.
+//!
+//! Nearby ranges are merged into spans, and long spans are fetched in pieces.
 
 use std::ops::Range;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-/// Reading this much in vain takes about as long as one more request.
+/// Ranges this close are merged, since reading the gap takes about as long as another request.
 const GAP: u64 = 1 << 20;
 /// One connection is slower than the network, so longer spans are split.
 const PIECE: u64 = 8 << 20;
 const SPANS_IN_FLIGHT: usize = 8;
 const PIECES_IN_FLIGHT: usize = 4;
 
-/// `fetch` returns as much of a range as the file has. So does this.
+/// Reads each of the ranges through `fetch`. Like `fetch`, it returns a range short if the file
+/// ends within it.
 pub async fn read<E, F: Future<Output = Result<Bytes, E>>>(
     ranges: &[Range<u64>],
     fetch: impl Fn(Range<u64>) -> F,

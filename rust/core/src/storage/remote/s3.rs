@@ -6,56 +6,61 @@ use std::sync::{Arc, Mutex};
 use object_store::ObjectStore;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
 
-use super::bucket::Service;
-use super::failure::unusable;
+use super::failure::settings_error;
 use super::grants::Access;
-use super::network::{self, Pooled, RegionHint};
-use super::settings::{Settings, plain_name};
+use super::network::{self, PooledConnector, RegionHint};
+use super::service::Service;
+use super::settings::{Settings, checked_name};
 use crate::runtime::{PerProcess, lock};
 use crate::storage::Location;
 use crate::{Error, Result};
 
-/// Kept for the process, so that only its first request to a bucket goes to a wrong region.
+/// Returns the shared record of a bucket's region. It lasts as long as the process, so that only
+/// the first request to the bucket can go to a wrong region.
 pub fn region_hint(scope: u64, bucket: &str) -> Result<RegionHint> {
     static HINTS: PerProcess<Mutex<HashMap<(u64, String), RegionHint>>> = PerProcess::new();
     let hints = HINTS.get(|| Ok(Mutex::default()))?;
     Ok(lock(&hints).entry((scope, bucket.to_owned())).or_default().clone())
 }
 
-/// With `bulk`, the client deletes by `DeleteObjects`, which not every S3-compatible store has.
+/// Builds the client for the bucket of `access.location`. With `bulk`, it deletes through
+/// `DeleteObjects`, which not every S3-compatible store has.
 pub fn open(access: &Access, hint: &RegionHint, bulk: bool) -> Result<Arc<dyn ObjectStore>> {
     let settings = access.settings();
-    let bucket = plain_name("bucket name", &access.location.authority)?;
+    let bucket = checked_name("bucket name", &access.location.authority)?;
     let mut retries = network::retries(&settings, Service::S3)?;
     if bulk {
-        // The library also retries 501 Not Implemented. Single deletes follow, with full patience.
+        // The library retries even 501 Not Implemented, so give up early. The single deletes that
+        // follow get the full number of retries.
         retries.max_retries = retries.max_retries.min(2);
     }
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         .with_client_options(network::client_options(&settings, Service::S3)?)
         .with_retry(retries)
-        .with_http_connector(Pooled(hint.clone()))
+        .with_http_connector(PooledConnector(hint.clone()))
         .with_disable_bulk_delete(!bulk);
     if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"]))
     {
-        builder = builder.with_region(plain_name("region in s3.region", region)?);
+        builder = builder.with_region(checked_name("region in s3.region", region)?);
     }
     if settings.flag("s3.requester-pays")? {
         builder = builder.with_request_payer(true);
     }
-    let builder = encrypted(addressed(builder, &settings, bucket)?, &settings)?;
-    let store = signed(builder, access, &settings)?.build();
-    Ok(Arc::new(store.map_err(|error| unusable(&error, &settings))?))
+    let builder = with_encryption(with_addressing(builder, &settings, bucket)?, &settings)?;
+    let store = with_signing(builder, access, &settings)?.build();
+    Ok(Arc::new(store.map_err(|error| settings_error(&error, &settings))?))
 }
 
-fn addressed(
+/// Sets the endpoint, and whether the bucket is named in the host or in the path.
+fn with_addressing(
     builder: AmazonS3Builder,
     settings: &Settings,
     bucket: &str,
 ) -> Result<AmazonS3Builder> {
-    let ambient = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|k| builder.get_config_value(k));
-    let Some(text) = settings.get("s3.endpoint").or(ambient.as_deref()) else {
+    let from_environment =
+        [Key::S3Endpoint, Key::Endpoint].iter().find_map(|k| builder.get_config_value(k));
+    let Some(text) = settings.get("s3.endpoint").or(from_environment.as_deref()) else {
         // Amazon's certificate covers one level of host names, in lower case.
         let hosted = !bucket.contains(|c: char| c == '.' || c == '_' || c.is_ascii_uppercase());
         let express = bucket.ends_with("--x-s3");
@@ -74,7 +79,7 @@ fn addressed(
     Ok(builder.with_config(Key::S3Endpoint, endpoint).with_virtual_hosted_style_request(hosted))
 }
 
-fn encrypted(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
+fn with_encryption(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Builder> {
     let key = settings.first(&["s3.sse-kms-key-id", "s3.sse.key"]);
     let kind = match settings.first(&["s3.server-side-encryption", "s3.sse.type"]) {
         None if key.is_some() => "aws:kms",
@@ -94,7 +99,8 @@ fn encrypted(builder: AmazonS3Builder, settings: &Settings) -> Result<AmazonS3Bu
     })
 }
 
-fn signed(
+/// Sets where the credentials come from, or fails if there can be none.
+fn with_signing(
     builder: AmazonS3Builder,
     access: &Access,
     settings: &Settings,
@@ -105,7 +111,7 @@ fn signed(
     if let Some(provider) = access.provider(keys)? {
         return Ok(builder.with_credentials(provider));
     }
-    // The library asks the instance's metadata service unless one of these is whole.
+    // The library asks the instance metadata service unless all keys of one of these are set.
     let sources: [&[Key]; 4] = [
         &[Key::AccessKeyId, Key::SecretAccessKey],
         &[Key::WebIdentityTokenFile, Key::RoleArn],
@@ -121,7 +127,7 @@ fn signed(
                    it vend credentials, or set s3.access-key-id and s3.secret-access-key";
         return Err(Error::unsupported(why));
     }
-    // The library knows neither of these variables of AWS's own clients.
+    // AWS's own clients obey the next two variables, but the library does not read them.
     let variable = |name| std::env::var(name).ok().filter(|text| !text.is_empty());
     if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|text| text.eq_ignore_ascii_case("true")) {
         return Err(Error::storage(

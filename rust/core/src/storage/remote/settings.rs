@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use super::bucket::Service;
+use super::service::Service;
 use crate::{Error, Result};
 
-/// Keys that say who is asking. They are replaced together, never one by one.
+/// The properties that identify the caller. A grant that sets any of them replaces them all.
 const CREDENTIALS: [&str; 12] = [
     "s3.access-key-id",
     "s3.secret-access-key",
@@ -23,16 +23,18 @@ const CREDENTIALS: [&str; 12] = [
     "adls.anon",
 ];
 
-/// It has no `Debug`, since it holds secrets.
+/// A set of storage properties. It does not implement `Debug`, because it holds secrets.
 #[derive(Clone, Default, PartialEq)]
 pub struct Settings(BTreeMap<String, String>);
 
 impl Settings {
+    /// Trims the values, and drops the empty ones.
     pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
         let trimmed = pairs.into_iter().map(|(key, value)| (key, value.trim().to_owned()));
         Self(trimmed.filter(|(_, value)| !value.is_empty()).collect())
     }
 
+    /// Returns these settings with a grant's on top. Credentials from the two are never mixed.
     pub fn overridden_by(&self, grant: &Self) -> Self {
         let is_credential = |key: &str| CREDENTIALS.iter().any(|start| key.starts_with(start));
         let mut merged = self.0.clone();
@@ -43,15 +45,18 @@ impl Settings {
         Self(merged)
     }
 
+    /// Returns the value of a property, which is never empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
 
+    /// Returns the value of the first of these properties that is set.
     pub fn first(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.get(key))
     }
 
-    /// A value that goes into a header or a host name, where libraries panic on other text.
+    /// Returns a value that will go into a header or a host name. It must be printable ASCII
+    /// without spaces, because libraries panic on other text there.
     pub fn token(&self, key: &str) -> Result<Option<&str>> {
         match self.get(key) {
             Some(value) if !value.bytes().all(|byte| byte.is_ascii_graphic()) => {
@@ -61,6 +66,7 @@ impl Settings {
         }
     }
 
+    /// Parses a boolean property, which is false if it is not set.
     pub fn flag(&self, key: &str) -> Result<bool> {
         match self.get(key).map(str::to_ascii_lowercase).as_deref() {
             Some("true" | "yes" | "on" | "1" | "t" | "y") => Ok(true),
@@ -71,11 +77,13 @@ impl Settings {
         }
     }
 
+    /// Parses a property that is a whole number, zero or more.
     pub fn count(&self, key: &str, default: usize) -> Result<usize> {
         let Some(text) = self.get(key) else { return Ok(default) };
         text.parse().map_err(|_| Error::invalid(format!("{key} must be a count, not {text:?}")))
     }
 
+    /// Parses a property that is a positive number of seconds, with an optional fraction.
     pub fn seconds(&self, key: &str, default: u64) -> Result<Duration> {
         let Some(text) = self.get(key) else { return Ok(Duration::from_secs(default)) };
         let seconds = text.parse().ok().filter(|seconds| (0.001..=1e6).contains(seconds));
@@ -84,7 +92,7 @@ impl Settings {
         })
     }
 
-    /// `text` with every secret among the settings blanked.
+    /// Replaces each secret from the settings that occurs in `text` with `***`.
     pub fn redact(&self, text: &str) -> String {
         let secret =
             |key: &str| ["key", "secret", "token", "connection"].iter().any(|w| key.contains(w));
@@ -92,21 +100,22 @@ impl Settings {
         secrets.fold(text.to_owned(), |text, (_, value)| text.replace(value, "***"))
     }
 
-    /// A hash of all that decides which server is asked, and by whom.
+    /// Hashes the properties and environment variables that decide the server and the credentials.
     pub fn scope(&self, service: Service) -> u64 {
         let mut hasher = DefaultHasher::new();
-        let relevant = |key: &str| key.starts_with(service.key()) || key.starts_with("client.");
+        let relevant =
+            |key: &str| key.starts_with(service.property_prefix()) || key.starts_with("client.");
         self.0.iter().filter(|(key, _)| relevant(key)).for_each(|pair| pair.hash(&mut hasher));
-        let ambient = |(name, _): &(std::ffi::OsString, _)| {
-            name.to_str().is_some_and(|name| name.starts_with(service.environment()))
+        let from_environment = |(name, _): &(std::ffi::OsString, _)| {
+            name.to_str().is_some_and(|name| name.starts_with(service.environment_prefix()))
         };
-        std::env::vars_os().filter(ambient).collect::<BTreeMap<_, _>>().hash(&mut hasher);
+        std::env::vars_os().filter(from_environment).collect::<BTreeMap<_, _>>().hash(&mut hasher);
         hasher.finish()
     }
 }
 
-/// The name of a bucket, a container or an account, which may become part of a host name.
-pub fn plain_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
+/// Checks the name of a bucket, container, account or region, which may become part of a host name.
+pub fn checked_name<'a>(what: &str, name: &'a str) -> Result<&'a str> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b".-_$".contains(&byte);
     if name.trim_matches('.').is_empty() || !name.bytes().all(legal) {
         return Err(Error::invalid(format!("it has no valid {what}")));

@@ -1,4 +1,7 @@
-//! Writes one file: in one request if it is small, else in parts that overlap with the writer.
+//! Writes one remote file.
+//!
+//! A small file is sent in one request. A large one becomes a multipart upload, whose parts are
+//! sent while the caller goes on writing.
 
 use std::time::Duration;
 
@@ -9,14 +12,16 @@ use tokio::task::JoinSet;
 use super::bucket::{Attempt, Bucket};
 use super::failure::Failure;
 use super::network;
+use crate::storage::request_log::Name;
 use crate::storage::{Location, Sink};
 use crate::{Error, Result};
 
 /// All parts but the last have this size, as some stores demand. 10,000 of them make 80 GB.
 const PART: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
-const ABORT_PATIENCE: Duration = Duration::from_secs(3);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// A remote file being written. Dropping it unfinished aborts the upload.
 pub struct Upload {
     bucket: Bucket,
     file: Location,
@@ -26,9 +31,11 @@ pub struct Upload {
     parts: Option<Parts>,
 }
 
+/// A multipart upload in progress.
 struct Parts {
     upload: Box<dyn MultipartUpload>,
     in_flight: JoinSet<Attempt<()>>,
+    /// The process that started the upload. A forked child must not abort it.
     process: u32,
 }
 
@@ -42,6 +49,7 @@ impl Parts {
 }
 
 impl Upload {
+    /// Prepares to write `file`. No request is sent yet.
     pub fn new(bucket: Bucket, file: Location) -> Self {
         Self { bucket, file, pending: Vec::new(), pending_size: 0, size: 0, parts: None }
     }
@@ -63,7 +71,7 @@ impl Upload {
                 process: std::process::id(),
             }),
         };
-        // A long upload outlives the credentials that it began with.
+        // Renew the credentials if they are due, since a long upload can outlive them.
         self.bucket.client()?;
         let sent = network::wait(async {
             parts.wait_until_at_most(PARTS_IN_FLIGHT - 1).await?;
@@ -120,13 +128,20 @@ impl Sink for Upload {
 }
 
 impl Drop for Upload {
-    /// The parts of an abandoned upload are invisible, yet billed.
+    /// Aborts an unfinished multipart upload. Its parts would not be listed, but would be billed.
     fn drop(&mut self) {
         let Some(mut parts) = self.parts.take() else { return };
         match network::executor() {
             Ok(executor) if parts.process == std::process::id() => executor.block_on(async {
                 parts.in_flight.shutdown().await;
-                let _ = tokio::time::timeout(ABORT_PATIENCE, parts.upload.abort()).await;
+                let aborted = tokio::time::timeout(ABORT_TIMEOUT, parts.upload.abort()).await;
+                // An upload that the store no longer knows has no parts left to bill.
+                if !matches!(aborted, Ok(Ok(()) | Err(object_store::Error::NotFound { .. }))) {
+                    log::warn!(
+                        "could not abort the upload of {}; the store may keep its parts, and bill them",
+                        Name::file(&self.file)
+                    );
+                }
             }),
             _ => std::mem::forget(parts),
         }
