@@ -164,3 +164,10 @@ def test_escape_codes_reach_a_pipe_but_not_a_terminal(floeberg, catalog, form):
     assert "title" in shown
     assert not any(code in shown for code in ("\x1b]", "\x07", "\x9b"))
     assert "\x9b2J" in floeberg("scan", "db.t", "--format", form)
+
+
+@pytest.mark.parametrize("arguments", [("--verbose", "scan"), ("scan", "-v")])
+def test_verbose_logs_to_standard_error_and_leaves_the_output_alone(floeberg, sales, arguments):
+    code, out, err = floeberg.run(*arguments, "shop.sales", "--warehouse", "lake")
+    assert (code, out) == (0, floeberg("scan", "shop.sales"))
+    assert " DEBUG floeberg.core.plan: planned snapshot " in err
