@@ -28,6 +28,8 @@ def properties_of(kind, request, folder):
     match kind:
         case "sqlite":
             return {"uri": f"sqlite:///{folder}/catalog.db", **warehouse}
+        case "sqlalchemy":
+            return {"uri": f"sqlite+pysqlite:///{folder}/catalog.db", **warehouse}
         case "postgres":
             return {"uri": request.getfixturevalue("postgres_uri"), **warehouse}
         case "rest":
@@ -48,6 +50,7 @@ def properties_of(kind, request, folder):
 @pytest.fixture(
     params=[
         "sqlite",
+        "sqlalchemy",
         *(pytest.param(k, marks=pytest.mark.servers) for k in ("postgres", "rest", "hive", "glue")),
     ]
 )

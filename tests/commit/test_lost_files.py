@@ -12,7 +12,6 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-import sqlalchemy as sa
 
 import floeberg as fb
 from floeberg.catalog import sqlite
@@ -53,12 +52,14 @@ def test_a_long_reader_makes_writes_fail_rather_than_vanish(warehouse, table, im
 def test_ctrl_c_during_a_refresh_leaves_no_lock(catalog, table, monkeypatch, impatient):
     catalog.write("db.other", pairs(1))
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    class Interrupted(sqlite3.Cursor):
+        def fetchall(self):
+            raise KeyboardInterrupt
 
+    cursor = sqlite._Connection.cursor
     for call in (table.refresh, lambda: catalog.list_tables("db")):
         with monkeypatch.context() as patch:
-            patch.setattr(sa.CursorResult, "all", interrupt)
+            patch.setattr(sqlite._Connection, "cursor", lambda it: cursor(it, Interrupted))
             with pytest.raises(KeyboardInterrupt) as kept:
                 call()
         table.append(pairs(4))

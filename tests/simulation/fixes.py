@@ -3,10 +3,9 @@
 Each comes with a narrow scenario, in which few seeds are enough.
 """
 
+import functools
 import os
 import threading
-
-import sqlalchemy as sa
 
 from floeberg.catalog import copies, hive, sqlite
 from floeberg.catalog.request import Outcome
@@ -27,8 +26,7 @@ def fix(backend, faults, operations):
 
 @fix("sqlite", ["read lock"], ["append", "expire"])
 def fresh_connections(patch):
-    options = sqlite.engine_options
-    patch.setattr(sqlite, "engine_options", lambda url: options(url) | {"poolclass": sa.QueuePool})
+    patch.setattr(sqlite, "connect", functools.cache(sqlite.connect))
     patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)
 
 

@@ -7,7 +7,9 @@ applies a `CommitRequest` (`request`).
 - `config` finds a catalog's properties, and `connect` opens the back end that they describe.
 - `rest` sends each commit to a server. `sql`, `glue` and `hive` share `metastore`, which writes the
   metadata file itself and then swaps a pointer to it.
+- `sql` runs its statements on an `sql_database`, which is an `sqlite_file` or is reached through
+  `sql_alchemy`. Both follow the rules in `sqlite` for SQLite's locks.
 - `static` reads a table that is in no catalog.
 
-Importing this package loads no back end, because each one needs a large library.
+Importing this package loads no back end, because most of them need a large library.
 """

@@ -1,11 +1,11 @@
 """The back end for an SQL database: SQLite, PostgreSQL, or another that SQLAlchemy knows."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
 
-import sqlalchemy as sa
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from floeberg.catalog.copies import CopyGuard
 from floeberg.catalog.metastore import MetastoreBackend
@@ -17,26 +17,29 @@ from floeberg.catalog.sql_database import (
     VALUE_LENGTH,
     Database,
     DuplicateKeyError,
+    Statement,
     Values,
 )
+from floeberg.catalog.sqlite_file import SqliteFile
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
     NamespaceNotEmptyError,
 )
-from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag
 
-_Condition = sa.ColumnElement[bool]
+if TYPE_CHECKING:
+    from floeberg.spec.create import TableDefinition
+
 # The property that keeps a namespace in existence when it has no others.
 _EXISTS = "exists"
 # Environment variables produce the second spelling.
 _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
-_ROWS_IN_NAMESPACE = sa.and_(
-    TABLES.c.catalog_name == sa.bindparam("catalog"),
-    TABLES.c.table_namespace == sa.bindparam("namespace"),
-)
+# An SQLite URL that is only a path, without options or escapes for SQLAlchemy to interpret.
+_SQLITE_PATH = re.compile(r"sqlite:///(?!file:|:memory:)([^?%@]+)")
+_IN_NAMESPACE = "catalog_name = :catalog AND table_namespace = :namespace"
+_IS_NAMESPACE = "catalog_name = :catalog AND namespace = :namespace"
 
 
 class SqlBackend(MetastoreBackend):
@@ -52,23 +55,32 @@ class SqlBackend(MetastoreBackend):
         if properties.get("warehouse"):
             self.properties["warehouse"] = absolute(properties["warehouse"])
         create = all(flag(properties, key, True) for key in _INIT_KEYS)
-        self._database = Database(properties.get("uri") or self._embedded_url(), create)
+        self._database = self._open_database(properties.get("uri"), create)
         self._copies = CopyGuard(self._database.file, _pointers)
 
     def close(self) -> None:
         self._database.close()
 
-    def _embedded_url(self) -> sa.URL:
+    def _open_database(self, uri: str | None, create_tables: bool) -> Database:
+        if not uri:
+            return SqliteFile(self._embedded_file(), create_tables)
+        if plain := _SQLITE_PATH.fullmatch(uri):
+            return SqliteFile(plain[1], create_tables)
+        from floeberg.catalog.sql_alchemy import AlchemyDatabase
+
+        return AlchemyDatabase(uri, create_tables)
+
+    def _embedded_file(self) -> str:
         folder = self.properties.get("warehouse", "").removeprefix("file://").removeprefix("file:")
         if not folder or absolute(folder) != folder or "://" in folder:
             raise InvalidArgumentError(
                 f"catalog {self.name!r} needs a uri such as 'sqlite:///catalog.db', or a warehouse "
                 "on local disk to keep its database in"
             )
-        return sa.URL.create("sqlite", database=f"{folder}/catalog.db")
+        return f"{folder}/catalog.db"
 
     def _read_pointer(self, identifier: Identifier) -> str:
-        query = _pointer_query(self._database.has_types)
+        query = f"SELECT metadata_location FROM {TABLES} WHERE {self._is_table()}"
         rows = self._database.rows(query, self._table_values(identifier))
         if not rows or not rows[0][0]:
             raise self._no_table(identifier)
@@ -102,18 +114,23 @@ class SqlBackend(MetastoreBackend):
         if self._database.has_types:
             row["iceberg_type"] = "TABLE"
         try:
-            self._database.write(sa.insert(TABLES).values(row))
+            self._database.write(_insertion(TABLES, row))
         except DuplicateKeyError:
             raise self._table_taken(table.identifier) from None
 
     def _swap_pointer(self, base: TableState, new: TableState) -> None:
-        values = self._table_values(base.identifier)
-        values |= {"old": base.metadata_location, "new": new.metadata_location}
-        if not self._database.write(_pointer_swap(self._database.has_types), values=values):
+        swap = (
+            f"UPDATE {TABLES} SET metadata_location = :new, previous_metadata_location = :previous "
+            f"WHERE {self._is_table()} AND metadata_location = :old"
+        )
+        # PostgreSQL deduces different types for the two uses, so they cannot share a parameter.
+        old = dict.fromkeys(("previous", "old"), base.metadata_location)
+        values = {**self._table_values(base.identifier), **old, "new": new.metadata_location}
+        if not self._database.write((swap, values)):
             raise CommitConflictError(f"another writer committed to {base.name!r} first")
 
     def list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
-        query = sa.select(TABLES.c.table_name).where(_tables_in_namespace(self._database.has_types))
+        query = f"SELECT table_name FROM {TABLES} WHERE {self._tables_in_namespace()}"
         rows = self._database.rows(query, self._namespace_values(namespace))
         if not rows:
             self.namespace_properties(namespace)
@@ -121,8 +138,8 @@ class SqlBackend(MetastoreBackend):
 
     def drop_table(self, identifier: Identifier) -> None:
         self._read_pointer(identifier)
-        drop = sa.delete(TABLES).where(_is_table(self._database.has_types))
-        if not self._database.write(drop, values=self._table_values(identifier)):
+        drop = f"DELETE FROM {TABLES} WHERE {self._is_table()}"
+        if not self._database.write((drop, self._table_values(identifier))):
             raise self._no_table(identifier)
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
@@ -130,9 +147,13 @@ class SqlBackend(MetastoreBackend):
         self.namespace_properties(target[:-1])
         if source == target:
             raise self._table_taken(target)
-        rename = sa.update(TABLES).where(_is_table(self._database.has_types)).values(_key(target))
+        rename = (
+            f"UPDATE {TABLES} SET table_namespace = :table_namespace, table_name = :table_name "
+            f"WHERE {self._is_table()}"
+        )
+        values = {**_key(target), **self._table_values(source)}
         try:
-            if not self._database.write(rename, values=self._table_values(source)):
+            if not self._database.write((rename, values)):
                 raise self._no_table(source)
         except DuplicateKeyError:
             raise self._table_taken(target) from None
@@ -153,8 +174,8 @@ class SqlBackend(MetastoreBackend):
         return {name[: len(parent) + 1] for name in names if name != parent}
 
     def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
-        query = sa.select(NAMESPACES.c.property_key, NAMESPACES.c.property_value)
-        rows = self._database.rows(query.where(self._is_namespace(namespace)))
+        query = f"SELECT property_key, property_value FROM {NAMESPACES} WHERE {_IS_NAMESPACE}"
+        rows = self._database.rows(query, self._namespace_values(namespace))
         if not rows and not self._names_within(namespace):
             raise self._no_namespace(namespace)
         return {key: value or "" for key, value in rows if key != _EXISTS}
@@ -164,87 +185,73 @@ class SqlBackend(MetastoreBackend):
     ) -> None:
         updates = updates | {_EXISTS: "true"}
         insertions = self._insertions(namespace, updates)
-        replaced = NAMESPACES.c.property_key.in_([*removals, *updates])
-        removal = sa.delete(NAMESPACES).where(self._is_namespace(namespace), replaced)
-        self._database.write(removal, *insertions)
+        delete = f"DELETE FROM {NAMESPACES} WHERE {_IS_NAMESPACE} AND property_key = :key"
+        values = self._namespace_values(namespace)
+        # All writers take their row locks in the same order, so that they cannot deadlock.
+        deletions = [(delete, {**values, "key": key}) for key in sorted({*removals, *updates})]
+        self._database.write(*deletions, *insertions)
 
     def drop_namespace(self, namespace: Identifier) -> None:
         children = [*self.list_namespaces(namespace)]
-        query = sa.select(TABLES.c.table_name).where(_ROWS_IN_NAMESPACE).limit(1)
-        held = self._database.rows(query, self._namespace_values(namespace))
+        values = self._namespace_values(namespace)
+        held = self._database.rows(f"SELECT table_name FROM {TABLES} WHERE {_IN_NAMESPACE}", values)
         if contents := children or [(*namespace, name) for (name,) in held]:
             raise NamespaceNotEmptyError(
                 f"namespace {dotted(namespace)!r} still holds {dotted(min(contents))!r}"
             )
-        self._database.write(sa.delete(NAMESPACES).where(self._is_namespace(namespace)))
+        self._database.write((f"DELETE FROM {NAMESPACES} WHERE {_IS_NAMESPACE}", values))
 
     def _names_within(self, parent: Identifier) -> set[Identifier]:
         """The namespaces at or under `parent` that have properties or tables."""
-        text, queries = _joined(parent), []
-        for column in (NAMESPACES.c.namespace, TABLES.c.table_namespace):
-            query = sa.select(column).where(column.table.c.catalog_name == self.name).distinct()
-            within = sa.or_(column == text, column.startswith(f"{text}.", autoescape=True))
-            queries.append(query.where(within) if parent else query)
-        names = {tuple(row[0].split(".")) for q in queries for row in self._database.rows(q)}
+        values = {**self._namespace_values(parent)}
+        values["inner"] = re.sub("[/%_]", r"/\g<0>", _joined(parent)) + ".%"
+        names: set[Identifier] = set()
+        for table, column in ((NAMESPACES, "namespace"), (TABLES, "table_namespace")):
+            query = f"SELECT DISTINCT {column} FROM {table} WHERE catalog_name = :catalog"
+            if parent:
+                query += f" AND ({column} = :namespace OR {column} LIKE :inner ESCAPE '/')"
+            names.update(tuple(name.split(".")) for (name,) in self._database.rows(query, values))
         # SQLite's LIKE ignores case.
         return {name for name in names if name[: len(parent)] == parent}
 
-    def _is_namespace(self, namespace: Identifier) -> _Condition:
-        return sa.and_(
-            NAMESPACES.c.catalog_name == self.name, NAMESPACES.c.namespace == _joined(namespace)
-        )
+    def _tables_in_namespace(self) -> str:
+        """A condition that leaves out views, if the layout marks them."""
+        if not self._database.has_types:
+            return _IN_NAMESPACE
+        return f"{_IN_NAMESPACE} AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)"
+
+    def _is_table(self) -> str:
+        return f"{self._tables_in_namespace()} AND table_name = :table"
 
     def _namespace_values(self, namespace: Identifier) -> Values:
-        """The parameters of `_ROWS_IN_NAMESPACE`."""
+        """The parameters of `_IN_NAMESPACE` and `_IS_NAMESPACE`."""
         return {"catalog": self.name, "namespace": _joined(namespace)}
 
     def _table_values(self, identifier: Identifier) -> Values:
         """The parameters of `_is_table`."""
-        return self._namespace_values(identifier[:-1]) | {"table": identifier[-1]}
+        return {**self._namespace_values(identifier[:-1]), "table": identifier[-1]}
 
-    def _insertions(self, namespace: Identifier, properties: dict[str, str]) -> list[sa.Insert]:
-        return [
-            sa.insert(NAMESPACES).values(
-                catalog_name=self.name,
-                namespace=_within_limit(_joined(namespace), NAME_LENGTH, "a namespace's name"),
-                property_key=_within_limit(key, NAME_LENGTH, "a property's name"),
-                property_value=_within_limit(value, VALUE_LENGTH, f"the property {key!r}"),
-            )
+    def _insertions(self, namespace: Identifier, properties: dict[str, str]) -> list[Statement]:
+        rows = (
+            {
+                "catalog_name": self.name,
+                "namespace": _within_limit(_joined(namespace), NAME_LENGTH, "a namespace's name"),
+                "property_key": _within_limit(key, NAME_LENGTH, "a property's name"),
+                "property_value": _within_limit(value, VALUE_LENGTH, f"the property {key!r}"),
+            }
             for key, value in properties.items()
-        ]
+        )
+        return [_insertion(NAMESPACES, row) for row in rows]
 
 
-def _tables_in_namespace(has_types: bool) -> _Condition:
-    """Leaves out views, if the layout marks them."""
-    if not has_types:
-        return _ROWS_IN_NAMESPACE
-    kind = TABLES.c.iceberg_type
-    return sa.and_(_ROWS_IN_NAMESPACE, sa.or_(kind == "TABLE", kind.is_(None)))
-
-
-def _is_table(has_types: bool) -> _Condition:
-    return sa.and_(_tables_in_namespace(has_types), TABLES.c.table_name == sa.bindparam("table"))
-
-
-# Every commit runs the next two statements. They are built once, because building them takes
-# SQLAlchemy about a tenth of the time of a small commit.
-
-
-@cache
-def _pointer_query(has_types: bool) -> sa.Select[Any]:
-    return sa.select(TABLES.c.metadata_location).where(_is_table(has_types))
-
-
-@cache
-def _pointer_swap(has_types: bool) -> sa.Update:
-    old = sa.bindparam("old", type_=sa.String)
-    swap = sa.update(TABLES).where(_is_table(has_types), TABLES.c.metadata_location == old)
-    return swap.values(metadata_location=sa.bindparam("new"), previous_metadata_location=old)
+def _insertion(table: str, row: Values) -> Statement:
+    parameters = ", ".join(f":{column}" for column in row)
+    return f"INSERT INTO {table} ({', '.join(row)}) VALUES ({parameters})", row
 
 
 def _pointers(file: Path) -> list[str]:
-    database = Database(sa.URL.create("sqlite", database=str(file)), False)
-    return [at for (at,) in database.rows(sa.select(TABLES.c.metadata_location)) if at]
+    rows = SqliteFile(str(file), False).rows(f"SELECT metadata_location FROM {TABLES}", {})
+    return [at for (at,) in rows if at]
 
 
 def _joined(namespace: Identifier) -> str:

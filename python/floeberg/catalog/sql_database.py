@@ -1,100 +1,63 @@
-"""The two tables of an SQL catalog, in the layout that Iceberg Java and PyIceberg share."""
+"""The two tables of an SQL catalog, in the layout that Iceberg Java and PyIceberg share.
+
+`Database` is what the back end needs of the database that holds them. `sqlite_file` implements it
+with Python's own driver, and `sql_alchemy` for every other URL.
+"""
 
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
-from importlib.util import find_spec
-from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
-import sqlalchemy as sa
-from sqlalchemy import exc
-from sqlalchemy.schema import CreateTable
+from floeberg.errors import CatalogError, CommitStateUnknownError
 
-from floeberg.catalog import sqlite
-from floeberg.errors import (
-    CatalogError,
-    CommitStateUnknownError,
-    InvalidArgumentError,
-    UnsupportedError,
-)
-
-_Result = TypeVar("_Result")
 _LOG = logging.getLogger(__name__)
 
-Values = dict[str, str | None]
-"""The values of a statement's named parameters."""
+Values = Mapping[str, str | None]
+"""The values of a statement's parameters, which its text writes as `:name`."""
+Statement = tuple[str, Values]
 
 NAME_LENGTH = 255
 VALUE_LENGTH = 1000
-# Without these, libpq waits for a vanished server as long as the operating system does: for hours.
-_LIBPQ_LIMITS = {
-    "connect_timeout": 10,
-    "keepalives_idle": 30,
-    "keepalives_interval": 10,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 60_000,
+TABLES = "iceberg_tables"
+NAMESPACES = "iceberg_namespace_properties"
+KEYS = {
+    TABLES: ("catalog_name", "table_namespace", "table_name"),
+    NAMESPACES: ("catalog_name", "namespace", "property_key"),
 }
-_POSTGRES_DRIVERS = ("psycopg", "psycopg2")
-
-_LAYOUT = sa.MetaData()
-TABLES = sa.Table(
-    "iceberg_tables",
-    _LAYOUT,
-    sa.Column("catalog_name", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("table_namespace", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("table_name", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("metadata_location", sa.String(VALUE_LENGTH)),
-    sa.Column("previous_metadata_location", sa.String(VALUE_LENGTH)),
-    sa.Column("iceberg_type", sa.String(5)),
-)
-NAMESPACES = sa.Table(
-    "iceberg_namespace_properties",
-    _LAYOUT,
-    sa.Column("catalog_name", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("namespace", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("property_key", sa.String(NAME_LENGTH), primary_key=True),
-    sa.Column("property_value", sa.String(VALUE_LENGTH)),
-)
+"""The columns of each table's primary key. They hold text of up to `NAME_LENGTH` characters."""
+OTHER_COLUMNS = {
+    TABLES: {
+        "metadata_location": VALUE_LENGTH,
+        "previous_metadata_location": VALUE_LENGTH,
+        "iceberg_type": 5,
+    },
+    NAMESPACES: {"property_value": VALUE_LENGTH},
+}
+"""The other columns of each table, and the length of the text that they hold."""
 
 
 class DuplicateKeyError(CatalogError):
     """A row with the same primary key exists."""
 
 
-class Database:
+class Database(ABC):
     """Runs statements. It connects on first use, and again in a forked child.
 
     Reading never creates the database or its tables; the first write does.
+
+    Attributes:
+        file: The path of the database, if it is an SQLite file.
     """
 
-    def __init__(self, url: str | sa.URL, create_tables: bool) -> None:
-        if isinstance(url, str) and url.startswith("postgres://"):
-            url = url.replace("postgres", "postgresql", 1)
-        try:
-            self._url = _with_installed_driver(sa.make_url(url))
-        except (exc.ArgumentError, ValueError):
-            raise InvalidArgumentError(
-                "the uri of an SQL catalog looks like sqlite:///catalog.db or "
-                "postgresql://user:password@host/database"
-            ) from None
-        if "@" in f"{self._url.host}":
-            raise InvalidArgumentError("in the uri of an SQL catalog, spell a password's @ as %40")
-        self._is_sqlite = self._url.get_backend_name() == "sqlite"
-        self.file: str | None = None
-        """The path of the database, if it is an SQLite file."""
-        path = self._url.database or ""
-        if self._is_sqlite and not sqlite.is_in_memory(self._url):
-            if "uri" in self._url.query:
-                self.file = os.path.abspath(unquote(urlsplit(path).path))
-            else:
-                self.file = os.path.abspath(path)
-                self._url = self._url.set(database=self.file)
+    def __init__(self, file: str | None, log_name: str, create_tables: bool) -> None:
+        """`log_name` must not be the URL, which can hold the login."""
+        self.file = file
+        self._log_name = log_name
         self._create_tables = create_tables
-        self._engines: dict[int, sa.Engine] = {}
         self._has_types: bool | None = None
 
     @property
@@ -103,83 +66,46 @@ class Database:
         self._find_tables()
         return self._has_types is not False
 
-    def rows(self, query: sa.Select[Any], values: Values | None = None) -> Sequence[Any]:
+    def rows(self, query: str, values: Values) -> Sequence[Any]:
         """Run a query. A database without the catalog's tables has no rows."""
         if not self._find_tables():
             return []
-        return self._run("query", lambda connection: connection.execute(query, values).all())
+        with self._logged("query"):
+            return self._query(query, values)
 
-    def write(self, *statements: sa.UpdateBase, values: Values | None = None) -> int:
+    def write(self, *statements: Statement) -> int:
         """Run statements in one transaction, and return how many rows the last one changed.
 
         Raises `CommitStateUnknownError` if it is the COMMIT itself that fails.
         """
         if not self._find_tables():
             self._make_tables()
-        return self._run("write", partial(self._transact, statements, values))
+        with self._logged("write"):
+            return self._transact(statements)
 
-    def close(self) -> None:
-        engine = self._engines.get(os.getpid())
-        if engine is not None and not isinstance(engine.pool, sa.StaticPool):
-            engine.dispose()
+    def close(self) -> None:  # noqa: B027
+        """Close the connections. They open again when needed."""
 
-    def _run(self, purpose: str, work: Callable[[sa.Connection], _Result]) -> _Result:
-        """Call `work` with a connection. `purpose` names the request in the log."""
+    @abstractmethod
+    def _query(self, query: str, values: Values) -> Sequence[Any]: ...
 
-        def connected() -> _Result:
-            with self._engine().connect() as connection:
-                return work(connection)
+    @abstractmethod
+    def _transact(self, statements: Sequence[Statement]) -> int: ...
 
-        started = time.perf_counter()
-        # The log gets neither the URL nor the driver's error, since both can hold the login.
-        where = self.file or self._url.drivername
-        try:
-            with self._translated_errors():
-                return sqlite.run(connected, where) if self._is_sqlite else connected()
-        finally:
-            milliseconds = (time.perf_counter() - started) * 1000
-            _LOG.debug("SQL %s on %s took %.1f ms", purpose, where, milliseconds)
+    @abstractmethod
+    def _columns(self, table: str) -> list[str]:
+        """The names of a table's columns. A table that does not exist has none."""
 
-    def _transact(
-        self, statements: Sequence[sa.Executable], values: Values | None, connection: sa.Connection
-    ) -> int:
-        counts = [connection.execute(statement, values).rowcount for statement in statements]
-        try:
-            connection.commit()
-        except exc.DBAPIError as error:
-            if sqlite.is_busy(error):
-                raise
-            # The transaction may still be open, and would show its changes to the next user.
-            connection.invalidate()
-            raise CommitStateUnknownError(self._describe(error)) from None
-        return counts[-1]
-
-    def _engine(self) -> sa.Engine:
-        # A parent's engine stays referenced, so that a child never closes its connections.
-        if os.getpid() not in self._engines:
-            self._engines.setdefault(os.getpid(), self._new_engine())
-        return self._engines[os.getpid()]
-
-    def _new_engine(self) -> sa.Engine:
-        options: dict[str, Any] = {"pool_pre_ping": True}
-        if self._url.get_backend_name() == "postgresql" and "psycopg" in self._url.drivername:
-            unset = _LIBPQ_LIMITS.keys() - self._url.query.keys()
-            options["connect_args"] = {key: _LIBPQ_LIMITS[key] for key in unset}
-        if self._is_sqlite:
-            options = sqlite.engine_options(self._url)
-        try:
-            return sa.create_engine(self._url, hide_parameters=True, **options)
-        except (ImportError, exc.NoSuchModuleError) as error:
-            is_postgres = self._url.get_backend_name() == "postgresql"
-            hint = "; in the source, run: pip install '.[postgres]'" if is_postgres else ""
-            raise UnsupportedError(
-                f"no driver for {self._url.drivername} is installed ({error}){hint}"
-            ) from None
+    @abstractmethod
+    def _create(self, table: str) -> None:
+        """Create one of the catalog's tables, unless it exists."""
 
     def _find_tables(self) -> bool:
         """Whether the catalog's tables exist. Once they are found, the answer is kept."""
         if self._has_types is None and (self.file is None or os.path.exists(self.file)):
-            self._has_types = self._run("layout check", _has_types)
+            with self._logged("layout check"):
+                if (columns := self._columns(TABLES)) and self._columns(NAMESPACES):
+                    self._has_types = "iceberg_type" in map(str.lower, columns)
         return self._has_types is not None
 
     def _make_tables(self) -> None:
@@ -190,56 +116,23 @@ class Database:
                 os.makedirs(os.path.dirname(self.file), exist_ok=True)
         except OSError as error:
             raise CatalogError(f"cannot create {self}: {error.strerror}") from None
-        for table in (TABLES, NAMESPACES):
+        for table in KEYS:
             try:
-                create = CreateTable(table, if_not_exists=True)
-                self._run("table creation", partial(self._transact, [create], None))
+                with self._logged("table creation"):
+                    self._create(table)
             except (CatalogError, CommitStateUnknownError) as error:
                 # On PostgreSQL, IF NOT EXISTS can still lose a race.
-                if not self._run("layout check", partial(_has_table, table)):
-                    raise CatalogError(str(error)) from None
+                with self._logged("layout check"):
+                    if not self._columns(table):
+                        raise CatalogError(str(error)) from None
         self._find_tables()
 
     @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
+    def _logged(self, purpose: str) -> Iterator[None]:
+        """Log a request, but not the driver's error, which can hold the login."""
+        started = time.perf_counter()
         try:
             yield
-        except exc.IntegrityError as error:
-            raise DuplicateKeyError(self._describe(error)) from None
-        except exc.SQLAlchemyError as error:
-            raise CatalogError(self._describe(error)) from None
-
-    def _describe(self, error: Exception) -> str:
-        reason = str(getattr(error, "orig", None) or error).strip()
-        for secret in filter(None, [self._url.password, self._url.query.get("password")]):
-            reason = reason.replace(str(secret), "***")
-        if isinstance(error, exc.DBAPIError) and sqlite.is_busy(error):
-            reason += f": another program kept a transaction open for over {sqlite.BUSY_SECONDS} s"
-        return f"{self}: {reason}"
-
-    def __str__(self) -> str:
-        return f"the catalog database {self.file or self._url.set(query={}).render_as_string()}"
-
-
-def _has_table(table: sa.Table, connection: sa.Connection) -> bool:
-    return sa.inspect(connection).has_table(table.name)
-
-
-def _has_types(connection: sa.Connection) -> bool | None:
-    """Whether the layout has the column `iceberg_type`, or None if the tables are missing."""
-    if not (_has_table(TABLES, connection) and _has_table(NAMESPACES, connection)):
-        return None
-    columns = sa.inspect(connection).get_columns(TABLES.name)
-    return "iceberg_type" in {column["name"].lower() for column in columns}
-
-
-def _with_installed_driver(url: sa.URL) -> sa.URL:
-    """Use whichever PostgreSQL driver is installed, if the URL names none or a missing one.
-
-    PyIceberg's manual names psycopg2, and SQLAlchemy's default differs between its versions.
-    """
-    backend, _, named = url.drivername.partition("+")
-    if backend != "postgresql" or named not in ("", *_POSTGRES_DRIVERS):
-        return url
-    driver = next((d for d in (named, *_POSTGRES_DRIVERS) if d and find_spec(d)), None)
-    return url.set(drivername=f"{backend}+{driver}") if driver else url
+        finally:
+            milliseconds = (time.perf_counter() - started) * 1000
+            _LOG.debug("SQL %s on %s took %.1f ms", purpose, self._log_name, milliseconds)

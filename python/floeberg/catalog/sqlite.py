@@ -12,9 +12,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import sqlalchemy as sa
-from sqlalchemy import exc
-
 from floeberg.catalog.waiting import LockWait
 
 _Result = TypeVar("_Result")
@@ -52,22 +49,26 @@ class _Connection(sqlite3.Connection):
         """Do nothing. `_close_all` closes it, even if Ctrl-C interrupts SQLAlchemy's clean-up."""
 
 
-def is_in_memory(url: sa.URL) -> bool:
-    path = (url.database or "").removeprefix("file:")
-    return path in ("", ":memory:") or url.query.get("mode") == "memory"
+def connect_arguments(*, in_memory: bool) -> dict[str, Any]:
+    """The arguments for `sqlite3.connect`. A database in memory must keep its one connection."""
+    arguments = {"timeout": _TURN_SECONDS, "check_same_thread": False}
+    return arguments if in_memory else {**arguments, "factory": _Connection}
 
 
-def engine_options(url: sa.URL) -> dict[str, Any]:
-    arguments: dict[str, Any] = {"timeout": _TURN_SECONDS, "check_same_thread": False}
-    if is_in_memory(url):
-        return {"connect_args": arguments, "poolclass": sa.StaticPool}
-    arguments["factory"] = _Connection
-    return {"connect_args": arguments, "poolclass": sa.NullPool, "pool_reset_on_return": None}
+def connect(path: str) -> sqlite3.Connection:
+    """Open a connection for the current call of `run`, which closes it."""
+    return _Connection(path, timeout=_TURN_SECONDS, check_same_thread=False)
 
 
-def is_busy(error: exc.DBAPIError) -> bool:
+def is_busy(error: Exception) -> bool:
     """Whether a statement did nothing because another connection holds a lock."""
-    return isinstance(error.orig, sqlite3.OperationalError) and "is locked" in str(error.orig)
+    cause = getattr(error, "orig", error)  # SQLAlchemy wraps the driver's errors.
+    return isinstance(cause, sqlite3.OperationalError) and "is locked" in str(cause)
+
+
+def explanation(error: Exception) -> str:
+    """What to add to the message of an error that `run` raised."""
+    return f": another program kept a transaction open for over {BUSY_SECONDS} s" * is_busy(error)
 
 
 def run(work: Callable[[], _Result], database: str) -> _Result:
@@ -84,7 +85,7 @@ def run(work: Callable[[], _Result], database: str) -> _Result:
                     finally:
                         # Ctrl-C may have come during the first call.
                         _close_all()
-        except exc.DBAPIError as error:
+        except Exception as error:
             if not is_busy(error) or wait.is_over:
                 raise
         wait.sleep(_TURN_SECONDS / 10)
