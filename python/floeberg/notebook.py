@@ -1,7 +1,6 @@
 """Builds the HTML that notebooks show. All markup is made here, and all text is escaped here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
 
 _CELL = ' style="text-align: left"'
 _NO_FORMULAS = ' class="tex2jax_ignore mathjax_ignore"'
@@ -37,6 +36,8 @@ def grid(header: Sequence[str], rows: Iterable[Sequence[object]], left_out: int 
 
 def lines(text: str) -> str:
     """Preformatted text."""
+    from html import escape
+
     return f"<pre>{escape(text)}</pre>"
 
 
@@ -45,4 +46,6 @@ def _row(tag: str, cells: Sequence[object]) -> str:
 
 
 def _text(value: object) -> str:
+    from html import escape
+
     return "" if value is None else escape(f"{value:,}" if type(value) is int else str(value))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import floeberg as fb
-from floeberg.scan import ScanSplit
+from floeberg.scan.split import ScanSplit
 from tests.support.oracles import assert_same_rows, duckdb_rows
 
 SMALL_GROUPS = {"write.parquet.row-group-limit": 2000, "write.delete.mode": "merge-on-read"}

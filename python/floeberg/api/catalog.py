@@ -8,37 +8,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from floeberg.adopt.add_files import FilePaths, locations_of
-from floeberg.adopt.first_import import FirstImport
 from floeberg.api.scan import Scan, provider_of
 from floeberg.api.table import Table
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, absolute, namespace_of, table_of
 from floeberg.catalog.state import Identifier
-from floeberg.commit import WriteSettings
-from floeberg.engines.provider import TableProvider
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
     TableAlreadyExistsError,
 )
 from floeberg.extras import require
-from floeberg.maintenance import DeletionReport
-from floeberg.maintenance.orphans import purge
-from floeberg.maintenance.table import MaintainedTable
-from floeberg.operations.first_write import FirstWrite, create_empty
-from floeberg.operations.new_columns import SchemaLike, has_ids, to_schema
-from floeberg.operations.writing import Input
-from floeberg.spec.create import define_table, requested_format_version
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings
-from floeberg.sql.names import TableFinder
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from typing_extensions import Self, Unpack
 
+    from floeberg.adopt.add_files import FilePaths
+    from floeberg.engines.provider import TableProvider
     from floeberg.load import ReadOptions
+    from floeberg.maintenance import DeletionReport
+    from floeberg.operations.new_columns import SchemaLike
+    from floeberg.sql.names import TableFinder
 
 
 @dataclass(frozen=True)
@@ -142,6 +135,10 @@ class Catalog:
             >>> catalog.create_table("shop.sales", columns, partition_by="day(ts)")
             Table('shop.sales', columns=['id', 'ts'], partition_by=['day(ts)'], snapshot_id=None)
         """
+        from floeberg.operations.first_write import create_empty
+        from floeberg.operations.new_columns import has_ids, to_schema
+        from floeberg.spec.create import define_table, requested_format_version
+
         name = table_of(identifier)
         if not has_ids(schema) and any(
             getattr(x, "fields", ()) for x in (partition_spec, sort_order)
@@ -262,6 +259,10 @@ class Catalog:
             >>> table.scan().count()
             3
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.first_write import FirstWrite
+        from floeberg.operations.writing import Input
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         write = FirstWrite(
             self._backend, table_of(identifier), settings, partition_by, sort_by, properties
@@ -322,6 +323,11 @@ class Catalog:
             >>> catalog.add_files("shop.sales", "old")
             Table('shop.sales', columns=['id', 'city'], partition_by=['city'], snapshot_id=...)
         """
+        from floeberg.adopt.add_files import locations_of
+        from floeberg.adopt.first_import import FirstImport
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.writing import Input
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         adopt = FirstImport(
             self._backend, table_of(identifier), settings, partition_by, None, properties
@@ -459,6 +465,9 @@ class Catalog:
             CorruptFileError: If its metadata is damaged.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
+        from floeberg.maintenance.orphans import purge
+        from floeberg.maintenance.table import MaintainedTable
+
         name = table_of(identifier)
         table = MaintainedTable(
             self._backend, self._backend.load(name), lambda _: None, bool(dry_run)
@@ -687,6 +696,8 @@ def table_finder(
     catalog: Catalog | None, namespace: Name | None, tables: Mapping[str, Table | Scan] | None
 ) -> TableFinder:
     """Make the object that resolves one query's names. The arguments are those of `Catalog.sql`."""
+    from floeberg.sql.names import TableFinder
+
     sources = {name: _provider(name, table) for name, table in (tables or {}).items()}
     return TableFinder(catalog._backend if catalog else None, namespace, sources)
 

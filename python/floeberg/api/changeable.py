@@ -6,24 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from floeberg.adopt.add_files import FilePaths, add_files, locations_of, read_lake
 from floeberg.api.scan import Scan
 from floeberg.catalog.state import TableState
-from floeberg.commit import PendingCommit, WriteSettings
 from floeberg.filters import RowFilter, as_expression
-from floeberg.operations import properties as table_properties
-from floeberg.operations.append import Append
-from floeberg.operations.append_written import append_written
-from floeberg.operations.delete import delete
-from floeberg.operations.file_writer import WrittenFiles
-from floeberg.operations.manage_snapshots import ManageSnapshots
-from floeberg.operations.overwrite import dynamic_partition_overwrite, overwrite
-from floeberg.operations.update import update
-from floeberg.operations.update_schema import UpdateSchema
-from floeberg.operations.update_sort_order import UpdateSortOrder
-from floeberg.operations.update_spec import UpdateSpec
-from floeberg.operations.upsert import Upsert, UpsertResult
-from floeberg.operations.writing import Input
 from floeberg.scan.description import ScanDescription, checked_columns, checked_limit
 from floeberg.spec import MAIN
 
@@ -32,7 +17,15 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
+    from floeberg.adopt.add_files import FilePaths
+    from floeberg.commit import PendingCommit
     from floeberg.load import ReadOptions
+    from floeberg.operations.file_writer import WrittenFiles
+    from floeberg.operations.manage_snapshots import ManageSnapshots
+    from floeberg.operations.update_schema import UpdateSchema
+    from floeberg.operations.update_sort_order import UpdateSortOrder
+    from floeberg.operations.update_spec import UpdateSpec
+    from floeberg.operations.upsert import UpsertResult
 
 _Result = TypeVar("_Result")
 
@@ -164,6 +157,10 @@ class Changeable(ABC):
             >>> table.scan("id = 3").to_arrow().to_pylist()
             [{'id': 3, 'price': 7.0, 'coupon': 'SPRING'}]
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.append import Append
+        from floeberg.operations.writing import Input
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         change = self._change_rows if evolve else self._change
         change(Append(Input(df, options, evolve), settings).stage)
@@ -206,6 +203,9 @@ class Changeable(ABC):
             >>> table.scan().count()
             4
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.append_written import append_written
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         parts = [*files] if isinstance(files, Iterable) else [files]
         self._change(lambda pending: append_written(pending, parts, settings))
@@ -254,6 +254,9 @@ class Changeable(ABC):
             >>> table.scan().count()
             3
         """
+        from floeberg.adopt.add_files import add_files, locations_of, read_lake
+        from floeberg.commit import WriteSettings
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         lake = read_lake(self._state.storage, locations_of(file_paths))
         self._change_rows(
@@ -307,6 +310,10 @@ class Changeable(ABC):
             >>> sorted(table.scan().to_arrow()["id"].to_pylist())
             [1, 5]
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.overwrite import overwrite
+        from floeberg.operations.writing import Input
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
         self._change(
@@ -354,6 +361,10 @@ class Changeable(ABC):
             >>> sorted(table.scan().to_arrow()["id"].to_pylist())
             [1, 3]
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.overwrite import dynamic_partition_overwrite
+        from floeberg.operations.writing import Input
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
         self._change(lambda pending: dynamic_partition_overwrite(pending, rows, settings))
@@ -400,6 +411,9 @@ class Changeable(ABC):
             >>> table.delete("price < 5")
             1
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.delete import delete
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         return (
             self._change_rows(
@@ -456,6 +470,9 @@ class Changeable(ABC):
             >>> table.scan("id = 2").to_arrow().to_pylist()
             [{'id': 2, 'price': 8.0}]
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.update import update
+
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         count = self._change_rows(
             lambda pending: update(pending, values, row_filter, case_sensitive, settings)
@@ -518,6 +535,10 @@ class Changeable(ABC):
             >>> table.upsert({"id": [2, 3], "price": [5.0, 7.0]}, join_cols="id")
             UpsertResult(rows_updated=1, rows_inserted=1)
         """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.upsert import Upsert, UpsertResult
+        from floeberg.operations.writing import Input
+
         upsert = Upsert(
             Input(df, options, evolve),
             join_cols,
@@ -552,6 +573,8 @@ class Changeable(ABC):
             >>> table.schema().column_names
             ['id', 'amount', 'note']
         """
+        from floeberg.operations.update_schema import UpdateSchema
+
         metadata = self._state.metadata
         return UpdateSchema(self._change, metadata, allow_incompatible_changes, case_sensitive)
 
@@ -574,6 +597,8 @@ class Changeable(ABC):
             >>> [field.name for field in table.spec().fields]
             ['id_bucket']
         """
+        from floeberg.operations.update_spec import UpdateSpec
+
         return UpdateSpec(self._change, self._state.metadata, case_sensitive)
 
     def update_sort_order(self, case_sensitive: bool = False) -> UpdateSortOrder:
@@ -595,6 +620,8 @@ class Changeable(ABC):
             >>> table.sort_order().is_unsorted
             False
         """
+        from floeberg.operations.update_sort_order import UpdateSortOrder
+
         return UpdateSortOrder(self._change, self._state.metadata, case_sensitive)
 
     def manage_snapshots(self) -> ManageSnapshots:
@@ -613,6 +640,8 @@ class Changeable(ABC):
             >>> table.scan(ref="march").count()
             2
         """
+        from floeberg.operations.manage_snapshots import ManageSnapshots
+
         return ManageSnapshots(self._change)
 
     def set_properties(
@@ -641,7 +670,9 @@ class Changeable(ABC):
             >>> table.properties["write.delete.mode"]
             'merge-on-read'
         """
-        self._change(lambda pending: table_properties.set_properties(pending, properties, kwargs))
+        from floeberg.operations.properties import set_properties
+
+        self._change(lambda pending: set_properties(pending, properties, kwargs))
         return self
 
     def remove_properties(self, *removals: str) -> Self:
@@ -658,7 +689,9 @@ class Changeable(ABC):
             CommitConflictError: If other writers keep committing first until the retries run out.
             CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
         """
-        self._change(lambda pending: table_properties.remove_properties(pending, removals))
+        from floeberg.operations.properties import remove_properties
+
+        self._change(lambda pending: remove_properties(pending, removals))
         return self
 
     def upgrade_table_version(self, format_version: int) -> Self:
@@ -679,5 +712,7 @@ class Changeable(ABC):
             CommitConflictError: If other writers keep committing first until the retries run out.
             CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
         """
-        self._change(lambda pending: table_properties.upgrade(pending, format_version))
+        from floeberg.operations.properties import upgrade
+
+        self._change(lambda pending: upgrade(pending, format_version))
         return self

@@ -5,23 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
-from floeberg.engines.provider import TableProvider
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 from floeberg.filters import RowFilter
-from floeberg.scan import Explanation, ScanDescription, ScanPlan, ScanSplit
-from floeberg.scan.description import checked_columns
-from floeberg.scan.incremental import AppendScanDescription
+from floeberg.scan.description import ScanDescription, checked_columns
+from floeberg.scan.explain import Explanation
+from floeberg.scan.plan import ScanPlan
 from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
     import duckdb
     import pandas as pd
     import polars as pl
+    import pyarrow as pa
     import ray.data
     from typing_extensions import Self
+
+    from floeberg.engines.provider import TableProvider
+    from floeberg.scan.incremental import AppendScanDescription
+    from floeberg.scan.split import ScanSplit
 
 
 class Scan:
@@ -193,6 +195,8 @@ class Scan:
             >>> sum(batch.num_rows for batch in table.scan().to_arrow_batch_reader())
             2
         """
+        import pyarrow as pa
+
         reader = self._description.read()
         return pa.RecordBatchReader.from_batches(reader.schema, reader)
 
@@ -391,4 +395,6 @@ class IncrementalAppendScan(Scan):
 
 def provider_of(scan: Scan) -> TableProvider:
     """Present a user's scan to a query engine."""
+    from floeberg.engines.provider import TableProvider
+
     return TableProvider(scan._description)

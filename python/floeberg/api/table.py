@@ -8,19 +8,13 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.api.changeable import Changeable
-from floeberg.api.maintenance import Maintenance
 from floeberg.api.scan import IncrementalAppendScan, provider_of
-from floeberg.api.transaction import Transaction
 from floeberg.catalog.state import TableState
-from floeberg.commit import PendingCommit, TableStore, commit, reload
+from floeberg.catalog.store import TableStore, reload
 from floeberg.errors import UnsupportedError
 from floeberg.extras import require
 from floeberg.filters import RowFilter, as_expression
-from floeberg.operations.file_writer import FileWriter
-from floeberg.scan import Inspect
-from floeberg.scan.changes import Changes
 from floeberg.scan.description import checked_columns, checked_limit
-from floeberg.scan.incremental import AppendScanDescription
 from floeberg.spec import (
     PartitionSpec,
     Snapshot,
@@ -36,6 +30,13 @@ if TYPE_CHECKING:
     import duckdb
     import polars as pl
     from typing_extensions import Self
+
+    from floeberg.api.maintenance import Maintenance
+    from floeberg.api.transaction import Transaction
+    from floeberg.commit import PendingCommit
+    from floeberg.operations.file_writer import FileWriter
+    from floeberg.scan.changes import Changes
+    from floeberg.scan.inspect import Inspect
 
 _Result = TypeVar("_Result")
 
@@ -86,6 +87,8 @@ class Table(Changeable):
         Raises:
             UnsupportedError: If the table is read-only.
         """
+        from floeberg.api.transaction import Transaction
+        from floeberg.commit import PendingCommit
 
         def committed(state: TableState) -> Table:
             self._advance(state)
@@ -153,17 +156,23 @@ class Table(Changeable):
         Raises:
             UnsupportedError: If the table is read-only.
         """
+        from floeberg.operations.file_writer import FileWriter
+
         self._store.check_writable(self._version)
         return FileWriter(self._version, self._store)
 
     @property
     def inspect(self) -> Inspect:
         """The table's snapshots, files, manifests and partitions, as Arrow tables."""
+        from floeberg.scan.inspect import Inspect
+
         return Inspect(self._version)
 
     @property
     def maintenance(self) -> Maintenance:
         """Compaction, snapshot expiry, orphan removal and integrity checks."""
+        from floeberg.api.maintenance import Maintenance
+
         return Maintenance(self._store, self._version, self._advance)
 
     def changes(
@@ -212,6 +221,8 @@ class Table(Changeable):
             >>> table.changes(seen).to_arrow().select(["price", "_change_type"]).to_pydict()
             {'price': [4.0, 5.0], '_change_type': ['delete', 'insert']}
         """
+        from floeberg.scan.changes import Changes
+
         ends = (from_snapshot_id, to_snapshot_id)
         return Changes(self._version, *ends, row_filter, selected_fields, case_sensitive)
 
@@ -260,6 +271,8 @@ class Table(Changeable):
             >>> scan.to_arrow().to_pylist()
             [{'id': 3, 'price': 7.0}]
         """
+        from floeberg.scan.incremental import AppendScanDescription
+
         return IncrementalAppendScan(
             AppendScanDescription(
                 self._version,
@@ -392,11 +405,15 @@ class Table(Changeable):
             self._version = state
 
     def _change(self, stage: Callable[[PendingCommit], _Result]) -> _Result:
+        from floeberg.commit import PendingCommit, commit
+
         result, state = commit(PendingCommit(self._store, self._version), stage)
         self._advance(state)
         return result
 
     def _change_rows(self, stage: Callable[[PendingCommit], _Result]) -> _Result | None:
+        from floeberg.commit import PendingCommit, commit
+
         pending = PendingCommit(self._store, self._version)
         result, state = commit(pending, stage, redo=True)
         self._advance(state)

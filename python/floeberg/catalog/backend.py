@@ -1,7 +1,10 @@
 """The contract that every catalog back end meets."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from floeberg.catalog.names import dotted
 from floeberg.catalog.state import Identifier, TableState
@@ -12,7 +15,9 @@ from floeberg.errors import (
     NoSuchTableError,
     TableAlreadyExistsError,
 )
-from floeberg.spec.create import TableDefinition
+
+if TYPE_CHECKING:
+    from floeberg.spec.create import TableDefinition
 
 
 class Backend(TableStore):

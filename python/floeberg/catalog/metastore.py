@@ -4,6 +4,8 @@ These catalogs store only a *pointer* for each table: the location of its curren
 The client reads and writes the metadata files itself.
 """
 
+from __future__ import annotations
+
 import gzip
 import logging
 import re
@@ -12,11 +14,11 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from floeberg import _native
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import absolute, dotted, folder_name
-from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     InvalidArgumentError,
@@ -25,12 +27,14 @@ from floeberg.errors import (
     NoSuchTableError,
 )
 from floeberg.lazy import cached_property
-from floeberg.spec.apply import apply_updates, log_previous
 from floeberg.spec.codec import decode_metadata, encode_metadata
-from floeberg.spec.create import TableDefinition, new_metadata
 from floeberg.spec.metadata import TableMetadata, now_ms
 from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
 from floeberg.storage import open_storage
+
+if TYPE_CHECKING:
+    from floeberg.catalog.request import CommitRequest
+    from floeberg.spec.create import TableDefinition
 
 _LOG = logging.getLogger(__name__)
 
@@ -90,6 +94,8 @@ class MetastoreBackend(Backend):
                 )
 
     def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        from floeberg.spec.create import new_metadata
+
         if self.table_exists(identifier):
             raise self._table_taken(identifier)
         location = definition.location or self._unused_folder(identifier)
@@ -103,6 +109,8 @@ class MetastoreBackend(Backend):
         return table
 
     def commit(self, request: CommitRequest) -> TableState:
+        from floeberg.spec.apply import apply_updates, log_previous
+
         base = request.base
         metadata = apply_updates(base.metadata, request.updates, now_ms())
         if previous := base.metadata_location:

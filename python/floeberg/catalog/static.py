@@ -1,15 +1,16 @@
 """The read-only back end of `open_table`, for a table that is in no catalog."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from floeberg._native import Storage
-from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.catalog.store import TableStore
 from floeberg.errors import (
@@ -24,6 +25,9 @@ from floeberg.spec.codec import decode_metadata
 from floeberg.spec.metadata import TableMetadata
 from floeberg.storage import open_storage
 from floeberg.warn import warn
+
+if TYPE_CHECKING:
+    from floeberg.catalog.request import CommitRequest
 
 _SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
 _NUMBERED = re.compile(r"v?(\d{1,18})(?:-[^/]*?)?(?:\.gz)?\.metadata\.json(?:\.gz)?")
@@ -118,6 +122,14 @@ def _existing(storage: Storage, stem: str, suffixes: Sequence[str]) -> str | Non
 
 
 def _metadata_files(storage: Storage, folder: str) -> list[str]:
+    # The core lists into an Arrow batch, and importing pyarrow takes longer than planning a scan.
+    if (path := re.sub("^file:(//)?", "", folder)).startswith("/"):
+        # If this fails, the core finds the folder empty or words the error.
+        with suppress(OSError), os.scandir(path) as entries:
+            names = [
+                each.name for each in entries if each.name.endswith(_SUFFIXES) and each.is_file()
+            ]
+            return sorted(f"{folder}/{os.fsencode(n).decode(errors='replace')}" for n in names)
     import pyarrow.compute as pc
 
     listed = storage.list(folder, recursive=False)["location"]

@@ -1,10 +1,15 @@
 """The part of a catalog that one table needs: loading it, and committing to it."""
 
-from abc import ABC, abstractmethod
+from __future__ import annotations
 
-from floeberg.catalog.request import CommitRequest
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import CommitStateUnknownError, NoSuchTableError
+
+if TYPE_CHECKING:
+    from floeberg.catalog.request import CommitRequest
 
 
 class LockLostError(CommitStateUnknownError):

@@ -1,15 +1,19 @@
 """A scan as the input of a query engine, which can push down a filter, columns and a limit."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 from weakref import WeakSet
-
-import pyarrow as pa
 
 from floeberg import _native
 from floeberg.errors import FilterError, UnsupportedError
 from floeberg.filters import Expression
 from floeberg.scan.description import ScanDescription
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class TableProvider:
@@ -69,4 +73,6 @@ class TableProvider:
 
 def empty_table(schema: pa.Schema) -> pa.Table:
     """Like `Schema.empty_table`, which fails on a uuid inside a struct, a list or a map."""
+    import pyarrow as pa
+
     return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)

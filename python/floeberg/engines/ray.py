@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from floeberg.engines.provider import empty_table
 from floeberg.errors import FloebergError
-from floeberg.scan import ScanSplit
+from floeberg.scan.split import ScanSplit
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -17,13 +17,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 from floeberg.errors import FilterError
 from floeberg.filters.arrays import ValueArray, to_pyarrow
 from floeberg.filters.literals import Literal, literal_text, to_literal, valid_unicode
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Path: TypeAlias = tuple[str, ...]
 """The name of a column, followed by the names of the struct fields to descend into."""
@@ -357,6 +358,8 @@ class In(_KeywordTest):
         return to_pyarrow(self.array)
 
     def _test_text(self, negation: str) -> str:
+        import pyarrow as pa
+
         # Python's own types would lose the nanoseconds and the far years of dates and times.
         values = self.values
         is_temporal = pa.types.is_temporal(values.type)

@@ -8,19 +8,3 @@ engines are given a description too. A scan's results other than rows are in `pl
 `changes` (inserted and deleted rows) and `incremental` (appended rows) read a range of commits,
 which `commit_range` finds. `inspect` shows the table's metadata as Arrow tables.
 """
-
-from floeberg.scan.description import ScanDescription
-from floeberg.scan.explain import Explanation
-from floeberg.scan.inspect import Inspect
-from floeberg.scan.plan import DataFile, FileScanTask, ScanPlan
-from floeberg.scan.split import ScanSplit
-
-__all__ = [
-    "DataFile",
-    "Explanation",
-    "FileScanTask",
-    "Inspect",
-    "ScanDescription",
-    "ScanPlan",
-    "ScanSplit",
-]

@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import pyarrow as pa
 
 from floeberg import _native
-from floeberg.catalog.portable import PortableFiles
 from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import TRUE, Expression, RowFilter, to_steps
 from floeberg.lazy import cached_property
-from floeberg.scan.explain import Explanation
-from floeberg.scan.split import ScanSplit, SplitContext
 from floeberg.scan.time_travel import Instant, choose
 from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from typing_extensions import Self
+
+    from floeberg.scan.explain import Explanation
+    from floeberg.scan.split import ScanSplit
 
 _MAX_COUNT = 2**63 - 1
 
@@ -72,6 +72,8 @@ class ScanDescription:
 
     def explain(self) -> Explanation:
         """Report what each stage of planning skipped."""
+        from floeberg.scan.explain import Explanation
+
         counts = msgspec.json.decode(self.plan.report(), type=Explanation)
         snapshot = self.version()[0]
         snapshot_id = None if snapshot is None else snapshot.snapshot_id
@@ -90,6 +92,9 @@ class ScanDescription:
 
     def splits(self, count: int) -> list[ScanSplit]:
         """Divide the scan into at most `count` parts of about equal size, ignoring its limit."""
+        from floeberg.catalog.portable import PortableFiles
+        from floeberg.scan.split import ScanSplit, SplitContext
+
         if not hasattr(count, "__index__") or count < 1:
             raise InvalidArgumentError(f"a scan is split into 1 or more parts, not {count!r}")
         context = SplitContext(

@@ -1,15 +1,18 @@
 """The files that a scan will read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, overload
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from floeberg import _native, notebook
 from floeberg.filters import Expression, from_steps
 from floeberg.scan.explain import size_text
 from floeberg.spec.metadata import TableMetadata
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _TASKS_PER_CALL = 1024
 _TASKS_SHOWN = 10

@@ -1,11 +1,15 @@
 """A part of a scan that any process can read."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-import pyarrow as pa
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from floeberg.catalog.portable import PortableFiles
 from floeberg.filters import Expression, to_steps
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class ScanSplit:
 
     def to_arrow_batch_reader(self) -> pa.RecordBatchReader:
         """Read its rows as a stream, with the deletes and the scan's filter applied."""
+        import pyarrow as pa
+
         context, table = self._context, self._context.table.files
         exact = context.case_sensitive
         bound = table.filter(to_steps(context.row_filter), context.schema_id, case_sensitive=exact)

@@ -6,8 +6,6 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
-import pyarrow as pa
-
 from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
 from floeberg.spec.metadata import MAIN, Snapshot
@@ -66,6 +64,8 @@ def to_milliseconds(instant: Instant) -> int:
     if isinstance(instant, Integral) and not isinstance(instant, bool):
         return int(instant)
     if isinstance(instant, str):
+        import pyarrow as pa
+
         text = _UTC.sub("Z", _IGNORED.sub("", instant.strip()))
         for zone in ("UTC", None):
             with suppress(pa.ArrowInvalid):
@@ -86,6 +86,8 @@ def to_milliseconds(instant: Instant) -> int:
 
 def _plain_time(scalar: Any) -> dt.date | None:
     """Convert a pyarrow or NumPy scalar to a Python date or time. None if it holds neither."""
+    import pyarrow as pa
+
     if isinstance(scalar, pa.Scalar):
         scalar = scalar.as_py()
     elif type(scalar).__name__ == "datetime64":

@@ -1,10 +1,8 @@
 """AWS credentials from keys, profiles and roles, for S3, Glue and signed REST requests."""
 
-import configparser
 import importlib.util
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from floeberg.errors import InvalidArgumentError, StorageError
@@ -116,6 +114,9 @@ class S3Keys:
 
 def _from_profile(name: str | None) -> dict[str, str]:
     """Read a profile's static keys, so that the most common set-up works without boto3."""
+    import configparser
+    from pathlib import Path
+
     profile: dict[str, str] = {}
     files = [
         ("AWS_CONFIG_FILE", "~/.aws/config", f"profile {name}"),

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import count
-from typing import TypeAlias
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, TypeAlias
 
 from floeberg.errors import SchemaError
 from floeberg.spec.schema.model import MAX_DEPTH, Schema, too_deep
 from floeberg.spec.schema.text import decimal_type, parse_type
 from floeberg.spec.schema.types import Field, IcebergType, ListType, MapType, StructType, renumber
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 TypeLike: TypeAlias = "IcebergType | pa.DataType"
 
-_PRIMITIVES = {
-    "boolean": [pa.bool_()],
-    "int": [pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()],
-    "long": [pa.int64(), pa.uint32(), pa.uint64()],
-    "float": [pa.float16(), pa.float32()],
-    "double": [pa.float64()],
-    "date": [pa.date32(), pa.date64()],
-    "time": [pa.time32("s"), pa.time64("us")],
-    "string": [pa.string(), pa.large_string(), pa.string_view()],
-    "binary": [pa.binary(), pa.large_binary(), pa.binary_view()],
-    "unknown": [pa.null()],
-}
-_BY_ARROW_ID = {arrow.id: name for name, types in _PRIMITIVES.items() for arrow in types}
 _EXTENSIONS = {
     "arrow.uuid": "uuid",
     "arrow.bool8": "boolean",
@@ -34,11 +23,12 @@ _EXTENSIONS = {
     "parquet.variant": "variant",
     "geoarrow.wkb": "geometry",
 }
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
 
 
 def to_type(given: TypeLike) -> IcebergType:
     """The Iceberg type for a type string or an Arrow type. Field ids are not yet assigned."""
+    import pyarrow as pa
+
     if isinstance(given, str):
         return parse_type(given)
     if isinstance(given, StructType | ListType | MapType):
@@ -63,13 +53,15 @@ def field_from_arrow(field: pa.Field, above: tuple[str, ...] = ()) -> Field:
 
 
 def _from_arrow(arrow: pa.DataType, path: tuple[str, ...]) -> IcebergType:
+    import pyarrow as pa
+
     if len(path) > MAX_DEPTH:
         raise too_deep(path[0])
     where = f"column {'.'.join(path)!r}: " if path else ""
     if isinstance(arrow, pa.BaseExtensionType):
         return _EXTENSIONS.get(arrow.extension_name) or _from_arrow(arrow.storage_type, path)
-    if arrow.id in _BY_ARROW_ID:
-        return _BY_ARROW_ID[arrow.id]
+    if primitive := _primitives_by_arrow_id().get(arrow.id):
+        return primitive
     if pa.types.is_timestamp(arrow):
         return f"timestamp{'tz' if arrow.tz else ''}{'_ns' if arrow.unit == 'ns' else ''}"
     if pa.types.is_decimal(arrow):
@@ -86,7 +78,27 @@ def _from_arrow(arrow: pa.DataType, path: tuple[str, ...]) -> IcebergType:
     if pa.types.is_map(arrow):
         key, value = (field_from_arrow(f, path) for f in (arrow.key_field, arrow.item_field))
         return MapType(0, key.field_type, 0, value.field_type, value.required)
-    if isinstance(arrow, _LISTS) or pa.types.is_large_list_view(arrow):
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
+    if isinstance(arrow, lists) or pa.types.is_large_list_view(arrow):
         element = field_from_arrow(arrow.value_field, path)
         return ListType(0, element.field_type, element.required)
     raise SchemaError(f"{where}Iceberg has no type for Arrow's {arrow}")
+
+
+@cache
+def _primitives_by_arrow_id() -> dict[int, str]:
+    import pyarrow as pa
+
+    primitives = {
+        "boolean": [pa.bool_()],
+        "int": [pa.int8(), pa.int16(), pa.int32(), pa.uint8(), pa.uint16()],
+        "long": [pa.int64(), pa.uint32(), pa.uint64()],
+        "float": [pa.float16(), pa.float32()],
+        "double": [pa.float64()],
+        "date": [pa.date32(), pa.date64()],
+        "time": [pa.time32("s"), pa.time64("us")],
+        "string": [pa.string(), pa.large_string(), pa.string_view()],
+        "binary": [pa.binary(), pa.large_binary(), pa.binary_view()],
+        "unknown": [pa.null()],
+    }
+    return {arrow.id: name for name, types in primitives.items() for arrow in types}
