@@ -20,10 +20,19 @@ SAMPLES = [
     ("Zoë Müller, 5 €", "cp1252"),
     ("Crème brûlée", "cp1252"),
     ("São Paulo", "cp1252"),
+    ("España", "cp1252"),
+    ("Genève", "cp1252"),
+    ("Tromsø", "cp1252"),
+    ("Noël à Besançon", "cp1252"),
+    ("A\u00d7B", "cp1252"),
     ("£5.99", "cp1252"),
     ("20 °C", "cp1252"),
+    ("Казань", "koi8-r"),
+    ("Казань", "cp866"),
+    ("Łódź Świnoujście", "iso8859-2"),
+    ("東京都 さくら", "euc-jp"),
     ("Θεσσαλονίκη", "cp1253"),
-    ("Şişli Çağr\u0131", "cp1254"),
+    ("Şişli Çağr\u0131 Eskişehir Ayd\u0131n", "cp1254"),
     ("ירושלים", "cp1255"),
     ("القاهرة", "cp1256"),
     ("Šiauliai Klaipėda", "cp1257"),
@@ -40,7 +49,7 @@ def csv_of(*texts):
 
 
 def detected(data):
-    with pytest.warns(FloebergWarning, match=r"is not UTF-8, and was read as \w+; .*encoding="):
+    with pytest.warns(FloebergWarning, match=r"is not UTF-8, and was read as [\w-]+; .*encoding="):
         return read(data)["x"].to_pylist()
 
 

@@ -21,7 +21,14 @@ _BOMS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_CODE_PAGES = ["cp874", "cp932", "cp949", "gb18030", "big5hkscs", *(f"cp125{n}" for n in range(8))]
+_CODE_PAGES = [
+    *(f"cp125{n}" for n in range(8)),
+    *("iso8859-2", "koi8-r", "cp866", "cp874"),
+    *("cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
+]
+_WESTERN = "cp1252"
+_WESTERN_ODDS = 3
+"""Most legacy files are Western, so another code page must be this many times as likely to win."""
 _NON_ASCII = bytes(range(0x80, 0x100))
 # A byte outside ASCII that is not one of the Windows code pages' usual signs, such as € ° © µ ™.
 _LETTER = rb"[^\x00-\x80\x85\x91-\x99\xa0\xa9\xae\xb0\xb2\xb5]"
@@ -110,17 +117,20 @@ def _detect_encoding(reader: FileReader, block: bytes) -> str:
         return "utf-8"
     import chardet  # Loading it takes a tenth of a second, which UTF-8 files are spared.
 
-    name = chardet.detect(
+    guesses = chardet.detect_all(
         _foreign_fields(excerpt),
+        ignore_threshold=True,
         include_encodings=_CODE_PAGES,
-        no_match_encoding=None,
-        empty_input_encoding="cp1252",  # The text has only signs, as in £5 or 20 °C.
+        empty_input_encoding=_WESTERN,  # The text has only signs, as in £5 or 20 °C.
         compat_names=False,
-    )["encoding"]
-    if name:
-        advice = 'if its text looks wrong, pass encoding="..."'
-        reader.warn(f"{reader.file.name} is not UTF-8, and was read as {name}; {advice}")
-    return name or "utf-8"  # Decoding then fails, and names the line.
+    )
+    best = max(
+        guesses, key=lambda g: g["confidence"] * (_WESTERN_ODDS if g["encoding"] == _WESTERN else 1)
+    )
+    name = best["encoding"] or _WESTERN
+    advice = 'if its text looks wrong, pass encoding="..."'
+    reader.warn(f"{reader.file.name} is not UTF-8, and was read as {name}; {advice}")
+    return name
 
 
 def _from_first_non_ascii(block: bytes) -> bytes:

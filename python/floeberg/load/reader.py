@@ -1,14 +1,13 @@
 """The interface of the readers for each file format."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from floeberg.errors import FloebergWarning
 from floeberg.load.input_file import InputFile
 from floeberg.load.options import ReadOptions
+from floeberg.warn import warn
 
 
 class FileReader(ABC):
@@ -46,4 +45,4 @@ class FileReader(ABC):
         """Give a warning only once, however often the file is read."""
         if message not in self._warned:
             self._warned.add(message)
-            warnings.warn(message, FloebergWarning, stacklevel=2)
+            warn(message)
