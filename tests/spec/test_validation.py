@@ -196,6 +196,7 @@ BAD_ARGUMENTS = [
         "its own ancestor",
     ),
     (2, append(2, timestamp_ms=-5), "timestamp-ms"),
+    (2, append(2, timestamp_ms=1_750_000_000_000_000), "timestamp-ms.*too high"),
     (2, append(2, sequence_number=2**63), "sequence-number"),
     (1, append(2, sequence_number=1), "no sequence numbers"),
     (3, append(2, added_rows=-1), "added-rows"),

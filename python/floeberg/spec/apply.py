@@ -40,7 +40,8 @@ def apply_updates(
 
     The updates may come from any client. A fault that `base` already has never causes a refusal.
     What only the files can show is not checked: that they exist, that a column made required holds
-    no null, or that no manifest still uses a removed partition spec.
+    no null, or that no manifest still uses a removed partition spec. As in Iceberg Java, a branch
+    may point to a snapshot from before `REPLACE TABLE`, whose files the new schema cannot read.
 
     Args:
         base: The table before the commit, or None if the commit creates it.

@@ -67,6 +67,7 @@ class History:
     def add(self, snapshot: Snapshot, format_version: int) -> None:
         has_parent = self._find(snapshot.parent_snapshot_id) is not None
         rules.check_snapshot(snapshot, format_version, has_parent)
+        rules.check_plausible(snapshot, self._base)
         snapshot_id, number = snapshot.snapshot_id, snapshot.sequence_number
         if self._find(snapshot_id):
             raise CommitConflictError(f"the table already has a snapshot {snapshot_id}")
