@@ -70,3 +70,22 @@ def test_the_file_holds_no_secret(location):
     error = raised(fb.UnsupportedError, lambda: fb._native.Storage({}).read(location))
     assert error.file.startswith("nope://")
     assert b"hunter2" not in pickle.dumps(error)
+
+
+def test_errors_that_python_raises_name_their_file_and_column_too(table, save):
+    path = save("id,v\nx,new\n")
+    for call, file, column in [
+        (lambda: table.append([{"id": "x"}]), None, "id"),
+        (lambda: table.append([{"id": 4, "other": 1}]), None, "other"),
+        (lambda: table.append(path), str(path), "id"),
+        (lambda: table.append(path.with_name("no.csv")), str(path.with_name("no.csv")), None),
+        (lambda: table.update({"zz": 1}), None, "zz"),
+        (
+            lambda: fb.open_table(save("{", "v1.metadata.json")),
+            f"{path.parent}/v1.metadata.json",
+            None,
+        ),
+    ]:
+        with pytest.raises(fb.FloebergError) as raised:
+            call()
+        assert (raised.value.file, raised.value.column) == (file, column)

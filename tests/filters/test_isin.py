@@ -137,3 +137,9 @@ def test_building_a_filter_does_not_import_pandas():
         "fb.col('v').isin(numpy.ones(2, 'float32')); print('pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("values", [pd.DataFrame({"a": [1]}), np.array(1), np.zeros((2, 2))])
+def test_only_one_column_of_values_is_taken(values):
+    with pytest.raises(fb.FilterError, match="takes a collection of values"):
+        fb.col("id").isin(values)

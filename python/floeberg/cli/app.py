@@ -143,9 +143,9 @@ def main() -> NoReturn:
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.simplefilter("default", FloebergWarning)
     warnings.showwarning = lambda message, *_, **__: messages.warning(str(message))
-    log.show_warnings()
     sys.excepthook = messages.crash
-    sys.exit(_run())
+    with log.showing_warnings():
+        sys.exit(_run())
 
 
 def _run() -> int:
@@ -158,7 +158,9 @@ def _run() -> int:
     except typer.Abort:
         messages.error("nothing was changed")
     except typer.TyperException as error:
-        messages.error(getattr(error, "format_message", error.__str__)())
+        context = getattr(error, "ctx", None)
+        hint = f" (see `{context.command_path} --help`)" if context else ""
+        messages.error(getattr(error, "format_message", error.__str__)() + hint)
         return int(getattr(error, "exit_code", 2))
     except FloebergError as error:
         messages.error(messages.with_flags(str(error)))

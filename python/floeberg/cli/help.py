@@ -57,7 +57,8 @@ def _spelling(option: TyperOption) -> str:
 
 def _description(parameter: TyperArgument | TyperOption) -> str:
     default = f" [default: {parameter.default}]" if isinstance(parameter.default, str) else ""
-    return f"{parameter.help}{default}"
+    repeats = " [repeatable]" if isinstance(parameter, TyperOption) and parameter.multiple else ""
+    return f"{parameter.help}{default}{repeats}"
 
 
 def _write_sections(formatter: Any, description: str | None, sections: _Sections) -> None:

@@ -1,6 +1,8 @@
 """Shows the library's log on standard error: its warnings always, and the rest with `--verbose`."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from floeberg.cli import messages
 
@@ -17,12 +19,19 @@ class _Handler(logging.Handler):
             messages.note(self.format(record))
 
 
-def show_warnings() -> None:
+@contextmanager
+def showing_warnings() -> Iterator[None]:
     """Print the library's warnings, such as those about retries, as the command's own."""
     handler = _Handler()
     layout = "%(asctime)s.%(msecs)03d %(levelname)s %(name)s: %(message)s"
     handler.setFormatter(logging.Formatter(layout, "%H:%M:%S"))
+    level = _LIBRARY.level
     _LIBRARY.addHandler(handler)
+    try:
+        yield
+    finally:
+        _LIBRARY.removeHandler(handler)
+        _LIBRARY.setLevel(level)
 
 
 def show_everything() -> None:

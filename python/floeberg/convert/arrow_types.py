@@ -143,7 +143,9 @@ def _type(kind: pa.DataType, path: str, version: int, untyped: pa.DataType) -> p
     if is_list(kind):
         return pa.list_(*_fields([kind.value_field.with_name("element")], path, version, untyped))
     hint = "; convert it to a number of seconds, say" if types.is_duration(kind) else ""
-    raise SchemaError(f"column {path!r} is of type {kind}, which Iceberg does not have{hint}")
+    raise SchemaError(
+        f"column {path!r} is of type {kind}, which Iceberg does not have{hint}", column=path
+    )
 
 
 def widen(a: pa.DataType, b: pa.DataType) -> pa.DataType:

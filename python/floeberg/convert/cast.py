@@ -99,7 +99,7 @@ class Caster:
         row = first_failure(values, convert, _BadValue)
         if len(values) > 1:  # Another row may have caused that error, so get this row's own.
             self.column(values.slice(row, 1), target, rows_before + row)
-        raise SchemaError(f"column {path!r}, row {rows_before + row + 1}: {problem}")
+        raise SchemaError(f"column {path!r}, row {rows_before + row + 1}: {problem}", column=path)
 
     def _field(self, values: pa.Array, target: Target, allowed_nulls: int = 0) -> pa.Array:
         """Cast the values, fill in the default, and check that a required field has no nulls."""
@@ -179,10 +179,15 @@ def match_columns(
         listed = ", ".join(_with_suggestion(name, missing, parent) for name in extra[:10])
         more = f" and {len(extra) - 10} more" if len(extra) > 10 else ""
         it = "it" if len(extra) == 1 else "them"
-        raise SchemaError(f"the table has no column {listed}{more}; pass evolve=True to add {it}")
+        raise SchemaError(
+            f"the table has no column {listed}{more}; pass evolve=True to add {it}",
+            column=child_path(parent, extra[0]),
+        )
     for target in missing:
         if not partial and not target.field.nullable and target.default is None:
-            raise SchemaError(f"the data has no column {target.path!r}, which is required")
+            raise SchemaError(
+                f"the data has no column {target.path!r}, which is required", column=target.path
+            )
     return result
 
 

@@ -118,7 +118,9 @@ def _pandas(frame: Any, wanted: Sequence[pa.Field]) -> pa.Table:
 def _series(series: Any, name: str, wanted: pa.DataType) -> pa.Array | pa.ChunkedArray:
     dtype = str(series.dtype)
     if dtype.startswith("period"):
-        raise SchemaError(f"column {name!r} holds periods; convert it with .dt.to_timestamp()")
+        raise SchemaError(
+            f"column {name!r} holds periods; convert it with .dt.to_timestamp()", column=name
+        )
     if dtype.startswith("Sparse"):
         series = series.sparse.to_dense()
     if dtype == "object":
@@ -131,7 +133,7 @@ def _typed_array(values: Any, name: str, *, from_pandas: bool) -> pa.Array | pa.
         return pa.array(values, from_pandas=from_pandas)
     except pa.ArrowException as error:
         raise SchemaError(
-            f"column {name!r}, of type {values.dtype}, cannot be stored: {error}"
+            f"column {name!r}, of type {values.dtype}, cannot be stored: {error}", column=name
         ) from error
 
 
@@ -139,7 +141,9 @@ def _polars(frame: Any) -> pa.Table:
     polars = sys.modules["polars"]
     for name, dtype in frame.schema.items():
         if dtype == polars.Object:
-            raise SchemaError(f"column {name!r} holds Python objects; give it a Polars type")
+            raise SchemaError(
+                f"column {name!r} holds Python objects; give it a Polars type", column=name
+            )
         if str(dtype) in ("Int128", "UInt128"):  # Arrow has no such types.
             frame = frame.with_columns(frame[name].cast(polars.Decimal(38, 0)))
     return frame.to_arrow()

@@ -42,4 +42,4 @@ def refuse_duplicates(names: Iterable[str], where: str) -> None:
     """Raise `SchemaError` if a name occurs twice. `where` is the subject of the message."""
     for name, count in Counter(names).items():
         if count > 1:
-            raise SchemaError(f"{where} has {count} columns named {name!r}")
+            raise SchemaError(f"{where} has {count} columns named {name!r}", column=name)

@@ -110,7 +110,9 @@ def array_of(
     if kinds == {UUID}:
         return pa.array([value and value.bytes for value in values], pa.uuid())
     if kinds == {time} and (zoned := next((v for v in values if v and v.tzinfo), None)):
-        raise SchemaError(f"column {path!r}: {zoned} has a time zone, which no time column holds")
+        raise SchemaError(
+            f"column {path!r}: {zoned} has a time zone, which no time column holds", column=path
+        )
     if len(kinds) == 1 or kinds <= {bytes, bytearray, memoryview}:
         return _converted(values, None, path)
     return _text(values, path)
@@ -124,8 +126,8 @@ def _converted(values: Sequence[Any], kind: pa.DataType | None, path: str) -> pa
             try:
                 pa.scalar(value, kind)
             except _FAILURES:
-                raise SchemaError(_cannot_store(value, path)) from error
-        raise SchemaError(f"column {path!r}: {error}") from error
+                raise SchemaError(_cannot_store(value, path), column=path) from error
+        raise SchemaError(f"column {path!r}: {error}", column=path) from error
 
 
 def _cannot_store(value: Any, path: str) -> str:
@@ -210,7 +212,7 @@ def _as_text(value: Any, path: str) -> str | None:
             raise too_deep(path) from None
     if isinstance(value, int | float | Decimal | date | time | UUID):
         return str(value)
-    raise SchemaError(f"{_cannot_store(value, path)}, as text")
+    raise SchemaError(f"{_cannot_store(value, path)}, as text", column=path)
 
 
 def _json(value: Any, path: str) -> str:

@@ -176,7 +176,9 @@ class Column(Expression):
             >>> table.scan(fb.col("id").isin([2, 4, 6])).to_arrow()["id"].to_pylist()
             [2, 4]
         """
-        if isinstance(values, (str, bytes)) or not isinstance(values, (list, Iterable)):
+        # Iterating over a pandas frame would give the names of its columns.
+        is_one_column = isinstance(values, (list, Iterable)) and getattr(values, "ndim", 1) == 1
+        if isinstance(values, (str, bytes)) or not is_one_column:
             raise FilterError(
                 f"isin() takes a collection of values, not one {type(values).__name__}"
             )

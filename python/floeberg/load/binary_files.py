@@ -61,7 +61,9 @@ class ParquetReader(FileReader):
                     page_checksum_verification=True,
                 )
         except pa.ArrowException as error:
-            raise CorruptFileError(f"cannot read {self.file.name} as Parquet: {error}") from error
+            raise CorruptFileError(
+                f"cannot read {self.file.name} as Parquet: {error}", file=self.file.location
+            ) from error
 
 
 class AvroReader(FileReader):

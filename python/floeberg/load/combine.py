@@ -67,7 +67,11 @@ def combine(
                 except AmbiguousError:
                     raise  # It names the file already.
                 except SchemaError as error:
-                    raise SchemaError(f"{reader.file.name}: {error}") from None
+                    raise SchemaError(
+                        f"{reader.file.name}: {error}",
+                        file=reader.file.location,
+                        column=error.column,
+                    ) from None
             _log_read(reader, caster.rows)
 
     return pa.RecordBatchReader.from_batches(schema, batches())

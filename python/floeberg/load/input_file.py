@@ -54,6 +54,11 @@ class InputFile:
     path: str | None = None
     on_read: Callable[[int], None] = lambda position: None
 
+    @property
+    def location(self) -> str | None:
+        """Where the user keeps the file, or None for a pipe or for rows in memory."""
+        return self.name if self.size and not self.path else None
+
     @contextmanager
     def open(self) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
         """Yield the decompressed content, and the file under it, whose position shows progress."""
@@ -68,7 +73,9 @@ class InputFile:
             try:
                 yield pa.input_stream(raw, compression=codec), raw
             except OSError as error:
-                raise CorruptFileError(f"cannot read {self.name}: {error}") from error
+                raise CorruptFileError(
+                    f"cannot read {self.name}: {error}", file=self.location
+                ) from error
 
     def format(self) -> str:
         """Tell the format from a magic number, or else the name, or else the start of the text."""

@@ -72,7 +72,7 @@ def _expand(path: str) -> list[InputFile]:
         siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
         close = get_close_matches(name, siblings, n=1)
         hint = f"; did you mean {os.path.join(folder, close[0])}?" if close else ""
-        raise NoSuchFileError(f"{path} does not exist{hint}")
+        raise NoSuchFileError(f"{path} does not exist{hint}", file=str(path))
     return [
         InputFile(file, os.path.getsize(file), _folder_values(root, file))
         for match in matched
@@ -144,7 +144,9 @@ def _data_files(folder: str) -> list[str]:
     data = [name for name in names if named_format(name) or _is_task_output(name)]
     data = data or [name for name in names if extension(name) in ("", ".txt", ".dat")]
     if not data:
-        raise NoSuchFileError(f"{folder} holds no Parquet, CSV, JSON or Avro files")
+        raise NoSuchFileError(
+            f"{folder} holds no Parquet, CSV, JSON or Avro files", file=str(folder)
+        )
     if skipped := sorted(set(names) - set(data)):
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
         message = f"left out what is not named like Parquet, CSV, JSON or Avro: {skipped[0]}{more}"

@@ -60,7 +60,9 @@ class _Assignments:
         for name, value in values.items():
             path = schema.find_path(column_name(name), case_sensitive)
             if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
-                raise SchemaError(f"cannot set {dotted(path)!r}, inside a list or a map")
+                raise SchemaError(
+                    f"cannot set {dotted(path)!r}, inside a list or a map", column=dotted(path)
+                )
             is_expression = isinstance(value, pc.Expression)
             self._targets.append((path, value if is_expression else _constant(value, path)))
         # Sorting puts a struct just before the fields inside it, so overlaps are neighbours.
@@ -126,7 +128,9 @@ def _evaluate(expression: pc.Expression, batch: pa.RecordBatch, path: _Path) -> 
         reason = str(error).partition("\n")[0]
         if missing := re.match(r"No match for FieldRef\.Name\((.*)\) in ", reason):
             reason = f"no column is named exactly {missing[1]!r}"
-        raise SchemaError(f"cannot compute {expression} for {dotted(path)!r}: {reason}") from None
+        raise SchemaError(
+            f"cannot compute {expression} for {dotted(path)!r}: {reason}", column=dotted(path)
+        ) from None
     return result.column(0).combine_chunks()
 
 

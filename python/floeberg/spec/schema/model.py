@@ -169,7 +169,7 @@ class Schema(
                 raise SchemaError(f"{shown!r} could mean {' or '.join(map(dotted, nearest))}")
         close = get_close_matches(shown, [dotted(path) for path in self.paths.values()], n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"the columns are {self.column_names}"
-        raise SchemaError(f"no column {shown!r}; {hint}")
+        raise SchemaError(f"no column {shown!r}; {hint}", column=shown)
 
     def __str__(self) -> str:
         return "\n".join(
