@@ -11,6 +11,7 @@ mod scan;
 mod scan_log;
 mod stream;
 mod task;
+mod tested;
 
 pub use count::stored_rows;
 pub use fields::{position_field, positions_in, with_compact, with_lineage};

@@ -1,5 +1,5 @@
 //! Reads one data file. It first finds the rows that are live and pass the filter, and then reads
-//! the requested columns of those rows.
+//! the requested columns of those rows. A column that both steps need is decoded once (`tested`).
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use arrow_array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
 use super::scan::Scan;
+use super::tested::Tested;
 use crate::datafile::{DataFile, DataReader, Group, Projection, Pruned};
 use crate::deletes::{DeletedKeys, Positions};
 use crate::filter::{Filter, Tree, matching_rows};
@@ -89,8 +90,13 @@ impl OpenTask {
         }
         let read = || {
             let mut group = self.reader.group(group);
-            let rows = self.select(&mut group)?;
-            self.read_rows(&mut group, fields, rows.as_ref(), each)
+            let (rows, mut tested) = self.select(&mut group, fields)?;
+            let Some(others) = tested.others(fields) else {
+                return self.read_rows(&mut group, fields, rows.as_ref(), each);
+            };
+            self.read_rows(&mut group, &others, rows.as_ref(), &mut |columns, count| {
+                each(tested.complete(columns, count)?, count)
+            })
         };
         runtime::guard(read).map_err(|error| error.in_file(&self.file.path))
     }
@@ -100,27 +106,34 @@ impl OpenTask {
         (0..self.groups()).try_for_each(|group| self.read(group, fields, each))
     }
 
-    /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen.
-    fn select(&self, group: &mut Group) -> Result<Option<BooleanBuffer>> {
+    /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen. It also
+    /// returns those of `fields` that it had to decode.
+    fn select(
+        &self,
+        group: &mut Group,
+        fields: &[Field],
+    ) -> Result<(Option<BooleanBuffer>, Tested)> {
         if let Rows::Exactly(positions) = &self.rows {
-            return Ok(Some(
-                mask_of(positions, group).unwrap_or_else(|| BooleanBuffer::new_unset(group.rows())),
-            ));
+            let rows =
+                mask_of(positions, group).unwrap_or_else(|| BooleanBuffer::new_unset(group.rows()));
+            return Ok((Some(rows), Tested::default()));
         }
-        let Pruned { mut residual, mut rows } = group.prune(&self.residual)?;
+        let Pruned { mut residual, rows } = group.prune(&self.residual)?;
         if residual.is_false() {
-            return Ok(Some(BooleanBuffer::new_unset(group.rows())));
+            return Ok((Some(BooleanBuffer::new_unset(group.rows())), Tested::default()));
         }
         if let Rows::Candidates = self.rows {
             residual = Tree::Const(true);
         }
-        if !residual.is_true() || !self.deleted_keys.is_empty() {
-            rows = Some(self.test_rows(group, &residual, rows.as_ref())?);
-        }
-        Ok(match (rows, mask_of(&self.deleted, group)) {
+        let rows = match (rows, mask_of(&self.deleted, group)) {
             (Some(rows), Some(deleted)) => Some(&rows & &!&deleted),
             (rows, deleted) => rows.or(deleted.map(|deleted| !&deleted)),
-        })
+        };
+        if residual.is_true() && self.deleted_keys.is_empty() {
+            return Ok((rows, Tested::default()));
+        }
+        let (rows, tested) = self.test_rows(group, &residual, rows.as_ref(), fields)?;
+        Ok((Some(rows), tested))
     }
 
     /// Returns a mask of the candidate rows that pass the filter and match no equality delete.
@@ -129,12 +142,13 @@ impl OpenTask {
         group: &mut Group,
         filter: &Filter,
         candidates: Option<&BooleanBuffer>,
-    ) -> Result<BooleanBuffer> {
+        fields: &[Field],
+    ) -> Result<(BooleanBuffer, Tested)> {
         let columns = filter.columns();
         let keys = self.deleted_keys.iter().flat_map(|keys| &keys.columns);
         let roots: Vec<Field> =
             columns.iter().map(AsRef::as_ref).chain(keys).map(|c| c.root.clone()).collect();
-        let mut passed = BooleanBufferBuilder::new(0);
+        let (mut passed, mut reused) = (BooleanBufferBuilder::new(0), Tested::new(fields, &roots));
         self.read_rows(group, &roots, candidates, &mut |roots, rows| {
             let (tested, mut keys) = roots.split_at(columns.len());
             let values = columns.iter().zip(tested).map(|(column, root)| column.in_root(root));
@@ -151,10 +165,10 @@ impl OpenTask {
                 kept = &kept & &deleted.survivors(own, self.sequence_number)?;
             }
             passed.append_buffer(&kept);
-            Ok(())
+            reused.push(&roots, &kept)
         })?;
         let passed = passed.finish();
-        let Some(candidates) = candidates else { return Ok(passed) };
+        let Some(candidates) = candidates else { return Ok((passed, reused)) };
         let (mut spread, mut taken) = (BooleanBufferBuilder::new(candidates.len()), 0);
         for (start, end) in candidates.set_slices() {
             spread.advance(start - spread.len());
@@ -162,7 +176,7 @@ impl OpenTask {
             taken += end - start;
         }
         spread.advance(candidates.len() - spread.len());
-        Ok(spread.finish())
+        Ok((spread.finish(), reused))
     }
 
     fn read_rows(
