@@ -17,7 +17,7 @@ OVERFLOW_CHECKS := --config profile.release.package.floeberg-core.overflow-check
 SIZE ?= quick
 SEEDS ?= 10000
 FUZZ_SECONDS ?= 300
-FUZZ_TARGETS ?= container manifest puffin vector filter flat
+FUZZ_TARGETS ?= container manifest puffin vector filter flat index
 
 .PHONY: build demo test test-all test-newest test-floors simulate bench fuzz docs lint format wheel test-wheel clean
 

@@ -13,6 +13,7 @@ __all__ = [
     "DEBUG_BUILD",
     "DEFAULT_MANIFEST_TARGET_SIZE",
     "DEFAULT_TARGET_FILE_SIZE",
+    "INDEX_LOCATION_PROPERTY",
     "ClusteredManifests",
     "Compaction",
     "Files",
@@ -31,6 +32,7 @@ __all__ = [
     "__version__",
     "arrow_schema",
     "avro_extent",
+    "build_index",
     "cache_usage",
     "chain_plans",
     "changed_rows",
@@ -52,6 +54,7 @@ __version__: str
 DEBUG_BUILD: bool
 DEFAULT_MANIFEST_TARGET_SIZE: int
 DEFAULT_TARGET_FILE_SIZE: int
+INDEX_LOCATION_PROPERTY: str
 
 def clear_cache() -> None:
     """Empty the manifest cache."""
@@ -502,6 +505,9 @@ class Sweep:
     def __new__(cls, table: TableFiles) -> Sweep: ...
     def consider(self, files: Sequence[tuple[str, int]], statistics: bool) -> None:
         """Add files as candidates, each given by its location and size."""
+    def list_indexes(self, table: TableFiles, before_ms: int | None) -> None:
+        """Add the index files that were superseded before a time, or for None all of them."""
+
     def list(self, folder: str | None, before_ms: int | None) -> None:
         """Add the files in a folder, or in the table's folders, as candidates.
 
@@ -525,6 +531,12 @@ class Sweep:
         """Delete the unreachable files, and return the location and the reason of each failure."""
     def remove_empty_folders(self) -> None:
         """Remove the table's empty folders from the local disk, after a purge."""
+
+def build_index(table: TableFiles, heads: bytes, dry_run: bool) -> bytes:
+    """Write a planning index of the snapshots' manifests, unless the table's is up to date.
+
+    Returns JSON with the counts, and the location that the caller must commit.
+    """
 
 def verify_files(
     table: TableFiles,

@@ -70,3 +70,12 @@ def test_purge(floeberg, sales, catalog, warehouse):
     assert "delete its files" in floeberg.fails("drop", "shop.sales", "--purge")
     floeberg("drop", "shop.sales", "--purge", "--yes")
     assert (catalog.table_exists("shop.sales"), data_files(warehouse)) == (False, [])
+
+
+def test_index(floeberg, sales):
+    report = json.loads(floeberg("maintain", "shop.sales", "index", "-f", "json"))
+    assert (report["written"], report["manifests"]) == (True, 2)
+    assert "planning index supplied 2 of 2" in floeberg("scan", "shop.sales", "--explain")
+    assert "belongs to the step index" in floeberg.fails("maintain", "shop.sales", "--drop", code=2)
+    assert report["location"] in floeberg("maintain", "shop.sales", "index", "--drop")
+    assert not os.path.exists(report["location"])

@@ -14,6 +14,7 @@ from floeberg.storage import open_storage
 from tests.interop.test_public_tables import FOLDERS, pytestmark  # noqa: F401
 from tests.support.maintenance import replayed
 from tests.support.oracles import assert_same_rows, comparable_rows
+from tests.support.plans import assert_same_plans
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -37,11 +38,23 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
     for problem in table.maintenance.verify(deep=True).problems:
         assert problem.kind == "inconsistent"
         assert re.match(r"it (has \d+ bytes|holds \d+ rows), but", problem.detail)
+    table.maintenance.build_index()
+    assert_same_plans(table, [None, *filters_on(expected)])
+    fb.clear_cache()
+    assert_same_rows(table.scan().to_arrow(), expected)
     table.maintenance.rewrite_manifests()
     assert_same_rows(table.scan().to_arrow(), expected)
     table.maintenance.compact(rewrite_all=True)
     assert_same_rows(table.scan().to_arrow(), expected)
     assert table.inspect.delete_files().num_rows == 0
+
+
+def filters_on(rows):
+    """Comparisons with a value of the first integer or string column."""
+    plain = [f for f in rows.schema if pa.types.is_integer(f.type) or pa.types.is_string(f.type)]
+    for field in plain[:1]:
+        for value in rows[field.name].drop_null()[:1].to_pylist():
+            yield from (fb.col(field.name) == value, fb.col(field.name) > value)
 
 
 def whole_history(table):

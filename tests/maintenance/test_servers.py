@@ -7,6 +7,7 @@ import pytest
 import floeberg as fb
 from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET
+from tests.support.plans import assert_same_plans
 from tests.support.racing import unique
 from tests.support.tables import MODES, ids_of, pairs, settings_of
 
@@ -30,6 +31,10 @@ def test_a_table_from_birth_to_purge(properties):
         table.append(pairs(2, v="a/b 50%"))
         table.delete("id = 0")
         assert table.changes().to_arrow()["id"].to_pylist() == [0, 1, 2, 0]
+        assert table.maintenance.build_index().manifests == 3
+        assert_same_plans(table, [None, "id = 2", "id = 9"])
+        fb.clear_cache()
+        assert table.scan("id = 2").explain().manifests_from_index == 2
         assert table.maintenance.rewrite_manifests().rewritten_files == 2
         assert table.maintenance.compact().rewritten_files == 2
         report = table.maintenance.expire_snapshots(retain_last=1)

@@ -26,7 +26,8 @@ CHAPTERS = {
     ),
     "Maintaining a table": (
         "maintenance",
-        "Maintenance RunReport Health CompactionReport ManifestReport ExpiryReport DeletionReport "
+        "Maintenance RunReport Health CompactionReport ManifestReport IndexReport ExpiryReport "
+        "DeletionReport "
         "VerifyReport Problem",
     ),
     "Metadata": (

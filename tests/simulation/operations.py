@@ -193,6 +193,19 @@ def rewrite_manifests(call):
 
 
 @operation("maintainer")
+def build_index(call):
+    call.table.maintenance.build_index()
+    # The other actors share this process's cache, and would otherwise never read the index.
+    fb.clear_cache()
+
+
+@operation("maintainer")
+def build_and_drop_index(call):
+    build_index(call)
+    call.table.maintenance.drop_index()
+
+
+@operation("maintainer")
 def work_on_a_copy(call):
     run = call.run
     if not (run.warehouse / "catalog.db").exists():

@@ -13,12 +13,14 @@ from floeberg.maintenance.arguments import Cutoff, cutoff_ms, positive
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
+from floeberg.maintenance.index import build_index, drop_index
 from floeberg.maintenance.manifests import rewrite_manifests
 from floeberg.maintenance.orphans import remove_orphans
 from floeberg.maintenance.reports import (
     CompactionReport,
     DeletionReport,
     ExpiryReport,
+    IndexReport,
     ManifestReport,
     RunReport,
     VerifyReport,
@@ -156,6 +158,62 @@ class Maintenance:
         """
         return rewrite_manifests(self._latest(dry_run), target_size_bytes, branch)
 
+    def build_index(self, *, dry_run: bool = False) -> IndexReport:
+        """Build the table's planning index, or bring it up to date.
+
+        With an index, a new process finds a scan's files without decoding the manifests. Plans are
+        the same with or without one, and other engines ignore it. Later commits leave it incomplete
+        but never wrong: the manifests that it lacks are read as usual.
+
+        It covers the manifests of every branch and tag, and reads only those that the previous
+        index lacks. It also replaces a damaged index. `Maintenance.run` keeps an index up to date.
+
+        Args:
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The index's location and size, and how many manifests had to be read.
+
+        Raises:
+            CorruptFileError: If a manifest is damaged.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> for number in range(3):
+            ...     table = catalog.write("shop.sales", {"id": [number]})
+            >>> table.maintenance.build_index().read_manifests
+            3
+            >>> _ = table.append({"id": [3]})
+            >>> table.maintenance.build_index().read_manifests
+            1
+        """
+        return build_index(self._latest(dry_run))
+
+    def drop_index(self, *, dry_run: bool = False) -> DeletionReport:
+        """Stop using the table's planning index, and delete its files.
+
+        A reader that loaded the table earlier gives one warning, and reads the manifests instead.
+        `Maintenance.run` builds a new index for a large table, unless the table property
+        `floeberg.index.auto` is false.
+
+        Args:
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            The files that were deleted, or could not be. None are deleted if the table property
+            `gc.enabled` is false.
+
+        Raises:
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+        """
+        return drop_index(self._latest(dry_run))
+
     def expire_snapshots(
         self,
         older_than: Cutoff | None = None,
@@ -276,7 +334,8 @@ class Maintenance:
         """Do the maintenance that the branch `main` needs.
 
         It compacts files and rewrites manifests where that is worth the cost, and then expires the
-        snapshots that are past the table's own retention. It does not look for orphans.
+        snapshots that are past the table's own retention. Last, it brings the planning index up to
+        date, or builds one if the table is large. It does not look for orphans.
 
         Args:
             executor: Where to rewrite data files: a `concurrent.futures.Executor`, `"ray"` for the

@@ -10,6 +10,7 @@ from functools import partial
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.commit import Change, PendingCommit
+from floeberg.maintenance.index import consider_superseded, has_index
 from floeberg.maintenance.reports import ExpiryReport
 from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.sweeping import (
@@ -74,6 +75,8 @@ def expire_snapshots(table: MaintainedTable, retention: Retention) -> ExpiryRepo
         # snapshots that it was asked to remove.
         ignored = expiry.snapshots if table.dry_run else ()
         table.read(partial(spare_reachable, sweep, ignored_snapshots=ignored))
+    if has_index(table.state):
+        consider_superseded(sweep, table)
     deleted, kinds = delete_unreachable(table, sweep)
     _log.info(
         "expired %d snapshots and %d refs of %s in %.3f s: deleted %d files (%d bytes)",
@@ -93,4 +96,5 @@ def expire_snapshots(table: MaintainedTable, retention: Retention) -> ExpiryRepo
         manifests=kinds["Manifest"],
         manifest_lists=kinds["ManifestList"],
         statistics_files=kinds["Statistics"],
+        index_files=kinds["Index"],
     )

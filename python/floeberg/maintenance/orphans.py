@@ -12,6 +12,7 @@ from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergWarning
 from floeberg.maintenance.arguments import Cutoff, cutoff_ms
+from floeberg.maintenance.index import consider_superseded
 from floeberg.maintenance.reports import DeletionReport
 from floeberg.maintenance.sweeping import (
     check_gc_enabled,
@@ -61,6 +62,8 @@ def remove_orphans(
     # Reading the manifests can take long, and meanwhile `add_files` may have added an old file.
     if table.reload():
         table.read(spare)
+    if location is None:
+        consider_superseded(sweep, table, before_ms)
     report, _ = delete_unreachable(table, sweep)
     _log_deletion("removed the orphans of", table, report, started)
     return report
@@ -79,6 +82,7 @@ def purge(table: MaintainedTable, drop: Callable[[], None]) -> DeletionReport:
         sweep.expire(snapshots_json(state.metadata.snapshots), snapshots_json([]), False)
         sweep.consider([(at, size or 0) for at, size in statistics_files(state.metadata)], True)
         sweep.consider([(location, 0) for location in metadata_files(state)], False)
+        sweep.list_indexes(state.files, None)
 
     table.read(consider)
     # Reloading also proves that the name does not now belong to another table.

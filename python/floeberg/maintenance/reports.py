@@ -129,7 +129,7 @@ class ManifestReport(_ChangeReport):
 
 @dataclass(frozen=True, repr=False)
 class DeletionReport(_ChangeReport):
-    """What `Maintenance.remove_orphans` or `Catalog.purge_table` deleted.
+    """What `Maintenance.remove_orphans`, `Maintenance.drop_index` or `Catalog.purge_table` deleted.
 
     Attributes:
         deleted_files: The number of files that were deleted.
@@ -167,6 +167,7 @@ class ExpiryReport(DeletionReport):
         manifests: How many were manifests.
         manifest_lists: How many were manifest lists.
         statistics_files: How many were statistics files.
+        index_files: How many were superseded files of the planning index.
     """
 
     expired_snapshots: tuple[int, ...] = ()
@@ -176,6 +177,7 @@ class ExpiryReport(DeletionReport):
     manifests: int = 0
     manifest_lists: int = 0
     statistics_files: int = 0
+    index_files: int = 0
 
     def _title(self) -> str:
         return self._heading("Expiry in")
@@ -190,8 +192,43 @@ class ExpiryReport(DeletionReport):
             "manifest": self.manifests,
             "manifest list": self.manifest_lists,
             "statistics file": self.statistics_files,
+            "index file": self.index_files,
         }
         yield from (("", _count(number, kind)) for kind, number in kinds.items() if number)
+        yield from self._failed()
+
+
+@dataclass(frozen=True, repr=False)
+class IndexReport(DeletionReport):
+    """What `Maintenance.build_index` did. The files that it deleted are superseded indexes.
+
+    Attributes:
+        location: The table's index file. In a dry run it is the existing one, or None.
+        written: Whether a new file was written. It is False if the index was up to date, and in a
+            dry run.
+        size_bytes: The size of the file at `location`.
+        manifests: How many manifests of the table's branches and tags are in the index.
+        files: The number of data files and delete files in those manifests.
+        read_manifests: How many manifests had to be read, because the previous index lacked them.
+    """
+
+    location: str | None = None
+    written: bool = False
+    size_bytes: int = 0
+    manifests: int = 0
+    files: int = 0
+    read_manifests: int = 0
+
+    def _title(self) -> str:
+        return self._heading("Planning index of")
+
+    def _rows(self) -> _Rows:
+        yield "covers", f"{_count(self.files, 'file')} in {_count(self.manifests, 'manifest')}"
+        yield "read", _count(self.read_manifests, "manifest")
+        if not self.dry_run:
+            yield "written" if self.written else "up to date", size_text(self.size_bytes)
+        if self.deleted_files:
+            yield "deleted", _files(self.deleted_files, self.deleted_bytes)
         yield from self._failed()
 
 
@@ -291,12 +328,14 @@ class RunReport(_ChangeReport):
         compaction: The report of the compaction, or None if it was not worth doing.
         manifests: The report of rewriting manifests, or None if it was not worth doing.
         expiry: The report of the expiry, or None if nothing expired.
+        index: The report of building the planning index, or None if that was not needed.
     """
 
     health: Health
     compaction: CompactionReport | None
     manifests: ManifestReport | None
     expiry: ExpiryReport | None
+    index: IndexReport | None = None
 
     def _title(self) -> str:
         return self._heading("Health of")
@@ -314,7 +353,9 @@ class RunReport(_ChangeReport):
 
     def _sections(self) -> Iterator[tuple[str, list[tuple[str, str]]]]:
         yield from super()._sections()
-        steps = [step for step in (self.compaction, self.manifests, self.expiry) if step]
+        steps = [
+            step for step in (self.compaction, self.manifests, self.expiry, self.index) if step
+        ]
         for step in steps:
             yield from step._sections()
         if not steps:

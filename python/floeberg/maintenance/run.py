@@ -9,6 +9,7 @@ from floeberg.catalog.state import TableState
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
+from floeberg.maintenance.index import build_index, wants_index
 from floeberg.maintenance.manifests import rewrite_manifests
 from floeberg.maintenance.reports import Health, RunReport
 from floeberg.maintenance.retention import Retention
@@ -22,7 +23,7 @@ _SURPLUS_MANIFESTS = 10
 
 
 def run(table: MaintainedTable, executor: Executor) -> RunReport:
-    """Compact, rewrite manifests, and expire snapshots, in that order.
+    """Compact, rewrite manifests, expire snapshots, and index the manifests, in that order.
 
     Compaction also merges manifests, so rewriting them may no longer be needed after it. Both steps
     replace files, which the expiry can then free.
@@ -43,13 +44,21 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
     expiry = None
     if GC_ENABLED.of(table.state.metadata):
         expiry = expire_snapshots(table, Retention(now_ms()))
+
+    index = None
+    final = table.read(_health) if manifests and manifests.snapshot_id else compacted
+    if wants_index(table.state, final):
+        index = build_index(table)
     return RunReport(
         table.state.name,
         table.dry_run,
         health,
         compaction if found_work else None,
         manifests if manifests and manifests.rewritten_files else None,
-        expiry if expiry and (expiry.expired_snapshots or expiry.removed_refs) else None,
+        expiry
+        if expiry and (expiry.expired_snapshots or expiry.removed_refs or expiry.paths)
+        else None,
+        index if index and (index.written or (table.dry_run and index.read_manifests)) else None,
     )
 
 

@@ -48,6 +48,9 @@ class Explanation(msgspec.Struct, frozen=True):
         terms_not_shown: How many conditions were left out of `terms`.
         table: The table's name.
         snapshot_id: The snapshot that was planned, or None if nothing has been written yet.
+        manifests_from_index: How many of the manifests that were not skipped came from the table's
+            planning index, whether this plan or an earlier one fetched them.
+        files_from_index: The number of data files in those manifests.
     """
 
     manifests: int
@@ -64,6 +67,8 @@ class Explanation(msgspec.Struct, frozen=True):
     terms_not_shown: int
     table: str = ""
     snapshot_id: int | None = None
+    manifests_from_index: int = 0
+    files_from_index: int = 0
 
     def __str__(self) -> str:
         version = "no snapshot yet" if self.snapshot_id is None else f"snapshot {self.snapshot_id}"
@@ -80,6 +85,12 @@ class Explanation(msgspec.Struct, frozen=True):
         width = len(f"{self.files:,}")
         lines = [f"Scan of {self.table}, {version}", "Data files"]
         lines += [f"  {n:>{width},}  {what}{note and f' ({note})'}" for what, n, note in stages]
+        if self.manifests_from_index:
+            opened = _count(self.manifests - self.manifests_skipped, "manifest")
+            lines.append(
+                f"The planning index supplied {self.manifests_from_index:,} of {opened} "
+                f"({_count(self.files_from_index, 'file')})"
+            )
         if self.terms:
             lines.append("Filter")
         for term in self.terms:

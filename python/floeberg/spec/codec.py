@@ -36,7 +36,9 @@ def decode_metadata(data: bytes, source: str) -> TableMetadata:
         except msgspec.DecodeError:
             metadata = _decode_any_form(data.removeprefix(b"\xef\xbb\xbf"), source)
     except (msgspec.DecodeError, UnicodeError, OSError, EOFError, zlib.error) as error:
-        raise CorruptFileError(f"{source} is not valid table metadata: {error}") from None
+        raise CorruptFileError(
+            f"{source} is not valid table metadata: {error}", file=source
+        ) from None
     except RecursionError:
         raise _too_deep(source) from None
     _check_version(metadata.format_version, source)
@@ -44,7 +46,7 @@ def decode_metadata(data: bytes, source: str) -> TableMetadata:
         raise UnsupportedError(f"{source}: the table is encrypted, which floeberg does not support")
     metadata = _with_main_branch(_without_absent_ids(metadata))
     if fault := _broken_reference(metadata):
-        raise CorruptFileError(f"{source} is not valid table metadata: {fault}")
+        raise CorruptFileError(f"{source} is not valid table metadata: {fault}", file=source)
     return metadata
 
 
@@ -83,7 +85,7 @@ def encode_metadata(metadata: TableMetadata) -> bytes:
 
 def encode_layout(metadata: TableMetadata) -> bytes:
     """The JSON of the part of the metadata that the core needs to read and write files."""
-    return msgspec.json.encode(_layout(metadata))
+    return msgspec.json.encode(_layout(metadata) | {"table-uuid": metadata.table_uuid})
 
 
 def _layout(metadata: TableMetadata) -> dict[str, Any]:
@@ -125,7 +127,9 @@ def _too_deep(source: str) -> UnsupportedError:
 
 def _check_version(version: object, source: str) -> None:
     if not isinstance(version, int) or version < 1:
-        raise CorruptFileError(f"{source} is not valid table metadata: it has no format-version")
+        raise CorruptFileError(
+            f"{source} is not valid table metadata: it has no format-version", file=source
+        )
     if version > MAX_FORMAT_VERSION:
         raise UnsupportedError(
             f"{source} has format version {version}; floeberg supports 1 to {MAX_FORMAT_VERSION}"

@@ -107,6 +107,7 @@ STATUS_CHECK_RETRIES = _number("commit.status-check.num-retries", 3)
 STATUS_CHECK_WAIT_MS = _number("commit.status-check.min-wait-ms", 200)
 PREVIOUS_VERSIONS_MAX = _number("write.metadata.previous-versions-max", 100)
 DELETE_AFTER_COMMIT = _flag("write.metadata.delete-after-commit.enabled", False)
+AUTO_INDEX = _flag("floeberg.index.auto", True)
 METADATA_CODEC = _choice("write.metadata.compression-codec", "none", "gzip", default="none")
 TARGET_FILE_SIZE = _number(
     "write.target-file-size-bytes", _native.DEFAULT_TARGET_FILE_SIZE, least=1

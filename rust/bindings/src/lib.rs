@@ -17,6 +17,7 @@ mod storage;
 mod streams;
 mod table;
 
+use floeberg_core::index::stored;
 use floeberg_core::snapshot::DEFAULT_MANIFEST_TARGET_SIZE;
 use floeberg_core::write::DEFAULT_TARGET_FILE_SIZE;
 use pyo3::prelude::*;
@@ -41,8 +42,8 @@ mod _native {
     use crate::inspect::{inspect_history, inspect_snapshot};
     #[pymodule_export]
     use crate::maintenance::{
-        ClusteredManifests, Compaction, Sweep, chain_plans, changed_rows, outdated_files,
-        rewrite_files, table_health, verify_files,
+        ClusteredManifests, Compaction, Sweep, build_index, chain_plans, changed_rows,
+        outdated_files, rewrite_files, table_health, verify_files,
     };
     #[pymodule_export]
     use crate::plan::{Matches, Plan, UpsertRows};
@@ -62,6 +63,7 @@ mod _native {
         module.add("__version__", env!("CARGO_PKG_VERSION"))?;
         module.add("DEFAULT_TARGET_FILE_SIZE", DEFAULT_TARGET_FILE_SIZE)?;
         module.add("DEFAULT_MANIFEST_TARGET_SIZE", DEFAULT_MANIFEST_TARGET_SIZE)?;
+        module.add("INDEX_LOCATION_PROPERTY", stored::LOCATION_PROPERTY)?;
         module.add("DEBUG_BUILD", cfg!(debug_assertions))
     }
 }

@@ -1,7 +1,8 @@
-//! Bindings for compaction, manifest rewriting, sweeps, verification and the changelog.
+//! Bindings for compaction, manifest rewriting, indexing, sweeps, verification and the changelog.
 
 use std::sync::Mutex;
 
+use floeberg_core::index::stored;
 use floeberg_core::inspect::changes;
 use floeberg_core::maintain::sweep::{self, Kind};
 use floeberg_core::maintain::{compact, verify};
@@ -111,6 +112,15 @@ impl Sweep {
         call(py, || lock(&self.0).list(folder, before_ms))
     }
 
+    fn list_indexes(
+        &self,
+        py: Python<'_>,
+        table: &TableFiles,
+        before_ms: Option<i64>,
+    ) -> PyResult<()> {
+        call(py, || lock(&self.0).list_indexes(&table.0, before_ms))
+    }
+
     fn check_sole_owner(&self, py: Python<'_>, history: &[u8]) -> PyResult<()> {
         call(py, || lock(&self.0).check_sole_owner(&from_json(history)?))
     }
@@ -156,6 +166,19 @@ impl Sweep {
     fn remove_empty_folders(&self, py: Python<'_>) {
         py.detach(|| lock(&self.0).remove_empty_folders());
     }
+}
+
+#[pyfunction]
+pub fn build_index(
+    py: Python<'_>,
+    table: &TableFiles,
+    heads: &[u8],
+    dry_run: bool,
+) -> PyResult<Vec<u8>> {
+    call(py, || {
+        let built = stored::build(&table.0, &snapshots(heads)?, dry_run)?;
+        serde_json::to_vec(&built).map_err(Error::library)
+    })
 }
 
 #[pyfunction]

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::Deserialize;
 
@@ -19,6 +19,8 @@ use crate::{Error, Result};
 pub struct Table {
     /// Reads and writes the table's files.
     pub storage: Arc<Storage>,
+    /// The table's UUID. It is empty for an early table that has none.
+    pub uuid: String,
     /// The Iceberg format version, which decides the layout of new manifests.
     pub format_version: u8,
     /// The table's base folder, without a trailing slash.
@@ -34,12 +36,16 @@ pub struct Table {
     pub default_spec_id: i32,
     /// The default sort order, or `None` if the table is unsorted.
     pub sort_order: Option<SortOrder>,
+    /// Set once the table's planning index has proved unusable. It holds the reason, until that has
+    /// been reported.
+    pub(crate) index_failure: OnceLock<Mutex<Option<String>>>,
     json: Vec<u8>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Metadata {
+    table_uuid: Option<String>,
     format_version: u8,
     location: String,
     #[serde(default)]
@@ -103,6 +109,7 @@ impl Table {
         let mut orders = metadata.sort_orders.into_iter();
         let mut table = Self {
             storage,
+            uuid: metadata.table_uuid.unwrap_or_default().to_lowercase(),
             format_version: metadata.format_version,
             location: metadata.location.trim_end_matches('/').into(),
             properties: metadata.properties,
@@ -112,6 +119,7 @@ impl Table {
             default_spec_id: metadata.default_spec_id,
             sort_order: orders
                 .find(|o| o.id == metadata.default_sort_order_id && !o.fields.is_empty()),
+            index_failure: OnceLock::new(),
             json: json.to_vec(),
         };
         for mut spec in metadata.partition_specs {

@@ -5,6 +5,7 @@
 //! target under libFuzzer, and `tests/targets.rs` runs them all on damaged copies of their seeds.
 
 mod flat;
+mod index;
 mod seeds;
 
 use std::sync::Arc;
@@ -31,13 +32,14 @@ pub struct Target {
 }
 
 /// Every fuzz target.
-pub const TARGETS: [Target; 6] = [
+pub const TARGETS: [Target; 7] = [
     Target { name: "container", run: container, seeds: seeds::containers },
     Target { name: "manifest", run: manifest, seeds: seeds::manifests },
     Target { name: "puffin", run: puffin, seeds: seeds::puffins },
     Target { name: "vector", run: deletion_vector, seeds: seeds::vectors },
     Target { name: "filter", run: filter, seeds: seeds::filters },
     Target { name: "flat", run: flat::run, seeds: flat::seeds },
+    Target { name: "index", run: index::run, seeds: index::seeds },
 ];
 
 fn container(data: &[u8]) -> bool {

@@ -14,9 +14,11 @@ use serde_json::json;
 /// The data file that the seeds' manifests and deletion vectors refer to.
 pub const DATA_PATH: &str = "/t/data/a.parquet";
 /// A table with columns of most types, partitioned by several transforms.
-pub static TABLE: LazyLock<Table> = LazyLock::new(|| table("uncompressed"));
+pub static TABLE: LazyLock<Table> =
+    LazyLock::new(|| table("write.avro.compression-codec", "uncompressed"));
 
-fn table(codec: &str) -> Table {
+/// Makes that table with one property.
+pub fn table(key: &str, value: &str) -> Table {
     let nested = json!({"type": "struct", "fields": [{"id": 99, "name": "x y", "type": "int"}]});
     let types = [
         ("i", json!("int")),
@@ -50,7 +52,7 @@ fn table(codec: &str) -> Table {
     let field = |(id, transform)| json!({"source-id": id, "field-id": 999 + id, "name": format!("p{id}"), "transform": transform});
     let metadata = json!({
         "format-version": 3, "location": "/t", "current-schema-id": 0, "default-spec-id": 0,
-        "properties": {"write.avro.compression-codec": codec},
+        "properties": {key: value},
         "schemas": [{"schema-id": 0, "fields": fields}],
         "partition-specs": [{"spec-id": 0, "fields": (1..).zip(transforms).map(field).collect::<Vec<_>>()}],
     });
@@ -111,7 +113,7 @@ pub fn manifests() -> Vec<Vec<u8>> {
     let header =
         ListHeader { snapshot_id: 1, parent_id: None, sequence_number: 1, first_row_id: Some(0) };
     let both = |codec| {
-        let table = table(codec);
+        let table = table("write.avro.compression-codec", codec);
         let (manifest, listed) = encode_manifests(&table, &[0, 1, 300].map(entry), 1 << 20)
             .expect("it is valid")
             .remove(0);

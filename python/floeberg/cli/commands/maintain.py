@@ -31,9 +31,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Step(str, Enum):
+class Step(Enum):
     compact = "compact"
     manifests = "manifests"
+    index = "index"
     expire = "expire"
     orphans = "orphans"
 
@@ -42,6 +43,7 @@ _FLAGS: dict[Step | None, set[str]] = {
     None: {"--ray"},
     Step.compact: {"--where", "--sort", "--outdated", "--target-size", "--ray"},
     Step.manifests: {"--target-size"},
+    Step.index: {"--drop"},
     Step.expire: {"--older-than", "--retain-last"},
     Step.orphans: {"--older-than"},
 }
@@ -54,7 +56,7 @@ def maintain(
         Step | None,
         Argument(
             metavar="[STEP]",
-            help="One of compact, manifests, expire and orphans.",
+            help="One of compact, manifests, index, expire and orphans.",
         ),
     ] = None,
     where: Annotated[
@@ -77,6 +79,9 @@ def maintain(
         Option(metavar="SIZE", help="compact, manifests: write files of this size, such as 128MB."),
     ] = None,
     ray: Annotated[bool, Option("--ray", help="compact: do the work on a Ray cluster.")] = False,
+    drop: Annotated[
+        bool, Option("--drop", help="index: delete the planning index instead of building it.")
+    ] = False,
     older_than: Annotated[
         str | None,
         Option(
@@ -94,7 +99,7 @@ def maintain(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Compact files, expire snapshots, or remove orphan files.
+    """Compact files, build an index, expire snapshots, or remove orphan files.
 
     Without STEP, it checks the table's health and does whatever is worth doing.
     """
@@ -105,6 +110,7 @@ def maintain(
         "--sort": sort or None,
         "--outdated": outdated or None,
         "--ray": ray or None,
+        "--drop": drop or None,
         "--target-size": target_size,
         "--older-than": older_than,
         "--retain-last": retain_last,
@@ -128,11 +134,12 @@ def maintain(
             executor="ray" if ray else None,
         ),
         Step.manifests: partial(maintenance.rewrite_manifests, target_size_bytes=size),
+        Step.index: maintenance.drop_index if drop else maintenance.build_index,
         Step.expire: partial(maintenance.expire_snapshots, cutoff, retain_last),
         Step.orphans: partial(maintenance.remove_orphans, *([] if cutoff is None else [cutoff])),
     }
     run = steps_by_name[step]
-    if not (dry_run or yes or step in (Step.compact, Step.manifests)):
+    if not (dry_run or yes or step in (Step.compact, Step.manifests, Step.index)):
         with messages.progress():
             losses = _what_is_lost(run(dry_run=True))
         if losses:

@@ -18,4 +18,4 @@ pub use container::{Block, Container};
 pub use cursor::{Cursor, Fault};
 pub use schema::{AvroField, AvroType, Logical};
 pub use skip::Skip;
-pub use write::{Encoder, valid_name};
+pub use write::{Encoder, put_bytes, put_long, valid_name};

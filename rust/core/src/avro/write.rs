@@ -40,7 +40,7 @@ impl Encoder {
             count += 1;
         }
         let mut block = Vec::new();
-        put_length(&mut block, count);
+        put_long(&mut block, count);
         put_bytes(&mut block, &self.codec.compress(data)?);
         block.extend(self.marker);
         Ok(block)
@@ -49,21 +49,22 @@ impl Encoder {
     /// Builds a file from blocks that this encoder made. `metadata` is added to the header.
     pub fn file(&self, metadata: &[(&str, String)], blocks: &[Vec<u8>]) -> Bytes {
         let mut file = MAGIC.to_vec();
-        put_length(&mut file, metadata.len() + 2);
+        put_long(&mut file, metadata.len() as i64 + 2);
         let own = [("avro.schema", self.json.as_str()), ("avro.codec", self.codec.name())];
         for (key, value) in own.into_iter().chain(metadata.iter().map(|(k, v)| (*k, v.as_str()))) {
             put_bytes(&mut file, key.as_bytes());
             put_bytes(&mut file, value.as_bytes());
         }
-        put_length(&mut file, 0);
+        put_long(&mut file, 0);
         file.extend(self.marker);
         blocks.iter().for_each(|block| file.extend_from_slice(block));
         file.into()
     }
 }
 
-fn put_length(out: &mut Vec<u8>, length: usize) {
-    let mut zigzag = (length as u64) << 1;
+/// Appends a `long`, which is a zigzag varint.
+pub fn put_long(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
         zigzag >>= 7;
@@ -71,8 +72,9 @@ fn put_length(out: &mut Vec<u8>, length: usize) {
     out.push(zigzag as u8);
 }
 
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_length(out, bytes.len());
+/// Appends a `bytes` value: its length, and then the bytes.
+pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_long(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
 }
 

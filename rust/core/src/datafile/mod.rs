@@ -28,6 +28,7 @@ mod parquet_read;
 mod parquet_schema;
 mod parquet_write;
 mod projection;
+pub mod puffin;
 mod reader;
 mod repeats;
 mod statistics;

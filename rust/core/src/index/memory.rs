@@ -1,5 +1,6 @@
-//! The in-memory cache of decoded manifests and manifest lists, limited by a budget of bytes.
+//! The in-memory cache of all that planning decodes, limited by a budget of bytes.
 
+use std::any::Any;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
@@ -7,21 +8,33 @@ use std::sync::{Arc, Mutex};
 use lru::LruCache;
 
 use crate::Result;
-use crate::manifest::{Manifest, ManifestList};
+use crate::manifest::packed::Section;
 use crate::runtime::{PerProcess, lock};
 use crate::storage::Identity;
 
 static BUDGET: AtomicUsize = AtomicUsize::new(512 << 20);
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
 
-/// A file and the length that the manifest list records for it. A manifest list has the length -1.
-pub(super) type Key = (Identity, i64);
+/// A file, and what was made from it.
+pub(super) type Key = (Identity, Part);
 
-#[derive(Clone)]
-pub(super) enum Item {
-    List(ManifestList),
-    Manifest(Arc<Manifest>),
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    /// The entries of a manifest list.
+    List,
+    /// One column's range in each manifest of a manifest list.
+    Ranges(i32),
+    /// A manifest, by the length that its list records.
+    Manifest(i64),
+    /// The directory of an index file.
+    Directory,
+    /// The head of a section of an index file.
+    Head(Section),
+    /// One group's page in a section of an index file.
+    Page(Section, usize),
 }
+
+type Item = Arc<dyn Any + Send + Sync>;
 
 struct Cache {
     items: LruCache<Key, (Item, usize)>,
@@ -58,8 +71,8 @@ impl Cache {
 }
 
 /// Returns a cached item, and marks it as recently used.
-pub(super) fn get(key: &Key) -> Result<Option<Item>> {
-    with_cache(|cache| cache.get(key))
+pub(super) fn get<T: Any + Send + Sync>(key: &Key) -> Result<Option<Arc<T>>> {
+    Ok(with_cache(|cache| cache.get(key))?.and_then(|item| item.downcast().ok()))
 }
 
 /// Caches an item that takes `bytes` of memory, and evicts the least recently used ones.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::load::{self, Request};
+use super::{Request, load};
 use crate::Result;
 use crate::manifest::ManifestFile;
 use crate::table::{Snapshot, Table};

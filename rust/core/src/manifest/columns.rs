@@ -28,7 +28,7 @@ impl Summarized {
         Self { whole: each.union(), each }
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.each.bytes() + self.whole.bytes()
     }
 }
@@ -55,7 +55,7 @@ impl Repeated {
     }
 
     #[inline]
-    fn get(&self, row: usize) -> Option<i64> {
+    pub fn get(&self, row: usize) -> Option<i64> {
         Some(self.all.get(row).copied().unwrap_or(self.first)).filter(|value| *value != ABSENT)
     }
 }
@@ -158,12 +158,19 @@ pub struct Manifest {
     pub(crate) partition_types: Vec<Type>,
     /// The size of the Avro file in bytes.
     pub stored_size: i64,
+    /// Whether it came from the planning index, which leaves out entries with the status `Deleted`.
+    pub from_index: bool,
 }
 
 impl Manifest {
     /// The number of entries, including those with the status `Deleted`.
     pub fn entry_count(&self) -> usize {
         self.segments.iter().map(|segment| segment.entries.len()).sum()
+    }
+
+    /// The number of live entries.
+    pub fn live_files(&self) -> usize {
+        self.segments.iter().map(|segment| segment.entries.live).sum()
     }
 
     /// The sum of the record counts of the live entries.
@@ -236,6 +243,7 @@ impl Tracked {
             columns: Vec::new(),
             partition_types: Vec::new(),
             stored_size: 0,
+            from_index: false,
         });
         let listed = Arc::new(ManifestFile { spec_id: spec.id, ..ManifestFile::default() });
         Self { manifest, segment: 0, listed, first_row_id: None }

@@ -9,27 +9,21 @@
 
 use std::sync::Arc;
 
-use arrow_array::StringArray;
-use arrow_buffer::OffsetBuffer;
 use bytes::Bytes;
 
-use super::columns::{ABSENT, Repeated};
+use super::builder::{EntriesBuilder, push_recorded, usable_counts};
+use super::columns::ABSENT;
 use super::program::{Action, Count, NUMBERS, Number, Step, compile};
-use super::{Entries, Manifest, Segment, Status, Summarized};
+use super::{Manifest, Segment, Summarized};
 use crate::avro::{AvroField, AvroType, Block, Container, Cursor, Fault, Skip};
-use crate::datafile::{Content, Details, Format};
+use crate::datafile::{Details, Format};
 use crate::filter::{Facts, Stats};
 use crate::transform::{PartitionSpec, Transform};
-use crate::types::{Datum, Kind, RESERVED_IDS, Type};
+use crate::types::{Datum, Kind, Type};
 use crate::{Error, Result, runtime};
 
 /// The compressed bytes in a segment, which is the unit of parallel decoding and of pruning.
 const SEGMENT_BYTES: usize = 512 << 10;
-/// A bound of this length or more may have been truncated. Writers cut bounds to 16 bytes, or up to
-/// three fewer so as not to split a character.
-const SHORTEST_TRUNCATED_BOUND: usize = 13;
-/// Some writers store this snapshot id in place of null.
-const NO_SNAPSHOT: i64 = -1;
 
 /// What to decode from a manifest.
 #[derive(Clone, Copy)]
@@ -57,7 +51,8 @@ impl Manifest {
             decode_segment(&container, blocks, &steps, &slots, wanted)
         })?;
         let partition_types = wanted.spec.fields.iter().map(|field| field.ty.clone()).collect();
-        Ok(Self { segments, columns: wanted.columns.to_vec(), partition_types, stored_size })
+        let columns = wanted.columns.to_vec();
+        Ok(Self { segments, columns, partition_types, stored_size, from_index: false })
     }
 }
 
@@ -138,21 +133,12 @@ struct Decoder<'a> {
     guesses: [Vec<usize>; 3],
     stats: Vec<Stats>,
     partition: Vec<Stats>,
-    path_ends: Vec<i32>,
-    paths: Vec<u8>,
-    entries: Entries,
+    entries: EntriesBuilder,
 }
 
 impl<'a> Decoder<'a> {
     fn new(capacity: usize, slots: &'a [Slot], wanted: Wanted<'a>) -> Self {
         let kind_of = |index| slots.iter().find(|slot| slot.index == Some(index))?.kind;
-        let with_zero = || {
-            let mut column = Vec::with_capacity(capacity + 1);
-            column.push(0);
-            column
-        };
-        let mut path_ends = Vec::with_capacity(capacity + 1);
-        path_ends.push(0);
         Self {
             wanted,
             slots,
@@ -163,25 +149,7 @@ impl<'a> Decoder<'a> {
             partition: (0..wanted.spec.fields.len())
                 .map(|p| Stats::new(kind_of(p), capacity))
                 .collect(),
-            path_ends,
-            paths: Vec::new(),
-            entries: Entries {
-                status: Vec::with_capacity(capacity),
-                content: Vec::with_capacity(capacity),
-                format: Vec::with_capacity(capacity),
-                path: StringArray::new_null(0),
-                record_count: Vec::with_capacity(capacity),
-                size: Vec::with_capacity(capacity),
-                partition: Vec::new(),
-                live: 0,
-                live_records: 0,
-                snapshot_id: Repeated::default(),
-                sequence_number: Repeated::default(),
-                file_sequence_number: Repeated::default(),
-                first_row_id: Repeated::default(),
-                rows_before: with_zero(),
-                details: Vec::new(),
-            },
+            entries: EntriesBuilder::new(capacity),
         }
     }
 
@@ -219,9 +187,9 @@ impl<'a> Decoder<'a> {
             }
         }
         *outer = cursor;
-        self.push_path(path.ok_or(Fault::Value)?)?;
+        self.entries.push_path(path.ok_or(Fault::Value)?)?;
         self.push_stats(start, numbers[Number::RecordCount as usize]);
-        self.push_entry(&numbers, format, details)
+        self.entries.push_entry(&numbers, format, details, self.wanted.whole)
     }
 
     #[inline(always)]
@@ -364,93 +332,19 @@ impl<'a> Decoder<'a> {
         Ok(cursor)
     }
 
-    #[inline(always)]
-    fn push_path(&mut self, path: &[u8]) -> Result<(), Fault> {
-        if self.paths.capacity() == 0 {
-            self.paths.reserve((path.len().min(512) + 2) * self.entries.size.capacity());
-        }
-        self.paths.extend_from_slice(path);
-        self.path_ends.push(self.paths.len().try_into().map_err(|_| Fault::Value)?);
-        Ok(())
-    }
-
     /// Appends what was found about each wanted column. `block` is the rest of the block, from the
     /// start of the entry.
     #[inline(always)]
     fn push_stats(&mut self, block: &[u8], records: i64) {
-        for ((found, stats), (id, ty)) in
+        for ((found, stats), column) in
             self.found.iter_mut().zip(&mut self.stats).zip(self.wanted.columns)
         {
             let Found { counts, bounds } = std::mem::take(found);
-            let [lower, upper] = bounds.map(|bound| {
-                let (after, length) = bound?;
-                Datum::from_bound(&block[block.len() - after - length..][..length], ty)
+            let bounds = bounds.map(|bound| {
+                bound.map(|(after, length)| &block[block.len() - after - length..][..length])
             });
-            // Some writers count a nested field only in the rows where its parent is not null.
-            let counts = match counts {
-                [Some(values), ..] if values != records => [None; 3],
-                counts => counts,
-            };
-            let facts = Facts::recorded(ty, (lower, upper), counts);
-            // The path bounds of a position delete file are not for pruning, and must stay as they
-            // are stored. See `DeleteFile::target`.
-            match facts.upper_may_be_cut(ty, SHORTEST_TRUNCATED_BOUND) && *id < RESERVED_IDS {
-                true => stats.push_with_cut_upper(facts, ty),
-                false => stats.push(facts),
-            }
+            push_recorded(stats, column, bounds, usable_counts(counts, records));
         }
-    }
-
-    #[inline(always)]
-    fn push_entry(
-        &mut self,
-        numbers: &[i64; NUMBERS],
-        format: Format,
-        mut details: Option<Box<Details>>,
-    ) -> Result<(), Fault> {
-        let number = |number: Number| numbers[number as usize];
-        let given =
-            |number: Number| Some(numbers[number as usize]).filter(|value| *value != ABSENT);
-        let entries = &mut self.entries;
-        if given(Number::ContentOffset).is_some() || self.wanted.whole {
-            let details = details.get_or_insert_default();
-            details.content_offset = given(Number::ContentOffset);
-            details.content_size = given(Number::ContentSize);
-            details.sort_order_id = given(Number::SortOrderId).and_then(|id| id.try_into().ok());
-        }
-        if details.is_some() {
-            entries.details.resize(entries.len(), None);
-            entries.details.push(details);
-        }
-        let status = match number(Number::Status) {
-            0 => Status::Existing,
-            1 => Status::Added,
-            2 => Status::Deleted,
-            _ => return Err(Fault::Value),
-        };
-        entries.content.push(match number(Number::Content) {
-            0 | ABSENT => Content::Data,
-            1 => Content::PositionDeletes,
-            2 => Content::EqualityDeletes,
-            _ => return Err(Fault::Value),
-        });
-        let (live, records) = (status != Status::Deleted, number(Number::RecordCount).max(-1));
-        let inherits = live && given(Number::FirstRowId).is_none();
-        let before = entries.rows_before[entries.status.len()];
-        entries.rows_before.push(before.saturating_add(if inherits { records.max(0) } else { 0 }));
-        entries.live += usize::from(live);
-        entries.live_records =
-            entries.live_records.saturating_add(if live { records.max(0) } else { 0 });
-        entries.status.push(status);
-        entries.format.push(format);
-        entries.record_count.push(records);
-        entries.size.push(number(Number::Size).max(0));
-        let snapshot_id = number(Number::SnapshotId);
-        entries.snapshot_id.push(if snapshot_id == NO_SNAPSHOT { ABSENT } else { snapshot_id });
-        entries.sequence_number.push(number(Number::Sequence));
-        entries.file_sequence_number.push(number(Number::FileSequence));
-        entries.first_row_id.push(number(Number::FirstRowId));
-        Ok(())
     }
 
     fn finish(mut self) -> Result<Segment> {
@@ -462,15 +356,10 @@ impl<'a> Decoder<'a> {
                 return Err(Error::corrupt("an entry has no partition"));
             }
         }
-        if self.paths.capacity() > self.paths.len() + self.paths.len() / 8 {
-            self.paths.shrink_to_fit();
-        }
-        let offsets = OffsetBuffer::new(self.path_ends.into());
-        self.entries.path =
-            StringArray::try_new(offsets, self.paths.into(), None).map_err(|_| Fault::Text)?;
-        self.entries.partition = self.partition.into_iter().map(Summarized::new).collect();
+        let entries =
+            self.entries.finish(self.partition.into_iter().map(Summarized::new).collect())?;
         let stats = self.stats.into_iter().map(|each| Arc::new(Summarized::new(each))).collect();
-        Ok(Segment { entries: Arc::new(self.entries), stats })
+        Ok(Segment { entries: Arc::new(entries), stats })
     }
 }
 

@@ -63,7 +63,7 @@ pub fn outline(
         if listed.holds_deletes {
             pruner.columns.clear();
         }
-        let skipped = pruner.keep_manifests(vec![listed])?.is_empty();
+        let skipped = !pruner.by_summaries(&[listed])?[0];
         if !skipped {
             opened.push((outlines.len(), listed, spec, pruner));
         }

@@ -1,21 +1,23 @@
 //! Walks a snapshot's manifests, pruning at each level and attaching delete files.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::Instant;
 
-use ahash::{HashMap, HashSet};
-
 use super::prune::{Pruner, Selected};
-use super::tally::{Tally, Term};
+use super::tally::{Report, Tally, Term};
 use super::tasks::{Part, Plan};
 use crate::datafile::Content;
 use crate::deletes::{DeleteFile, DeleteIndex};
 use crate::filter::{Filter, Tree};
-use crate::index::{self, Request, totals};
-use crate::manifest::{ManifestFile, Status, Tracked};
+use crate::index::{self, Extent, Ranges, Request, stored, totals};
+use crate::manifest::{Manifest, ManifestFile, Status, Tracked};
 use crate::table::{Snapshot, Table};
 use crate::types::Schema;
-use crate::{Error, Result};
+use crate::{Error, Result, runtime};
+
+const SMALL_MANIFEST_FILES: i64 = 100;
 
 /// Which of a snapshot's data files to plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +43,7 @@ impl Plan {
             Tally { terms: terms.leaves().into_iter().cloned().collect(), ..Tally::default() };
         let (mut parts, mut deletes, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
         if let Some(snapshot) = snapshot {
-            let (list, warning) = index::manifests_of(&table, snapshot)?;
+            let (list, warning) = index::manifests_to_plan(&table, snapshot)?;
             warnings.extend(warning);
             warnings.extend(check_uncounted(&table, snapshot, &list)?);
             let planner = Planner::new(&table, &list, &terms)?;
@@ -49,10 +51,11 @@ impl Plan {
                 deletes = planner.deletes()?;
             }
             let added_by = (scope == Scope::AddedData).then_some(snapshot.snapshot_id);
-            parts = planner.data(added_by, &deletes, &mut tally)?;
+            parts = planner.data(snapshot, added_by, &deletes, &mut tally.counts)?;
             if !parts.is_empty() && totals::rows_disagree(&table, snapshot, &list)? {
                 parts.iter_mut().for_each(|part| part.counts_in_doubt = true);
             }
+            warnings.extend(stored::take_warning(&table));
         }
         let (deletes, tally) = (deletes.into(), Arc::new(tally));
         let plan =
@@ -82,10 +85,11 @@ pub fn live_deletes(table: &Table, list: &[Arc<ManifestFile>]) -> Result<Vec<Del
     Planner::new(table, list, &Tree::Const(true))?.deletes()
 }
 
+/// Refers to manifests by their positions in `list`.
 struct Planner<'a> {
     table: &'a Table,
     list: &'a [Arc<ManifestFile>],
-    pruners: HashMap<i32, Arc<Pruner>>,
+    pruners: BTreeMap<i32, Arc<Pruner>>,
 }
 
 impl<'a> Planner<'a> {
@@ -94,34 +98,57 @@ impl<'a> Planner<'a> {
         list: &'a [Arc<ManifestFile>],
         terms: &Tree<Arc<Term>>,
     ) -> Result<Self> {
-        let mut pruners = HashMap::default();
+        let mut pruners = BTreeMap::new();
         for listed in list {
-            let spec = table.spec(listed.spec_id).map_err(|error| error.in_file(&listed.path))?;
-            pruners.entry(spec.id).or_insert_with(|| Arc::new(Pruner::new(terms, spec)));
+            if let Entry::Vacant(vacant) = pruners.entry(listed.spec_id) {
+                let spec = table.spec(listed.spec_id).map_err(|e| e.in_file(&listed.path))?;
+                vacant.insert(Arc::new(Pruner::new(terms, spec)));
+            }
         }
         Ok(Self { table, list, pruners })
     }
 
     /// Returns the data manifests or the delete manifests that may hold live files: first all of
-    /// them, then those that the filter does not rule out.
-    fn manifests(
-        &self,
-        deletes: bool,
-        added_by: Option<i64>,
-    ) -> Result<[Vec<&'a Arc<ManifestFile>>; 2]> {
-        let wanted = |m: &&Arc<ManifestFile>| {
-            m.holds_deletes == deletes
-                && !m.is_spent()
-                && added_by.is_none_or(|id| m.added_snapshot_id == id)
+    /// them, then those that their partition summaries do not rule out.
+    fn manifests(&self, deletes: bool, added_by: Option<i64>) -> Result<[Vec<usize>; 2]> {
+        let wanted = |position: &usize| {
+            let listed = &self.list[*position];
+            listed.holds_deletes == deletes
+                && !listed.is_spent()
+                && added_by.is_none_or(|id| listed.added_snapshot_id == id)
         };
-        let all: Vec<_> = self.list.iter().filter(wanted).collect();
-        let mut kept = HashSet::default();
-        for (spec_id, pruner) in &self.pruners {
-            let of_spec = all.iter().copied().filter(|m| m.spec_id == *spec_id).collect();
-            kept.extend(pruner.keep_manifests(of_spec)?.into_iter().map(Arc::as_ptr));
-        }
-        let kept = all.iter().copied().filter(|m| kept.contains(&Arc::as_ptr(m))).collect();
+        let all: Vec<_> = (0..self.list.len()).filter(wanted).collect();
+        let kept = self.keep(&all, |pruner, _, manifests| pruner.by_summaries(manifests))?;
         Ok([all, kept])
+    }
+
+    /// Returns the manifests that `judge` keeps. It is called with those of one spec at a time.
+    fn keep(
+        &self,
+        positions: &[usize],
+        mut judge: impl FnMut(&Pruner, &[usize], &[&ManifestFile]) -> Result<Vec<bool>>,
+    ) -> Result<Vec<usize>> {
+        let mut kept = Vec::new();
+        for (spec_id, pruner) in &self.pruners {
+            let of_spec = positions.iter().filter(|at| self.list[**at].spec_id == *spec_id);
+            let of_spec: Vec<usize> = of_spec.copied().collect();
+            let manifests: Vec<_> = of_spec.iter().map(|at| &*self.list[*at]).collect();
+            let verdicts = judge(pruner, &of_spec, &manifests)?;
+            kept.extend(of_spec.into_iter().zip(verdicts).filter_map(|(at, k)| k.then_some(at)));
+        }
+        kept.sort();
+        Ok(kept)
+    }
+
+    fn pruner(&self, position: usize) -> &Arc<Pruner> {
+        &self.pruners[&self.list[position].spec_id]
+    }
+
+    /// Asks for data manifests, with the statistics that the filter needs.
+    fn requests(&self, positions: &[usize]) -> Vec<Request<'_>> {
+        let request =
+            |at: &usize| Request { listed: &self.list[*at], columns: &self.pruner(*at).columns };
+        positions.iter().map(request).collect()
     }
 
     /// Delete files are pruned by partition alone: their statistics do not describe deleted rows.
@@ -129,11 +156,11 @@ impl<'a> Planner<'a> {
         let [_, manifests] = self.manifests(true, None)?;
         let requests: Vec<_> = manifests
             .iter()
-            .map(|listed| Request { listed, columns: DeleteFile::STATISTICS })
+            .map(|at| Request { listed: &self.list[*at], columns: DeleteFile::STATISTICS })
             .collect();
         let found = index::visit(self.table, &requests, |index, manifest| {
-            let (listed, mut files) = (manifests[index], Vec::new());
-            for segment in manifest.tracked(listed).map(Arc::new) {
+            let mut files = Vec::new();
+            for segment in manifest.tracked(requests[index].listed).map(Arc::new) {
                 let rows = self.select(&segment, None)?.rows;
                 files.extend(
                     rows.into_iter()
@@ -166,64 +193,131 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Plans the data files. Each step leaves fewer manifests for the next, which costs more.
     fn data(
         &self,
+        snapshot: &Snapshot,
         added_by: Option<i64>,
         deletes: &[DeleteFile],
-        tally: &mut Tally,
+        counts: &mut Report,
     ) -> Result<Vec<Part>> {
-        let [all, manifests] = self.manifests(false, added_by)?;
-        let index = DeleteIndex::new(self.table, deletes)?;
-        let request = |listed: &&'a Arc<ManifestFile>| Request {
-            listed,
-            columns: &self.pruners[&listed.spec_id].columns,
+        let [all, kept] = self.manifests(false, added_by)?;
+        let listed = |positions: &[usize]| {
+            let files = positions.iter().filter_map(|at| self.list[*at].live_files());
+            files.fold(0, |sum: usize, n| sum.saturating_add(n as usize))
         };
-        let requests: Vec<_> = manifests.iter().map(request).collect();
-        let visited = index::visit(self.table, &requests, |place, manifest| {
-            let (mut parts, mut live, mut by_partition, mut key) = (Vec::new(), 0, 0, Vec::new());
-            let counts_in_doubt =
-                manifests[place].live_rows().is_some_and(|rows| rows != manifest.live_records());
-            for segment in manifest.tracked(manifests[place]) {
-                let Selected { rows, skipped_by_partition } = self.select(&segment, added_by)?;
-                (live, by_partition) =
-                    (live + segment.entries().live, by_partition + skipped_by_partition);
-                let (mut found, mut delete_ends) = (Vec::new(), Vec::new());
-                for row in rows.iter().take_while(|_| !deletes.is_empty()) {
+        (counts.manifests, counts.manifests_skipped) = (all.len(), all.len() - kept.len());
+        counts.skipped_by_manifest = listed(&all) - listed(&kept);
+        counts.files = counts.skipped_by_manifest;
+        if kept.is_empty() {
+            return Ok(Vec::new());
+        }
+        let columns = self.pruners.values().flat_map(|pruner| pruner.columns.iter().cloned());
+        let columns = BTreeMap::from_iter(columns).into_iter().collect();
+        let ranges = Ranges::new(self.table, snapshot, self.list, columns)?;
+        let kept = self.prune_by_ranges(&kept, &ranges, counts)?;
+        let kept = self.prune_by_previews(kept, counts)?;
+
+        let index = DeleteIndex::new(self.table, deletes)?;
+        let visited = index::visit(self.table, &self.requests(&kept), |place, manifest| {
+            let index = (!deletes.is_empty()).then_some(&index);
+            let (parts, by_partition) = self.parts(kept[place], manifest, added_by, index)?;
+            Ok((parts, by_partition, Extent::of(manifest), ranges.learn(kept[place], manifest)))
+        })?;
+        let (mut all_parts, mut all_learned) = (Vec::new(), Vec::new());
+        for (parts, by_partition, extent, learned) in visited {
+            counts.add_manifest(extent, by_partition, parts.iter().map(|p| p.rows.len()).sum());
+            all_parts.extend(parts);
+            all_learned.extend(learned);
+        }
+        ranges.remember(&all_learned)?;
+        Ok(all_parts)
+    }
+
+    /// Returns the manifests that the known ranges of their columns do not rule out.
+    fn prune_by_ranges(
+        &self,
+        positions: &[usize],
+        ranges: &Ranges,
+        counts: &mut Report,
+    ) -> Result<Vec<usize>> {
+        if ranges.is_empty() {
+            return Ok(positions.to_vec());
+        }
+        self.keep(positions, |pruner, positions, manifests| {
+            let skipped = pruner.skipped_by_ranges(manifests, &ranges.at(positions))?;
+            let is_kept = |(position, skipped): (&usize, bool)| {
+                let extent = ranges.extent(*position).filter(|_| skipped);
+                extent.inspect(|extent| counts.add_manifest(*extent, 0, 0)).is_none()
+            };
+            Ok(positions.iter().zip(skipped).map(is_kept).collect())
+        })
+    }
+
+    /// Returns the manifests in which the planning index does not rule out every file.
+    fn prune_by_previews(&self, positions: Vec<usize>, counts: &mut Report) -> Result<Vec<usize>> {
+        if !stored::exists(self.table) || !self.pruners.values().any(|pruner| pruner.can_prune()) {
+            return Ok(positions);
+        }
+        let partitions = self.pruners.values().any(|pruner| pruner.uses_partitions);
+        let (mut kept, mut unknown) = (Vec::new(), Vec::new());
+        for (position, request) in positions.iter().zip(self.requests(&positions)) {
+            // Judging a small manifest twice costs less than looking for it in the cache.
+            let is_large = request.listed.live_files() > Some(SMALL_MANIFEST_FILES);
+            match is_large && index::is_cached(self.table, &request)? {
+                true => kept.push(*position),
+                false => unknown.push(*position),
+            }
+        }
+        let mut is_skipped = vec![false; unknown.len()];
+        for (at, preview) in stored::previews(self.table, &self.requests(&unknown), partitions)? {
+            runtime::poll()?;
+            if let Some(by_partition) = self.pruner(unknown[at]).skipped_by_preview(&preview)? {
+                let extent = Extent { files: preview.rows.len(), from_index: true };
+                counts.add_manifest(extent, by_partition, 0);
+                is_skipped[at] = true;
+            }
+        }
+        kept.extend(unknown.into_iter().zip(is_skipped).filter_map(|(at, s)| (!s).then_some(at)));
+        kept.sort();
+        Ok(kept)
+    }
+
+    /// Selects the files of one data manifest, and attaches their delete files. It also returns how
+    /// many files their partition values ruled out.
+    fn parts(
+        &self,
+        position: usize,
+        manifest: &Arc<Manifest>,
+        added_by: Option<i64>,
+        deletes: Option<&DeleteIndex>,
+    ) -> Result<(Vec<Part>, usize)> {
+        let listed = &self.list[position];
+        let (mut parts, mut by_partition, mut key) = (Vec::new(), 0, Vec::new());
+        let counts_in_doubt = listed.live_rows().is_some_and(|n| n != manifest.live_records());
+        for segment in manifest.tracked(listed) {
+            let Selected { rows, skipped_by_partition } = self.select(&segment, added_by)?;
+            by_partition += skipped_by_partition;
+            let (mut found, mut delete_ends) = (Vec::new(), Vec::new());
+            if let Some(index) = deletes {
+                for row in &rows {
                     index.find(&segment, *row as usize, &mut key, &mut found);
                     delete_ends.push(found.len());
                 }
-                if !rows.is_empty() {
-                    let pruner = self.pruners[&segment.listed.spec_id].clone();
-                    parts.push(Part {
-                        segment,
-                        pruner,
-                        rows,
-                        deletes: found,
-                        delete_ends,
-                        share: None,
-                        counts_in_doubt,
-                    });
-                }
             }
-            Ok((parts, live, by_partition))
-        })?;
-        let listed = |manifests: &[&Arc<ManifestFile>]| {
-            manifests
-                .iter()
-                .filter_map(|m| m.live_files())
-                .fold(0, |sum: usize, n| sum.saturating_add(n as usize))
-        };
-        let counts = &mut tally.counts;
-        (counts.manifests, counts.manifests_skipped) = (all.len(), all.len() - manifests.len());
-        counts.skipped_by_manifest = listed(&all) - listed(&manifests);
-        counts.files = counts.skipped_by_manifest;
-        for (parts, live, by_partition) in &visited {
-            counts.files = counts.files.saturating_add(*live);
-            counts.skipped_by_partition += by_partition;
-            counts.skipped_by_statistics +=
-                live - by_partition - parts.iter().map(|p| p.rows.len()).sum::<usize>();
+            if !rows.is_empty() {
+                parts.push(Part {
+                    segment,
+                    pruner: self.pruner(position).clone(),
+                    rows,
+                    deletes: found,
+                    delete_ends,
+                    share: None,
+                    counts_in_doubt,
+                });
+            }
         }
-        Ok(visited.into_iter().flat_map(|(parts, ..)| parts).collect())
+        Ok((parts, by_partition))
     }
 }
 
@@ -246,8 +340,7 @@ fn check_uncounted(
         return Ok(None);
     };
     let loaded = index::visit(table, &uncounted, |place, manifest| {
-        let live: usize = manifest.segments.iter().map(|segment| segment.entries.live).sum();
-        Ok((live as i64, manifest.stored_size < uncounted[place].listed.length))
+        Ok((manifest.live_files() as i64, manifest.stored_size < uncounted[place].listed.length))
     })?;
     let counts = data().filter_map(|m| m.live_files()).chain(loaded.iter().map(|(live, _)| *live));
     let found = counts.fold(0, i64::saturating_add);

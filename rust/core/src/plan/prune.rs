@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::tally::Term;
 use crate::Result;
 use crate::filter::{Facts, Filter, Probe, Stats, Tree, Verdict};
+use crate::index::stored::Preview;
 use crate::manifest::{ManifestFile, Status, Summarized, Tracked};
 use crate::transform::PartitionSpec;
-use crate::types::{RESERVED_IDS, Type};
+use crate::types::{Column, RESERVED_IDS, Type};
 
 /// A term of the filter, with its projections onto the fields of a partition spec.
 struct Projected {
@@ -21,7 +22,8 @@ struct Projected {
 pub struct Pruner {
     spec: Arc<PartitionSpec>,
     tree: Tree<Projected>,
-    uses_partitions: bool,
+    /// Whether any term can be judged on partition values.
+    pub uses_partitions: bool,
     /// The columns whose statistics are needed, because partition values alone do not decide their
     /// terms.
     pub columns: Vec<(i32, Type)>,
@@ -37,6 +39,32 @@ pub struct Selected {
 type Pick = fn(&Summarized) -> &Stats;
 const EACH: Pick = |stats| &stats.each;
 const WHOLE: Pick = |stats| &stats.whole;
+
+/// The partition values and statistics of some entries.
+trait Columns {
+    fn partition(&self) -> &[Summarized];
+    fn statistics(&self, column: &Column) -> Option<&Summarized>;
+}
+
+impl Columns for Tracked {
+    fn partition(&self) -> &[Summarized] {
+        &self.entries().partition
+    }
+
+    fn statistics(&self, column: &Column) -> Option<&Summarized> {
+        self.stats(column.id, &column.ty)
+    }
+}
+
+impl Columns for Preview {
+    fn partition(&self) -> &[Summarized] {
+        self.partition_values()
+    }
+
+    fn statistics(&self, column: &Column) -> Option<&Summarized> {
+        self.stats(column.id)
+    }
+}
 
 impl Pruner {
     pub fn new(terms: &Tree<Arc<Term>>, spec: &Arc<PartitionSpec>) -> Self {
@@ -56,20 +84,18 @@ impl Pruner {
         Self { spec: spec.clone(), tree, uses_partitions, columns }
     }
 
-    /// Returns the manifests that their partition summaries do not rule out. All must have this
-    /// spec.
-    pub fn keep_manifests<'a>(
-        &self,
-        manifests: Vec<&'a Arc<ManifestFile>>,
-    ) -> Result<Vec<&'a Arc<ManifestFile>>> {
-        if !self.uses_partitions && !self.tree.is_false() {
-            return Ok(manifests);
-        }
+    /// Whether the filter could rule out any file by its partition values or statistics.
+    pub fn can_prune(&self) -> bool {
+        self.uses_partitions || !self.columns.is_empty()
+    }
+
+    /// Returns the range of each partition field in each of the manifests, if the filter uses any.
+    fn summaries(&self, manifests: &[&ManifestFile]) -> Vec<Stats> {
         let fields = &self.spec.fields;
         let column = |slot: usize| {
             let ty = &fields[slot].ty;
             let mut stats = Stats::new(ty.kind(), manifests.len());
-            for manifest in &manifests {
+            for manifest in manifests {
                 let facts = match &manifest.partitions {
                     Some(summaries) if summaries.len() == fields.len() => summaries[slot].facts(ty),
                     _ => Facts::UNKNOWN,
@@ -83,28 +109,72 @@ impl Pruner {
             }
             stats
         };
-        let summaries: Vec<Stats> = (0..fields.len()).map(column).collect();
-        let items = 0..manifests.len();
+        (0..fields.len()).filter(|_| self.uses_partitions).map(column).collect()
+    }
+
+    /// Returns for each manifest whether its partition summaries allow a matching row. All must
+    /// have this spec.
+    pub fn by_summaries(&self, manifests: &[&ManifestFile]) -> Result<Vec<bool>> {
+        let (summaries, items) = (self.summaries(manifests), 0..manifests.len());
         let verdicts = self.tree.judge(items.len(), &mut |leaf| {
             Ok(leaf.judge(|slot| &summaries[slot], None, &items))
         })?;
-        Ok(manifests
-            .into_iter()
-            .zip(verdicts)
-            .filter(|(_, v)| *v != Verdict::Never)
-            .map(|(m, _)| m)
-            .collect())
+        Ok(verdicts.into_iter().map(|verdict| verdict != Verdict::Never).collect())
+    }
+
+    /// Returns for each manifest whether column statistics, and not partition values, rule out
+    /// every one of its files. `ranges` has the range of some columns in each manifest.
+    pub fn skipped_by_ranges(
+        &self,
+        manifests: &[&ManifestFile],
+        ranges: &[(i32, Stats)],
+    ) -> Result<Vec<bool>> {
+        let (summaries, items) = (self.summaries(manifests), 0..manifests.len());
+        let verdicts = self.tree.judge(items.len(), &mut |leaf| {
+            let id = leaf.term.leaf.column.id;
+            let stats = ranges.iter().find(|(known, _)| *known == id).map(|(_, stats)| stats);
+            Ok(leaf.judge(|slot| &summaries[slot], stats.filter(|_| !leaf.is_exact()), &items))
+        })?;
+        let mut skipped: Vec<bool> = verdicts.iter().map(|v| *v == Verdict::Never).collect();
+        // If partition values could rule out some of a manifest's files, its entries must be
+        // judged one by one, or the plan's report would depend on what is cached.
+        for Projected { term, probes } in self.tree.leaves() {
+            for probe in probes {
+                let summary = &summaries[probe.slot];
+                let verdicts = summary.judge_partitions(&term.leaf, probe, items.clone());
+                for (item, skipped) in skipped.iter_mut().enumerate().filter(|(_, s)| **s) {
+                    let Facts { lower, upper, nulls, nans, .. } = summary.get(item);
+                    let is_one_value = lower.is_some() && lower == upper && !nulls && !nans;
+                    *skipped = is_one_value || verdicts[item] != Verdict::Maybe;
+                }
+            }
+        }
+        Ok(skipped)
+    }
+
+    /// If no file of a manifest can hold a matching row, returns how many of them their partition
+    /// values rule out.
+    pub fn skipped_by_preview(&self, preview: &Preview) -> Result<Option<usize>> {
+        let skipped = |with_statistics| -> Result<usize> {
+            let verdicts = self.judge(preview, EACH, with_statistics, preview.rows.clone())?;
+            Ok(verdicts.into_iter().filter(|verdict| *verdict == Verdict::Never).count())
+        };
+        let by_partition = if self.uses_partitions { skipped(false)? } else { 0 };
+        let files = preview.rows.len();
+        let is_skipped =
+            by_partition == files || (!self.columns.is_empty() && skipped(true)? == files);
+        Ok(is_skipped.then_some(by_partition))
     }
 
     fn judge(
         &self,
-        segment: &Tracked,
+        entries: &impl Columns,
         pick: Pick,
         with_statistics: bool,
         items: Range<usize>,
     ) -> Result<Vec<Verdict>> {
         self.tree.judge(items.len(), &mut |leaf| {
-            Ok(leaf.judge_entries(segment, pick, with_statistics, &items))
+            Ok(leaf.judge_entries(entries, pick, with_statistics, &items))
         })
     }
 
@@ -150,17 +220,21 @@ impl Pruner {
 }
 
 impl Projected {
+    /// Whether partition values alone decide the term.
+    fn is_exact(&self) -> bool {
+        self.probes.iter().any(Probe::is_exact)
+    }
+
     fn judge_entries(
         &self,
-        segment: &Tracked,
+        entries: &impl Columns,
         pick: Pick,
         with_statistics: bool,
         items: &Range<usize>,
     ) -> Vec<Verdict> {
-        let column = &self.term.leaf.column;
-        let statistics = with_statistics && !self.probes.iter().any(Probe::is_exact);
-        let stats = segment.stats(column.id, &column.ty).filter(|_| statistics).map(pick);
-        self.judge(|slot| pick(&segment.entries().partition[slot]), stats, items)
+        let is_needed = with_statistics && !self.is_exact();
+        let stats = entries.statistics(&self.term.leaf.column).filter(|_| is_needed).map(pick);
+        self.judge(|slot| pick(&entries.partition()[slot]), stats, items)
     }
 
     /// Evaluates the term on each partition field and then on the column's statistics. The first

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 
 use crate::filter::{Filter, Leaf, Tree};
+use crate::index::Extent;
 
 /// One comparison of the filter, with a record of whether it helped to prune.
 pub struct Term {
@@ -37,6 +38,10 @@ pub struct Report {
     pub manifests: usize,
     /// The data manifests that their partition summaries ruled out.
     pub manifests_skipped: usize,
+    /// The other data manifests whose entries came from the planning index, now or earlier.
+    pub manifests_from_index: usize,
+    /// The live files in the manifests that came from the planning index.
+    pub files_from_index: usize,
     /// The live data files of the snapshot, except those in skipped manifests that have no counts.
     pub files: usize,
     /// The files in skipped manifests.
@@ -57,6 +62,20 @@ pub struct Report {
     pub terms: Vec<TermReport>,
     /// How many more terms the filter has.
     pub terms_not_shown: usize,
+}
+
+impl Report {
+    /// Counts a manifest that its partition summaries did not rule out. Of its files, `planned` are
+    /// left, and partition values ruled out `by_partition`.
+    pub(super) fn add_manifest(&mut self, extent: Extent, by_partition: usize, planned: usize) {
+        self.files = self.files.saturating_add(extent.files);
+        self.skipped_by_partition += by_partition;
+        self.skipped_by_statistics += extent.files - by_partition - planned;
+        if extent.from_index {
+            self.manifests_from_index += 1;
+            self.files_from_index += extent.files;
+        }
+    }
 }
 
 /// What one term of the filter did for planning.

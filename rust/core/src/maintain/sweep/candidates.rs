@@ -26,6 +26,8 @@ pub enum Kind {
     ManifestList,
     /// A file of table statistics or partition statistics.
     Statistics,
+    /// A file of the planning index.
+    Index,
     /// A file that was found by listing a folder, or that the caller named.
     Other,
 }

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use super::candidates::{Kind, Sweep};
 use super::locations::{is_metadata, resolve};
+use crate::index::stored::folder;
 use crate::storage::Location;
+use crate::table::Table;
 use crate::{Error, ErrorKind, Result};
 
 /// The folders in which Delta and Hudi keep their commits.
@@ -76,6 +78,17 @@ impl Sweep {
         self.metadata_files = metadata_files.into_iter().collect();
         // Manifests are read even if there is no candidate, so that damage is always reported.
         self.needs_entries = true;
+        Ok(())
+    }
+
+    /// Adds the planning indexes that were superseded before a time as candidates, or for `None`
+    /// all of them. `table` should be the latest version.
+    pub fn list_indexes(&mut self, table: &Table, before_ms: Option<i64>) -> Result<()> {
+        let files = match before_ms {
+            Some(before_ms) => folder::superseded(table, before_ms)?,
+            None => folder::list(table)?,
+        };
+        files.iter().for_each(|file| self.consider(&file.location, file.size, Kind::Index));
         Ok(())
     }
 
