@@ -54,7 +54,7 @@ def _verify(result, expect, check):
 
 
 @pytest.fixture
-def measure(benchmark):
+def measure(benchmark, request):
     """Time `run` as one contender of a job; once in a test.
 
     `setup` runs untimed before each round, and may return a tuple of arguments for `run`. After
@@ -83,7 +83,7 @@ def measure(benchmark):
             warmup_rounds=warmup,
         )
         verify()
-        result = _SCOREBOARD.result(job, contender)
+        result = _SCOREBOARD.result(job, contender, request.module.__name__)
         if benchmark.stats:
             result.seconds = benchmark.stats.stats.median
         return result
@@ -92,13 +92,13 @@ def measure(benchmark):
 
 
 @pytest.fixture
-def measure_memory():
+def measure_memory(request):
     """Record the peak memory of `run(*args)`, a module-level function, in a child process."""
 
     def watched(job, contender, run, *args, expect=_UNSET, check=None):
         result, megabytes = peak_memory(run, *args)
         _verify(result, expect, check)
-        _SCOREBOARD.result(job, contender).megabytes = megabytes
+        _SCOREBOARD.result(job, contender, request.module.__name__).megabytes = megabytes
 
     return watched
 
@@ -120,6 +120,7 @@ def pytest_terminal_summary(terminalreporter, exitstatus, config):
         terminalreporter.write_line(message, red=True)
         return
     CACHE.mkdir(parents=True, exist_ok=True)
-    (CACHE / "results.json").write_text(json.dumps(tables, indent=1))
+    results = {"tables": tables, "modules": _SCOREBOARD.modules}
+    (CACHE / "results.json").write_text(json.dumps(results, indent=1))
     if config.getoption("--write-docs") and exitstatus == pytest.ExitCode.OK:
-        report.write_docs(tables, full=config.getoption("--full"))
+        report.write_docs(**results, full=config.getoption("--full"))

@@ -13,6 +13,7 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +109,20 @@ class Rate:
         return Verdict(f"{self.count / results[self.contender].seconds:,.0f} {self.unit} a second")
 
 
+@dataclass(frozen=True)
+class Figure:
+    """Reports a number that the test put in `Result.figures`, formatted with `text`."""
+
+    contender: str
+    name: str
+    text: str
+    at_most: float
+
+    def judge(self, results):
+        value = results[self.contender].figures[self.name]
+        return Verdict(self.text.format(value), f"at most {self.at_most:g}", value <= self.at_most)
+
+
 def times_text(ratio):
     return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.1f}x" if ratio >= 10 else f"{ratio:.2f}x"
 
@@ -138,13 +153,17 @@ class Result:
     """The median of the rounds."""
     megabytes: float | None = None
     file_bytes: int | None = None
+    figures: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
 class Scoreboard:
     jobs: dict[Job, dict[str, Result]] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
+    """For each job's title, the name of the module that measured it."""
 
-    def result(self, job, contender):
+    def result(self, job, contender, module):
+        self.modules[job.title] = module.rpartition(".")[2]
         return self.jobs.setdefault(job, {}).setdefault(contender, Result())
 
     def tables(self):
@@ -161,10 +180,13 @@ def _rows(job, results):
         own = [target for target in job.targets if target.contender == contender]
         verdicts = [target.judge(results) for target in own]
         races = [t for t in own if type(t) is Faster and not is_ours(str(t.than))]
+        peers = [name for name in results if races and not is_ours(name)]
+        against = [Faster(contender, name).compare(results) for name in peers]
         yield asdict(results[contender]) | {
             "contender": contender,
             "targets": [verdict._asdict() for verdict in verdicts],
-            "against_fastest": Faster(contender).compare(results) if races else None,
+            "peers": sorted(filter(None, against), key=itemgetter(1)),
+            "notes": [v.measured for t, v in zip(own, verdicts, strict=True) if t not in races],
         }
 
 

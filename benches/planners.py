@@ -1,5 +1,10 @@
 """How each contender is asked to open a table and plan a scan of it."""
 
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
 import polars as pl
 from pyiceberg import manifest as pyiceberg_manifests
 from pyiceberg.table import StaticTable
@@ -21,6 +26,40 @@ def plan(path, where=None):
 
 def count_files(path, where=None):
     return len(plan(path, where))
+
+
+_WAITING_PLANNER = """
+import json, sys
+import floeberg as fb
+
+path, where, properties = json.loads(sys.argv[1])
+fb.open_table, fb.Table, fb.Scan  # floeberg imports its modules on first use
+print("ready", flush=True)
+sys.stdin.readline()
+print(len(fb.open_table(path, properties=properties).scan(where).plan_files()), flush=True)
+sys.stdin.readline()
+"""
+
+
+@contextmanager
+def in_new_process(path, where, properties=None):
+    """Yields two functions: one starts a process and waits for its imports; one lets it plan."""
+    command = [sys.executable, "-c", _WAITING_PLANNER, json.dumps([path, where, properties])]
+    with ExitStack() as running:
+
+        def start():
+            running.close()
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            child = running.enter_context(subprocess.Popen(command, bufsize=0, **pipes))
+            assert child.stdout.readline() == b"ready\n"
+            running.callback(child.stdin.close)
+            return (child,)
+
+        def plan(child):
+            child.stdin.write(b"\n")
+            return int(child.stdout.readline())
+
+        yield start, plan
 
 
 def with_polars(path):

@@ -4,15 +4,25 @@ import os
 import platform
 import re
 from importlib.metadata import version
-from operator import itemgetter
+from itertools import groupby
 from pathlib import Path
 
-from benches.harness import times_text
+from benches.harness import is_ours, times_text
 from tests.servers.jars import ICEBERG_VERSION
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 _PEERS = ["PyIceberg", "pyiceberg-core", "Polars", "polars-iceberg", "DuckDB", "PySpark"]
+_KINDS = {
+    "Planning in a new process": ["test_index"],
+    "Planning without an index": ["test_planning"],
+    "Planning on S3": ["test_remote"],
+    "Reading and writing": ["test_lineitem", "test_filters", "test_sql", "test_transforms"],
+    "Loading and changing rows": ["test_ingest", "test_commits", "test_upsert"],
+    "Maintenance": ["test_maintenance"],
+    "The command line": ["test_startup"],
+    "Growth": ["test_growth"],
+}
 
 
 def _with_target(verdict):
@@ -22,7 +32,7 @@ def _with_target(verdict):
     return f"{verdict['measured']} ({outcome}: {verdict['target']})".lstrip()
 
 
-def _cells(row, describe=itemgetter("measured")):
+def _time_and_memory(row):
     seconds, megabytes = row["seconds"], row["megabytes"]
     if seconds is None:
         time = ""
@@ -30,8 +40,7 @@ def _cells(row, describe=itemgetter("measured")):
         time = f"{seconds:.3g} s"
     else:
         time = f"{seconds * 1000:.3g} ms"
-    memory = "" if megabytes is None else f"{megabytes:,.0f} MB"
-    return row["contender"], time, memory, "; ".join(filter(None, map(describe, row["targets"])))
+    return time, "" if megabytes is None else f"{megabytes:,.0f} MB"
 
 
 def terminal_lines(tables):
@@ -40,20 +49,36 @@ def terminal_lines(tables):
     for title, rows in tables.items():
         yield title, {"bold": True}
         for row in rows:
-            name, time, memory, targets = _cells(row, _with_target)
+            name, (time, memory) = row["contender"], _time_and_memory(row)
+            targets = "; ".join(filter(None, map(_with_target, row["targets"])))
             missed = any(target["met"] is False for target in row["targets"])
             yield f"  {name:{width}} {time:>9} {memory:>9}  {targets}".rstrip(), {"red": missed}
 
 
-def write_docs(tables, *, full):
-    tables = dict(sorted(tables.items(), key=lambda item: not item[0].startswith("Plan")))
+def write_docs(tables, modules, *, full):
+    """Write one table for each kind of work, with a row for each of floeberg's results."""
+    kind_of = {module: kind for kind, names in _KINDS.items() for module in names}
+    tables = dict(sorted(tables.items(), key=lambda t: [*kind_of].index(modules[t[0]])))
     lines = ["", _conditions(full), "", "![Speed against the fastest peer](benchmarks.svg)", ""]
-    for title, rows in tables.items():
-        lines += [f"### {title}", "", "| | Time | Memory | Ratio |", "|---|--:|--:|---|"]
-        lines += [*(f"| {' | '.join(_cells(row))} |" for row in rows), ""]
+    for kind, titles in groupby(tables, lambda title: kind_of[modules[title]]):
+        lines += [f"### {kind}", "", "| Work | Time | Memory | Ratios |", "|---|--:|--:|---|"]
+        lines += [*(line for title in titles for line in _doc_rows(title, tables[title])), ""]
     page = DOCS / "benchmarks.md"
     page.write_text(_GENERATED.sub(lambda _: "\n".join(lines) + "\n", page.read_text()))
     _draw(tables, DOCS / "benchmarks.svg")
+
+
+def _doc_rows(title, rows):
+    """A result that only serves as another's yardstick gets no row."""
+    for row in rows:
+        if is_ours(row["contender"]) and (row["targets"] or len(rows) == 1):
+            peers = [f"{times_text(ratio)} {peer}" for peer, ratio in row["peers"]]
+            ratios = "; ".join(filter(None, [*peers, *row["notes"]]))
+            yield f"| {' | '.join([_label(title, row), *_time_and_memory(row), ratios])} |"
+
+
+def _label(title, row):
+    return title + row["contender"].removeprefix("floeberg")
 
 
 def _conditions(full):
@@ -73,10 +98,10 @@ def _draw(tables, path):
     from matplotlib.figure import Figure
 
     bars = [
-        (title + row["contender"].removeprefix("floeberg"), *row["against_fastest"])
+        (_label(title, row), *row["peers"][0])
         for title, rows in tables.items()
         for row in rows
-        if row["against_fastest"]
+        if row["peers"]
     ]
     labels, peers, ratios = zip(*bars, strict=True)
     figure = Figure(figsize=(11, 0.9 + 0.28 * len(bars)), layout="constrained")

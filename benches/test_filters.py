@@ -20,9 +20,10 @@ OR_VALUES = _ORDER.sample(range(2 * ROWS), 2000)
 IN_VALUES = _ORDER.sample(range(2 * ROWS), 100_000)
 
 _TARGETS = [Faster(f"floeberg, {form}", than="PyIceberg", times=20) for form in ("text", "objects")]
+_IN_TARGETS = [*_TARGETS, Faster("floeberg, objects", than="Polars", times=1.2)]
 JOBS = {
     "or": (Job("Scan 200,000 rows under 2,000 OR terms", *_TARGETS), OR_VALUES),
-    "in": (Job("Scan 200,000 rows under an IN of 100,000 values", *_TARGETS), IN_VALUES),
+    "in": (Job("Scan 200,000 rows under an IN of 100,000 values", *_IN_TARGETS), IN_VALUES),
 }
 
 
@@ -74,5 +75,5 @@ def test_long_filter(measure, path, kind, contender):
         lambda: scan(path, values),
         check=lambda rows: sorted(pl.DataFrame(rows).rows()) == wanted,
         setup=fb.clear_cache,
-        rounds=9 if contender.startswith("floeberg") else 2,
+        rounds=2 if contender == "PyIceberg" else 9,
     )

@@ -24,10 +24,10 @@ from tests.support.oracles import duckdb_rows
 MONDAY, NEXT_MONDAY = dt.date(1995, 3, 6), dt.date(1995, 3, 13)
 ONE_WEEK = f"l_shipdate >= '{MONDAY}' AND l_shipdate < '{NEXT_MONDAY}' AND l_partkey < 1000"
 SPEEDS = {
-    ("Write", "month"): 1.5,
+    ("Write", "month"): 2,
     ("Write", "day"): 2,
-    ("Read", "month"): 0.8,
-    ("Read", "day"): 1.2,
+    ("Read", "month"): 1.1,
+    ("Read", "day"): 1.5,
     ("Read one week and a few parts of", "day"): 2,
 }
 

@@ -26,7 +26,7 @@ FROM_SPARK = SparkTable()
 
 COLD, NEW_LITERAL = "floeberg, cold", "floeberg, new literal"
 AS_ARROW, DELETES = "floeberg, cold, as Arrow", "floeberg, cold, 20,000 delete files"
-POLARS, FLOOR = "Polars, repeated", "floeberg's floor: inflating alone"
+POLARS, FLOOR = "Polars, repeated", "floeberg, only decompressing the manifests"
 A_TENTH = "floeberg, cold, 200,000 files"
 CACHE_BUDGET_MB = (512 << 20) // 10**6
 REPEATS = 2000
@@ -48,13 +48,16 @@ ALL_FILES = Job(
 )
 BY_PARTITION = Job("Plan one day of 200,000 files", Faster(COLD, times=5))
 MANY_MANIFESTS = Job(
-    "Plan 2,000 manifests of 10 files by column statistics", Faster(COLD), Faster(NEW_LITERAL)
+    "Plan 2,000 manifests of 10 files by column statistics",
+    Faster(COLD),
+    Faster(NEW_LITERAL, times=300),
 )
 SPARK_WROTE = Job(f"Plan {FROM_SPARK.files:,} files that Spark wrote", Faster(COLD))
 MANY_FILES = Job(
     "Plan 2,000,000 files by column statistics",
     AtMost(COLD, than=A_TENTH, times=11),
     Within(COLD, megabytes=CACHE_BUDGET_MB + 200),
+    AtMost(NEW_LITERAL, than=COLD),
 )
 THREADS = Job(
     f"Plan {REPEATS:,} times on one table of 200,000 files, each with a new literal",

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from contextlib import contextmanager, suppress
 
 from tests.servers.jars import CACHE
@@ -10,16 +11,35 @@ from tests.servers.process import HOST, free_ports, listening, serving
 
 @contextmanager
 def delayed(upstream_port, seconds, folder):
-    """Yields the relay's URL. It suits requests that arrive in one piece, as a GET does."""
+    """Yields the relay's URL. It suits requests that arrive in one piece, as a GET does.
+
+    It logs the time and size of all that passes, for `traffic`.
+    """
     [port] = free_ports(1)
     command = [sys.executable, "-m", __name__, *map(str, (port, upstream_port, seconds))]
     with serving(command, folder, lambda: listening(port), env={"PYTHONPATH": CACHE.parent}):
         yield f"http://{HOST}:{port}"
 
 
+def traffic(folder, since, seconds):
+    """How many requests ran one after another since a `time.time()`, and the bytes of all replies.
+
+    Requests that start within the relay's delay of one another cannot have waited for each other.
+    """
+    rounds, size, round_start = 0, 0, 0
+    for line in (folder / "server.log").read_text().splitlines():
+        at, delay, length = map(float, line.split())
+        if at >= since and not delay:
+            size += length
+        elif at >= max(since, round_start + seconds):
+            rounds, round_start = rounds + 1, at
+    return rounds, size
+
+
 async def _copy(reader, writer, seconds):
     with suppress(OSError):
         while data := await reader.read(1 << 20):
+            print(time.time(), seconds, len(data), flush=True)
             await asyncio.sleep(seconds)
             writer.write(data)
             await writer.drain()
