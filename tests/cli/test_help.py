@@ -4,13 +4,13 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from floeberg.cli.app import app
+from floeberg.cli.app import program
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(program()).commands
 
 
 def help_of(*command):
-    result = CliRunner().invoke(app, [*command, "--help"], prog_name="floeberg")
+    result = CliRunner().invoke(program(), [*command, "--help"], prog_name="floeberg")
     assert result.exit_code == 0
     return result.output
 

@@ -128,7 +128,9 @@ def test_a_command_imports_no_frame_library(sales, warehouse):
     done = subprocess.run(
         [*command, "-w", warehouse], input=CSV.encode(), capture_output=True, check=True
     )
-    assert [name for name in (b"pandas.core", b"polars", b"duckdb") if name in done.stderr] == []
+    assert [
+        name for name in (b"pandas.core", b"numpy.lib", b"polars", b"duckdb") if name in done.stderr
+    ] == []
 
 
 def test_a_replaced_output_file_stays_private(floeberg, sales, tmp_path):

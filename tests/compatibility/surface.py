@@ -12,7 +12,7 @@ from pathlib import Path
 import typer
 
 import floeberg as fb
-from floeberg.cli.app import app
+from floeberg.cli.app import program
 
 PINNED = Path(__file__).with_name("surface.txt")
 _PROTOCOLS = {"__enter__", "__iter__", "__len__", "__getitem__", "__arrow_c_stream__"}
@@ -90,7 +90,7 @@ def _result_type(member):
 
 
 def _command_line():
-    root = typer.main.get_command(app)
+    root = typer.main.get_command(program())
     commands = {"floeberg": root} | {f"floeberg {n}": c for n, c in root.commands.items()}
     for name, command in commands.items():
         arguments = [p.name.upper() for p in command.params if p.param_type_name == "argument"]

@@ -49,14 +49,6 @@ _COMMANDS: dict[str, dict[str, Any]] = {
     },
 }
 
-app = typer.Typer(
-    cls=Program,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -66,7 +58,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
     warehouse: Warehouse = None,
@@ -91,7 +82,7 @@ def _runner(command: Callable[..., None]) -> Callable[..., None]:
     def run(verbose: bool, **arguments: Any) -> None:
         if verbose:
             log.show_everything()
-        _keep_pandas_out()
+        _import_pyarrow_alone()
         try:
             command(**arguments)
             sys.stdout.flush()
@@ -107,32 +98,50 @@ def _runner(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _keep_pandas_out() -> None:
-    """Stop pyarrow from importing pandas, which takes longer than most commands.
+def _import_pyarrow_alone() -> None:
+    """Stop pyarrow from importing NumPy and pandas, which takes longer than most commands.
 
-    pyarrow tries that import once, when it first converts a list. We make it try now, while pandas
-    is hidden. Code that needs pandas can still import it afterwards.
+    Both are optional for pyarrow, and no command needs them. It tries to import NumPy at once, and
+    pandas when it first converts a list. We make it try now, while they are hidden. Other code can
+    still import them afterwards.
     """
 
     class Absent:
         @staticmethod
         def find_spec(name: str, *_: object) -> None:
-            if name == "pandas":
+            if name in ("numpy", "pandas"):
                 raise ModuleNotFoundError(name)
-
-    import pyarrow
 
     finder: Any = Absent
     sys.meta_path.insert(0, finder)
     try:
+        import pyarrow
+        import pyarrow.compute
+
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
 
 
-for _panel, _group in _COMMANDS.items():
-    for _name, _command in _group.items():
-        app.command(_name, cls=Command, rich_help_panel=_panel)(_runner(_command))
+def program(first_argument: str = "") -> typer.Typer:
+    """Assemble the program. If its first argument is a command, the others are left out.
+
+    Typer builds a validator for each option of each command, which takes longer than a small scan.
+    """
+    app = typer.Typer(
+        cls=Program,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    is_command = any(first_argument in group for group in _COMMANDS.values())
+    for panel, group in _COMMANDS.items():
+        for name, command in group.items():
+            if name == first_argument or not is_command:
+                app.command(name, cls=Command, rich_help_panel=panel)(_runner(command))
+    return app
 
 
 def main() -> NoReturn:
@@ -149,6 +158,7 @@ def main() -> NoReturn:
 
 
 def _run() -> int:
+    app = program(*sys.argv[1:2])
     try:
         return int(app(prog_name="floeberg", standalone_mode=False) or 0)
     except (messages.PipeClosed, BrokenPipeError):
