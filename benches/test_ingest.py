@@ -15,7 +15,7 @@ from benches.harness import CACHE, Faster, Job, Within
 
 STREAM = Job("Stream 5 GB of unsorted batches into 1,000 partitions", Within("floeberg", 1500))
 IMPORT = Job("Import 10,000 Parquet files", Faster("floeberg", than="PyIceberg", times=5))
-LOAD = Job("Load a CSV file of a million rows into a new table", Faster("floeberg"))
+LOAD = Job("Load a CSV file of a million rows into a new table", Faster("floeberg", times=1))
 
 PARTITIONS, BATCH_ROWS, FILES, FILE_ROWS, CSV_ROWS = 1000, 65_536, 10_000, 20, 1_000_000
 

@@ -28,6 +28,9 @@ class Backend(TableStore):
     `NamespaceAlreadyExistsError` for one that is taken. Listings come in any order.
     """
 
+    stages_locally = False
+    """Whether `stage` leaves no trace in the catalog, so that a staged table can be abandoned."""
+
     def __init__(self, name: str, properties: Mapping[str, str]) -> None:
         self.name = name
         self.properties = dict(properties)

@@ -42,6 +42,7 @@ _LOG = logging.getLogger(__name__)
 class MetastoreBackend(Backend):
     """A commit writes a new metadata file, then swaps the pointer unless another writer has."""
 
+    stages_locally = True
     _has_direct_connection = False
     """Whether calls bypass any proxy that could send them twice. If so, a refusal is final."""
 

@@ -5,13 +5,17 @@
 - `reader` is the interface of the readers in `csv_file`, `json_file` and `binary_files`. The first
   two get their text from `encoding`, and use `csv_layout` and `json_objects` for its structure.
 - `combine` joins the files into one stream with one schema. If some columns are new to the table,
-  `inference` first reads all rows to find their types, with `text_types` for strings.
+  `inference` examines all rows to find their types, with `text_types` for strings. It does so in a
+  first pass or, after a `TypeGuess`, while the rows are written.
+- `plain` is the fast path for the usual forms of numbers and dates, and `ahead` runs it and the CSV
+  parser on other threads.
 - `notation` decides how each column of a text file writes its nulls, numbers and dates.
 
 The casts themselves are in `floeberg.convert`.
 """
 
+from floeberg.load.combine import TypeGuess
 from floeberg.load.inputs import open_input
 from floeberg.load.options import ReadOptions
 
-__all__ = ["ReadOptions", "open_input"]
+__all__ = ["ReadOptions", "TypeGuess", "open_input"]

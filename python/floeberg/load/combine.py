@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
@@ -15,7 +16,7 @@ from floeberg.convert.names import fold_name, match_names, refuse_duplicates
 from floeberg.convert.omitted import OmittedValues
 from floeberg.convert.target import Target, default_bytes, find_targets, targets_for
 from floeberg.errors import InvalidArgumentError, SchemaError, hide_url_secrets
-from floeberg.load.inference import SchemaInference
+from floeberg.load.inference import Examined, SchemaInference
 from floeberg.load.notation import AmbiguousError, ColumnNotation, Notations
 from floeberg.load.reader import FileReader
 from floeberg.progress import report
@@ -24,19 +25,92 @@ _log = logging.getLogger(__name__)
 
 _CACHE_BYTES = 256 << 20
 """Up to this size, the CSV batches of the first pass are kept, to spare parsing them again."""
-_Cache = dict[FileReader, list[pa.RecordBatch]]
+_Cache = dict[FileReader, list[Examined]]
+_Rows = Callable[[FileReader, list[Target]], Iterable[pa.RecordBatch]]
+"""Gives the batches of a file, in any types that can be cast to the targets."""
+
+
+class TypeGuess:
+    """Allows an input's types to be guessed from its first block, so that it is read only once.
+
+    All later values are still examined, and the stream raises `SchemaError` if they lead to other
+    types. The caller must be able to undo all that it has done with the stream.
+
+    Attributes:
+        start_again: While the guess is unconfirmed, this opens the input without guessing. Call it
+            after any error that may be due to the types.
+    """
+
+    start_again: Callable[[], pa.RecordBatchReader] | None = None
 
 
 def combine(
-    readers: Sequence[FileReader], known: Sequence[Target], omitted: OmittedValues | None
+    readers: Sequence[FileReader],
+    known: Sequence[Target],
+    omitted: OmittedValues | None,
+    guess: TypeGuess | None = None,
 ) -> pa.RecordBatchReader:
     """Return the rows of all readers, with the columns of their Hive-style folders.
 
-    The `known` columns come in their given types. Finding those of the others may take a first
-    pass over the rows, which happens before this returns.
+    The `known` columns come in their given types. Unless they are guessed, finding those of the
+    others may take a first pass over the rows, which happens before this returns.
     """
+    can_guess = not known and omitted is None and all(reader.only_strings for reader in readers)
+    if guess and can_guess and (guessed := _guessed(readers, guess)) is not None:
+        return guessed
     notations = Notations(readers)
     fields, cache = _infer_fields(readers, known, notations)
+
+    def rows(reader: FileReader, targets: list[Target]) -> Iterable[pa.RecordBatch]:
+        if reader in cache:
+            return (examined.closest_to(targets) for examined in _replay(reader, cache))
+        return reader.batches([target.field for target in targets])
+
+    return _stream(readers, fields, known, omitted, notations, rows)
+
+
+def _guessed(readers: Sequence[FileReader], guess: TypeGuess) -> pa.RecordBatchReader | None:
+    """Return the rows in the types of the first batch, or None if it does not settle them."""
+    notations = Notations(readers)
+    inference = SchemaInference(notations, [])
+    start = inference.examine(next(_with_progress(readers, "Loading")))
+    head = [*islice(start, 1)]
+    try:
+        fields = inference.fields()
+    except SchemaError:  # Later values may settle what is ambiguous.
+        return None
+    # Comparing a column with its folder's value in the wrong type could give a false warning.
+    in_folders = {fold_name(name) for reader in readers for name in reader.file.folders}
+    if not fields or any(fold_name(field.name) in in_folders for field in fields):
+        return None
+
+    def rows(reader: FileReader, targets: list[Target]) -> Iterator[pa.RecordBatch]:
+        source = start if reader is readers[0] else inference.examine(reader)
+        while True:
+            # An error of reading is not due to the guess, and neither is one after the last row.
+            again, guess.start_again = guess.start_again, None
+            examined = head.pop() if head else next(source, None)
+            if examined is not None or reader is not readers[-1]:
+                guess.start_again = again
+            if examined is None:
+                return
+            if inference.fields() != fields:
+                raise SchemaError("a value contradicts the types that the first rows have")
+            yield examined.closest_to(targets)
+
+    guess.start_again = partial(combine, readers, [], None)
+    return _stream(readers, fields, [], None, notations, rows)
+
+
+def _stream(
+    readers: Sequence[FileReader],
+    fields: list[pa.Field],
+    known: Sequence[Target],
+    omitted: OmittedValues | None,
+    notations: Notations,
+    rows: _Rows,
+) -> pa.RecordBatchReader:
+    """Cast the rows of each reader to `fields`, and add the columns of its folders."""
     if not fields and known and all(reader.is_empty_array for reader in readers):
         return pa.RecordBatchReader.from_batches(pa.schema(t.field for t in known), [])
     in_files = {fold_name(field.name) for field in fields}
@@ -59,9 +133,7 @@ def combine(
             notation = partial(ColumnNotation, notations, reader)
             caster = Caster(targets, truncate, notation if reader.is_text else None, omitted)
             folder_caster = Caster([], truncate, notation)
-            for batch in (
-                _replay(reader, cache) if reader in cache else reader.batches(list(schema))
-            ):
+            for batch in rows(reader, targets):
                 try:
                     yield from caster.cast(_with_folders(batch, reader, targets, folder_caster))
                 except AmbiguousError:
@@ -88,20 +160,17 @@ def _infer_fields(
             if not reader.only_strings or all(find_targets(known, declared.names)):
                 inference.add_schema(declared)
                 continue
-        rows = 0
         if reader.only_strings:
             cache[reader] = []
-        for batch in reader.batches(reader.known):
-            inference.add_batch(reader, batch, rows)
-            rows += len(batch)
+        for examined in inference.examine(reader):
             if reader in cache:
-                cache[reader].append(batch)
-                if (room := room - batch.get_total_buffer_size()) < 0:
+                cache[reader].append(examined)
+                if (room := room - examined.size()) < 0:
                     del cache[reader]
     return inference.fields(), cache
 
 
-def _replay(reader: FileReader, cache: _Cache) -> Iterator[pa.RecordBatch]:
+def _replay(reader: FileReader, cache: _Cache) -> Iterator[Examined]:
     batches = cache.pop(reader)
     for done, batch in enumerate(batches, start=1):
         reader.file.on_read(reader.file.size * done // len(batches))

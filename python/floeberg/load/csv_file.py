@@ -18,6 +18,7 @@ from floeberg.convert.checks import abbreviate, every, matches, some
 from floeberg.convert.names import fold_name, refuse_duplicates
 from floeberg.errors import InvalidArgumentError
 from floeberg.lazy import cached_property
+from floeberg.load.ahead import map_ahead
 from floeberg.load.csv_layout import Layout, detect_layout
 from floeberg.load.encoding import RECORD_LIMIT, count_lines, text_blocks
 from floeberg.load.notation import ANY_NUMBER
@@ -64,8 +65,17 @@ class CsvReader(FileReader):
         footer = self.options.get("skip_footer")
         # Each batch is held back until the next, so that the last can be checked for totals.
         held, rows = _with_names(self._parse(b"", 0, layout), layout), 0
-        for line, block in _without_footer(self._record_blocks(layout), footer or 0, layout):
-            batch = self._without_headers(_without_blanks(self._parse(block, line, layout)), layout)
+
+        def parse(numbered: tuple[int, bytes]) -> tuple[pa.RecordBatch, bool]:
+            line, block = numbered
+            parsed = _without_blanks(self._parse(block, line, layout))
+            kept = _without_headers(parsed, layout)
+            return kept, len(kept) < len(parsed)
+
+        blocks = _without_footer(self._record_blocks(layout), footer or 0, layout)
+        for batch, had_headers in map_ahead(parse, blocks, self):
+            if had_headers:
+                self.warn(f"{self.file.name}: skipped the rows that repeat the header")
             if len(batch):
                 if rows:
                     yield held
@@ -110,7 +120,7 @@ class CsvReader(FileReader):
     def _parse(self, block: bytes, line: int, layout: Layout) -> pa.RecordBatch:
         """Parse a block into columns that are named by their position."""
         schema = pa.schema([(str(column), pa.string()) for column in range(len(layout.names))])
-        if not block.strip():
+        if not block or block.isspace():
             return pa.RecordBatch.from_pylist([], schema)
         ragged = []
 
@@ -146,19 +156,10 @@ class CsvReader(FileReader):
         except pa.ArrowInvalid as error:
             problem = _describe_ragged(ragged[0], data, line) if ragged else error
             raise InvalidArgumentError(f"{self.file.name}: {problem}") from None
-        columns = [column.combine_chunks() for column in table.columns]
+        columns = [_one_array(column) for column in table.columns]
         if layout.padded:
             columns = [_unpadded(column, layout.quote, null_values) for column in columns]
         return pa.RecordBatch.from_arrays(columns, schema=schema)
-
-    def _without_headers(self, batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
-        """Drop the repeats of the header that files have when they were joined end to end."""
-        named = [pair for pair in zip(batch.columns, layout.names, strict=True) if pair[1]]
-        masks = (pc.equal(pc.utf8_trim(c, " \ufeff"), name).fill_null(False) for c, name in named)
-        result = _without_rows(batch, masks) if len(named) > 1 else batch
-        if len(result) < len(batch):
-            self.warn(f"{self.file.name}: skipped the rows that repeat the header")
-        return result
 
     def _refuse_totals(self, batch: pa.RecordBatch, row: int) -> None:
         cells = [(column[-1].as_py() or "").strip() for column in batch.columns]
@@ -187,7 +188,13 @@ def _regex_characters(layout: Layout) -> list[str]:
 
 
 def _as_array(block: bytes) -> pa.Array:
-    return pa.array([block], pa.large_binary())
+    """Return an array whose one value is the block, without copying it."""
+    offsets = pa.array([0, len(block)], pa.int64()).buffers()[1]
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
+
+
+def _one_array(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _with_literal_escapes_doubled(block: bytes, layout: Layout) -> bytes:
@@ -228,6 +235,13 @@ def _without_rows(batch: pa.RecordBatch, masks: Iterable[pa.Array]) -> pa.Record
         if not some(dropped):
             return batch
     return batch.filter(pc.invert(dropped))
+
+
+def _without_headers(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
+    """Drop the repeats of the header that files have when they were joined end to end."""
+    named = [pair for pair in zip(batch.columns, layout.names, strict=True) if pair[1]]
+    masks = (pc.equal(pc.utf8_trim(c, " \ufeff"), name).fill_null(False) for c, name in named)
+    return _without_rows(batch, masks) if len(named) > 1 else batch
 
 
 def _without_blanks(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -49,10 +49,15 @@ def text_blocks(
     name, line, pending = reader.file.name, 1, b""
     try:
         for number, block in enumerate(_utf8_blocks(reader)):
-            pending += block if number else block.removeprefix(codecs.BOM_UTF8)
+            text = block if number else block.removeprefix(codecs.BOM_UTF8)
+            if whole_lines and (cut := text.rfind(b"\n") + 1):  # This copies the block only once.
+                done, pending = b"".join((pending, memoryview(text)[:cut])), text[cut:]
+                yield line, done
+                line += count_lines(done)
+                continue
+            pending += text
             # A carriage return at the very end may be the first half of a line ending.
-            cut = (pending.rfind(b"\n") + 1) or (pending.rfind(b"\r", 0, -1) + 1)
-            cut = cut if whole_lines else len(pending)
+            cut = pending.rfind(b"\r", 0, -1) + 1 if whole_lines else len(pending)
             if cut:
                 done, pending = pending[:cut], pending[cut:]
                 yield line, done

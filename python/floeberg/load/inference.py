@@ -1,7 +1,9 @@
 """Infers the columns of an input, and the types of the new ones, from all of its rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyarrow import types
@@ -10,9 +12,31 @@ from floeberg.convert.arrow_types import refuse_too_many, supported_type, widen_
 from floeberg.convert.names import child_path, fold_name
 from floeberg.convert.nested import replace_leaves
 from floeberg.convert.target import Target, find_targets
+from floeberg.load.ahead import map_ahead
 from floeberg.load.notation import ColumnNotation, Notations
+from floeberg.load.plain import PlainColumn, parse_plain
 from floeberg.load.reader import FileReader
 from floeberg.load.text_types import ColumnEvidence
+
+
+class Examined(NamedTuple):
+    """A batch as its reader gave it, and the columns that were parsed to find their types."""
+
+    batch: pa.RecordBatch
+    parsed: dict[int, pa.Array]
+
+    def closest_to(self, targets: Sequence[Target]) -> pa.RecordBatch:
+        """Return the batch with those parsed columns that have the type of their target."""
+        names, columns = self.batch.schema.names, self.batch.columns
+        matched = find_targets(targets, names)
+        for at, values in self.parsed.items():
+            if (target := matched[at]) and target.field.type == values.type:
+                columns[at] = values
+        return pa.RecordBatch.from_arrays(columns, names) if self.parsed else self.batch
+
+    def size(self) -> int:
+        parts = (self.batch, *self.parsed.values())
+        return sum(part.get_total_buffer_size() for part in parts)
 
 
 class SchemaInference:
@@ -31,12 +55,20 @@ class SchemaInference:
         fields = [field.with_type(supported_type(field.type, field.name)) for field in schema]
         self._fields = widen_fields(self._fields, fields)
 
-    def add_batch(self, reader: FileReader, batch: pa.RecordBatch, rows_before: int) -> None:
-        """Take in the values of a batch."""
-        row_type = self._struct_type(reader, batch.to_struct_array(), "", self._known, rows_before)
-        self._fields = widen_fields(self._fields, list(row_type))
-        if not reader.only_strings:
+    def examine(self, reader: FileReader) -> Iterator[Examined]:
+        """Read a file, and take in the values of each batch before it is yielded."""
+        batches, rows = reader.batches(reader.known), 0
+        if reader.only_strings:
+            for batch, plain in map_ahead(partial(self._parse_plain, reader), batches, reader):
+                yield Examined(batch, self._add_strings(reader, batch, plain, rows))
+                rows += len(batch)
+            return
+        for batch in batches:
+            row_type = self._struct_type(reader, batch.to_struct_array(), "", self._known, rows)
+            self._fields = widen_fields(self._fields, list(row_type))
             _refuse_too_wide(pa.struct(self._fields), "")
+            yield Examined(batch, {})
+            rows += len(batch)
 
     def fields(self) -> list[pa.Field]:
         """Return the result. Raise `SchemaError` if the values of a column stayed ambiguous."""
@@ -48,6 +80,29 @@ class SchemaInference:
             return self._columns[fold_name(path)].final_type(kind, has_points)
 
         return [f.with_type(replace_leaves(f.type, final_type, f.name)) for f in self._fields]
+
+    def _parse_plain(
+        self, reader: FileReader, batch: pa.RecordBatch
+    ) -> tuple[pa.RecordBatch, list[PlainColumn | None]]:
+        null_values = reader.options.get("null_values")
+        pairs = zip(batch.columns, find_targets(self._known, batch.schema.names), strict=True)
+        return batch, [None if known else parse_plain(text, null_values) for text, known in pairs]
+
+    def _add_strings(
+        self, reader: FileReader, batch: pa.RecordBatch, plain: list[PlainColumn | None], row: int
+    ) -> dict[int, pa.Array]:
+        """Take in a batch of strings. Return the parsed columns that are valid, by position."""
+        names, fields, parsed = batch.schema.names, [], {}
+        for at, known in enumerate(find_targets(self._known, names)):
+            name, column = names[at], plain[at]
+            notation = ColumnNotation(self._notations, reader, name)
+            if column and self._columns[fold_name(name)].observe_plain(column, notation):
+                parsed[at], kind = column.values, column.values.type
+            else:
+                kind = self._type(reader, batch.column(at), name, known, row)
+            fields.append(pa.field(name, kind))
+        self._fields = widen_fields(self._fields, fields)
+        return parsed
 
     def _struct_type(
         self, reader: FileReader, values: pa.Array, path: str, known: Sequence[Target], row: int

@@ -21,7 +21,7 @@ from floeberg.convert.python_values import Conversion, batch_of
 from floeberg.convert.target import Target, find_targets, targets_for, targets_of
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.load.binary_files import AvroReader, ParquetReader
-from floeberg.load.combine import combine
+from floeberg.load.combine import TypeGuess, combine
 from floeberg.load.csv_file import CsvReader
 from floeberg.load.input_file import InputFile
 from floeberg.load.json_file import JsonReader
@@ -39,6 +39,7 @@ _NOTHING = object()
 def open_input(
     data: object,
     omitted: OmittedValues | None = None,
+    guess: TypeGuess | None = None,
     /,
     *,
     schema: Schema | None = None,
@@ -50,6 +51,7 @@ def open_input(
         data: A frame, an Arrow stream, an iterable of frames or of dicts, an open file, or one or
             more paths, globs and folders.
         omitted: If given, it records the rows that lack a column which other rows have.
+        guess: If given, the types of CSV files may be guessed, as `TypeGuess` describes.
         schema: The schema of the table, if it exists. Its types decide how text is parsed.
         **read_options: See `ReadOptions`.
 
@@ -59,7 +61,7 @@ def open_input(
     options = checked_options(read_options)
     table = targets_of(schema) if schema else []
     typed = _column_type_targets(options.get("column_types", {}), table)
-    reader = _Opener(table + typed, options, omitted).open(data, cast_frames=bool(typed))
+    reader = _Opener(table + typed, options, omitted, guess).open(data, cast_frames=bool(typed))
     names = reader.schema.names
     for target, index in zip(typed, match_names(names, [t.path for t in typed]), strict=True):
         if index is None:
@@ -78,9 +80,14 @@ class _Opener:
     """Opens each kind of input. `known` are the columns whose types are given."""
 
     def __init__(
-        self, known: list[Target], options: ReadOptions, omitted: OmittedValues | None
+        self,
+        known: list[Target],
+        options: ReadOptions,
+        omitted: OmittedValues | None,
+        guess: TypeGuess | None,
     ) -> None:
         self._known, self._options, self._omitted = known, options, omitted
+        self._guess = guess
         self._fields = [target.field for target in known]
 
     def open(self, data: Any, *, cast_frames: bool) -> pa.RecordBatchReader:
@@ -116,7 +123,7 @@ class _Opener:
     def _files(self, files: list[InputFile]) -> pa.RecordBatchReader:
         given = self._options.get("file_format")
         readers = [_READERS[given or f.format()](f, self._options, self._fields) for f in files]
-        return combine(readers, self._known, self._omitted)
+        return combine(readers, self._known, self._omitted, self._guess)
 
     def _open_file(self, stream: Any) -> pa.RecordBatchReader:
         """Copy the stream to disk first, because a pipe can be read only once."""

@@ -70,7 +70,8 @@ def _order_evidence(text: pa.Array) -> _Evidence:
     return None, first_where(text, pc.and_(pc.not_equal(a, b), pc.less_equal(a, 12)))
 
 
-def _clean(text: pa.Array, null_values: Sequence[str] | None, *, keep_nan: bool) -> pa.Array:
+def clean_text(text: pa.Array, null_values: Sequence[str] | None, *, keep_nan: bool) -> pa.Array:
+    """Strip padding, and replace the strings that mean null with nulls."""
     if null_values is None:
         if every(pc.ascii_is_decimal(text)):
             return text
@@ -128,7 +129,9 @@ class _Choice:
                     if column in done or column in proved or not is_text(values.type):
                         continue
                     null_values = reader.options.get("null_values")
-                    text = pc.unique(_clean(values.cast(pa.string()), null_values, keep_nan=False))
+                    text = pc.unique(
+                        clean_text(values.cast(pa.string()), null_values, keep_nan=False)
+                    )
                     fitting = matches(text, self._pattern)
                     if fitting.false_count > fitting.true_count:
                         done.add(column)  # It holds other text, which proves nothing.
@@ -162,12 +165,12 @@ class ColumnNotation(Notation):
         return f"{self.reader.file.name}: column {self.path!r}{problem}"
 
     def clean(self, text: pa.Array, *, keep_nan: bool) -> pa.Array:
-        return _clean(text, self.reader.options.get("null_values"), keep_nan=keep_nan)
+        return clean_text(text, self.reader.options.get("null_values"), keep_nan=keep_nan)
 
     def plain_numbers(self, text: pa.Array) -> pa.Array:
         if are_integers(text):
             return text
-        mark = self.reader.options.get("decimal") or self._decimal_mark(text)
+        mark = self.decimal_mark(text)
         if mark == "." and every(matches(text, r"-?[0-9]+(?:\.[0-9]+)?")):
             return text
         if not every(matches(text, _NUMBER_BY_MARK[mark])):
@@ -178,7 +181,10 @@ class ColumnNotation(Notation):
         text = pc.replace_substring_regex(text, rf"^(?:\((.*)\)|(.*)-|{_MINUS}(.*))$", r"-\1\2\3")
         return text if mark == "." else pc.replace_substring(text, ",", ".")
 
-    def _decimal_mark(self, text: pa.Array) -> str:
+    def decimal_mark(self, text: pa.Array) -> str:
+        """Return the column's mark, which these values may settle. Raise if it is ambiguous."""
+        if given := self.reader.options.get("decimal"):
+            return given
         mark, ambiguous = self._all.marks.decide(self._column, text)
         if ambiguous:
             delimiter = self.reader.delimiter

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 
@@ -32,6 +33,7 @@ class FileReader(ABC):
         """`known` are the columns whose types the table or `column_types` gives."""
         self.file, self.options, self.known = file, options, known
         self._warned: set[str] = set()
+        self._held: list[str] | None = None
 
     def declared_schema(self) -> pa.Schema | None:
         """Return the file's columns, if they are known without reading all of its rows."""
@@ -41,8 +43,20 @@ class FileReader(ABC):
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
         """Yield the rows, in any types that can be cast to the `wanted` ones without loss."""
 
+    @contextmanager
+    def holding_warnings(self) -> Iterator[list[str]]:
+        """Collect the warnings of the block, so that the caller can give them later."""
+        outer = self._held
+        try:
+            self._held = []
+            yield self._held
+        finally:
+            self._held = outer
+
     def warn(self, message: str) -> None:
         """Give a warning only once, however often the file is read."""
-        if message not in self._warned:
+        if self._held is not None:
+            self._held.append(message)
+        elif message not in self._warned:
             self._warned.add(message)
             warn(message)

@@ -25,6 +25,7 @@ from floeberg.convert.checks import (
 from floeberg.convert.numbers import NOT_FINITE, are_integers
 from floeberg.errors import SchemaError
 from floeberg.load.notation import ANY_NUMBER, AmbiguousError, ColumnNotation
+from floeberg.load.plain import EXACT_DIGITS, Digits, PlainColumn, count_digits, iso_datetimes
 
 _LEADING_ZERO = "[-+]?0[0-9].*"
 # Phone numbers, footnotes, part numbers and IP addresses. They make a column text, unless it also
@@ -33,7 +34,6 @@ _CODE = (
     r"\+[0-9]{7,}|\([0-9]+\)|[0-9]+[-.]|\+?[0-9]+(?: [0-9]+)+|[0-9]+[eE][0-9]+|"
     r"[0-9]+(?:\.[0-9]+){3}"
 )
-_DOUBLE_DIGITS = 17
 
 
 class ColumnEvidence:
@@ -64,6 +64,20 @@ class ColumnEvidence:
         self._type = widen(self._type, kind)
         return kind
 
+    def observe_plain(self, plain: PlainColumn, notation: ColumnNotation) -> bool:
+        """Take in parsed values as `observe` would their text. Return False if it has to."""
+        kind = plain.values.type
+        if types.is_string(self._type):
+            return False
+        try:
+            if types.is_floating(kind) and notation.decimal_mark(plain.text) != ".":
+                return False
+        except AmbiguousError:
+            return False
+        self._add_digits(plain.digits)
+        self._type = widen(self._type, kind)
+        return True
+
     def final_type(self, kind: pa.DataType, input_has_points: bool) -> pa.DataType:
         """Settle the type after all values, or raise if they stayed ambiguous.
 
@@ -76,7 +90,7 @@ class ColumnEvidence:
         if types.is_floating(kind) and self._too_precise:
             if not self._no_decimal and self._whole_digits + self._scale <= 38:
                 return pa.decimal128(38, self._scale)
-            return pa.string() if self._whole_digits > 15 or not self._scale else kind
+            return pa.string() if self._whole_digits > EXACT_DIGITS or not self._scale else kind
         return kind
 
     def _text_type(self, text: pa.Array, notation: ColumnNotation, rows_before: int) -> pa.DataType:
@@ -133,7 +147,7 @@ class ColumnEvidence:
         self._whole_digits = max(self._whole_digits, digits)
         if digits > 38:
             return pa.string()
-        if digits > 15:
+        if digits > EXACT_DIGITS:
             longs = try_cast(plain, pa.int64())
             self._too_precise |= longs is None or _exceed_double(longs)
             return pa.decimal128(38, 0) if longs is None else pa.int64()
@@ -143,27 +157,21 @@ class ColumnEvidence:
         positional = matches(plain, "[-0-9.]+")
         if not every(positional):
             self._no_decimal, plain = True, plain.filter(positional)
-        if not len(plain):
-            return
-        digits = pc.ascii_ltrim(plain, "-")
-        length, point = pc.binary_length(digits), pc.find_substring(digits, ".")
-        is_whole = pc.less(point, 0)
-        whole = pc.if_else(is_whole, length, point)
-        self._whole_digits = max(self._whole_digits, pc.max(whole).as_py())
-        self._scale = max(self._scale, pc.max(pc.subtract(length, whole)).as_py() - 1)
-        if pc.max(length).as_py() > 15:
-            significant = pc.ascii_trim(pc.replace_substring(digits, ".", ""), "0")
-            self._too_precise |= some(pc.greater(pc.binary_length(significant), _DOUBLE_DIGITS))
-            self._too_precise |= some(pc.and_(is_whole, pc.greater(length, 15)))
+        if len(plain):
+            self._add_digits(count_digits(plain))
+
+    def _add_digits(self, digits: Digits) -> None:
+        self._whole_digits = max(self._whole_digits, digits.whole)
+        self._scale = max(self._scale, digits.scale)
+        self._too_precise |= digits.too_precise
 
     def _datetime_type(self, text: pa.Array, notation: ColumnNotation) -> pa.DataType:
         """Return a date or timestamp type. Raise `ArrowInvalid` for other text."""
         options = notation.reader.options
         pattern = times.ANY_DATE + (f"|{times.SHORT_YEAR}" if "date_order" in options else "")
         require(matches(text[:16], pattern))  # This rules out most text cheaply.
-        for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            if try_cast(text, kind) is not None:
-                return kind
+        if (parsed := iso_datetimes(text)) is not None:
+            return parsed.type
         text = pc.unique(text)
         require(matches(text, pattern))
         try:

@@ -20,7 +20,9 @@ from floeberg.errors import (
     NamespaceAlreadyExistsError,
     NoSuchNamespaceError,
     NoSuchTableError,
+    SchemaError,
     TableAlreadyExistsError,
+    UnsupportedError,
 )
 from floeberg.operations.append import Append
 from floeberg.operations.new_columns import to_schema
@@ -78,7 +80,20 @@ class FirstWrite:
             raise
 
     def _create(self, rows: Input) -> TableState:
-        reader = load.open_input(rows.df, **rows.options)
+        guess = load.TypeGuess()
+        allowed = guess if self._backend.stages_locally else None
+        try:
+            return self._create_from(load.open_input(rows.df, None, allowed, **rows.options), rows)
+        except (SchemaError, InvalidArgumentError, UnsupportedError):
+            # Any of these may be due to a wrong guess, such as text for a column of `partition_by`.
+            if guess.start_again is None:
+                raise
+        _LOG.debug(
+            "starting again, to find the types of %r from all rows", dotted(self._identifier)
+        )
+        return self._create_from(guess.start_again(), rows)
+
+    def _create_from(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
         definition = define_table(
             to_schema(reader.schema, requested_format_version(self._properties)),
             partition_by=self._partition_by,
