@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 import floeberg as fb
-from floeberg.load import csv_file
+from floeberg.load import combine, csv_file
 from tests.support.inputs import read, types_of
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -56,8 +56,12 @@ def passes(monkeypatch):
     return started
 
 
+@pytest.mark.parametrize("room", [0, 10**9], ids=["large input", "small input"])
 @pytest.mark.parametrize(("usual", "late", "kind"), LATE_VALUES)
-def test_a_late_value_gives_what_a_first_pass_gives(catalog, warehouse, save, usual, late, kind):
+def test_a_late_value_gives_what_a_first_pass_gives(
+    catalog, warehouse, save, monkeypatch, usual, late, kind, room
+):
+    monkeypatch.setattr(combine, "_CACHE_BYTES", room)
     path = save(text_of(usual, late), "a.csv")
     table, given = with_warnings(lambda: catalog.write("db.t", path))
     expected, wanted = with_warnings(lambda: read(path))

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -56,7 +57,7 @@ def combine(
     others may take a first pass over the rows, which happens before this returns.
     """
     can_guess = not known and omitted is None and all(reader.only_strings for reader in readers)
-    if guess and can_guess and (guessed := _guessed(readers, guess)) is not None:
+    if guess and can_guess and (guessed := _GuessingPass(readers, guess).stream()) is not None:
         return guessed
     notations = Notations(readers)
     fields, cache = _infer_fields(readers, known, notations)
@@ -64,42 +65,65 @@ def combine(
     def rows(reader: FileReader, targets: list[Target]) -> Iterable[pa.RecordBatch]:
         if reader in cache:
             return (examined.closest_to(targets) for examined in _replay(reader, cache))
-        return reader.batches([target.field for target in targets])
+        return _parsed_again(reader, targets)
 
     return _stream(readers, fields, known, omitted, notations, rows)
 
 
-def _guessed(readers: Sequence[FileReader], guess: TypeGuess) -> pa.RecordBatchReader | None:
-    """Return the rows in the types of the first batch, or None if it does not settle them."""
-    notations = Notations(readers)
-    inference = SchemaInference(notations, [])
-    start = inference.examine(next(_with_progress(readers, "Loading")))
-    head = [*islice(start, 1)]
-    try:
-        fields = inference.fields()
-    except SchemaError:  # Later values may settle what is ambiguous.
-        return None
-    # Comparing a column with its folder's value in the wrong type could give a false warning.
-    in_folders = {fold_name(name) for reader in readers for name in reader.file.folders}
-    if not fields or any(fold_name(field.name) in in_folders for field in fields):
-        return None
+def _parsed_again(reader: FileReader, targets: list[Target]) -> Iterable[pa.RecordBatch]:
+    return reader.batches([target.field for target in targets])
 
-    def rows(reader: FileReader, targets: list[Target]) -> Iterator[pa.RecordBatch]:
-        source = start if reader is readers[0] else inference.examine(reader)
-        while True:
-            # An error of reading is not due to the guess, and neither is one after the last row.
-            again, guess.start_again = guess.start_again, None
-            examined = head.pop() if head else next(source, None)
-            if examined is not None or reader is not readers[-1]:
-                guess.start_again = again
-            if examined is None:
-                return
-            if inference.fields() != fields:
-                raise SchemaError("a value contradicts the types that the first rows have")
-            yield examined.closest_to(targets)
 
-    guess.start_again = partial(combine, readers, [], None)
-    return _stream(readers, fields, [], None, notations, rows)
+class _GuessingPass:
+    """A first pass whose batches are cast as they come, to the types of the first of them."""
+
+    def __init__(self, readers: Sequence[FileReader], guess: TypeGuess) -> None:
+        self._readers, self._guess = readers, guess
+        self._notations = Notations(readers)
+        self._inference = SchemaInference(self._notations, [])
+        self._unexamined = {reader: self._inference.examine(reader) for reader in readers}
+        self._examined_bytes = 0
+
+    def stream(self) -> pa.RecordBatchReader | None:
+        """Return the rows, or None if the first batch does not settle their types."""
+        head = [*islice(self._unexamined[next(_with_progress(self._readers, "Loading"))], 1)]
+        try:
+            fields = self._inference.fields()
+        except SchemaError:  # Later values may settle what is ambiguous.
+            return None
+        # Comparing a column with its folder's value in the wrong type could give a false warning.
+        in_folders = {fold_name(name) for reader in self._readers for name in reader.file.folders}
+        if not fields or any(fold_name(field.name) in in_folders for field in fields):
+            return None
+
+        def rows(reader: FileReader, targets: list[Target]) -> Iterator[pa.RecordBatch]:
+            while (examined := head.pop() if head else self._next(reader)) is not None:
+                self._examined_bytes += examined.size()
+                if self._inference.fields() != fields:
+                    raise SchemaError("a value contradicts the types that the first rows have")
+                yield examined.closest_to(targets)
+
+        self._guess.start_again = self._start_again
+        return _stream(self._readers, fields, [], None, self._notations, rows)
+
+    def _next(self, reader: FileReader) -> Examined | None:
+        # An error of reading is not due to the guess, and neither is one after the last row.
+        self._guess.start_again = None
+        examined = next(self._unexamined[reader], None)
+        if examined is not None or reader is not self._readers[-1]:
+            self._guess.start_again = self._start_again
+        return examined
+
+    def _start_again(self) -> pa.RecordBatchReader:
+        self._guess.start_again = None
+        if self._examined_bytes <= _CACHE_BYTES:
+            # A new first pass keeps its batches, which spares parsing the rest twice.
+            self._unexamined.clear()
+            return combine(self._readers, [], None)
+        for reader in _with_progress(self._readers, "Finding types"):
+            deque(self._unexamined[reader], maxlen=0)
+        fields = self._inference.fields()
+        return _stream(self._readers, fields, [], None, self._notations, _parsed_again)
 
 
 def _stream(
