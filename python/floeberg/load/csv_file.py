@@ -93,15 +93,22 @@ class CsvReader(FileReader):
         d, q, e = _regex_characters(layout)
         unclosed = f"{q}(?:[^{q}{e}]|{q}{q}{f'|{e}.' if e else ''})*"
         fields = rf"(?s)(?:(?:{unclosed}{q} *|[^{q}{d}\r\n][^{d}\r\n]*)?[{d}\r\n])*"
-        quote, first_line, pending, start = layout.quote.encode(), 1, b"", layout.start
-        for line, block in text_blocks(self):
-            if not pending:
-                first_line = line + count_lines(block[:start])
-            block, start = block[start:], 0
-            # A block that continues a quoted field is checked as if the field began with it.
-            checked = quote + block if pending else block
+        quote, first_line, pending = layout.quote.encode(), 1, b""
+
+        def is_whole(text: bytes) -> bool:
+            return not quote or quote not in text or some(matches(_as_array(text), fields))
+
+        blocks = _from_offset(text_blocks(self), layout.start)
+        for line, block, whole in map_ahead(lambda b: (*b, is_whole(b[1])), blocks, self):
+            checked = block
+            if pending:
+                # A block that continues a quoted field is checked as if the field began with it.
+                checked = quote + block
+                whole = is_whole(checked)
+            else:
+                first_line = line
             pending += block
-            if not quote or quote not in checked or some(matches(_as_array(checked), fields)):
+            if whole:
                 yield first_line, pending
                 pending = b""
             elif len(pending) > RECORD_LIMIT or not some(
@@ -212,6 +219,13 @@ def _with_literal_escapes_doubled(block: bytes, layout: Layout) -> bytes:
     for kept in [quoted_field] * bool(q) + [rf"{e}[{e}{q}{d}\r\n]"]:
         text = pc.replace_substring_regex(text, f"(?s)({kept})|({e})", r"\1\2\2")
     return bytes(text[0].as_py())
+
+
+def _from_offset(blocks: _Blocks, start: int) -> _Blocks:
+    """Drop the first `start` bytes of the first block."""
+    for line, block in blocks:
+        yield line + count_lines(block[:start]), block[start:]
+        start = 0
 
 
 def _without_footer(blocks: _Blocks, rows: int, layout: Layout) -> _Blocks:
