@@ -1,5 +1,6 @@
-"""The fast path for plain numbers and dates agrees with the general one."""
+"""The fast paths for quotes and for plain numbers and dates agree with the general ones."""
 
+import re
 import warnings
 from unittest.mock import patch
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import floeberg as fb
 from floeberg.load import encoding, inference
+from floeberg.load.characters import quotes_enclose_fields
 from floeberg.load.plain import parse_plain
 from tests.support.inputs import read
 
@@ -69,3 +71,16 @@ def test_types_values_warnings_and_errors_are_the_same(save, values, options, bl
 def test_the_usual_forms_take_the_fast_path(values, kind):
     text = pa.array(["cut off", *values, "cut off"])[1:-1]
     assert str(parse_plain(text, None).values.type) == kind
+
+
+@settings(max_examples=500, deadline=None)
+@given(st.lists(st.sampled_from(['"', '""', '"a"', '"a,\n"', ",", ",", "\n", "\r", "a", " "])))
+def test_the_quick_check_of_quotes_accepts_only_correct_quoting(pieces):
+    text = "".join(pieces) + "\n"
+    if quotes_enclose_fields(text.encode(), ",", '"'):
+        assert re.fullmatch(r'(?:(?:"(?:[^"]|"")*"|[^",\r\n]*)[,\r\n])*', text)
+
+
+@pytest.mark.parametrize("text", [b'"a",1\n', b'1,"a ""b"",\nc"\r\n"",2\n'])
+def test_the_usual_quoting_passes_the_quick_check(text):
+    assert quotes_enclose_fields(text, ",", '"')

@@ -8,7 +8,7 @@
   `inference` examines all rows to find their types, with `text_types` for strings. It does so in a
   first pass or, after a `TypeGuess`, while the rows are written.
 - `plain` is the fast path for the usual forms of numbers and dates, and `ahead` runs it and the CSV
-  parser on other threads.
+  parser on other threads. `characters` has the checks on bytes that both use.
 - `notation` decides how each column of a text file writes its nulls, numbers and dates.
 
 The casts themselves are in `floeberg.convert`.

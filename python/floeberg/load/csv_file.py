@@ -19,6 +19,7 @@ from floeberg.convert.names import fold_name, refuse_duplicates
 from floeberg.errors import InvalidArgumentError
 from floeberg.lazy import cached_property
 from floeberg.load.ahead import map_ahead
+from floeberg.load.characters import characters_of, is_character, quotes_enclose_fields
 from floeberg.load.csv_layout import Layout, detect_layout
 from floeberg.load.encoding import RECORD_LIMIT, count_lines, text_blocks
 from floeberg.load.notation import ANY_NUMBER
@@ -68,7 +69,10 @@ class CsvReader(FileReader):
 
         def parse(numbered: tuple[int, bytes]) -> tuple[pa.RecordBatch, bool]:
             line, block = numbered
-            parsed = _without_blanks(self._parse(block, line, layout))
+            parsed = self._parse(block, line, layout)
+            if _are_all_data(parsed, layout):
+                return parsed, False
+            parsed = _without_blanks(parsed)
             kept = _without_headers(parsed, layout)
             return kept, len(kept) < len(parsed)
 
@@ -95,8 +99,19 @@ class CsvReader(FileReader):
         fields = rf"(?s)(?:(?:{unclosed}{q} *|[^{q}{d}\r\n][^{d}\r\n]*)?[{d}\r\n])*"
         quote, first_line, pending = layout.quote.encode(), 1, b""
 
+        is_simple = not layout.escape and (layout.delimiter + layout.quote).isascii()
+
         def is_whole(text: bytes) -> bool:
-            return not quote or quote not in text or some(matches(_as_array(text), fields))
+            if not quote or quote not in text:
+                return True
+            are_few = text.count(quote, 0, 1 << 16) < 1 << 12  # With more, the pattern is quicker.
+            if (
+                is_simple
+                and are_few
+                and quotes_enclose_fields(text, layout.delimiter, layout.quote)
+            ):
+                return True
+            return some(matches(_as_array(text), fields))
 
         blocks = _from_offset(text_blocks(self), layout.start)
         for line, block, whole in map_ahead(lambda b: (*b, is_whole(b[1])), blocks, self):
@@ -249,6 +264,16 @@ def _without_rows(batch: pa.RecordBatch, masks: Iterable[pa.Array]) -> pa.Record
         if not some(dropped):
             return batch
     return batch.filter(pc.invert(dropped))
+
+
+def _are_all_data(batch: pa.RecordBatch, layout: Layout) -> bool:
+    """Return whether the first byte of each row proves that none is blank or repeats the header."""
+    name, column = layout.names[0], batch.column(0)
+    if not name or column.null_count or not pc.min(pc.binary_length(column)).as_py():
+        return False
+    first = pc.take(*characters_of(column))
+    is_header = any(some(is_character(first, start)) for start in (name, "\ufeff"))
+    return not is_header and pc.min(first).as_py() > ord(" ")
 
 
 def _without_headers(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floeberg.convert import times
-from floeberg.convert.checks import every, matches, some, try_cast
+from floeberg.convert.checks import some, try_cast
 from floeberg.convert.numbers import parse_numbers
+from floeberg.load.characters import characters_of, is_character
 from floeberg.load.notation import NULL_STRINGS, clean_text
 
 EXACT_DIGITS = 15
@@ -23,7 +23,10 @@ EXACT_DIGITS = 15
 _DOUBLE_DIGITS = 17
 _NULLS = {None, *NULL_STRINGS}
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# Arrow's cast also takes forms that `times.ANY_DATE` does not, such as an hour without minutes.
+_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII
+)
 
 
 class Digits(NamedTuple):
@@ -65,9 +68,7 @@ def _parse(text: pa.Array) -> PlainColumn | None:
     if not len(present := text.drop_null()):
         return None
     first = present[0].as_py()
-    if _DATE.match(first):
-        if not every(matches(present[:16], times.ANY_DATE)):
-            return None
+    if _DATE.match(first) and all(map(_DATE.fullmatch, present[:16].to_pylist())):
         values = iso_datetimes(text)
         return None if values is None else PlainColumn(values, present)
     return _parse_numbers(text, present) if _NUMBER.fullmatch(first) else None
@@ -80,23 +81,19 @@ def iso_datetimes(text: pa.Array) -> pa.Array | None:
 
 
 def _parse_numbers(text: pa.Array, present: pa.Array) -> PlainColumn | None:
-    """Check the characters as one array of bytes, which is far quicker than string by string."""
-    _, offsets, data = present.buffers()
-    starts = pa.Array.from_buffers(pa.int32(), len(present) + 1, [None, offsets], 0, present.offset)
-    characters = pa.Array.from_buffers(pa.uint8(), starts[-1].as_py(), [None, data])
-    used = characters[starts[0].as_py() :]
+    characters, starts = characters_of(present)
     # This leaves only - . / and digits. The cast then refuses all that is not a number.
-    lowest, highest = (end.as_py() or 0 for end in pc.min_max(used).values())
+    lowest, highest = (end.as_py() or 0 for end in pc.min_max(characters).values())
     if lowest < ord("-") or highest > ord("9"):
         return None
-    has_points = lowest < ord("0") and some(_is(used, "."))
+    has_points = lowest < ord("0") and some(is_character(characters, "."))
     try:
         values = parse_numbers(text, pa.float64()) if has_points else text.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    signs = _is(characters.take(starts[:-1]), "-").cast(pa.int32())
+    signs = is_character(characters.take(starts), "-").cast(pa.int32())
     length, whole = _lengths(present, signs, has_points)
-    has_zero_first = _is(characters.take(pc.add(starts[:-1], signs)), "0")
+    has_zero_first = is_character(characters.take(pc.add(starts, signs)), "0")
     if some(pc.and_(has_zero_first, pc.greater(whole, _int32(1)))):
         return None
     if not has_points:
@@ -106,10 +103,6 @@ def _parse_numbers(text: pa.Array, present: pa.Array) -> PlainColumn | None:
     if pc.min(whole).as_py() == 0 or some(pc.equal(pc.subtract(length, whole), _int32(1))):
         return None
     return PlainColumn(values, present, _digits(present, length, whole))
-
-
-def _is(characters: pa.Array, character: str) -> pa.Array:
-    return pc.equal(characters, pa.scalar(ord(character), pa.uint8()))
 
 
 def _int32(number: int) -> pa.Scalar:
