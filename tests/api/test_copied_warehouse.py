@@ -137,3 +137,14 @@ def test_registering_the_copied_metadata_does_not_help(warehouse, table):
     twin = table.metadata_location.replace(str(warehouse), str(warehouse.with_name("scratch")))
     with pytest.raises(fb.UnsupportedError, match="copied or moved"):
         copy.register_table("db.again", twin).maintenance.expire_snapshots(retain_last=1)
+
+
+def test_metadata_in_the_warehouse_and_data_elsewhere_is_no_copy(catalog, warehouse, tmp_path):
+    catalog.create_namespace("apart")
+    properties = {"write.metadata.path": str(warehouse / "t" / "metadata")}
+    table = catalog.create_table(
+        "apart.t", {"id": "long"}, location=str(tmp_path / "t"), properties=properties
+    )
+    table.append({"id": [1]})
+    catalog.load_table("apart.t").append({"id": [2]})
+    assert catalog.load_table("apart.t").scan().count() == 2

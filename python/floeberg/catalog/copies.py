@@ -40,6 +40,8 @@ class CopyGuard:
         )
         if file is None or recorded is None or file.parent.parent == recorded:
             return None
+        if file.parent == _local_path(table.metadata.properties.get("write.metadata.path", "")):
+            return None
         if relocate := self.relocation(str(recorded / "metadata" / file.name)):
             return relocate
         snapshot = table.metadata.current_snapshot()
