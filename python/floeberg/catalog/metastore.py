@@ -6,7 +6,6 @@ The client reads and writes the metadata files itself.
 
 from __future__ import annotations
 
-import gzip
 import logging
 import re
 import uuid
@@ -166,6 +165,8 @@ def _metadata_file(metadata: TableMetadata, previous: str | None) -> tuple[str, 
     folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
     stem, data = f"{folder.rstrip('/')}/{version:05}-{uuid.uuid4()}", encode_metadata(metadata)
     if METADATA_CODEC.of(metadata) == "gzip":
+        import gzip
+
         return f"{stem}.gz.metadata.json", gzip.compress(data, compresslevel=6)
     return f"{stem}.metadata.json", data
 

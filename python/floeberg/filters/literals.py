@@ -8,9 +8,10 @@ import datetime as dt
 import math
 import numbers
 import uuid
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
+
+import msgspec
 
 from floeberg.errors import FilterError
 
@@ -23,22 +24,19 @@ _EPOCH_ORDINAL = _EPOCH.toordinal()
 _MICROSECOND = dt.timedelta(microseconds=1)
 
 
-@dataclass(frozen=True, slots=True)
-class Date:
+class Date(msgspec.Struct, frozen=True):
     """A date, as days since 1970-01-01."""
 
     days: int
 
 
-@dataclass(frozen=True, slots=True)
-class Time:
+class Time(msgspec.Struct, frozen=True):
     """A time of day, as nanoseconds since midnight."""
 
     nanos: int
 
 
-@dataclass(frozen=True, slots=True)
-class Timestamp:
+class Timestamp(msgspec.Struct, frozen=True):
     """An instant, as nanoseconds since 1970-01-01 00:00 UTC.
 
     `zoned` records whether it was given with a time zone. A time without one is compared as UTC.

@@ -1,6 +1,5 @@
 """Converts table metadata to and from JSON, for format versions 1 to 3."""
 
-import gzip
 import io
 import re
 import zlib
@@ -29,6 +28,8 @@ def decode_metadata(data: bytes, source: str) -> TableMetadata:
     """Read metadata JSON, plain or gzipped. `source` names it in errors."""
     try:
         if data.startswith(b"\x1f\x8b"):
+            import gzip
+
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
         check_limits(data, source)
         try:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import msgspec
@@ -31,8 +30,7 @@ _RESERVED = {
 }
 
 
-@dataclass(frozen=True)
-class Property(Generic[_T]):
+class Property(msgspec.Struct, Generic[_T], frozen=True):
     key: str
     default: _T
     parse: Callable[[str], _T]

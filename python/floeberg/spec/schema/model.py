@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, TypeAlias
 
 import msgspec
@@ -167,6 +166,8 @@ class Schema(
                 return nearest[0]
             if nearest:
                 raise SchemaError(f"{shown!r} could mean {' or '.join(map(dotted, nearest))}")
+        from difflib import get_close_matches
+
         close = get_close_matches(shown, [dotted(path) for path in self.paths.values()], n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"the columns are {self.column_names}"
         raise SchemaError(f"no column {shown!r}; {hint}", column=shown)
