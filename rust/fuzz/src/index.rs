@@ -46,7 +46,7 @@ static STORED: LazyLock<Stored> = LazyLock::new(|| {
     };
     let header =
         ListHeader { snapshot_id: 1, parent_id: None, sequence_number: 1, first_row_id: Some(0) };
-    let list = encode_list(&TABLE, &header, &[listed.clone()]).expect("it is valid");
+    let list = encode_list(&TABLE, &header, std::slice::from_ref(&listed)).expect("it is valid");
     let snapshot = json!({"snapshot-id": 1, "manifest-list": write("list", &list)}).to_string();
     Stored { snapshot: from_json(snapshot.as_bytes()).expect("it is valid"), folder, listed }
 });

@@ -39,12 +39,15 @@ struct Column {
     known: Vec<Option<Extent>>,
 }
 
+/// A column's field id, and the type that its statistics are read as.
+type Wanted = (i32, Type);
+
 /// The known ranges of some columns in the manifests of one manifest list.
 pub struct Ranges {
     /// `None` for an early snapshot without a manifest list, for which nothing is remembered.
     list: Option<Identity>,
     length: usize,
-    columns: Vec<((i32, Type), Option<Arc<Column>>)>,
+    columns: Vec<(Wanted, Option<Arc<Column>>)>,
 }
 
 /// The ranges that one loaded manifest adds to [`Ranges`].
@@ -84,7 +87,7 @@ impl Ranges {
             let sections = missing().map(|(_, ((id, _), _))| Section::Statistics(*id));
             let heads = index.heads(sections.chain([Section::Entries, Section::Partitions]))?;
             let places = index.locate(table, list.iter().map(|listed| &**listed));
-            let column = |(slot, ((id, ty), _)): (usize, &((i32, Type), _))| {
+            let column = |(slot, ((id, ty), _)): (usize, &(Wanted, _))| {
                 let head = heads.get(&Section::Statistics(*id))?;
                 head.ty.as_ref().filter(|stored| **stored == ty.to_string())?;
                 let each = places.iter().map(|place| {
