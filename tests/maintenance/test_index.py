@@ -182,10 +182,33 @@ def test_the_current_index_is_kept_however_old_it_is(table):
     assert table.maintenance.remove_orphans().paths == (location,)
 
 
+def test_naming_its_folder_does_not_make_the_index_an_orphan(table):
+    oldest, _, current = three_indexes(table)
+    backdate(current, 5 * DAY)
+    assert table.maintenance.remove_orphans(location=Path(current).parent).paths == (oldest,)
+
+
+def test_verify_does_not_depend_on_the_index(table):
+    os.remove(table.maintenance.build_index().location)
+    fb.clear_cache()
+    assert table.maintenance.verify(deep=True).problems == ()
+
+
+def test_run_reports_its_other_steps_if_the_index_cannot_be_written(monkeypatch, table):
+    monkeypatch.setattr(index, "_WORTHWHILE_FILES", 1)
+    table.append(pairs(4))
+    stray(Path(table.location()) / "metadata" / "_floeberg")
+    with pytest.warns(fb.FloebergWarning, match="could not build the planning index of table"):
+        report = table.maintenance.run()
+    assert (report.compaction.added_files, report.index) == (1, None)
+
+
 def test_nothing_is_deleted_when_gc_is_disabled(table):
     paths = three_indexes(table)
     table.set_properties({"gc.enabled": "false"})
     table.maintenance.build_index()
+    table.append(pairs(7))
+    assert table.maintenance.run().index is None
     table.maintenance.drop_index()
     assert (LOCATION in table.properties, index_files(table)) == (False, {*paths})
 

@@ -3,6 +3,7 @@
 import msgspec
 
 import floeberg as fb
+from floeberg.maintenance import index
 
 LOCATION = "floeberg.index.location"
 
@@ -18,9 +19,7 @@ def described(scan):
 
 def without_index(table):
     """The same version of the table, as if it had no index."""
-    properties = {key: value for key, value in table.properties.items() if key != LOCATION}
-    metadata = msgspec.structs.replace(table.metadata, properties=properties)
-    return fb.Table(table._store, table._state.with_metadata(metadata))
+    return fb.Table(table._store, index.without_index(table._state))
 
 
 def assert_same_plans(table, filters, **at):

@@ -176,6 +176,7 @@ class Maintenance:
 
         Raises:
             CorruptFileError: If a manifest is damaged.
+            StorageError: If the index file cannot be written.
             CommitConflictError: If other writers' commits conflict with it until the retries run
                 out.
             CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.

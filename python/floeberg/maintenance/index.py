@@ -23,9 +23,8 @@ _log = logging.getLogger(__name__)
 _LOCATION = _native.INDEX_LOCATION_PROPERTY
 _GRACE_MS = 3_600_000
 """How long a superseded index stays, for readers that loaded the table before it was replaced."""
-# Below both of these, decoding all manifests takes no more than a few milliseconds.
 _WORTHWHILE_FILES = 10_000
-_WORTHWHILE_MANIFESTS = 200
+"""With fewer files, decoding all manifests takes only a few milliseconds."""
 
 
 class _Built(msgspec.Struct):
@@ -41,12 +40,20 @@ def has_index(state: TableState) -> bool:
     return _LOCATION in state.metadata.properties
 
 
+def without_index(state: TableState) -> TableState:
+    """A copy of the state whose plans do not use the index. It is never committed."""
+    properties = {k: v for k, v in state.metadata.properties.items() if k != _LOCATION}
+    return state.with_metadata(msgspec.structs.replace(state.metadata, properties=properties))
+
+
 def wants_index(state: TableState, health: Health) -> bool:
-    """Whether routine maintenance should build the table's index, or bring it up to date."""
-    is_large = (
-        health.data_files + health.delete_files >= _WORTHWHILE_FILES
-        or health.manifests >= _WORTHWHILE_MANIFESTS
-    )
+    """Whether routine maintenance should build the table's index, or bring it up to date.
+
+    It does not if `gc.enabled` is false, because the superseded files could never be deleted.
+    """
+    if not GC_ENABLED.of(state.metadata):
+        return False
+    is_large = health.data_files + health.delete_files >= _WORTHWHILE_FILES
     return has_index(state) or (is_large and AUTO_INDEX.of(state.metadata))
 
 

@@ -6,6 +6,7 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
+from floeberg.errors import StorageError
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
@@ -16,6 +17,7 @@ from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import MAIN, now_ms
 from floeberg.spec.properties import GC_ENABLED, MANIFEST_TARGET_SIZE, TARGET_FILE_SIZE
+from floeberg.warn import warn
 
 _SMALL_FILES = 5
 _DELETE_RATIO = 0.1
@@ -46,9 +48,11 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
         expiry = expire_snapshots(table, Retention(now_ms()))
 
     index = None
-    final = table.read(_health) if manifests and manifests.snapshot_id else compacted
-    if wants_index(table.state, final):
-        index = build_index(table)
+    if wants_index(table.state, compacted):
+        try:
+            index = build_index(table)
+        except StorageError as error:  # The index is optional, and the other steps have committed.
+            warn(f"could not build the planning index of table {table.state.name!r}: {error}")
     return RunReport(
         table.state.name,
         table.dry_run,

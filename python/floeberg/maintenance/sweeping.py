@@ -67,8 +67,9 @@ def spare_reachable(
         if file.get("snapshot-id") not in ignored
     ]
     hint = f"{metadata.location.rstrip('/')}/metadata/version-hint.text"
+    index = metadata.properties.get(_native.INDEX_LOCATION_PROPERTY, hint)
     kept = snapshots_json(s for s in metadata.snapshots if s.snapshot_id not in ignored)
-    sweep.spare(state.files, kept, [*metadata_files(state), *statistics, hint])
+    sweep.spare(state.files, kept, [*metadata_files(state), *statistics, hint, index])
 
 
 def check_sole_owner(sweep: _native.Sweep, state: TableState) -> None:

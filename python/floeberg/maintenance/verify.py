@@ -9,6 +9,7 @@ import msgspec
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.errors import NoSuchFileError, hide_url_secrets
+from floeberg.maintenance.index import without_index
 from floeberg.maintenance.reports import Problem, VerifyReport
 from floeberg.maintenance.sweeping import snapshots_json, statistics_files
 from floeberg.maintenance.table import MaintainedTable
@@ -54,7 +55,7 @@ def _verify(deep: bool, state: TableState) -> VerifyReport:
     metadata = state.metadata
     heads = {ref.snapshot_id for ref in metadata.refs.values()}
     answer = _native.verify_files(
-        state.files,
+        without_index(state).files,
         snapshots_json(metadata.snapshots),
         snapshots_json(map(metadata.require_snapshot, heads)),
         statistics_files(metadata),

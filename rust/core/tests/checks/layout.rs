@@ -195,7 +195,6 @@ fn each_module_of_the_core_uses_only_those_above_it() {
 }
 
 #[test]
-#[ignore = "the modules from runtime to deletes still have circles"]
 fn no_files_use_each_other_in_a_circle() {
     let circles = ["src", "../bindings/src", "../fuzz/src"].map(|src| Crate::read(src).circles());
     assert!(circles.iter().all(Vec::is_empty), "{circles:#?}");

@@ -68,9 +68,15 @@ pub fn with_index<T>(
         Ok(outcome) => Ok(Some(outcome)),
         Err(error) if error.is(ErrorKind::Interrupted) => Err(error),
         Err(error) => {
+            // A failed request may succeed next time, and says nothing about the file.
+            let advice = match error.kind() {
+                ErrorKind::Storage => "",
+                _ => "; maintenance.build_index() replaces it",
+            };
             let message = format!(
-                "the table's planning index cannot be used, so its manifests were read instead. \
-                 maintenance.build_index() replaces it. The cause: {}",
+                "cannot use the planning index of the table in {}, so the manifests were read \
+                 instead{advice}. The cause: {}",
+                table.location,
                 error.in_file(location)
             );
             table.index_failure.get_or_init(|| Mutex::new(Some(message)));

@@ -200,7 +200,7 @@ impl Directory {
     /// Checks that the directory belongs to `table`, and could describe a file of `size` bytes.
     pub fn check(&self, table: &Table, size: u64) -> Result<()> {
         if self.table_uuid != table.uuid {
-            return Err(Error::invalid("it was built for another table"));
+            return Err(Error::unsupported("it was built for another table"));
         }
         let files: u64 = self.groups.iter().map(|group| group.files() as u64).sum();
         match files <= size.saturating_mul(MAX_ENTRIES_PER_BYTE) {
