@@ -8,6 +8,7 @@ A job is one piece of work that several contenders do, each in a test of its own
         measure(PLAN, "floeberg", plan_one_day, expect=1000, setup=fb.clear_cache)
 """
 
+import importlib
 import multiprocessing
 import resource
 import sys
@@ -203,6 +204,8 @@ def peak_memory(function, *args):
 def _watched(function, args):
     for name in fb.__all__:  # floeberg imports its modules on first use
         getattr(fb, name)
+    for module in "operations.writing", "api.maintenance":
+        importlib.import_module(f"floeberg.{module}")
     if sys.platform == "linux":
         Path("/proc/self/clear_refs").write_text("5")  # forgets the peak that importing reached
     before = _resident_bytes("VmRSS")

@@ -1,5 +1,6 @@
 //! Writes one Parquet file, a row group at a time, with its columns encoded in parallel.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -201,7 +202,12 @@ impl FileWriter {
         let share = |(index, kept): (usize, &Vec<bool>)| {
             (index, writers.by_ref().take(kept.iter().filter(|kept| **kept).count()).collect())
         };
-        let shares: Vec<(usize, Vec<Encoder>)> = kept.iter().enumerate().map(share).collect();
+        let mut shares: Vec<(usize, Vec<Encoder>)> = kept.iter().enumerate().map(share).collect();
+        let is_parallel = batches.iter().map(RecordBatch::num_rows).sum::<usize>() >= PARALLEL_ROWS;
+        if let Some(first) = batches.first().filter(|_| is_parallel) {
+            // Start with the largest column, so that no core is left to finish it alone.
+            shares.sort_by_cached_key(|(index, _)| Reverse(arrow::size_of(first.column(*index))));
+        }
         let encode = |(index, mut writers): (usize, Vec<Encoder>)| {
             for batch in batches {
                 runtime::poll()?;
@@ -212,15 +218,15 @@ impl FileWriter {
                     .try_for_each(|((leaf, _), (writer, _))| writer.write(leaf))?;
             }
             let close = |(writer, pages): Encoder| EncodedChunk::close(writer, &pages);
-            writers.into_iter().map(close).collect::<Result<Vec<_>>>()
+            Ok((index, writers.into_iter().map(close).collect::<Result<Vec<_>>>()?))
         };
-        let chunks = match batches.iter().map(RecordBatch::num_rows).sum::<usize>() < PARALLEL_ROWS
-        {
-            true => shares.into_iter().map(encode).collect(),
-            false => runtime::map(shares, encode),
+        let mut chunks = match is_parallel {
+            true => runtime::map(shares, encode)?,
+            false => shares.into_iter().map(encode).collect::<Result<_>>()?,
         };
+        chunks.sort_by_key(|(index, _)| *index);
         let mut group = self.writer.next_row_group()?;
-        for mut chunk in chunks?.into_iter().flatten() {
+        for mut chunk in chunks.into_iter().flat_map(|(_, chunks)| chunks) {
             self.sums.push(chunk.sums);
             self.measured.push(chunk.measured.take());
             chunk.append_to(&mut group)?;

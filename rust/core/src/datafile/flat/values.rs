@@ -282,14 +282,6 @@ impl Values for Strings {
             ends = std::iter::once(0).chain(spread).collect();
         }
         let (ends, data) = (OffsetBuffer::new(ends.into()), Buffer::from_vec(data));
-        let rows_match = nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len());
-        if self.utf8 && rows_match && ends.last() as usize == data.len() && data.is_ascii() {
-            // SAFETY: this skips only checks that were just made in a quicker way. The offsets
-            // ascend and end with the data, there is a null bit for each row, and every run of
-            // ASCII bytes is valid UTF-8.
-            #[allow(unsafe_code)]
-            return Ok(Arc::new(unsafe { StringArray::new_unchecked(ends, data, nulls) }));
-        }
         Ok(match self.utf8 {
             true => Arc::new(StringArray::try_new(ends, data, nulls)?),
             false => Arc::new(BinaryArray::try_new(ends, data, nulls)?),
