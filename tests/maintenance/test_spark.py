@@ -4,8 +4,10 @@ import os
 
 import pytest
 
+import floeberg as fb
 from tests.support.maintenance import NOW, stray
 from tests.support.oracles import assert_same_rows
+from tests.support.plans import assert_same_plans
 from tests.support.sample_tables import changed_in_every_way
 from tests.support.tables import MODES, files_under, head, lineage_of, pairs
 
@@ -75,3 +77,23 @@ def test_a_table_of_sparks_is_followed_and_maintained(spark):
     assert_same_rows(spark.rows(name), rows)
     spark.sql(f"INSERT INTO {name} VALUES (9, 'old')")
     assert table.refresh().scan().count() == rows.num_rows + 1
+
+
+def test_spark_leaves_the_planning_index_alone_and_its_commits_keep_it_right(spark):
+    name = spark.new_name()
+    spark.sql(
+        f"CREATE TABLE {name} (id bigint, v string) USING iceberg PARTITIONED BY (bucket(2, id)) "
+        "TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')",
+        f"INSERT INTO {name} SELECT id, 'old' FROM range(8)",
+        f"INSERT INTO {name} VALUES (20, 'old')",
+        f"DELETE FROM {name} WHERE id = 1",
+    )
+    table = spark.catalog.load_table(name)
+    table.maintenance.build_index()
+    assert sparks_orphans(spark, table) == []
+    spark.sql(f"REFRESH TABLE {name}", f"UPDATE {name} SET v = 'new' WHERE id = 2")
+    assert_same_plans(table.refresh(), [None, "id = 2", "v = 'new'", "id > 9"])
+    fb.clear_cache()
+    report = table.scan().explain()
+    assert 0 < report.manifests_from_index < report.manifests
+    assert_same_rows(table.scan().to_arrow(), spark.rows(name))

@@ -123,6 +123,14 @@ def test_large_and_small_manifests_with_unsorted_values(catalog, make):
     assert_same_plans(table, [*filters, "id = 777", "id < 20"])
     assert [len(table.scan(where).plan_files()) for where in filters] == [1] * 4
 
+    # The next index copies the pages of the large manifests as they are.
+    table.update_schema().add_column("late", "long").commit()
+    table.append({"id": [777], "late": [1]})
+    assert table.maintenance.build_index().read_manifests == 1
+    assert_same_plans(table, [filters[1], "id = 777", "late = 2 AND id < 20"])
+    fb.clear_cache()
+    assert table.scan("id = 777").explain().manifests_from_index == 5
+
 
 def test_explain_says_how_much_came_from_the_index(catalog):
     table = grown(catalog, 3)
