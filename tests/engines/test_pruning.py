@@ -91,7 +91,7 @@ def test_polars_reads_only_the_columns_and_rows_that_it_needs(sales, monkeypatch
     assert asked == [(["city"], 3)]
 
 
-def test_pushdown_is_logged_without_its_values(catalog, sales, caplog):
+def test_sql_and_polars_log_their_pushdown_without_its_values(catalog, sales, caplog):
     caplog.set_level("DEBUG", "floeberg")
     city = pl.col("city")
     sales.to_polars().filter((city == "Atlantis") & city.str.contains("Lemuria")).collect()
