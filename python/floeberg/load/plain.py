@@ -61,7 +61,10 @@ def parse_plain(text: pa.Array, null_values: Sequence[str] | None) -> PlainColum
     if plain := _parse(text):
         return plain
     is_null = pc.is_in(text, pa.array(NULL_STRINGS))
-    return _parse(pc.if_else(is_null, None, text)) if some(is_null) else None
+    if not some(is_null):
+        return None
+    # Given a single null instead, pyarrow 21 garbles the strings of a sliced array.
+    return _parse(pc.if_else(is_null, pa.nulls(len(text), text.type), text))
 
 
 def _parse(text: pa.Array) -> PlainColumn | None:
