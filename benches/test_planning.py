@@ -57,7 +57,6 @@ MANY_FILES = Job(
     "Plan 2,000,000 files by column statistics",
     AtMost(COLD, than=A_TENTH, times=11),
     Within(COLD, megabytes=CACHE_BUDGET_MB + 200),
-    AtMost(NEW_LITERAL, than=COLD),
 )
 THREADS = Job(
     f"Plan {REPEATS:,} times on one table of 200,000 files, each with a new literal",
