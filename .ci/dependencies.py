@@ -51,6 +51,7 @@ TESTS = {
     "ray": [],
     "rich": ["cli"],
     "sqlalchemy": ["catalog/test_contract.py", "api/test_catalog.py"],
+    "sqlglot": ["sql"],
     "thrift": [],
     "typer": ["cli"],
 }

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from floeberg.api.scan import Scan, provider_of
+from floeberg.api.queries import Queries
 from floeberg.api.table import Table
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, absolute, namespace_of, table_of
@@ -18,20 +18,16 @@ from floeberg.errors import (
     NamespaceAlreadyExistsError,
     TableAlreadyExistsError,
 )
-from floeberg.extras import require
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from typing_extensions import Self, Unpack
 
     from floeberg.adopt.add_files import FilePaths
-    from floeberg.engines.provider import TableProvider
     from floeberg.load import ReadOptions
     from floeberg.maintenance import DeletionReport
     from floeberg.operations.new_columns import SchemaLike
-    from floeberg.sql.names import TableFinder
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class PropertiesUpdateSummary:
     missing: list[str]
 
 
-class Catalog:
+class Catalog(Queries):
     """Keeps track of tables by name, and makes their commits atomic.
 
     Get one from `load_catalog`. The name of a table or namespace is a dotted string such as
@@ -495,51 +491,6 @@ class Catalog:
         self._backend.rename_table(table_of(from_identifier), table_of(to_identifier))
         return self.load_table(to_identifier)
 
-    def sql(
-        self,
-        query: str,
-        parameters: Sequence[object] | Mapping[str, object] | None = None,
-        *,
-        namespace: Name | None = None,
-        tables: Mapping[str, Table | Scan] | None = None,
-    ) -> pa.Table:
-        """Run a read-only SQL query on the catalog's tables, in DuckDB.
-
-        Each table is loaded once, so all references to it see the same snapshot. A query can also
-        read and write local files, so do not run SQL that you do not trust.
-
-        Args:
-            query: The query, in DuckDB's dialect.
-            parameters: A list of values for `?`, or a dict of values for `$name`.
-            namespace: Where to look for tables that are named without a namespace. By default, such
-                a name means the catalog's only table of that name.
-            tables: More tables or scans for the query, by name. They hide the catalog's tables of
-                the same name.
-
-        Returns:
-            The query's result.
-
-        Raises:
-            QueryError: If the query is invalid, fails, would change a table, or has an ambiguous
-                name.
-            NoSuchTableError: If it names a table that does not exist.
-            InvalidArgumentError: If a value of `tables` is not a table or a scan.
-            UnsupportedError: If DuckDB is not installed.
-            CatalogError: If the catalog cannot be reached, or refuses the request.
-
-        Example:
-            >>> import floeberg as fb
-            >>> catalog = fb.load_catalog(warehouse="lake")
-            >>> _ = catalog.write("shop.sales", {"id": [1, 2, 3], "price": [9.5, 4.0, 7.0]})
-            >>> query = "SELECT sum(price) AS total FROM shop.sales WHERE id > ?"
-            >>> catalog.sql(query, [1]).to_pylist()
-            [{'total': 11.0}]
-        """
-        require("duckdb", "duckdb", "sql()")
-        from floeberg.engines.duckdb.query import collect
-
-        return collect(query, parameters, table_finder(self, namespace, tables))
-
     # Namespaces
 
     def create_namespace(
@@ -690,25 +641,6 @@ class Catalog:
     def __repr__(self) -> str:
         kind = type(self._backend).__name__.removesuffix("Backend")
         return f"{kind}Catalog({self.name!r})"
-
-
-def table_finder(
-    catalog: Catalog | None, namespace: Name | None, tables: Mapping[str, Table | Scan] | None
-) -> TableFinder:
-    """Make the object that resolves one query's names. The arguments are those of `Catalog.sql`."""
-    from floeberg.sql.names import TableFinder
-
-    sources = {name: _provider(name, table) for name, table in (tables or {}).items()}
-    return TableFinder(catalog._backend if catalog else None, namespace, sources)
-
-
-def _provider(name: str, table: Table | Scan) -> TableProvider:
-    if not isinstance(table, Table | Scan):
-        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
-        raise InvalidArgumentError(
-            f"tables[{name!r}] must be a floeberg table or scan, not a {kind}"
-        )
-    return provider_of(table.scan() if isinstance(table, Table) else table)
 
 
 def _named(namespace: Name) -> Identifier:

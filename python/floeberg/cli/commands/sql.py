@@ -52,7 +52,7 @@ def sql(
     from floeberg.extras import require
 
     require("duckdb", "duckdb", "floeberg sql")
-    from floeberg.api.catalog import table_finder
+    from floeberg.api.queries import table_finder
     from floeberg.cli.output import Output
     from floeberg.engines.duckdb.query import stream
 
