@@ -11,8 +11,11 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 import pytest
+import sqlglot
 
 import floeberg as fb
+from floeberg.engines.duckdb.conditions import row_filter
+from floeberg.filters import widened
 
 HOUR = 3_600_000_000
 MARCH = 1_709_596_800_000_000
@@ -166,6 +169,31 @@ def test_catalog_sql(lake):
         expected = connection.execute(f"SELECT id FROM native WHERE {where}").to_arrow_table()
         actual = catalog.sql(f"SELECT id FROM db.t WHERE {where}", tables={"native": table})
         assert ids(actual) == ids(expected), where
+
+
+def test_a_translated_condition_keeps_every_row_that_duckdb_keeps(lake):
+    _, table, rows = lake
+    connection, rng, narrowed = native_connection(rows, "UTC"), random.Random(3), 0
+    values = {
+        name: [*rows[name].cast(pa.timestamp("us", kind.tz), safe=False).to_pylist(), "1970-01-01"]
+        if pa.types.is_timestamp(kind)
+        else rows[name].to_pylist() + [0.1, Decimal("0.1"), 1, "1"] * 9 * (name in "ifxm")
+        for name, (kind, _) in COLUMNS.items()
+        if name.isalpha()
+    }
+    for number in range(700):
+        where, parameters = sql_filter(rng), None
+        if number % 3 == 0:
+            name, sign = rng.choice([*values]), rng.choice(["=", "!=", "<", "<=", ">", ">="])
+            where = f"{rng.choice(['', 'NOT'])} native.{name.upper()} {sign} $1"
+            parameters = [rng.choice(values[name])]
+        expected = connection.execute(f"SELECT id FROM native WHERE {where}", parameters)
+        condition = sqlglot.parse_one(where, "duckdb")
+        found = row_filter(condition, "native", rows.schema, parameters, other_aliases=[])
+        kept = ids(table.scan(widened(found), ["id"]).to_arrow())
+        assert {*ids(expected.to_arrow_table())} <= {*kept}, (where, parameters)
+        narrowed += len(kept) < len(rows)
+    assert narrowed > 350
 
 
 @pytest.mark.parametrize("name", [name for name in COLUMNS if name.isalpha()])
