@@ -115,6 +115,10 @@ class NoSuchTableError(CatalogError):
     """The table does not exist."""
 
 
+class NoSuchViewError(CatalogError):
+    """The view does not exist."""
+
+
 class NoSuchNamespaceError(CatalogError):
     """The namespace does not exist."""
 
@@ -123,12 +127,16 @@ class TableAlreadyExistsError(CatalogError):
     """A table of that name already exists."""
 
 
+class ViewAlreadyExistsError(TableAlreadyExistsError):
+    """A view of that name already exists. Tables and views share one set of names."""
+
+
 class NamespaceAlreadyExistsError(CatalogError):
     """A namespace of that name already exists."""
 
 
 class NamespaceNotEmptyError(CatalogError):
-    """The namespace still holds tables or other namespaces."""
+    """The namespace still holds tables, views or other namespaces."""
 
 
 class NoSuchSnapshotError(FloebergError):

@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from floeberg.catalog.names import dotted
-from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.state import Identifier, Kind, TableState, ViewState
 from floeberg.catalog.store import TableStore
 from floeberg.errors import (
+    CatalogError,
     NamespaceAlreadyExistsError,
     NoSuchNamespaceError,
     NoSuchTableError,
+    NoSuchViewError,
     TableAlreadyExistsError,
+    ViewAlreadyExistsError,
 )
 
 if TYPE_CHECKING:
     from floeberg.spec.create import TableDefinition
+    from floeberg.spec.view import ViewDefinition
+    from floeberg.spec.view.updates import ViewUpdate
 
 
 class Backend(TableStore):
-    """One catalog's tables and namespaces. `TableStore` adds `load` and `commit`.
+    """One catalog's tables, views and namespaces. `TableStore` adds `load` and `commit`.
 
-    Names arrive parsed and checked, as `names` returns them. A method raises `NoSuchTableError` or
-    `NoSuchNamespaceError` for a name that is missing, and `TableAlreadyExistsError` or
-    `NamespaceAlreadyExistsError` for one that is taken. Listings come in any order.
+    Names arrive parsed and checked, as `names` returns them. A method raises `NoSuchTableError`,
+    `NoSuchViewError` or `NoSuchNamespaceError` for a name that is missing. For a name that is
+    taken, the error says what holds it: `TableAlreadyExistsError`, `ViewAlreadyExistsError` or
+    `NamespaceAlreadyExistsError`. Listings come in any order.
     """
 
     stages_locally = False
@@ -79,6 +86,37 @@ class Backend(TableStore):
     def rename_table(self, source: Identifier, target: Identifier) -> None:
         """Change the table's name, and leave its files where they are."""
 
+    # Views. A catalog that cannot hold views has none, and refuses to create one.
+
+    @abstractmethod
+    def create_view(self, identifier: Identifier, definition: ViewDefinition) -> ViewState:
+        """Create a view in an existing namespace."""
+
+    @abstractmethod
+    def load_view(self, identifier: Identifier) -> ViewState: ...
+
+    @abstractmethod
+    def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
+        """Apply the updates atomically. The exceptions mean the same as those of `commit`."""
+
+    def view_exists(self, identifier: Identifier) -> bool:
+        try:
+            self.load_view(identifier)
+        except (NoSuchViewError, NoSuchNamespaceError):
+            return False
+        return True
+
+    @abstractmethod
+    def list_views(self, namespace: Identifier) -> Iterable[Identifier]:
+        """The full names of the Iceberg views in a namespace."""
+
+    @abstractmethod
+    def drop_view(self, identifier: Identifier) -> None:
+        """Remove the view's name, and keep its files."""
+
+    @abstractmethod
+    def rename_view(self, source: Identifier, target: Identifier) -> None: ...
+
     # Namespaces
 
     @abstractmethod
@@ -110,8 +148,13 @@ class Backend(TableStore):
 
     # Errors that all back ends word in the same way
 
-    def _no_table(self, identifier: Identifier) -> NoSuchTableError:
-        return NoSuchTableError(f"catalog {self.name!r} has no table {dotted(identifier)!r}")
+    def _missing(
+        self, identifier: Identifier, kind: Kind, found: Kind | None = None
+    ) -> NoSuchTableError | NoSuchViewError:
+        """`found` is what has the name instead, if that is known."""
+        error = NoSuchTableError if kind == "table" else NoSuchViewError
+        instead = f"; that is the name of a {found}" if found else ""
+        return error(f"catalog {self.name!r} has no {kind} {dotted(identifier)!r}{instead}")
 
     def _no_namespace(self, namespace: Identifier) -> NoSuchNamespaceError:
         return NoSuchNamespaceError(f"catalog {self.name!r} has no namespace {dotted(namespace)!r}")
@@ -120,6 +163,25 @@ class Backend(TableStore):
         return TableAlreadyExistsError(
             f"catalog {self.name!r} already has a table {dotted(identifier)!r}"
         )
+
+    def _view_taken(self, identifier: Identifier) -> ViewAlreadyExistsError:
+        return ViewAlreadyExistsError(
+            f"catalog {self.name!r} already has a view {dotted(identifier)!r}"
+        )
+
+    @contextmanager
+    def _taking(self, identifier: Identifier) -> Iterator[None]:
+        """A catalog says only that a name is taken. If a view holds it, make the error say so."""
+        try:
+            yield
+        except TableAlreadyExistsError:
+            try:
+                is_view = self.view_exists(identifier)
+            except CatalogError:
+                is_view = False  # The user may lack the right to see views.
+            if is_view:
+                raise self._view_taken(identifier) from None
+            raise
 
     def _namespace_taken(self, namespace: Identifier) -> NamespaceAlreadyExistsError:
         return NamespaceAlreadyExistsError(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from floeberg.catalog.state import TableState
+from floeberg.catalog.state import Kind, TableState, ViewState
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.lazy import cached_property
 
@@ -71,16 +71,23 @@ class CopyGuard:
             if file.rpartition("/")[0] in folders:
                 raise _read_only(table, original, database.parent)
 
-    def check_new_folder(self, table: TableState) -> None:
-        """Raise if a copied namespace's `location` would put a new table in the original."""
-        location = table.metadata.location
+    def check_view_writable(self, view: ViewState) -> None:
+        """Raise if a commit to this view would write into the original warehouse."""
+        if relocate := self.relocation(view.metadata_location):
+            raise UnsupportedError(
+                f"view {view.name!r} is read-only here, since this warehouse was copied or moved "
+                f"from {next(iter(relocate))}; drop the view and create it again"
+            )
+
+    def check_new_folder(self, location: str, kind: Kind, name: str) -> None:
+        """Raise if a copied namespace's `location` would put a new folder in the original."""
         if self._database is None or _lies_in(location, self._database.parent):
             return
         for original in self._originals:
             if _lies_in(location, original):
                 raise InvalidArgumentError(
-                    f"table {table.name!r} would be stored in {original}, which this warehouse was "
-                    "copied or moved from; give the table a location, or change its namespace's"
+                    f"{kind} {name!r} would be stored in {original}, which this warehouse was "
+                    f"copied or moved from; give the {kind} a location, or change its namespace's"
                 )
 
     @cached_property

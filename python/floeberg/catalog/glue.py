@@ -10,10 +10,17 @@ from typing import Any
 from botocore import exceptions as boto
 from botocore.config import Config
 
-from floeberg.catalog.hive_types import database_of, hive_type, is_iceberg
+from floeberg.catalog.hive_types import (
+    ENTRY_TYPES,
+    TYPE_PARAMETERS,
+    database_of,
+    hive_type,
+    iceberg_kind,
+    not_iceberg,
+)
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import dotted, folder_name
-from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.state import Identifier, Kind, State
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -21,10 +28,9 @@ from floeberg.errors import (
     FloebergError,
     InvalidArgumentError,
     NamespaceNotEmptyError,
-    NoSuchTableError,
 )
-from floeberg.spec.create import TableDefinition
 from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.view import ViewMetadata
 from floeberg.storage.aws import aws_session
 from floeberg.storage.settings import flag, number
 
@@ -62,12 +68,11 @@ class GlueBackend(MetastoreBackend):
         if client := self._clients.pop(os.getpid(), None):
             client.close()
 
-    def _read_pointer(self, identifier: Identifier) -> str:
-        return str(self._table(identifier)["Parameters"]["metadata_location"])
+    def _read_pointer(self, identifier: Identifier, kind: Kind) -> str:
+        return str(self._table(identifier, kind)["Parameters"]["metadata_location"])
 
-    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def _check_new(self, identifier: Identifier, kind: Kind) -> None:
         self._check_new_name(identifier[-1])
-        return super().stage(identifier, definition)
 
     def _check_new_name(self, name: str) -> None:
         checked = not flag(self.properties, "glue.skip-name-validation")
@@ -77,18 +82,18 @@ class GlueBackend(MetastoreBackend):
                 "glue.skip-name-validation"
             )
 
-    def _create_pointer(self, table: TableState) -> None:
+    def _create_pointer(self, new: State) -> None:
         try:
-            self._create_entry(table.identifier, _table_input({}, table))
+            self._create_entry(new.identifier, _table_input({}, new))
         except CatalogError as error:
             cause = error.__cause__ or error
             if not (isinstance(cause, GlueError) and cause.in_doubt):
                 raise
-            raise CommitStateUnknownError(f"{table.name} may have been created: {cause}") from None
+            raise CommitStateUnknownError(f"{new.name} may have been created: {cause}") from None
 
-    def _swap_pointer(self, base: TableState, new: TableState) -> None:
-        entry = self._table(base.identifier)
-        conflict = CommitConflictError(f"another writer has changed table {base.name!r}")
+    def _swap_pointer(self, base: State, new: State) -> None:
+        entry = self._table(base.identifier, base.kind)
+        conflict = CommitConflictError(f"another writer has changed {base.kind} {base.name!r}")
         if entry["Parameters"]["metadata_location"] != base.metadata_location:
             raise conflict
         if not entry.get("VersionId"):
@@ -107,38 +112,42 @@ class GlueBackend(MetastoreBackend):
             if error.in_doubt:
                 raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
             if error.code == _NOT_FOUND:
-                raise self._no_table(base.identifier) from None
+                raise self._missing(base.identifier, base.kind) from None
             raise
 
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"
 
-    def list_tables(self, namespace: Identifier) -> list[Identifier]:
+    def _list(self, namespace: Identifier, kind: Kind) -> list[Identifier]:
         entries = self._entries(namespace)
-        return [(*namespace, e["Name"]) for e in entries if is_iceberg(e.get("Parameters", {}))]
+        return [
+            (*namespace, e["Name"])
+            for e in entries
+            if iceberg_kind(e.get("Parameters", {})) == kind
+        ]
 
-    def drop_table(self, identifier: Identifier) -> None:
-        self._table(identifier)
-        self._delete_entry(identifier)
+    def _drop(self, identifier: Identifier, kind: Kind) -> None:
+        self._table(identifier, kind)
+        self._delete_entry(identifier, kind)
 
-    def rename_table(self, source: Identifier, target: Identifier) -> None:
+    def _rename(self, source: Identifier, target: Identifier, kind: Kind) -> None:
         # Glue cannot rename, so copy the entry and delete the source. If the source receives a
         # commit in the meantime, delete the copy instead.
-        entry = self._table(source)
+        entry = self._table(source, kind)
         self._create_entry(target, {key: entry[key] for key in _TABLE_INPUT if key in entry})
         try:
-            if self._read_pointer(source) != entry["Parameters"]["metadata_location"]:
-                raise CommitConflictError(f"table {dotted(source)!r} changed while being renamed")
-            self._delete_entry(source)
+            if self._read_pointer(source, kind) != entry["Parameters"]["metadata_location"]:
+                raise CommitConflictError(f"{kind} {dotted(source)!r} changed while being renamed")
+            self._delete_entry(source, kind)
         except FloebergError as error:
             # If the source may have been deleted, keep the copy: it could be the only entry left.
             if not (isinstance(error, GlueError) and error.in_doubt):
-                self._undo_copy(target)
+                self._undo_copy(target, kind)
             raise
 
-    def _undo_copy(self, target: Identifier) -> None:
+    def _undo_copy(self, target: Identifier, kind: Kind) -> None:
         try:
-            self._delete_entry(target)
+            self._delete_entry(target, kind)
         except CatalogError as error:
             _LOG.warning(
                 "a rename failed, and its new Glue entry %r could not be deleted (%s); drop that "
@@ -177,19 +186,23 @@ class GlueBackend(MetastoreBackend):
     def drop_namespace(self, namespace: Identifier) -> None:
         # Glue itself would drop the database together with all its tables, of any kind.
         if self._entries(namespace):
-            raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")
+            raise NamespaceNotEmptyError(
+                f"namespace {dotted(namespace)!r} still holds tables or views"
+            )
         self._call("delete_database", Name=database_of(namespace))
 
-    def _table(self, identifier: Identifier) -> dict[str, Any]:
+    def _table(self, identifier: Identifier, kind: Kind) -> dict[str, Any]:
         try:
             entry: dict[str, Any] = self._call("get_table", **_address(identifier))["Table"]
         except GlueError as error:
             if error.code != _NOT_FOUND:
                 raise
-            raise self._no_table(identifier) from None
+            raise self._missing(identifier, kind) from None
         parameters = entry.get("Parameters", {})
-        if not is_iceberg(parameters) or not parameters.get("metadata_location"):
-            raise NoSuchTableError(f"{dotted(identifier)!r} in Glue is not an Iceberg table")
+        if not (found := iceberg_kind(parameters)) or not parameters.get("metadata_location"):
+            raise not_iceberg(identifier, kind, "Glue")
+        if found != kind:
+            raise self._missing(identifier, kind, found)
         return entry
 
     def _create_entry(self, identifier: Identifier, entry: Mapping[str, Any]) -> None:
@@ -204,14 +217,14 @@ class GlueBackend(MetastoreBackend):
                 raise self._no_namespace(identifier[:-1]) from error
             raise
 
-    def _delete_entry(self, identifier: Identifier) -> None:
+    def _delete_entry(self, identifier: Identifier, kind: Kind) -> None:
         try:
             self._call("delete_table", **_address(identifier))
         except GlueError as error:
             if error.code != _NOT_FOUND:
                 raise
             if not error.in_doubt:
-                raise self._no_table(identifier) from None
+                raise self._missing(identifier, kind) from None
 
     def _database(self, namespace: Identifier) -> dict[str, Any]:
         try:
@@ -308,13 +321,16 @@ def _address(identifier: Identifier) -> dict[str, str]:
     return {"DatabaseName": database_of(identifier[:-1]), "Name": identifier[-1].lower()}
 
 
-def _table_input(entry: Mapping[str, Any], table: TableState) -> dict[str, Any]:
+def _table_input(entry: Mapping[str, Any], table: State) -> dict[str, Any]:
     """Point `entry` to `table`, keeping the parameters and comments that others have set."""
     kept = {key: entry[key] for key in _TABLE_INPUT if key in entry}
     parameters = dict(kept.get("Parameters", {}))
     if previous := parameters.get("metadata_location"):
         parameters["previous_metadata_location"] = previous
-    parameters |= {"table_type": "ICEBERG", "metadata_location": table.metadata_location}
+    parameters |= {
+        "table_type": TYPE_PARAMETERS[table.kind],
+        "metadata_location": table.metadata_location,
+    }
     descriptor = kept.get("StorageDescriptor", {})
     comments = {column["Name"]: column.get("Comment") for column in descriptor.get("Columns", [])}
     descriptor = descriptor | {
@@ -324,17 +340,19 @@ def _table_input(entry: Mapping[str, Any], table: TableState) -> dict[str, Any]:
     if description := table.metadata.properties.get("comment"):
         kept["Description"] = description[:2048]
     return kept | {
-        "TableType": "EXTERNAL_TABLE",
+        "TableType": ENTRY_TYPES[table.kind],
         "Parameters": parameters,
         "StorageDescriptor": descriptor,
     }
 
 
-def _columns(metadata: TableMetadata, comments: Mapping[str, str | None]) -> list[dict[str, Any]]:
+def _columns(
+    metadata: TableMetadata | ViewMetadata, comments: Mapping[str, str | None]
+) -> list[dict[str, Any]]:
     """The current columns, then those of earlier schemas, since permissions go by column name."""
     columns: dict[str, dict[str, Any]] = {}
     for schema in (metadata.schema(), *metadata.schemas):
-        current = schema.schema_id == metadata.current_schema_id
+        current = schema.schema_id == metadata.schema().schema_id
         for field in schema.fields:
             column: dict[str, Any] = {"Name": field.name, "Type": hive_type(field.field_type)}
             column["Parameters"] = {

@@ -1,8 +1,12 @@
 """The conventions that Hive and Glue share: type names, database names and table parameters."""
 
-from floeberg.catalog.state import Identifier
-from floeberg.errors import InvalidArgumentError
+from floeberg.catalog.state import Identifier, Kind
+from floeberg.errors import CatalogError, InvalidArgumentError, NoSuchTableError, NoSuchViewError
 from floeberg.spec.schema.types import IcebergType, ListType, MapType, StructType, kind_of
+
+ENTRY_TYPES: dict[Kind, str] = {"table": "EXTERNAL_TABLE", "view": "VIRTUAL_VIEW"}
+TYPE_PARAMETERS: dict[Kind, str] = {"table": "ICEBERG", "view": "ICEBERG-VIEW"}
+"""The values of an entry's parameter `table_type`."""
 
 _PRIMITIVES = {
     "long": "bigint",
@@ -39,5 +43,13 @@ def database_of(namespace: Identifier) -> str:
     return namespace[0].lower()
 
 
-def is_iceberg(parameters: dict[str, str]) -> bool:
-    return parameters.get("table_type", "").upper() == "ICEBERG"
+def iceberg_kind(parameters: dict[str, str]) -> Kind | None:
+    """Whether an entry with these parameters is an Iceberg table, an Iceberg view, or neither."""
+    marker = parameters.get("table_type", "").upper()
+    return next((kind for kind, value in TYPE_PARAMETERS.items() if value == marker), None)
+
+
+def not_iceberg(identifier: Identifier, kind: Kind, catalog: str) -> CatalogError:
+    """The error for an entry of another format, or one without a metadata file."""
+    error = NoSuchTableError if kind == "table" else NoSuchViewError
+    return error(f"{'.'.join(identifier)!r} in {catalog} is not an Iceberg {kind}")

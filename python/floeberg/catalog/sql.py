@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,16 +21,17 @@ from floeberg.catalog.sql_database import (
     Values,
 )
 from floeberg.catalog.sqlite_file import SqliteFile
-from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.state import Identifier, Kind, State, TableState, ViewState
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
     NamespaceNotEmptyError,
+    UnsupportedError,
 )
 from floeberg.storage.settings import flag
 
 if TYPE_CHECKING:
-    from floeberg.spec.create import TableDefinition
+    from floeberg.spec.view.updates import ViewUpdate
 
 # The property that keeps a namespace in existence when it has no others.
 _EXISTS = "exists"
@@ -39,7 +40,9 @@ _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
 # An SQLite URL that is only a path, without options or escapes for SQLAlchemy to interpret.
 _SQLITE_PATH = re.compile(r"sqlite:///(?!file:|:memory:)([^?%@]+)")
 _IN_NAMESPACE = "catalog_name = :catalog AND table_namespace = :namespace"
+_IS_NAMED = f"{_IN_NAMESPACE} AND table_name = :table"
 _IS_NAMESPACE = "catalog_name = :catalog AND namespace = :namespace"
+_KINDS: dict[str | None, Kind] = {None: "table", "TABLE": "table", "VIEW": "view"}
 
 
 class SqlBackend(MetastoreBackend):
@@ -79,18 +82,24 @@ class SqlBackend(MetastoreBackend):
             )
         return f"{folder}/catalog.db"
 
-    def _read_pointer(self, identifier: Identifier) -> str:
-        query = f"SELECT metadata_location FROM {TABLES} WHERE {self._is_table()}"
+    def _read_pointer(self, identifier: Identifier, kind: Kind) -> str:
+        marker = "iceberg_type" if self._database.has_types else "NULL"
+        query = f"SELECT metadata_location, {marker} FROM {TABLES} WHERE {_IS_NAMED}"
         rows = self._database.rows(query, self._table_values(identifier))
         if not rows or not rows[0][0]:
-            raise self._no_table(identifier)
+            raise self._missing(identifier, kind)
+        if (found := _KINDS.get(rows[0][1])) != kind:
+            raise self._missing(identifier, kind, found)
         return str(rows[0][0])
+
+    def _relocation(self, metadata_location: str) -> Mapping[str, str] | None:
+        return self._copies.relocation(metadata_location)
 
     def _read(
         self, identifier: Identifier, location: str, relocate: Mapping[str, str] | None = None
     ) -> TableState:
         """If the warehouse was copied or moved, read the table from the files that are here."""
-        table = super()._read(identifier, location, self._copies.relocation(location))
+        table = super()._read(identifier, location, self._relocation(location))
         if table.relocate is None and (relocate := self._copies.relocation_of_registered(table)):
             return super()._read(identifier, location, relocate)
         return table
@@ -98,63 +107,79 @@ class SqlBackend(MetastoreBackend):
     def check_writable(self, state: TableState) -> None:
         self._copies.check_writable(state)
 
-    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
-        _key(identifier)
-        table = super().stage(identifier, definition)
-        if not definition.location:
-            self._copies.check_new_folder(table)
-        return table
+    def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
+        self._copies.check_view_writable(base)
+        return super().commit_view(base, updates)
 
-    def _create_pointer(self, table: TableState) -> None:
+    def _check_new(self, identifier: Identifier, kind: Kind) -> None:
+        _key(identifier)
+        if kind == "view" and not self._database.has_types:
+            raise UnsupportedError(
+                f"{self._database} has the older layout, which cannot hold views. Once all its "
+                f"clients know of views, run ALTER TABLE {TABLES} ADD COLUMN iceberg_type "
+                "VARCHAR(5) in it, and open the catalog again"
+            )
+
+    def _unused_folder(self, identifier: Identifier, kind: Kind) -> str:
+        folder = super()._unused_folder(identifier, kind)
+        self._copies.check_new_folder(folder, kind, dotted(identifier))
+        return folder
+
+    def _create_pointer(self, new: State) -> None:
+        try:
+            self._database.write(self._creation(new))
+        except DuplicateKeyError:
+            raise self._table_taken(new.identifier) from None
+
+    def _swap_pointer(self, base: State, new: State) -> None:
+        if not self._database.write(self._swap(base, new)):
+            raise CommitConflictError(f"another writer committed to {base.name!r} first")
+
+    def _creation(self, new: State) -> Statement:
         row = {
             "catalog_name": self.name,
-            **_key(table.identifier),
-            "metadata_location": table.metadata_location,
+            **_key(new.identifier),
+            "metadata_location": new.metadata_location,
         }
         if self._database.has_types:
-            row["iceberg_type"] = "TABLE"
-        try:
-            self._database.write(_insertion(TABLES, row))
-        except DuplicateKeyError:
-            raise self._table_taken(table.identifier) from None
+            row["iceberg_type"] = new.kind.upper()
+        return _insertion(TABLES, row)
 
-    def _swap_pointer(self, base: TableState, new: TableState) -> None:
+    def _swap(self, base: State, new: State) -> Statement:
         swap = (
             f"UPDATE {TABLES} SET metadata_location = :new, previous_metadata_location = :previous "
-            f"WHERE {self._is_table()} AND metadata_location = :old"
+            f"WHERE {self._is_named(base.kind)} AND metadata_location = :old"
         )
         # PostgreSQL deduces different types for the two uses, so they cannot share a parameter.
         old = dict.fromkeys(("previous", "old"), base.metadata_location)
-        values = {**self._table_values(base.identifier), **old, "new": new.metadata_location}
-        if not self._database.write((swap, values)):
-            raise CommitConflictError(f"another writer committed to {base.name!r} first")
+        return swap, {**self._table_values(base.identifier), **old, "new": new.metadata_location}
 
-    def list_tables(self, namespace: Identifier) -> Iterable[Identifier]:
-        query = f"SELECT table_name FROM {TABLES} WHERE {self._tables_in_namespace()}"
+    def _list(self, namespace: Identifier, kind: Kind) -> Iterable[Identifier]:
+        query = f"SELECT table_name FROM {TABLES} WHERE {_IN_NAMESPACE} AND {self._is_a(kind)}"
         rows = self._database.rows(query, self._namespace_values(namespace))
         if not rows:
             self.namespace_properties(namespace)
         return [(*namespace, name) for (name,) in rows]
 
-    def drop_table(self, identifier: Identifier) -> None:
-        self._read_pointer(identifier)
-        drop = f"DELETE FROM {TABLES} WHERE {self._is_table()}"
+    def _drop(self, identifier: Identifier, kind: Kind) -> None:
+        self._read_pointer(identifier, kind)
+        drop = f"DELETE FROM {TABLES} WHERE {self._is_named(kind)}"
         if not self._database.write((drop, self._table_values(identifier))):
-            raise self._no_table(identifier)
+            raise self._missing(identifier, kind)
 
-    def rename_table(self, source: Identifier, target: Identifier) -> None:
-        self._read_pointer(source)
+    def _rename(self, source: Identifier, target: Identifier, kind: Kind) -> None:
+        self._read_pointer(source, kind)
         self.namespace_properties(target[:-1])
         if source == target:
             raise self._table_taken(target)
         rename = (
             f"UPDATE {TABLES} SET table_namespace = :table_namespace, table_name = :table_name "
-            f"WHERE {self._is_table()}"
+            f"WHERE {self._is_named(kind)}"
         )
         values = {**_key(target), **self._table_values(source)}
         try:
             if not self._database.write((rename, values)):
-                raise self._no_table(source)
+                raise self._missing(source, kind)
         except DuplicateKeyError:
             raise self._table_taken(target) from None
 
@@ -214,21 +239,21 @@ class SqlBackend(MetastoreBackend):
         # SQLite's LIKE ignores case.
         return {name for name in names if name[: len(parent)] == parent}
 
-    def _tables_in_namespace(self) -> str:
-        """A condition that leaves out views, if the layout marks them."""
+    def _is_a(self, kind: Kind) -> str:
+        """The condition for rows of one kind. A layout without types holds only tables."""
         if not self._database.has_types:
-            return _IN_NAMESPACE
-        return f"{_IN_NAMESPACE} AND (iceberg_type = 'TABLE' OR iceberg_type IS NULL)"
+            return "1 = 1" if kind == "table" else "1 = 0"
+        return f"COALESCE(iceberg_type, 'TABLE') = '{kind.upper()}'"
 
-    def _is_table(self) -> str:
-        return f"{self._tables_in_namespace()} AND table_name = :table"
+    def _is_named(self, kind: Kind) -> str:
+        return f"{_IS_NAMED} AND {self._is_a(kind)}"
 
     def _namespace_values(self, namespace: Identifier) -> Values:
         """The parameters of `_IN_NAMESPACE` and `_IS_NAMESPACE`."""
         return {"catalog": self.name, "namespace": _joined(namespace)}
 
     def _table_values(self, identifier: Identifier) -> Values:
-        """The parameters of `_is_table`."""
+        """The parameters of `_IS_NAMED`."""
         return {**self._namespace_values(identifier[:-1]), "table": identifier[-1]}
 
     def _insertions(self, namespace: Identifier, properties: dict[str, str]) -> list[Statement]:

@@ -1,8 +1,10 @@
-"""One version of one table, with everything that a scan or a write needs."""
+"""One version of one table, with everything that a scan or a write needs, or of one view."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
 from floeberg import _native
 from floeberg.lazy import cached_property
@@ -10,6 +12,11 @@ from floeberg.spec.codec import encode_layout
 from floeberg.spec.metadata import Snapshot, TableMetadata
 from floeberg.warn import warn
 
+if TYPE_CHECKING:
+    from floeberg.spec.view import ViewMetadata
+
+Kind: TypeAlias = Literal["table", "view"]
+"""What a name in a catalog stands for. Tables and views share one set of names."""
 Identifier: TypeAlias = tuple[str, ...]
 """The levels of a namespace, followed by the table's own name if it identifies a table."""
 
@@ -21,6 +28,8 @@ class TableState:
     `metadata_location` is None for a table that is staged but not yet created. `storage` was made
     from `storage_properties` and `relocate`, which another process needs to make its own.
     """
+
+    kind: ClassVar[Kind] = "table"
 
     identifier: Identifier
     metadata: TableMetadata = field(repr=False)
@@ -39,7 +48,7 @@ class TableState:
         """The core's handle for reading and writing this table's files."""
         return _native.TableFiles(self.storage, encode_layout(self.metadata))
 
-    def with_metadata(self, metadata: TableMetadata) -> "TableState":
+    def with_metadata(self, metadata: TableMetadata) -> TableState:
         """This table with changes that are not committed yet."""
         return replace(self, metadata=metadata)
 
@@ -57,3 +66,22 @@ class TableState:
         for message in plan.warnings:
             warn(message)
         return plan
+
+
+@dataclass(frozen=True, eq=False)
+class ViewState:
+    """A view's metadata, and the file that it was read from."""
+
+    kind: ClassVar[Kind] = "view"
+
+    identifier: Identifier
+    metadata: ViewMetadata = field(repr=False)
+    metadata_location: str
+
+    @property
+    def name(self) -> str:
+        """The view's name as messages show it."""
+        return ".".join(self.identifier)
+
+
+State: TypeAlias = TableState | ViewState

@@ -57,7 +57,7 @@ class _Loop(Generic[_Result]):
         self._pending, self._step, self._redo = pending, step, redo
         self._table = pending.base
         """The latest version of the table that the loop has seen."""
-        self._backoff = Backoff(pending.base.name)
+        self._backoff = Backoff(f"table {pending.base.name!r}")
         self._is_staged = False
         """Whether `pending` holds changes that are still worth sending."""
         self._result: _Result
@@ -102,7 +102,7 @@ class _Loop(Generic[_Result]):
 
     def _attempt(self) -> bool:
         """Prepare a request on the latest version of the table, and send it if there is one."""
-        self._backoff.configure(self._pending.settings)
+        self._backoff.configure([self._pending.settings])
         try:
             request = self._pending.prepare(self._table)
         except CommitConflictError as conflict:

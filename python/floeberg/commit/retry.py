@@ -3,10 +3,10 @@
 import logging
 import random
 import time
+from collections.abc import Sequence
 
 from floeberg.errors import CommitConflictError
 from floeberg.spec import properties
-from floeberg.spec.metadata import TableMetadata
 
 _LOG = logging.getLogger(__name__)
 # Forked writers would share the state of the ordinary generator, and so retry in step.
@@ -16,18 +16,20 @@ _RANDOM = random.SystemRandom()
 class Backoff:
     """Paces and logs the retries of one commit, by the table's `commit.retry.*` properties."""
 
-    def __init__(self, table_name: str) -> None:
+    def __init__(self, subject: str) -> None:
+        """`subject` is what the log says that the commit goes to, such as `table 'db.t'`."""
         self.attempt = 1
         """The number of the attempt that is under way."""
-        self._table_name = table_name
+        self._subject = subject
         self._max_retries = self._conflicts = 0
         self._min_wait = self._max_wait = self._timeout = self._deadline = 0.0
 
-    def configure(self, metadata: TableMetadata) -> None:
-        self._max_retries = properties.RETRIES.of(metadata)
-        self._min_wait = properties.MIN_WAIT_MS.of(metadata) / 1000
-        self._max_wait = properties.MAX_WAIT_MS.of(metadata) / 1000
-        self._timeout = properties.TOTAL_TIMEOUT_MS.of(metadata) / 1000
+    def configure(self, settings: Sequence[properties.HasProperties]) -> None:
+        """Follow the properties of these tables. Where they differ, the lowest value applies."""
+        self._max_retries = min(map(properties.RETRIES.of, settings))
+        self._min_wait = min(map(properties.MIN_WAIT_MS.of, settings)) / 1000
+        self._max_wait = min(map(properties.MAX_WAIT_MS.of, settings)) / 1000
+        self._timeout = min(map(properties.TOTAL_TIMEOUT_MS.of, settings)) / 1000
 
     def wait(self, conflict: Exception, cause: str) -> None:
         """Sleep before the next attempt, or raise if the limit on retries or time is reached."""
@@ -54,9 +56,9 @@ class Backoff:
 
     def _log_retry(self, cause: str, seconds: float) -> None:
         _LOG.warning(
-            "attempt %d to commit to table %r failed: %s; retrying in %.3f s",
+            "attempt %d to commit to %s failed: %s; retrying in %.3f s",
             self.attempt,
-            self._table_name,
+            self._subject,
             cause,
             seconds,
         )

@@ -20,6 +20,8 @@ from floeberg.spec.properties import FORMAT_VERSION
 from floeberg.spec.requirements import Requirement
 from floeberg.spec.schema import Schema
 from floeberg.spec.updates import Update
+from floeberg.spec.view import ViewDefinition, ViewVersion
+from floeberg.spec.view.updates import AssertViewUuid, ViewUpdate
 
 if TYPE_CHECKING:
     AnyRequirement: TypeAlias = Requirement
@@ -96,7 +98,31 @@ class CommitTableRequest(Message, kw_only=True):
     updates: Sequence[AnyUpdate]
 
 
+class CommitTransactionRequest(Message):
+    table_changes: Sequence[CommitTableRequest]
+
+
+class CreateViewRequest(Message):
+    name: str
+    schema: Schema
+    view_version: ViewVersion
+    properties: dict[str, str] = {}
+    location: str | UnsetType | None = UNSET
+
+    @classmethod
+    def of(cls, name: str, view: ViewDefinition) -> "CreateViewRequest":
+        return cls(name, view.schema, view.version, view.properties, view.location or UNSET)
+
+
+class CommitViewRequest(Message, kw_only=True):
+    identifier: TableIdentifier | None = None
+    requirements: Sequence[AssertViewUuid] = ()
+    updates: Sequence[ViewUpdate]
+
+
 class RenameTableRequest(Message):
+    """Also the request that renames a view."""
+
     source: TableIdentifier
     destination: TableIdentifier
 
@@ -128,6 +154,12 @@ class LoadTableResult(Message):
     storage_credentials: list[StorageCredential] | None = None
 
 
+class LoadViewResult(Message):
+    metadata: msgspec.Raw
+    metadata_location: str | None = None
+    config: _Properties = None
+
+
 class LoadCredentialsResponse(Message):
     storage_credentials: list[StorageCredential]
 
@@ -138,6 +170,8 @@ class ListNamespacesResponse(Message):
 
 
 class ListTablesResponse(Message):
+    """Also the reply that lists views."""
+
     identifiers: list[TableIdentifier] | None = None
     next_page_token: str | None = None
 

@@ -14,6 +14,10 @@ TABLES = f"{NAMESPACE}/tables"
 TABLE = f"{TABLES}/{{table}}"
 CREDENTIALS = f"{TABLE}/credentials"
 RENAME = "tables/rename"
+TRANSACTION = "transactions/commit"
+VIEWS = f"{NAMESPACE}/views"
+VIEW = f"{VIEWS}/{{view}}"
+RENAME_VIEW = "views/rename"
 
 
 def endpoint(method: str, template: str) -> str:
@@ -40,9 +44,10 @@ class Paths:
         return self._separator.join(namespace)
 
     def of(self, template: str, name: tuple[str, ...]) -> str:
-        """The path after `/v1/`. `name` is a table if the template has one, or else a namespace."""
-        namespace, table = (name[:-1], name[-1]) if "{table}" in template else (name, "")
-        segments = {"namespace": self.joined(namespace), "table": table}
+        """The path after `/v1/`. `name` is the template's table or view, or else a namespace."""
+        is_namespace = "{table}" not in template and "{view}" not in template
+        namespace, last = (name, "") if is_namespace else (name[:-1], name[-1])
+        segments = {"namespace": self.joined(namespace), "table": last, "view": last}
         # In a URL these would lead to another resource, however they are escaped.
         if {".", ".."} & {*segments.values()}:
             raise InvalidArgumentError("a REST catalog cannot have a name that is . or ..")

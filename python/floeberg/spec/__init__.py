@@ -8,6 +8,7 @@ Nothing in this package does I/O.
   the updates, and refuse those that break one of the `rules`.
 - `create` defines a new table, with help from `transforms` and `borrowed` for its partitioning and
   sort order. `properties` reads and checks table properties.
+- `view` is the same for views: their model, its JSON, and their updates.
 """
 
 from floeberg.spec.codec import decode_metadata, encode_metadata

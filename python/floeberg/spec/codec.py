@@ -18,6 +18,8 @@ MAX_BYTES = 256 * 2**20
 MAX_NESTING = 120
 NO_SNAPSHOT = -1
 """What some writers store in place of a missing snapshot id."""
+UNREADABLE = (msgspec.DecodeError, UnicodeError, OSError, EOFError, zlib.error)
+"""What inflating and decoding a damaged file can raise."""
 
 _DECODER = msgspec.json.Decoder(TableMetadata)
 _BRACKETS = bytes.maketrans(b"[{]}", b"(())")
@@ -27,16 +29,12 @@ _ALL_BUT_BRACKETS_AND_QUOTES = bytes(byte for byte in range(256) if byte not in 
 def decode_metadata(data: bytes, source: str) -> TableMetadata:
     """Read metadata JSON, plain or gzipped. `source` names it in errors."""
     try:
-        if data.startswith(b"\x1f\x8b"):
-            import gzip
-
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-        check_limits(data, source)
+        data = plain_json(data, source)
         try:
             metadata = _DECODER.decode(data)
         except msgspec.DecodeError:
             metadata = _decode_any_form(data.removeprefix(b"\xef\xbb\xbf"), source)
-    except (msgspec.DecodeError, UnicodeError, OSError, EOFError, zlib.error) as error:
+    except UNREADABLE as error:
         raise CorruptFileError(
             f"{source} is not valid table metadata: {error}", file=source
         ) from None
@@ -103,6 +101,16 @@ def _layout(metadata: TableMetadata) -> dict[str, Any]:
     }
 
 
+def plain_json(data: bytes, source: str) -> bytes:
+    """Inflate a metadata file if it is gzipped, and check that it is safe to decode."""
+    if data.startswith(b"\x1f\x8b"):
+        import gzip
+
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    check_limits(data, source)
+    return data
+
+
 def check_limits(data: bytes, source: str) -> None:
     """Refuse JSON that is too large, or nests too deep, to be decoded safely."""
     if len(data) > MAX_BYTES:
@@ -147,7 +155,7 @@ def _decode_any_form(data: bytes, source: str) -> TableMetadata:
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else "a value is misshapen"
         raise msgspec.ValidationError(fault) from None
-    unknown = remove_unknown(document)
+    unknown = remove_unknown(document, TableMetadata)
     return replace(msgspec.convert(document, TableMetadata), _unknown_keys=unknown)
 
 

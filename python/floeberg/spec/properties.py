@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from floeberg import _native
 from floeberg.errors import InvalidArgumentError, UnsupportedError
-from floeberg.spec.metadata import TableMetadata
 
 _T = TypeVar("_T")
 _D = TypeVar("_D")
@@ -30,13 +30,20 @@ _RESERVED = {
 }
 
 
+class HasProperties(Protocol):
+    """The metadata of a table or of a view."""
+
+    @property
+    def properties(self) -> Mapping[str, str]: ...
+
+
 class Property(msgspec.Struct, Generic[_T], frozen=True):
     key: str
     default: _T
     parse: Callable[[str], _T]
     expected: str
 
-    def of(self, metadata: TableMetadata) -> _T:
+    def of(self, metadata: HasProperties) -> _T:
         text = metadata.properties.get(self.key)
         return self.default if text is None else self.read(text)
 
@@ -129,6 +136,12 @@ ISOLATION = {
     )
     for command in ("delete", "update", "merge", "overwrite")
 }
+
+# Only views have these, so they are not among the properties that are checked for a table.
+VIEW_VERSIONS_TO_KEEP = replace(
+    MIN_SNAPSHOTS_TO_KEEP, key="version.history.num-entries", default=10
+)
+DROP_DIALECT_ALLOWED = replace(GC_ENABLED, key="replace.drop-dialect.allowed", default=False)
 
 # Each default is written once, in the language that reads the property. Only the Rust core reads
 # these, so they have no default here. They are listed so that setting a bad value is refused.

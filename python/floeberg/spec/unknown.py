@@ -10,14 +10,14 @@ from typing import Any
 
 from msgspec import inspect
 
-from floeberg.spec.metadata import TableMetadata, UnknownKey
+from floeberg.spec.metadata import UnknownKey
 
-_ID_KEYS = ("timestamp-ms", "schema-id", "spec-id", "order-id", "id", "field-id")
+_ID_KEYS = ("version-id", "timestamp-ms", "schema-id", "spec-id", "order-id", "id", "field-id")
 
 
-def remove_unknown(document: dict[str, Any]) -> tuple[UnknownKey, ...]:
-    """Remove the unknown keys from a metadata document and return them. Nulls are removed too."""
-    return tuple(_remove(document, _metadata_type(), ()))
+def remove_unknown(document: dict[str, Any], model: type) -> tuple[UnknownKey, ...]:
+    """Remove the keys that `model` lacks from a document and return them. Nulls are removed too."""
+    return tuple(_remove(document, _type_info(model), ()))
 
 
 def restore_unknown(document: dict[str, Any], keys: Sequence[UnknownKey]) -> None:
@@ -36,8 +36,8 @@ def restore_unknown(document: dict[str, Any], keys: Sequence[UnknownKey]) -> Non
 
 
 @cache
-def _metadata_type() -> inspect.Type:
-    return inspect.type_info(TableMetadata)
+def _type_info(model: type) -> inspect.Type:
+    return inspect.type_info(model)
 
 
 def _items(values: Sequence[Any]) -> Iterator[tuple[str | int, Any]]:

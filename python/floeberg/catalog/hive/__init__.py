@@ -10,19 +10,17 @@ from contextlib import contextmanager, nullcontext
 from floeberg.catalog.hive import entries, wire
 from floeberg.catalog.hive.client import Client, Refused, Unanswered
 from floeberg.catalog.hive.lock import TableLock
-from floeberg.catalog.hive_types import database_of, is_iceberg
+from floeberg.catalog.hive_types import database_of, iceberg_kind, not_iceberg
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import absolute, dotted, folder_name
-from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.state import Identifier, Kind, State
 from floeberg.catalog.store import LockLostError
 from floeberg.errors import (
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
     NamespaceNotEmptyError,
-    NoSuchTableError,
 )
-from floeberg.spec.create import TableDefinition
 from floeberg.storage.settings import flag, number
 from floeberg.warn import warn
 
@@ -44,33 +42,32 @@ class HiveBackend(MetastoreBackend):
         self._lock_seconds = number(properties, "iceberg.hive.lock-timeout-ms", 180_000) / 1000
         self._locking = flag(properties, "iceberg.engine.hive.lock-enabled", True)
 
-    def _read_pointer(self, identifier: Identifier) -> str:
-        return _pointer(self._table(identifier))
+    def _read_pointer(self, identifier: Identifier, kind: Kind) -> str:
+        return _pointer(self._table(identifier, kind))
 
-    def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+    def _check_new(self, identifier: Identifier, kind: Kind) -> None:
         if not self.properties.get("warehouse"):
             # The metastore chooses the folder when it creates the database, so that must exist.
             self._database(identifier[:-1])
-        return super().stage(identifier, definition)
 
-    def _create_pointer(self, table: TableState) -> None:
-        self._database(table.identifier[:-1])
-        entry = entries.new_table(table, self._client.user)
-        lock = self._lock(table.identifier, table.metadata.properties)
+    def _create_pointer(self, new: State) -> None:
+        self._database(new.identifier[:-1])
+        entry = entries.new_entry(new, self._client.user)
+        lock = self._lock(new.identifier, new.metadata.properties)
         with (
             lock,
-            _unknown_if_unclear(table),
-            _refusals_as(AlreadyExists=self._table_taken(table.identifier)),
+            _unknown_if_unclear(new),
+            _refusals_as(AlreadyExists=self._table_taken(new.identifier)),
         ):
             self._client.call("create_table", wire.struct(entry))
 
-    def _swap_pointer(self, base: TableState, new: TableState) -> None:
-        conflict = CommitConflictError(f"another writer has changed table {base.name!r}")
+    def _swap_pointer(self, base: State, new: State) -> None:
+        conflict = CommitConflictError(f"another writer has changed {base.kind} {base.name!r}")
         with self._lock(base.identifier, base.metadata.properties) as lock:
-            entry = self._table(base.identifier)
+            entry = self._table(base.identifier, base.kind)
             if _pointer(entry) != base.metadata_location or (lock and not lock.held()):
                 raise conflict
-            entry = entries.pointing_to(entry, new, base.metadata)
+            entry = entries.pointing_to(entry, new, base)
             try:
                 with _unknown_if_unclear(base):
                     try:
@@ -84,7 +81,7 @@ class HiveBackend(MetastoreBackend):
                 raise
             _check_still_held(lock)
 
-    def _alter_with_columns(self, base: TableState, new: TableState, entry: wire.Struct) -> None:
+    def _alter_with_columns(self, base: State, new: State, entry: wire.Struct) -> None:
         """Write the entry, with the new schema's columns if the metastore accepts them."""
         expected = str(base.metadata_location)
         if new.metadata.schema() != base.metadata.schema():
@@ -126,7 +123,7 @@ class HiveBackend(MetastoreBackend):
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"
 
-    def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
+    def _list(self, namespace: Identifier, kind: Kind) -> Iterator[Identifier]:
         self._database(namespace)
         database = wire.text(database_of(namespace))
         names = self._client.call("get_all_tables", database).texts(0)
@@ -134,18 +131,18 @@ class HiveBackend(MetastoreBackend):
             request = {1: database, 2: wire.texts(names[start : start + _TABLES_PER_CALL])}
             reply = self._client.call("get_table_objects_by_name_req", wire.struct(request))
             for entry in reply.struct(0).structs(1):
-                if is_iceberg(entry.mapping(entries.TABLE_PARAMETERS)):
+                if iceberg_kind(entry.mapping(entries.TABLE_PARAMETERS)) == kind:
                     yield (*namespace, entry.text(entries.TABLE_NAME))
 
-    def drop_table(self, identifier: Identifier) -> None:
-        self._table(identifier)
-        with _refusals_as(NoSuchObject=self._no_table(identifier)):
+    def _drop(self, identifier: Identifier, kind: Kind) -> None:
+        self._table(identifier, kind)
+        with _refusals_as(NoSuchObject=self._missing(identifier, kind)):
             self._client.call("drop_table", *_address(identifier), _KEEP_FILES)
 
-    def rename_table(self, source: Identifier, target: Identifier) -> None:
+    def _rename(self, source: Identifier, target: Identifier, kind: Kind) -> None:
         # The whole entry is written back, so the lock must keep commits out until then.
-        with self._lock(source, self._table(source).mapping(entries.TABLE_PARAMETERS)):
-            entry = self._table(source)
+        with self._lock(source, self._table(source, kind).mapping(entries.TABLE_PARAMETERS)):
+            entry = self._table(source, kind)
             self._database(target[:-1])
             if self._entry(target) is not None:
                 raise self._table_taken(target)
@@ -196,19 +193,24 @@ class HiveBackend(MetastoreBackend):
         name, cascade = wire.text(database_of(namespace)), wire.boolean(False)
         self._database(namespace)
         if self._client.call("get_all_tables", name).texts(0):
-            raise NamespaceNotEmptyError(f"namespace {dotted(namespace)!r} still holds tables")
+            raise NamespaceNotEmptyError(
+                f"namespace {dotted(namespace)!r} still holds tables or views"
+            )
         self._client.call("drop_database", name, _KEEP_FILES, cascade)
 
     def _database(self, namespace: Identifier) -> wire.Struct:
         with _refusals_as(NoSuchObject=self._no_namespace(namespace)):
             return self._client.call("get_database", wire.text(database_of(namespace))).struct(0)
 
-    def _table(self, identifier: Identifier) -> wire.Struct:
+    def _table(self, identifier: Identifier, kind: Kind) -> wire.Struct:
         entry = self._entry(identifier)
         if entry is None:
-            raise self._no_table(identifier)
-        if not is_iceberg(entry.mapping(entries.TABLE_PARAMETERS)) or not _pointer(entry):
-            raise NoSuchTableError(f"{dotted(identifier)!r} in Hive is not an Iceberg table")
+            raise self._missing(identifier, kind)
+        found = iceberg_kind(entry.mapping(entries.TABLE_PARAMETERS))
+        if not found or not _pointer(entry):
+            raise not_iceberg(identifier, kind, "Hive")
+        if found != kind:
+            raise self._missing(identifier, kind, found)
         return entry
 
     def _entry(self, identifier: Identifier) -> wire.Struct | None:
@@ -244,7 +246,7 @@ def _refusals_as(**errors: FloebergError) -> Iterator[None]:
 
 
 @contextmanager
-def _unknown_if_unclear(table: TableState) -> Iterator[None]:
+def _unknown_if_unclear(table: State) -> Iterator[None]:
     """Report an unknown outcome after no answer, or after one of the catch-all exceptions.
 
     The metastore can raise those after its own database has committed.

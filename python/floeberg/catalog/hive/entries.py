@@ -1,15 +1,20 @@
-"""The metastore's entries for tables and databases. The numbers are its interface's field ids."""
+"""The metastore's entries for tables, views and databases. The numbers are Thrift field ids."""
 
 import time
 from collections.abc import Mapping
+from typing import TypeAlias
 
 from floeberg.catalog.hive import wire
-from floeberg.catalog.hive_types import hive_type
-from floeberg.catalog.state import TableState
+from floeberg.catalog.hive_types import ENTRY_TYPES, TYPE_PARAMETERS, hive_type
+from floeberg.catalog.state import State
 from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.view import ViewMetadata
+
+_Metadata: TypeAlias = TableMetadata | ViewMetadata
 
 TABLE_NAME, TABLE_DATABASE, _OWNER, _CREATED, _DESCRIPTOR, TABLE_PARAMETERS = 1, 2, 3, 4, 7, 9
 _PARTITION_KEYS, _TABLE_TYPE = 8, 12
+_VIEW_TEXTS = (10, 11)
 _COLUMNS, _LOCATION, _INPUT_FORMAT, _OUTPUT_FORMAT, _SERDE = 1, 2, 3, 4, 7
 _DATABASE_FIELDS = {"comment": 2, "location": 3}
 _DATABASE_PARAMETERS = 4
@@ -30,7 +35,7 @@ _SNAPSHOT_PARAMETERS = (
 )
 
 
-def new_table(table: TableState, owner: str) -> wire.Struct:
+def new_entry(table: State, owner: str) -> wire.Struct:
     if table.metadata.properties.get("engine.hive.enabled", "").lower() == "true":
         package = "org.apache.iceberg.mr.hive.HiveIceberg"
         reader, writer, serde = (package + end for end in ("InputFormat", "OutputFormat", "SerDe"))
@@ -53,39 +58,31 @@ def new_table(table: TableState, owner: str) -> wire.Struct:
         _DESCRIPTOR: wire.struct(descriptor),
         _PARTITION_KEYS: wire.structs([]),
         TABLE_PARAMETERS: wire.mapping(parameters),
-        _TABLE_TYPE: wire.text("EXTERNAL_TABLE"),
+        _TABLE_TYPE: wire.text(ENTRY_TYPES[table.kind]),
     }
     return with_columns(pointing_to(wire.Struct(blank), table, None), table.metadata)
 
 
-def pointing_to(entry: wire.Struct, table: TableState, base: TableMetadata | None) -> wire.Struct:
-    """Give `entry` the table's pointer and properties. Parameters that others have set stay."""
-    metadata, before = table.metadata, entry.mapping(TABLE_PARAMETERS)
-    stale = {*_SNAPSHOT_PARAMETERS, *_STATISTICS, *(base.properties if base else ())}
-    if base and base.schema() != metadata.schema():
-        stale.add("current-schema")
-    if base and base.spec() != metadata.spec():
-        stale.add("default-partition-spec")
-    if base and base.sort_order() != metadata.sort_order():
-        stale.add("default-sort-order")
+def pointing_to(entry: wire.Struct, new: State, base: State | None) -> wire.Struct:
+    """Give `entry` the new pointer and properties. Parameters that others have set stay."""
+    metadata, before = new.metadata, entry.mapping(TABLE_PARAMETERS)
+    stale = _stale_parameters(base.metadata if base else None, metadata)
     parameters = {key: value for key, value in before.items() if key not in stale}
     for key, value in metadata.properties.items():
         if len(key) <= _LONGEST_COMMENT and len(value) <= _LONGEST_PARAMETER:
             parameters[key] = value
-    if snapshot := metadata.current_snapshot():
-        summary = snapshot.summary
-        parameters |= {name: summary[key] for name, key in _STATISTICS.items() if key in summary}
-        parameters["current-snapshot-id"] = str(snapshot.snapshot_id)
-        parameters["current-snapshot-timestamp-ms"] = str(snapshot.timestamp_ms)
-    if metadata.table_uuid:
-        parameters["uuid"] = metadata.table_uuid
+    if isinstance(metadata, TableMetadata):
+        parameters |= _table_parameters(metadata)
+    else:
+        parameters["uuid"] = metadata.view_uuid
+        if queries := metadata.current_version().queries():
+            text = wire.text(queries.get("hive") or next(iter(queries.values())))
+            entry = entry.updated(dict.fromkeys(_VIEW_TEXTS, text))
     if "metadata_location" in before:
         parameters["previous_metadata_location"] = before["metadata_location"]
     parameters |= {
-        "EXTERNAL": "TRUE",
-        "table_type": "ICEBERG",
-        "metadata_location": str(table.metadata_location),
-        "snapshot-count": str(len(metadata.snapshots)),
+        "table_type": TYPE_PARAMETERS[new.kind],
+        "metadata_location": str(new.metadata_location),
     }
     descriptor = entry.struct(_DESCRIPTOR).updated({_LOCATION: wire.text(metadata.location)})
     return entry.updated(
@@ -93,7 +90,31 @@ def pointing_to(entry: wire.Struct, table: TableState, base: TableMetadata | Non
     )
 
 
-def with_columns(entry: wire.Struct, metadata: TableMetadata) -> wire.Struct:
+def _stale_parameters(base: _Metadata | None, new: _Metadata) -> set[str]:
+    stale = {*_SNAPSHOT_PARAMETERS, *_STATISTICS, *(base.properties if base else ())}
+    if base and base.schema() != new.schema():
+        stale.add("current-schema")
+    if isinstance(base, TableMetadata) and isinstance(new, TableMetadata):
+        if base.spec() != new.spec():
+            stale.add("default-partition-spec")
+        if base.sort_order() != new.sort_order():
+            stale.add("default-sort-order")
+    return stale
+
+
+def _table_parameters(metadata: TableMetadata) -> dict[str, str]:
+    parameters = {"EXTERNAL": "TRUE", "snapshot-count": str(len(metadata.snapshots))}
+    if snapshot := metadata.current_snapshot():
+        summary = snapshot.summary
+        parameters |= {name: summary[key] for name, key in _STATISTICS.items() if key in summary}
+        parameters["current-snapshot-id"] = str(snapshot.snapshot_id)
+        parameters["current-snapshot-timestamp-ms"] = str(snapshot.timestamp_ms)
+    if metadata.table_uuid:
+        parameters["uuid"] = metadata.table_uuid
+    return parameters
+
+
+def with_columns(entry: wire.Struct, metadata: _Metadata) -> wire.Struct:
     descriptor = entry.struct(_DESCRIPTOR)
     # Only Hive 3 and later have a timestamp with a zone. Keep that type, but never introduce it.
     zoned = {

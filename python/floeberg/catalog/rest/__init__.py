@@ -7,7 +7,7 @@ This module turns calls into the messages of `floeberg.protocol`, and statuses i
 import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ from floeberg.catalog.config import flatten
 from floeberg.catalog.names import dotted
 from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.rest.session import Reply, Session
-from floeberg.catalog.state import Identifier, TableState
+from floeberg.catalog.state import Identifier, Kind, TableState, ViewState
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -28,13 +28,17 @@ from floeberg.errors import (
 from floeberg.protocol import messages, paths, vended
 from floeberg.spec.codec import decode_metadata
 from floeberg.spec.create import TableDefinition, creation_updates
+from floeberg.spec.view import ViewDefinition
+from floeberg.spec.view.codec import decode_view
+from floeberg.spec.view.updates import AssertViewUuid, ViewUpdate
 from floeberg.storage import Grants, open_storage
-from floeberg.storage.settings import storage_settings
+from floeberg.storage.settings import flag, storage_settings
 
 _LOG = logging.getLogger(__name__)
 _Message = TypeVar("_Message", bound=messages.Message)
 _Page = TypeVar("_Page", messages.ListTablesResponse, messages.ListNamespacesResponse)
 
+_VIEWS_SUPPORTED = "view-endpoints-supported"
 _LOGIN_HINTS = {
     401: "check the property token or credential",
     419: "the token has expired; with the property credential it would be renewed",
@@ -108,7 +112,8 @@ class RestBackend(Backend):
         # Registering a metadata file that does not exist is a 404 too.
         if reply.error_type != "NotFoundException":
             errors[404] = self._no_namespace(identifier[:-1])
-        self._check(reply, f"create table {dotted(identifier)!r}", errors)
+        with self._taking(identifier):
+            self._check(reply, f"create table {dotted(identifier)!r}", errors)
         return self._state(identifier, self._parse(reply, messages.LoadTableResult))
 
     def check_writable(self, state: TableState) -> None:
@@ -144,7 +149,11 @@ class RestBackend(Backend):
         if reply.status in (401, 403):
             request.may_be_duplicated = False  # Any copy would be refused too.
         if reply.status == 404:
-            raise self._no_namespace(identifier[:-1]) if creating else self._no_table(identifier)
+            raise (
+                self._no_namespace(identifier[:-1])
+                if creating
+                else self._missing(identifier, "table")
+            )
         if reply.status == 409 or (not creating and _CONFLICT_MESSAGES.search(reply.problem)):
             if creating:
                 raise self._table_taken(identifier)
@@ -152,22 +161,111 @@ class RestBackend(Backend):
         raise self._failure(reply, f"commit to table {base.name!r}")
 
     def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
-        for page in self._pages(messages.ListTablesResponse, paths.TABLES, namespace, {}):
-            yield from ((*namespace, table.name) for table in page.identifiers or ())
+        return self._list(paths.TABLES, namespace)
 
     def drop_table(self, identifier: Identifier) -> None:
         reply = self._send("DELETE", paths.TABLE, identifier, query={"purgeRequested": "false"})
-        if not (reply.status == 404 and reply.in_doubt):
-            errors = {404: self._no_table(identifier)}
-            self._check(reply, f"drop table {dotted(identifier)!r}", errors)
+        self._check_dropped(reply, identifier, "table")
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
+        self._rename(paths.RENAME, source, target, "table")
+
+    # Views
+
+    def create_view(self, identifier: Identifier, definition: ViewDefinition) -> ViewState:
+        if not self._has_views:
+            raise UnsupportedError(
+                f"catalog {self.name!r} does not offer views. If its server has them but lists no "
+                f"endpoints, set the property {_VIEWS_SUPPORTED} to true"
+            )
+        self._paths.of(paths.VIEW, identifier)  # Refuses a name that no path could address.
+        body = messages.CreateViewRequest.of(identifier[-1], definition)
+        reply = self._send("POST", paths.VIEWS, identifier[:-1], body)
+        errors = {409: self._table_taken(identifier), 404: self._no_namespace(identifier[:-1])}
+        with self._taking(identifier):
+            return self._committed_view(identifier, reply, "create", errors)
+
+    def load_view(self, identifier: Identifier) -> ViewState:
+        self._check_may_have(identifier)
+        reply = self._send("GET", paths.VIEW, identifier)
+        errors = {404: self._missing(identifier, "view")}
+        self._check(reply, f"load view {dotted(identifier)!r}", errors)
+        return self._view(identifier, reply)
+
+    def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
+        body = messages.CommitViewRequest(
+            identifier=messages.TableIdentifier.of(base.identifier),
+            requirements=[AssertViewUuid(base.metadata.view_uuid)],
+            updates=updates,
+        )
+        reply = self._send("POST", paths.VIEW, base.identifier, body)
+        errors = {404: self._missing(base.identifier, "view")}
+        # No requirement covers a view's schemas and versions, so a server reports a race for them
+        # as a bad request. And some answer 409 to what they will never accept.
+        is_refused = reply.status in (400, 409) and not reply.in_doubt
+        if is_refused and self.load_view(base.identifier).metadata != base.metadata:
+            raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
+        return self._committed_view(base.identifier, reply, "change", errors)
+
+    def list_views(self, namespace: Identifier) -> Iterator[Identifier]:
+        return self._list(paths.VIEWS, namespace) if self._has_views else iter(())
+
+    def drop_view(self, identifier: Identifier) -> None:
+        self._check_may_have(identifier)
+        self._check_dropped(self._send("DELETE", paths.VIEW, identifier), identifier, "view")
+
+    def rename_view(self, source: Identifier, target: Identifier) -> None:
+        self._check_may_have(source)
+        self._rename(paths.RENAME_VIEW, source, target, "view")
+
+    @property
+    def _has_views(self) -> bool:
+        """The protocol's default endpoints, for a server that lists none, leave views out."""
+        if self._endpoints:
+            return paths.endpoint("GET", paths.VIEW) in self._endpoints
+        return flag(self.properties, _VIEWS_SUPPORTED)
+
+    def _check_may_have(self, view: Identifier) -> None:
+        if not self._has_views:
+            raise self._missing(view, "view")
+
+    def _view(self, identifier: Identifier, reply: Reply) -> ViewState:
+        view = self._parse(reply, messages.LoadViewResult)
+        source = view.metadata_location or f"the reply of {self._session}"
+        metadata = decode_view(bytes(view.metadata), source)
+        return ViewState(identifier, metadata, view.metadata_location or "")
+
+    def _committed_view(
+        self, identifier: Identifier, reply: Reply, doing: str, errors: Mapping[int, FloebergError]
+    ) -> ViewState:
+        name = dotted(identifier)
+        if reply.in_doubt and not reply.ok:
+            raise CommitStateUnknownError(f"view {name!r} may have changed: {reply.problem}")
+        self._check(reply, f"{doing} view {name!r}", errors)
+        try:
+            return self._view(identifier, reply)
+        except FloebergError as error:
+            raise CommitStateUnknownError(f"view {name!r} may have changed: {error}") from None
+
+    # What tables and views share
+
+    def _list(self, template: str, namespace: Identifier) -> Iterator[Identifier]:
+        for page in self._pages(messages.ListTablesResponse, template, namespace, {}):
+            yield from ((*namespace, each.name) for each in page.identifiers or ())
+
+    def _check_dropped(self, reply: Reply, identifier: Identifier, kind: Kind) -> None:
+        if not (reply.status == 404 and reply.in_doubt):
+            errors = {404: self._missing(identifier, kind)}
+            self._check(reply, f"drop {kind} {dotted(identifier)!r}", errors)
+
+    def _rename(self, template: str, source: Identifier, target: Identifier, kind: Kind) -> None:
         body = messages.RenameTableRequest(*map(messages.TableIdentifier.of, (source, target)))
-        reply = self._send("POST", paths.RENAME, (), body)
+        reply = self._send("POST", template, (), body)
         no_namespace = reply.error_type == "NoSuchNamespaceException"
-        missing = self._no_namespace(target[:-1]) if no_namespace else self._no_table(source)
+        missing = self._no_namespace(target[:-1]) if no_namespace else self._missing(source, kind)
         errors = {} if reply.in_doubt else {404: missing, 409: self._table_taken(target)}
-        self._check(reply, f"rename table {dotted(source)!r}", errors)
+        with self._taking(target):
+            self._check(reply, f"rename {kind} {dotted(source)!r}", errors)
 
     # Namespaces
 
@@ -211,7 +309,9 @@ class RestBackend(Backend):
 
     def _fetch(self, identifier: Identifier) -> messages.LoadTableResult:
         reply = self._send("GET", paths.TABLE, identifier)
-        self._check(reply, f"load table {dotted(identifier)!r}", {404: self._no_table(identifier)})
+        self._check(
+            reply, f"load table {dotted(identifier)!r}", {404: self._missing(identifier, "table")}
+        )
         return self._parse(reply, messages.LoadTableResult)
 
     def _state(self, identifier: Identifier, table: messages.LoadTableResult) -> TableState:
