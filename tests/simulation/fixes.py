@@ -9,7 +9,7 @@ import threading
 
 from floeberg.catalog import copies, hive, sqlite
 from floeberg.catalog.request import Outcome
-from floeberg.commit import cleanup, outcome, pending, snapshot
+from floeberg.commit import attempt, cleanup, pending, snapshot
 from floeberg.operations import append_written, cherry_pick, file_writer
 from floeberg.spec.requirements import AssertCurrentSchemaId
 
@@ -59,7 +59,7 @@ def forks_wait_for_sqlite(patch):
 
 @fix("rest", ["409 and a late copy"], ["append"])
 def a_refused_request_may_still_land(patch):
-    patch.setattr(outcome, "outcome_if_delayed", lambda request, now: Outcome.FAILED)
+    patch.setattr(attempt, "outcome_if_delayed", lambda request, now: Outcome.FAILED)
 
 
 @fix("sqlite", ["child exits"], ["transaction"])

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from floeberg.adopt.add_files import FilePaths
+    from floeberg.api.transaction import CatalogTransaction
     from floeberg.load import ReadOptions
     from floeberg.maintenance import DeletionReport
     from floeberg.operations.new_columns import SchemaLike
@@ -491,6 +492,21 @@ class Catalog(Queries):
         self._backend.rename_table(table_of(from_identifier), table_of(to_identifier))
         return self.load_table(to_identifier)
 
+    def transaction(self) -> CatalogTransaction:
+        """Start a transaction, which commits changes to several tables as one.
+
+        Returns:
+            The transaction. Its method `table` gives each table to change.
+
+        Raises:
+            UnsupportedError: If the catalog is in Glue or Hive, or is a REST catalog that does not
+                offer transactions.
+        """
+        from floeberg.api.transaction import CatalogTransaction
+        from floeberg.commit import PendingTransaction
+
+        return CatalogTransaction(PendingTransaction(self._backend))
+
     # Namespaces
 
     def create_namespace(
@@ -625,7 +641,7 @@ class Catalog(Queries):
 
         Raises:
             NoSuchNamespaceError: If the namespace does not exist.
-            NamespaceNotEmptyError: If it still holds tables or other namespaces.
+            NamespaceNotEmptyError: If it still holds tables, views or other namespaces.
             InvalidArgumentError: If the name is invalid.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """

@@ -17,6 +17,7 @@ from floeberg.errors import (
     NoSuchTableError,
     NoSuchViewError,
     TableAlreadyExistsError,
+    UnsupportedError,
     ViewAlreadyExistsError,
 )
 
@@ -85,6 +86,13 @@ class Backend(TableStore):
     @abstractmethod
     def rename_table(self, source: Identifier, target: Identifier) -> None:
         """Change the table's name, and leave its files where they are."""
+
+    def check_commits_together(self) -> None:
+        """Raise unless `commit_together` works. Called before any file is written."""
+        raise UnsupportedError(
+            f"catalog {self.name!r} cannot commit to several tables at once; only SQL and REST "
+            "catalogs can. Table.transaction commits several changes to one table"
+        )
 
     # Views. A catalog that cannot hold views has none, and refuses to create one.
 

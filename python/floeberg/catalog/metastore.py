@@ -134,6 +134,16 @@ class MetastoreBackend(Backend):
         return table
 
     def commit(self, request: CommitRequest) -> TableState:
+        new = self._write_table(request)
+        request.may_be_duplicated = not self._has_direct_connection
+        if request.is_creation:
+            self._create_pointer(new)
+        else:
+            self._swap_pointer(request.base, new)
+        return new
+
+    def _write_table(self, request: CommitRequest) -> TableState:
+        """Write the request's metadata file, and return the table that it describes."""
         from floeberg.spec.apply import apply_updates, log_previous
 
         base = request.base
@@ -144,13 +154,7 @@ class MetastoreBackend(Backend):
         request.metadata_location = location
         request.obsolete_files = _dropped_from_log(base.metadata, metadata)
         base.storage.write(location, data)
-        new = replace(base, metadata=metadata, metadata_location=location)
-        request.may_be_duplicated = not self._has_direct_connection
-        if previous:
-            self._swap_pointer(base, new)
-        else:
-            self._create_pointer(new)
-        return new
+        return replace(base, metadata=metadata, metadata_location=location)
 
     # Views
 

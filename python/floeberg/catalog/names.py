@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from floeberg.catalog.state import Identifier
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import InvalidArgumentError
 from floeberg.spec.properties import check_text
 
@@ -37,6 +37,12 @@ def table_of(name: Name) -> Identifier:
 
 def dotted(identifier: Identifier) -> str:
     return ".".join(identifier)
+
+
+def tables_of(states: Iterable[TableState]) -> str:
+    """Name one or more tables in a message, as in `table 'db.a'` or `tables 'db.a', 'db.b'`."""
+    names = [repr(state.name) for state in states]
+    return f"{'table' if len(names) == 1 else 'tables'} {', '.join(names)}"
 
 
 def folder_name(name: str) -> str:

@@ -25,7 +25,10 @@ class Outcome(Enum):
 
 @dataclass(eq=False, repr=False)
 class CommitRequest:
-    """The changes that one attempt sends to a catalog. `expected` is `base` after `updates`."""
+    """The changes that one attempt makes to one table. `expected` is `base` after `updates`.
+
+    An attempt on several tables has a request for each, and they all have the same outcome.
+    """
 
     base: TableState
     requirements: Sequence[Requirement]
@@ -34,8 +37,6 @@ class CommitRequest:
     files: frozenset[str]
     """The new files that the table would depend on."""
     outcome: Outcome = Outcome.UNKNOWN
-    was_rejected: bool = False
-    """Whether the catalog refused the request for a reason other than a conflict."""
 
     # The back end fills in the fields below.
 
@@ -50,6 +51,11 @@ class CommitRequest:
     @property
     def is_creation(self) -> bool:
         return self.base.metadata_location is None
+
+    @property
+    def is_check_only(self) -> bool:
+        """Whether the request changes nothing, and only makes others depend on its requirements."""
+        return not (self.updates or self.is_creation)
 
     @property
     def snapshots(self) -> list[Snapshot]:

@@ -17,6 +17,7 @@ from floeberg.catalog.sql_database import (
     VALUE_LENGTH,
     Database,
     DuplicateKeyError,
+    NoMatchError,
     Statement,
     Values,
 )
@@ -26,11 +27,13 @@ from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
     NamespaceNotEmptyError,
+    TableAlreadyExistsError,
     UnsupportedError,
 )
 from floeberg.storage.settings import flag
 
 if TYPE_CHECKING:
+    from floeberg.catalog.request import CommitRequest
     from floeberg.spec.view.updates import ViewUpdate
 
 # The property that keeps a namespace in existence when it has no others.
@@ -106,6 +109,36 @@ class SqlBackend(MetastoreBackend):
 
     def check_writable(self, state: TableState) -> None:
         self._copies.check_writable(state)
+
+    def check_commits_together(self) -> None:
+        pass
+
+    def commit_together(self, requests: Sequence[CommitRequest]) -> None:
+        # All writers take their row locks in the same order, so that they cannot deadlock.
+        requests = sorted(requests, key=lambda request: request.base.identifier)
+        statements = [self._statement_for(request) for request in requests]
+        try:
+            self._database.write(*statements, all_must_match=True)
+        except NoMatchError as error:
+            name = requests[error.statement].base.name
+            raise CommitConflictError(f"another writer committed to {name!r} first") from None
+        except DuplicateKeyError:
+            for request in requests:
+                if request.is_creation:
+                    self._check_free(request.base.identifier)
+            raise TableAlreadyExistsError("the name of a new table has been taken") from None
+
+    def _statement_for(self, request: CommitRequest) -> Statement:
+        base = request.base
+        if request.is_check_only:
+            # An update that changes nothing still locks the row, in every database.
+            keep = (
+                f"UPDATE {TABLES} SET metadata_location = metadata_location "
+                f"WHERE {self._is_named('table')} AND metadata_location = :old"
+            )
+            return keep, {**self._table_values(base.identifier), "old": base.metadata_location}
+        new = self._write_table(request)
+        return self._creation(new) if request.is_creation else self._swap(base, new)
 
     def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
         self._copies.check_view_writable(base)

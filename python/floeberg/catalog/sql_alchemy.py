@@ -20,6 +20,7 @@ from floeberg.catalog.sql_database import (
     DuplicateKeyError,
     Statement,
     Values,
+    check_all_matched,
 )
 from floeberg.errors import (
     CatalogError,
@@ -73,8 +74,9 @@ class AlchemyDatabase(Database):
     def _query(self, query: str, values: Values) -> Sequence[Any]:
         return self._run(lambda connection: connection.execute(sa.text(query), values).all())
 
-    def _transact(self, statements: Sequence[Statement]) -> int:
-        return self._run(partial(self._commit, [(sa.text(s), values) for s, values in statements]))
+    def _transact(self, statements: Sequence[Statement], all_must_match: bool) -> int:
+        texts = [(sa.text(statement), values) for statement, values in statements]
+        return self._run(partial(self._commit, texts, all_must_match))
 
     def _columns(self, table: str) -> list[str]:
         def columns(connection: sa.Connection) -> list[str]:
@@ -88,7 +90,7 @@ class AlchemyDatabase(Database):
         keys = [sa.Column(name, sa.String(NAME_LENGTH), primary_key=True) for name in KEYS[table]]
         others = [sa.Column(name, sa.String(size)) for name, size in OTHER_COLUMNS[table].items()]
         create = CreateTable(sa.Table(table, sa.MetaData(), *keys, *others), if_not_exists=True)
-        self._run(partial(self._commit, [(create, {})]))
+        self._run(partial(self._commit, [(create, {})], False))
 
     def _run(self, work: Callable[[sa.Connection], _Result]) -> _Result:
         """Call `work` with a connection."""
@@ -105,9 +107,14 @@ class AlchemyDatabase(Database):
             raise CatalogError(self._describe(error)) from None
 
     def _commit(
-        self, statements: Sequence[tuple[sa.Executable, Values]], connection: sa.Connection
+        self,
+        statements: Sequence[tuple[sa.Executable, Values]],
+        all_must_match: bool,
+        connection: sa.Connection,
     ) -> int:
         counts = [connection.execute(*statement).rowcount for statement in statements]
+        if all_must_match:
+            check_all_matched(counts)
         try:
             connection.commit()
         except exc.DBAPIError as error:

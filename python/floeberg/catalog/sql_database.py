@@ -44,6 +44,21 @@ class DuplicateKeyError(CatalogError):
     """A row with the same primary key exists."""
 
 
+class NoMatchError(Exception):
+    """A statement matched no row, so its transaction was rolled back."""
+
+    def __init__(self, statement: int) -> None:
+        super().__init__(statement)
+        self.statement = statement
+        """The statement's position in the transaction."""
+
+
+def check_all_matched(counts: Sequence[int]) -> None:
+    """`counts` says how many rows each statement of a transaction changed."""
+    if 0 in counts:
+        raise NoMatchError(counts.index(0))
+
+
 class Database(ABC):
     """Runs statements. It connects on first use, and again in a forked child.
 
@@ -73,15 +88,16 @@ class Database(ABC):
         with self._logged("query"):
             return self._query(query, values)
 
-    def write(self, *statements: Statement) -> int:
+    def write(self, *statements: Statement, all_must_match: bool = False) -> int:
         """Run statements in one transaction, and return how many rows the last one changed.
 
-        Raises `CommitStateUnknownError` if it is the COMMIT itself that fails.
+        Raises `CommitStateUnknownError` if it is the COMMIT itself that fails. With
+        `all_must_match`, raises `NoMatchError` instead of committing if a statement changed no row.
         """
         if not self._find_tables():
             self._make_tables()
         with self._logged("write"):
-            return self._transact(statements)
+            return self._transact(statements, all_must_match)
 
     def close(self) -> None:  # noqa: B027
         """Close the connections. They open again when needed."""
@@ -90,7 +106,7 @@ class Database(ABC):
     def _query(self, query: str, values: Values) -> Sequence[Any]: ...
 
     @abstractmethod
-    def _transact(self, statements: Sequence[Statement]) -> int: ...
+    def _transact(self, statements: Sequence[Statement], all_must_match: bool) -> int: ...
 
     @abstractmethod
     def _columns(self, table: str) -> list[str]:

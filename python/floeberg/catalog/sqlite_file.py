@@ -17,6 +17,7 @@ from floeberg.catalog.sql_database import (
     DuplicateKeyError,
     Statement,
     Values,
+    check_all_matched,
 )
 from floeberg.errors import CatalogError, CommitStateUnknownError
 
@@ -31,9 +32,11 @@ class SqliteFile(Database):
     def _query(self, query: str, values: Values) -> Sequence[Any]:
         return self._run(lambda connection: connection.cursor().execute(query, values).fetchall())
 
-    def _transact(self, statements: Sequence[Statement]) -> int:
+    def _transact(self, statements: Sequence[Statement], all_must_match: bool) -> int:
         def transact(connection: sqlite3.Connection) -> int:
             counts = [connection.cursor().execute(*statement).rowcount for statement in statements]
+            if all_must_match:
+                check_all_matched(counts)
             try:
                 connection.commit()
             except sqlite3.Error as error:
@@ -51,7 +54,7 @@ class SqliteFile(Database):
         parts = [f"{name} VARCHAR({NAME_LENGTH}) NOT NULL" for name in KEYS[table]]
         parts += [f"{name} VARCHAR({length})" for name, length in OTHER_COLUMNS[table].items()]
         parts.append(f"PRIMARY KEY ({', '.join(KEYS[table])})")
-        self._transact([(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)})", {})])
+        self._transact([(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(parts)})", {})], False)
 
     def _run(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         try:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from floeberg.catalog.state import Identifier, TableState
-from floeberg.errors import CommitStateUnknownError, NoSuchTableError
+from floeberg.errors import CommitStateUnknownError, NoSuchTableError, UnsupportedError
 
 if TYPE_CHECKING:
     from floeberg.catalog.request import CommitRequest
@@ -43,6 +44,10 @@ class TableStore(ABC):
         A store must set `request.may_be_duplicated` before it sends the request over HTTP. If not,
         the caller takes a refusal as proof that it will never be applied, and deletes its files.
         """
+
+    def commit_together(self, requests: Sequence[CommitRequest]) -> None:
+        """Like `commit`, for requests to several tables: apply all of them, or none."""
+        raise UnsupportedError("this catalog cannot commit to several tables at once")
 
     def check_writable(self, state: TableState) -> None:  # noqa: B027
         """Raise if no commit to this table can succeed. Called before any file is written."""

@@ -8,6 +8,10 @@ repeats three steps until the outcome is known, and waits between attempts as `r
 3. After an error, find out whether the request was applied (`outcome`, `evidence`).
 
 Last, `cleanup` deletes the files that no request needs.
+
+A `PendingTransaction` (`transaction`) holds a `PendingCommit` for each of several tables. They go
+through the same loop, in which each `attempt` then has one request for each table. `views` commits
+changes to views, which have no files to track.
 """
 
 from floeberg.catalog.request import CommitRequest
@@ -18,6 +22,7 @@ from floeberg.commit.loop import commit
 from floeberg.commit.pending import PendingCommit
 from floeberg.commit.settings import WriteSettings
 from floeberg.commit.snapshot import NewSnapshot
+from floeberg.commit.transaction import PendingTransaction
 
 __all__ = [
     "BranchRead",
@@ -26,6 +31,7 @@ __all__ = [
     "MetadataChange",
     "NewSnapshot",
     "PendingCommit",
+    "PendingTransaction",
     "TableStore",
     "WriteSettings",
     "commit",

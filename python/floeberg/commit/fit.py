@@ -1,6 +1,8 @@
 """Whether files that were written with one schema can be read with a later one."""
 
+from floeberg.spec.metadata import MAX_FORMAT_VERSION
 from floeberg.spec.schema import Schema
+from floeberg.spec.schema.types import IcebergType, can_promote, same_primitive
 
 
 def stricter_columns(written: Schema, now: Schema) -> list[str]:
@@ -14,9 +16,17 @@ def stricter_columns(written: Schema, now: Schema) -> list[str]:
             old = written.paths[field_id][-1]
             # Timestamps cover a shorter range of years than dates do.
             is_promoted_date = old.field_type == "date" and new.field_type != "date"
-            is_stricter = is_promoted_date or (new.required and not old.required)
+            is_retyped = is_promoted_date or not _can_read(old.field_type, new.field_type)
+            is_stricter = is_retyped or (new.required and not old.required)
         else:
             is_stricter = new.required and new.initial_default is None
         if is_stricter:
             names.append(path[0].name)
     return [*dict.fromkeys(names)]
+
+
+def _can_read(old: IcebergType, new: IcebergType) -> bool:
+    """Replacing a table can give a field any type. The fields inside a type are not compared."""
+    if isinstance(old, str):
+        return same_primitive(old, new) or can_promote(old, new, MAX_FORMAT_VERSION)
+    return type(old) is type(new)

@@ -1,14 +1,17 @@
-"""The retry loop that every commit goes through."""
+"""The retry loop that every commit to one or more tables goes through."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Generic, TypeVar
 
-from floeberg.catalog.request import CommitRequest, Outcome
+from floeberg.catalog.names import tables_of
+from floeberg.catalog.request import Outcome
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import reload
-from floeberg.commit.outcome import send, unknown_outcome, update_outcomes
+from floeberg.commit.attempt import Attempt, Tables
+from floeberg.commit.outcome import check_applied_in_full, send, unknown_outcome, update_outcomes
 from floeberg.commit.pending import PendingCommit
 from floeberg.commit.retry import Backoff
 from floeberg.errors import CommitConflictError, CommitStateUnknownError, TableAlreadyExistsError
@@ -32,81 +35,107 @@ def commit(
     Raises if the changes conflict with another writer's, or if another writer creates the table
     first. With `redo`, it runs `step` again instead, on the new version of the table.
     """
-    pending.check_usable()
-    try:
-        return _Loop(pending, step, redo).run()
-    except CommitStateUnknownError:
-        raise
-    except Exception as error:
-        # While a request may still be applied, reporting a failure would invite the caller to
-        # write the same rows a second time.
-        for request in pending.ledger.requests:
-            if request.outcome is Outcome.UNKNOWN:
-                raise unknown_outcome(request, error) from error
-        raise
-    finally:
-        pending.close()
+    loop = _Loop([pending], step, redo)
+    return loop.run(), loop.tables[pending.base.identifier]
+
+
+def commit_together(pendings: Sequence[PendingCommit]) -> None:
+    """Commit what is staged on several tables of one catalog, all or nothing, and clean up."""
+    if pendings:
+        # Snapshots are the best evidence of an outcome, and `Attempt` needs that loaded last.
+        ordered = sorted(pendings, key=lambda pending: pending.has_writes)
+        _Loop(ordered, lambda _: None, redo=False).run()
 
 
 class _Loop(Generic[_Result]):
     """One run of the loop. Each of its stages returns whether the commit is finished."""
 
     def __init__(
-        self, pending: PendingCommit, step: Callable[[PendingCommit], _Result], redo: bool
+        self,
+        pendings: Sequence[PendingCommit],
+        step: Callable[[PendingCommit], _Result],
+        redo: bool,
     ) -> None:
-        self._pending, self._step, self._redo = pending, step, redo
-        self._table = pending.base
-        """The latest version of the table that the loop has seen."""
-        self._backoff = Backoff(f"table {pending.base.name!r}")
+        self._pendings, self._step, self._redo = pendings, step, redo
+        self._store = pendings[0].store
+        self.tables = {pending.base.identifier: pending.base for pending in pendings}
+        """The latest version of each table that the loop has seen."""
+        self._backoff = Backoff(tables_of(self.tables.values()))
         self._is_staged = False
-        """Whether `pending` holds changes that are still worth sending."""
+        """Whether the pending commits hold changes that are still worth sending."""
+        self._saw_partial_repeat = False
         self._result: _Result
         """What the last run of the step returned."""
-        self._results: dict[CommitRequest, _Result] = {}
-        """For each request that was sent, the result of the run of the step that led to it."""
+        self._sent: dict[Attempt, _Result] = {}
+        """Each attempt that was sent, with the result of the run of the step that led to it."""
 
-    def run(self) -> tuple[_Result, TableState]:
+    def run(self) -> _Result:
+        for pending in self._pendings:
+            pending.check_usable()
+        with ExitStack() as cleanup:
+            for pending in self._pendings:
+                cleanup.callback(pending.close)
+            try:
+                return self._repeat()
+            except CommitStateUnknownError:
+                raise
+            except Exception as error:
+                # While an attempt may still be applied, reporting a failure would invite the caller
+                # to write the same rows a second time.
+                for attempt in self._sent:
+                    if attempt.outcome is Outcome.UNKNOWN:
+                        raise unknown_outcome(attempt, error) from error
+                raise
+
+    def _repeat(self) -> _Result:
         started = time.perf_counter()
         is_finished = self._stage(is_first=True)
         while not is_finished and not self._reload():
             is_finished = self._attempt() if self._is_staged else self._stage(is_first=False)
-        # The request that was applied may be a delayed one, from before the last run of the step.
-        for request, result in self._results.items():
-            if request.outcome is Outcome.COMMITTED:
-                self._log_commit(request, time.perf_counter() - started)
-                return result, self._table
-        return self._result, self._table
+        # The attempt that was applied may be a delayed one, from before the last run of the step.
+        for attempt, result in self._sent.items():
+            if attempt.outcome is Outcome.COMMITTED:
+                check_applied_in_full(self._store, attempt)
+                self._log_commit(attempt, time.perf_counter() - started)
+                return result
+        return self._result
 
     def _stage(self, is_first: bool) -> bool:
-        """Run the step. The commit is finished if the step has nothing to change."""
-        pending = self._pending
-        try:
-            self._result = (
-                pending.stage(self._step) if is_first else pending.restage(self._step, self._table)
-            )
-        except CommitConflictError:
-            # A step that was still reading its input cannot run again: that input is used up.
-            if not (pending.hit_expiry and self._redo and pending.is_reading):
-                raise
-            self._backoff.retry_at_once(_EXPIRED)
-            return False
+        """Run the step on each table. The commit is finished if there is nothing to change."""
+        for pending in self._pendings:
+            try:
+                if is_first:
+                    self._result = pending.stage(self._step)
+                else:
+                    self._result = pending.restage(self._step, self._latest(pending))
+            except CommitConflictError:
+                # A step that was still reading its input cannot run again: that input is used up.
+                if not (pending.hit_expiry and self._redo and pending.is_reading):
+                    raise
+                self._backoff.retry_at_once(_EXPIRED)
+                return False
         self._is_staged = True
-        return pending.is_empty
+        return all(pending.is_empty for pending in self._pendings)
 
     def _reload(self) -> bool:
-        """Catch up with the table. The commit is finished if an earlier request was applied."""
-        if self._table.metadata_location is None:
-            return False
-        self._table = reload(self._pending.store, self._table)
-        return update_outcomes(self._pending.ledger.requests, self._table)
+        """Catch up with the tables. The commit is finished if an earlier attempt was applied."""
+        existing = [table for table in self.tables.values() if table.metadata_location is not None]
+        now = {table.identifier: reload(self._store, table) for table in existing}
+        self.tables |= now
+        return bool(now) and update_outcomes([*self._sent], now)
 
     def _attempt(self) -> bool:
-        """Prepare a request on the latest version of the table, and send it if there is one."""
-        self._backoff.configure([self._pending.settings])
+        """Prepare requests on the latest versions of the tables, and send them if there are any."""
+        pendings = self._pendings
+        for pending in pendings:
+            pending.hit_expiry = False
+        self._backoff.configure([pending.settings for pending in pendings])
         try:
-            request = self._pending.prepare(self._table)
+            if repeats := [each for each in pendings if each.check_repeat(self._latest(each))]:
+                return self._finish_repeat(repeats)
+            requests = {pending: pending.prepare(self._latest(pending)) for pending in pendings}
         except CommitConflictError as conflict:
-            if self._pending.hit_expiry:
+            if any(pending.hit_expiry for pending in pendings):
                 self._backoff.retry_at_once(_EXPIRED)
             elif self._redo:
                 self._backoff.wait(conflict, _CONFLICTING)
@@ -114,34 +143,64 @@ class _Loop(Generic[_Result]):
             else:
                 raise
             return False
-        return request is None or self._send(request)
+        attempt = Attempt([*filter(None, requests.values())])
+        if all(request.is_check_only for request in attempt.requests):
+            return True
+        for pending, request in requests.items():
+            if request:
+                pending.ledger.requests.append(request)
+        return self._send(attempt)
 
-    def _send(self, request: CommitRequest) -> bool:
-        store = self._pending.store
-        self._results[request] = self._result
+    def _finish_repeat(self, repeats: list[PendingCommit]) -> bool:
+        """Another writer has made the writes to these tables. It must have made the others too."""
+        if all(pending in repeats for pending in self._pendings if pending.has_writes):
+            return True
+        if self._saw_partial_repeat:
+            raise CommitConflictError(
+                f"{tables_of(each.base for each in repeats)} has meanwhile been written to with "
+                "idempotency keys that cover only a part of this transaction"
+            )
+        # The other writer may have committed between the loads of two tables, so look once more.
+        self._saw_partial_repeat = True
+        return False
+
+    def _send(self, attempt: Attempt) -> bool:
+        self._sent[attempt] = self._result
         try:
-            self._table = send(store, self._pending.ledger.requests)
+            self._advance(send(self._store, [*self._sent]))
         except (CommitConflictError, TableAlreadyExistsError) as refusal:
-            if not request.is_creation:
+            first = attempt.requests[0]
+            if len(attempt.requests) > 1 and isinstance(refusal, TableAlreadyExistsError):
+                raise
+            if len(attempt.requests) > 1 or not first.is_creation:
                 self._backoff.wait(refusal, _OVERTAKEN)
             elif self._redo:
                 self._backoff.retry_at_once(_CREATED_MEANWHILE)
-                self._table, self._is_staged = store.load(self._table.identifier), False
+                self.tables[first.base.identifier] = self._store.load(first.base.identifier)
+                self._is_staged = False
             else:
-                name = self._table.name
+                name = first.base.name
                 raise TableAlreadyExistsError(f"table {name!r} already exists") from refusal
             return False
         return True
 
-    def _log_commit(self, request: CommitRequest, seconds: float) -> None:
+    def _latest(self, pending: PendingCommit) -> TableState:
+        return self.tables[pending.base.identifier]
+
+    def _advance(self, now: Tables) -> None:
+        self.tables |= {identifier: table for identifier, table in now.items() if table}
+
+    def _log_commit(self, attempt: Attempt, seconds: float) -> None:
         if not _LOG.isEnabledFor(logging.INFO):
             return
-        snapshots = ", ".join(f"{s.snapshot_id} ({s.operation})" for s in request.snapshots)
-        _LOG.info(
-            "%s table %r on attempt %d, after %.3f s; new snapshots: %s",
-            "created" if request.is_creation else "committed to",
-            self._table.name,
-            self._backoff.attempt,
-            seconds,
-            snapshots or "none",
-        )
+        for request in attempt.requests:
+            snapshots = ", ".join(f"{s.snapshot_id} ({s.operation})" for s in request.snapshots)
+            if not request.is_check_only:
+                _LOG.info(
+                    "%s table %r on attempt %d, after %.3f s; new snapshots: %s",
+                    "created" if request.is_creation else "committed to",
+                    request.base.name,
+                    self._backoff.attempt,
+                    seconds,
+                    snapshots or "none",
+                )

@@ -63,6 +63,11 @@ class PendingCommit:
         return not (self._changes or self._skipped or self.base.metadata_location is None)
 
     @property
+    def has_writes(self) -> bool:
+        """Whether a change adds a snapshot."""
+        return any(change.adds_snapshot for change in self._changes)
+
+    @property
     def state(self) -> TableState:
         """The table with the changes so far."""
         state = self._staged[-1][1] if self._staged else self.base
@@ -131,29 +136,34 @@ class PendingCommit:
             self._skipped.append((key, settings.branch))
         return is_known
 
-    def prepare(self, now: TableState) -> CommitRequest | None:
-        """The request that makes the changes on `now`, or None if there is nothing to send."""
-        self.hit_expiry = False
+    def check_repeat(self, now: TableState) -> bool:
+        """Whether another writer has made these writes, by their idempotency keys."""
         self.was_repeat = self._is_repeat(now)
         while self._skipped:
             _LOG.info("skipped a write to table %r, which has its idempotency key", now.name)
             warn_if_undone(now, *self._skipped.pop())
-        if self.was_repeat:
-            return None
+        return self.was_repeat
+
+    def prepare(self, now: TableState) -> CommitRequest | None:
+        """The request that makes the changes on `now`, or None if nothing depends on the table.
+
+        Changes that come to nothing, such as a delete that matches no row, give a request that only
+        checks that this is still so.
+        """
         self._move_to(now)
         expected = self.state.metadata
         updates = [update for updates, _ in self._staged for update in updates]
-        if not updates and now.metadata_location is not None:
-            return None
-        for change in self._changes:
-            change.check_before_sending(now)
         branches = [change.branch for change in self._changes if change.branch]
         base = None if now.metadata_location is None else now.metadata
-        files = frozenset(path for change in self._changes for path in change.used_files())
+        files: frozenset[str] = frozenset()
+        if updates or base is None:
+            for change in self._changes:
+                change.check_before_sending(now)
+            files = frozenset(path for change in self._changes for path in change.used_files())
+        elif not branches:
+            return None
         requirements = requirements_for(base, updates, branches)
-        request = CommitRequest(now, requirements, updates, expected, files)
-        self.ledger.requests.append(request)
-        return request
+        return CommitRequest(now, requirements, updates, expected, files)
 
     def close(self) -> None:
         """End the commit, and delete the files that it does not need."""

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.config import flatten
-from floeberg.catalog.names import dotted
+from floeberg.catalog.names import dotted, tables_of
 from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.rest.session import Reply, Session
 from floeberg.catalog.state import Identifier, Kind, TableState, ViewState
@@ -23,6 +23,7 @@ from floeberg.errors import (
     CommitStateUnknownError,
     FloebergError,
     NamespaceNotEmptyError,
+    NoSuchTableError,
     UnsupportedError,
 )
 from floeberg.protocol import messages, paths, vended
@@ -125,40 +126,56 @@ class RestBackend(Backend):
             )
 
     def commit(self, request: CommitRequest) -> TableState:
-        base, requirements, updates = request.base, request.requirements, request.updates
-        identifier, creating = base.identifier, request.is_creation
-        if creating:
-            updates = [*creation_updates(base.metadata), *updates]
-        name = messages.TableIdentifier.of(identifier)
-        body = messages.CommitTableRequest(
-            identifier=name, requirements=requirements, updates=updates
-        )
+        base, body = request.base, _table_change(request)
         request.may_be_duplicated = True
-        reply = self._send_for_table("POST", paths.TABLE, identifier, body)
-        if reply.ok:
-            try:
-                table = self._parse(reply, messages.LoadTableResult)
-                metadata = decode_metadata(bytes(table.metadata), f"the reply of {self._session}")
-            except FloebergError as error:
-                raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
-            location = table.metadata_location or base.metadata_location or ""
-            return replace(base, metadata=metadata, metadata_location=location)
+        reply = self._send_for_table("POST", paths.TABLE, base.identifier, body)
+        if not reply.ok:
+            raise self._commit_error([request], reply)
+        try:
+            table = self._parse(reply, messages.LoadTableResult)
+            metadata = decode_metadata(bytes(table.metadata), f"the reply of {self._session}")
+        except FloebergError as error:
+            raise CommitStateUnknownError(f"{base.name} may have changed: {error}") from None
+        location = table.metadata_location or base.metadata_location or ""
+        return replace(base, metadata=metadata, metadata_location=location)
+
+    def check_commits_together(self) -> None:
+        # The protocol's default endpoints, for a server that lists none, include this one.
+        if self._endpoints and paths.endpoint("POST", paths.TRANSACTION) not in self._endpoints:
+            raise UnsupportedError(
+                f"catalog {self.name!r} cannot commit to several tables at once, since it does not "
+                f"offer POST {paths.TRANSACTION}"
+            )
+
+    def commit_together(self, requests: Sequence[CommitRequest]) -> None:
+        body = messages.CommitTransactionRequest([*map(_table_change, requests)])
+        for request in requests:
+            request.may_be_duplicated = True
+        reply = self._send("POST", paths.TRANSACTION, (), body)
+        if not reply.ok:
+            raise self._commit_error(requests, reply)
+
+    def _commit_error(self, requests: Sequence[CommitRequest], reply: Reply) -> FloebergError:
+        names = ", ".join(repr(request.base.name) for request in requests)
         # If an earlier attempt may have been applied, even a conflict could be with that attempt.
         if reply.in_doubt or "CommitStateUnknown" in reply.error_type:
-            raise CommitStateUnknownError(f"{base.name} may have changed: {reply.problem}")
+            return CommitStateUnknownError(f"{names} may have changed: {reply.problem}")
         if reply.status in (401, 403):
-            request.may_be_duplicated = False  # Any copy would be refused too.
-        if reply.status == 404:
-            raise (
-                self._no_namespace(identifier[:-1])
-                if creating
-                else self._missing(identifier, "table")
-            )
-        if reply.status == 409 or (not creating and _CONFLICT_MESSAGES.search(reply.problem)):
-            if creating:
-                raise self._table_taken(identifier)
-            raise CommitConflictError(f"another writer has changed {base.name!r}: {reply.problem}")
-        raise self._failure(reply, f"commit to table {base.name!r}")
+            for request in requests:
+                request.may_be_duplicated = False  # Any copy would be refused too.
+        identifier = requests[0].base.identifier
+        if requests[0].is_creation:
+            if reply.status == 404:
+                return self._no_namespace(identifier[:-1])
+            if reply.status == 409:
+                return self._table_taken(identifier)
+        elif reply.status == 404 and len(requests) == 1:
+            return self._missing(identifier, "table")
+        elif reply.status == 404 and reply.error_type == "NoSuchTableException":
+            return NoSuchTableError(f"one of the tables {names} is gone: {reply.problem}")
+        elif reply.status == 409 or _CONFLICT_MESSAGES.search(reply.problem):
+            return CommitConflictError(f"another writer has changed {names}: {reply.problem}")
+        return self._failure(reply, f"commit to {tables_of(each.base for each in requests)}")
 
     def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
         return self._list(paths.TABLES, namespace)
@@ -414,3 +431,12 @@ class RestBackend(Backend):
     def _failure(self, reply: Reply, doing: str) -> CatalogError:
         hint = f"; {_LOGIN_HINTS[reply.status]}" if reply.status in _LOGIN_HINTS else ""
         return CatalogError(f"cannot {doing} at {self._session}: {reply.problem}{hint}")
+
+
+def _table_change(request: CommitRequest) -> messages.CommitTableRequest:
+    creation = creation_updates(request.base.metadata) if request.is_creation else []
+    return messages.CommitTableRequest(
+        identifier=messages.TableIdentifier.of(request.base.identifier),
+        requirements=request.requirements,
+        updates=[*creation, *request.updates],
+    )
