@@ -23,6 +23,7 @@ __all__ = [
     "PackedValues",
     "Plan",
     "Reader",
+    "RowSet",
     "SnapshotWriter",
     "Storage",
     "Sweep",
@@ -282,6 +283,32 @@ class Plan:
         """
     def match_keys(self, rows: UpsertRows) -> Matches:
         """Find the live rows whose key is among `rows`, with a hash join."""
+    def files_allowing(self, rows: UpsertRows) -> Plan:
+        """Keep the files whose statistics allow one of the keys in all of its columns at once."""
+    def read_with_addresses(self, columns: Sequence[int]) -> Reader:
+        """Read the top-level columns at these places, followed by each row's address.
+
+        An address is a 64-bit number that identifies a row within this plan.
+        """
+    def read_at(
+        self, addresses: RowSet, columns: Sequence[int], *, lineage: bool = False
+    ) -> Reader:
+        """Read the rows at these addresses, in order. `lineage` is as for `Matches.rows`."""
+    def files_at(self, addresses: RowSet) -> Plan:
+        """Return the files that hold the rows at these addresses."""
+    def match_addresses(self, addresses: RowSet) -> Matches:
+        """Take the rows at these addresses as the changed rows."""
+
+@final
+class RowSet:
+    """A compressed set of addresses, or of the numbers of rows in a stream."""
+
+    def __new__(cls) -> RowSet: ...
+    def __len__(self) -> int: ...
+    def add(self, numbers: pa.Int64Array) -> int | None:
+        """Add the numbers, and return the first of them that was already in the set."""
+    def lacks(self, first: int, count: int) -> pa.BooleanArray:
+        """For each of `count` numbers from `first` up, tell whether it is not in the set."""
 
 @final
 class UpsertRows:
@@ -378,14 +405,22 @@ class TableFiles:
     def counters(self, snapshot: bytes) -> tuple[int, int]:
         """Return the highest sequence number and the next free row id in a manifest list."""
     def upsert_rows(
-        self, rows: pa.Table, keys: Sequence[int], gaps: Sequence[tuple[str, pa.BooleanArray]]
+        self,
+        rows: pa.Table,
+        keys: Sequence[int],
+        gaps: Sequence[tuple[str, pa.BooleanArray]] = ...,
+        *,
+        keys_only: bool = False,
     ) -> UpsertRows:
         """Hash the rows of an upsert by their key columns.
 
         `rows` holds top-level columns of the current schema, with exactly their names and types.
         `keys` are field ids. Null equals null, and duplicate keys raise `InvalidArgumentError`. For
-        some columns, `gaps` marks the rows that keep the stored value.
+        some columns, `gaps` marks the rows that keep the stored value. With `keys_only`, keys may
+        repeat, and every row that matches one counts as changed.
         """
+    def test_rows(self, row_filter: Filter, rows: pa.RecordBatch) -> pa.BooleanArray:
+        """Tell which rows pass the filter. They must start with the current schema's columns."""
     def plan(
         self,
         snapshot: bytes | None,
@@ -405,6 +440,8 @@ class TableFiles:
         self, state: bytes, row_filter: Filter | None = None, schema_id: int | None = None
     ) -> Plan:
         """Rebuild one split of `Plan.split`, given the filter and schema of the original plan."""
+    def buffer_bytes(self) -> int:
+        """Return the size of the rows that a write may hold in memory before it spills them."""
     def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
         """Create a writer. Writing a row that fails `within` raises `InvalidArgumentError`."""
     def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:

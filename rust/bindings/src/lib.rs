@@ -46,7 +46,7 @@ mod _native {
         outdated_files, rewrite_files, table_health, verify_files,
     };
     #[pymodule_export]
-    use crate::plan::{Matches, Plan, UpsertRows};
+    use crate::plan::{Matches, Plan, RowSet, UpsertRows};
     #[pymodule_export]
     use crate::storage::Storage;
     #[pymodule_export]

@@ -1,12 +1,14 @@
 //! Bindings for scan plans, and for the rows that a plan matches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use arrow_array::{Array, UInt32Array};
+use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, UInt32Array};
 use arrow_data::ArrayData;
 use arrow_pyarrow::{PyArrowType, Table};
 use floeberg_core::read::{with_compact, with_lineage};
-use floeberg_core::{Error, mutate, plan};
+use floeberg_core::runtime::lock;
+use floeberg_core::types::Field;
+use floeberg_core::{Error, Result, mutate, plan};
 use pyo3::prelude::*;
 
 use crate::call::call;
@@ -126,6 +128,69 @@ impl Plan {
 
     fn match_keys(&self, py: Python<'_>, rows: &UpsertRows) -> PyResult<Matches> {
         call(py, || mutate::Matches::of_keys(&self.0, rows.0.clone()).map(Matches))
+    }
+
+    fn files_allowing(&self, py: Python<'_>, rows: &UpsertRows) -> PyResult<Self> {
+        call(py, || Ok(Self(self.0.subset(&rows.0.candidates(&self.0)?))))
+    }
+
+    fn read_with_addresses(&self, py: Python<'_>, columns: Vec<usize>) -> PyResult<Reader> {
+        call(py, || mutate::read_with_addresses(&self.0, self.fields(&columns)?).map(Reader::from))
+    }
+
+    #[pyo3(signature = (addresses, columns, *, lineage=false))]
+    fn read_at(
+        &self,
+        py: Python<'_>,
+        addresses: &RowSet,
+        columns: Vec<usize>,
+        lineage: bool,
+    ) -> PyResult<Reader> {
+        call(py, || {
+            let fields = with_lineage(self.fields(&columns)?, lineage);
+            mutate::read_at(&self.0, &lock(&addresses.0), fields).map(Reader::from)
+        })
+    }
+
+    fn files_at(&self, py: Python<'_>, addresses: &RowSet) -> PyResult<Self> {
+        call(py, || mutate::files_at(&self.0, &lock(&addresses.0)).map(Self))
+    }
+
+    fn match_addresses(&self, py: Python<'_>, addresses: &RowSet) -> PyResult<Matches> {
+        call(py, || mutate::Matches::of_addresses(&self.0, &lock(&addresses.0)).map(Matches))
+    }
+}
+
+impl Plan {
+    fn fields(&self, columns: &[usize]) -> Result<Vec<Field>> {
+        let fields = columns.iter().map(|place| self.0.schema.fields.get(*place).cloned());
+        fields.collect::<Option<_>>().ok_or_else(|| Error::internal("the table has fewer columns"))
+    }
+}
+
+#[pyclass(frozen, module = "floeberg._native")]
+pub struct RowSet(Mutex<mutate::RowSet>);
+
+#[pymethods]
+impl RowSet {
+    #[new]
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn __len__(&self, py: Python<'_>) -> usize {
+        py.detach(|| lock(&self.0).count() as usize)
+    }
+
+    fn add(&self, py: Python<'_>, numbers: PyArrowType<ArrayData>) -> PyResult<Option<u64>> {
+        call(py, || {
+            let numbers: ArrayRef = Arc::new(Int64Array::from(numbers.0));
+            Ok(lock(&self.0).add(&numbers))
+        })
+    }
+
+    fn lacks(&self, py: Python<'_>, first: u64, count: usize) -> PyArrowType<ArrayData> {
+        PyArrowType(py.detach(|| BooleanArray::new(lock(&self.0).lacks(first, count), None).into()))
     }
 }
 

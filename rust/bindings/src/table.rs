@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use arrow_array::{BooleanArray, RecordBatch};
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::filter::{self, Tree};
 use floeberg_core::index::totals;
@@ -51,19 +52,36 @@ impl TableFiles {
         call(py, || totals::counters(&self.0, &from_json(snapshot)?))
     }
 
+    #[pyo3(signature = (rows, keys, gaps=Vec::new(), *, keys_only=false))]
     fn upsert_rows(
         &self,
         py: Python<'_>,
         rows: PyArrowType<arrow_pyarrow::Table>,
         keys: Vec<i32>,
         gaps: Vec<(String, PyArrowType<arrow_data::ArrayData>)>,
+        keys_only: bool,
     ) -> PyResult<UpsertRows> {
         let (batches, schema) = rows.0.into_inner();
         call(py, || {
             let rows = arrow_select::concat::concat_batches(&schema, &batches)?;
             let gaps = gaps.into_iter().map(|(name, mask)| (name, mask.0.into())).collect();
-            Ok(UpsertRows(Arc::new(mutate::UpsertRows::new(&self.0, &rows, &keys, gaps)?)))
+            let rows = mutate::UpsertRows::new(&self.0, &rows, &keys, gaps, keys_only)?;
+            Ok(UpsertRows(Arc::new(rows)))
         })
+    }
+
+    fn buffer_bytes(&self, py: Python<'_>) -> PyResult<usize> {
+        call(py, || write::buffer_bytes(&self.0))
+    }
+
+    fn test_rows(
+        &self,
+        py: Python<'_>,
+        row_filter: &Filter,
+        rows: PyArrowType<RecordBatch>,
+    ) -> PyResult<PyArrowType<arrow_data::ArrayData>> {
+        let mask = call(py, || filter::matching_batch(&row_filter.0, &self.0.schema, &rows.0))?;
+        Ok(PyArrowType(BooleanArray::new(mask, None).into()))
     }
 
     #[pyo3(signature = (snapshot, row_filter=None, schema_id=None, *, added_only=false))]

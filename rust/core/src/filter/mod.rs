@@ -35,7 +35,7 @@ pub use leaf::{Filter, Leaf, Test};
 pub use list::pack;
 pub use literal::{Form, Literal};
 pub use project::Probe;
-pub use rows::matching_rows;
+pub use rows::{matching_batch, matching_rows};
 pub use set::ValueSet;
 pub use stats::{Facts, Stats};
 pub use tree::{Tree, Verdict};

@@ -1,12 +1,12 @@
 //! Evaluates filters on rows.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::BooleanBuffer;
 
 use super::leaf::{Filter, Leaf, Test};
 use super::tree::Tree;
-use crate::types::{Column, Datum};
+use crate::types::{Column, Datum, Schema};
 use crate::{Error, Result, with_datums};
 
 /// Returns a bit for each of `rows` rows, which is set if the row matches the filter.
@@ -33,6 +33,22 @@ pub fn matching_rows(
         }
     }
     Ok(matches)
+}
+
+/// Like [`matching_rows`], for a batch that starts with all the columns of `schema`.
+pub fn matching_batch(
+    filter: &Filter,
+    schema: &Schema,
+    batch: &RecordBatch,
+) -> Result<BooleanBuffer> {
+    matching_rows(filter, batch.num_rows(), &|column| match schema.column(column.id) {
+        Some(current) => current.in_schema(batch.columns()),
+        None => {
+            let name = column.name();
+            Err(Error::filter(format!("the filter's column {name:?} cannot be written"))
+                .with_column(name))
+        }
+    })
 }
 
 fn constant(value: bool, rows: usize) -> BooleanBuffer {

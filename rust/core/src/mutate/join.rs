@@ -11,7 +11,6 @@ use crate::deletes::Positions;
 use crate::filter::Facts;
 use crate::plan::{Plan, Task};
 use crate::read::{Rows, Scan, position_field, positions_in};
-use crate::table::Table;
 use crate::transform::Transform;
 use crate::types::{Column, Datum, Field, Value, arrow};
 use crate::{Error, Result, runtime};
@@ -22,7 +21,8 @@ const FEW_FILES: usize = 16;
 impl UpsertRows {
     /// Keeps the tasks whose statistics allow some key in all of its columns at once. The plan's
     /// filter tests each key column only by itself.
-    fn candidates(&self, table: &Table, tasks: Vec<Task>) -> Result<Vec<Task>> {
+    pub fn candidates(&self, plan: &Plan) -> Result<Vec<Task>> {
+        let (table, tasks): (_, Vec<_>) = (&plan.table, plan.tasks().collect());
         let keys: Vec<_> = self.ordered_keys().collect();
         if keys.len() < 2 {
             return Ok(tasks);
@@ -85,14 +85,22 @@ impl UpsertRows {
         Ok((Positions::from_sorted_iter(positions).map_err(Error::library)?, rows))
     }
 
-    /// Keeps the matched rows in which an incoming value differs from the stored one.
-    fn differing(
+    /// Keeps the matched rows that change. In an upsert, those are the rows in which an incoming
+    /// value differs from the stored one.
+    fn changing(
         &self,
         scan: &Scan,
         task: &Task,
         positions: Positions,
         rows: &[u32],
     ) -> Result<FileMatches> {
+        if self.keys_only {
+            return Ok(FileMatches::at(
+                task,
+                &scan.open(task, Rows::Exactly(Arc::default()))?,
+                positions,
+            ));
+        }
         let is_key =
             |field: &Field| self.key_columns.iter().any(|(column, _)| column.id == field.id);
         let compared: Vec<_> = self.columns.iter().filter(|(field, _)| !is_key(field)).collect();
@@ -181,12 +189,12 @@ impl<'a> SortedRows<'a> {
 impl Matches {
     /// Finds the live rows of the plan whose key is among the incoming rows.
     pub fn of_keys(plan: &Plan, source: Arc<UpsertRows>) -> Result<Self> {
-        let tasks = source.candidates(&plan.table, plan.tasks().collect())?;
+        let tasks = source.candidates(plan)?;
         let scan = Scan::new(plan, tasks.iter())?;
         let found = runtime::map_io(plan.is_remote(), &tasks, |task| {
             let (positions, rows) = source.probe(&scan, task)?;
             let matches =
-                (!rows.is_empty()).then(|| source.differing(&scan, task, positions, &rows));
+                (!rows.is_empty()).then(|| source.changing(&scan, task, positions, &rows));
             Ok((matches.transpose()?, rows))
         })?;
         let mut matched = vec![false; source.keys.num_rows()];
@@ -194,6 +202,10 @@ impl Matches {
         let unmatched =
             (0..).zip(matched).filter_map(|(row, matched)| (!matched).then_some(row)).collect();
         let files = found.into_iter().filter_map(|(matches, _)| matches).collect();
-        Ok(Self { plan: plan.clone(), files, joined: Some((source, unmatched)) })
+        Ok(Self {
+            plan: plan.clone(),
+            files,
+            joined: (!source.keys_only).then_some((source, unmatched)),
+        })
     }
 }

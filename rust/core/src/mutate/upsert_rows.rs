@@ -16,8 +16,10 @@ use crate::table::Table;
 use crate::types::{Column, Datum, Field, arrow, text};
 use crate::{Error, Result, runtime};
 
-/// The rows to upsert. Their keys are unique, and null equals null.
+/// The rows to upsert, or just keys to look for. Null equals null.
 pub struct UpsertRows {
+    /// Whether these are just keys. They may then repeat, and every row that matches one changes.
+    pub(super) keys_only: bool,
     /// The incoming columns, each with its field of the table, sorted by field id.
     pub(super) columns: Vec<(Field, ArrayRef)>,
     /// For some columns, by name: a mask of the rows that give no value and so keep the stored one.
@@ -30,13 +32,15 @@ pub struct UpsertRows {
 }
 
 impl UpsertRows {
-    /// Hashes `rows` by the columns `key_ids`, and fails if two rows have the same key. `rows` must
-    /// hold top-level columns of the table, with exactly their Arrow types.
+    /// Hashes `rows` by the columns `key_ids`. Unless they are `keys_only`, it fails if two rows
+    /// have the same key. `rows` must hold top-level columns of the table, with exactly their Arrow
+    /// types.
     pub fn new(
         table: &Table,
         rows: &RecordBatch,
         key_ids: &[i32],
         gaps: HashMap<String, BooleanArray>,
+        keys_only: bool,
     ) -> Result<Self> {
         let (mut columns, by_name) = (Vec::new(), table.schema.by_name());
         for (given, values) in rows.schema_ref().fields().iter().zip(rows.columns()) {
@@ -70,7 +74,8 @@ impl UpsertRows {
         let keys = encoder.encode(&values)?;
         let (hasher, rows_by_key) =
             (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
-        let mut source = Self { columns, gaps, key_columns, encoder, keys, hasher, rows_by_key };
+        let mut source =
+            Self { keys_only, columns, gaps, key_columns, encoder, keys, hasher, rows_by_key };
         source.hash_keys()?;
         Ok(source)
     }
@@ -81,6 +86,7 @@ impl UpsertRows {
         for row in 0..self.keys.num_rows() as u32 {
             match self.rows_by_key.entry(hash(&row), |other| key(other) == key(&row), hash) {
                 Entry::Vacant(slot) => drop(slot.insert(row)),
+                Entry::Occupied(_) if self.keys_only => {}
                 Entry::Occupied(first) => {
                     let part = |(column, values): &(Arc<Column>, ArrayRef)| {
                         let value = arrow::datum(values, row as usize)

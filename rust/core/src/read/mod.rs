@@ -16,5 +16,5 @@ mod tested;
 pub use count::stored_rows;
 pub use fields::{position_field, positions_in, with_compact, with_lineage};
 pub use scan::Scan;
-pub use stream::{Piece, Reader};
+pub use stream::{Finish, Piece, Reader};
 pub use task::{OpenTask, Rows};

@@ -11,7 +11,7 @@ use super::partition_files::{PartitionFiles, Settings};
 use super::pending::{self, Chunk, Pending, Spill};
 use super::split::Splitter;
 use crate::datafile::DataFile;
-use crate::filter::{Filter, matching_rows};
+use crate::filter::{Filter, matching_batch};
 use crate::table::Table;
 use crate::transform::Partition;
 use crate::types::{arrow, text};
@@ -119,23 +119,15 @@ impl Writer {
 
     fn check_within(&self, batch: &RecordBatch) -> Result<()> {
         let Some(filter) = &self.within else { return Ok(()) };
-        let values =
-            |column: &crate::types::Column| match self.settings.table.schema.column(column.id) {
-                Some(current) => current.in_schema(batch.columns()),
-                None => Err(Error::filter(format!(
-                    "the filter's column {:?} cannot be written",
-                    column.name()
-                ))
-                .with_column(column.name())),
-            };
-        let Some(row) = (!&matching_rows(filter, batch.num_rows(), &values)?).set_indices().next()
-        else {
+        let schema = &self.settings.table.schema;
+        let Some(row) = (!&matching_batch(filter, schema, batch)?).set_indices().next() else {
             return Ok(());
         };
         let mut shown = Vec::new();
-        for column in filter.columns().iter().filter(|column| column.ty.kind().is_some()).take(5) {
-            let value =
-                arrow::datum(&values(column)?, row).map(|value| text::show(value, &column.ty));
+        let columns = filter.columns().into_iter().filter_map(|column| schema.column(column.id));
+        for column in columns.filter(|column| column.ty.kind().is_some()).take(5) {
+            let values = column.in_schema(batch.columns())?;
+            let value = arrow::datum(&values, row).map(|value| text::show(value, &column.ty));
             shown.push(format!("{} is {:.80}", column.name(), value.as_deref().unwrap_or("null")));
         }
         let (row, filter, shown) = (self.rows_seen + row, filter.to_string(), shown.join(", "));

@@ -18,6 +18,7 @@ const MAX_METADATA_BYTES: u64 = 256 << 20;
 #[serde(rename_all = "kebab-case")]
 pub struct MetadataHistory {
     table_uuid: Option<String>,
+    view_uuid: Option<String>,
     metadata_log: Option<Vec<LogEntry>>,
 }
 
@@ -45,7 +46,10 @@ impl Sweep {
                     && !known.contains(&name_of(&parent.metadata_file))
             };
             let is_logged = found.table_uuid.is_none() && known.contains(&name_of(location));
-            let why = if uuid(&found) != uuid(own) && !is_logged {
+            let why = if found.view_uuid.is_some() {
+                "belongs to a view, which shares this table's folder or lies inside it. If no \
+                 catalog has that view, delete its metadata files"
+            } else if uuid(&found) != uuid(own) && !is_logged {
                 "belongs to another table, which shares this one's folder or lies inside it. If \
                  no catalog has that table, delete its metadata files"
             } else if found.metadata_log.iter().flatten().last().is_some_and(is_unknown_commit) {
