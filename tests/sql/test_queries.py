@@ -61,9 +61,9 @@ def test_a_given_table_hides_the_catalogs_under_each_of_its_names(catalog, sales
     assert one(catalog, f"SELECT count(*) FROM {name}", tables=tables, namespace="shop") == 3
 
 
-def test_what_is_given_must_be_a_table_of_ours(catalog):
-    with pytest.raises(fb.InvalidArgumentError, match=r"not a pyarrow\.Table"):
-        catalog.sql("FROM t", tables={"t": pa.table({"n": [1]})})
+def test_what_is_given_must_hold_rows(catalog):
+    with pytest.raises(fb.InvalidArgumentError, match=r"not a builtins\.str"):
+        catalog.sql("FROM t", tables={"t": "shop.sales"})
 
 
 def test_show_tables(catalog, sales):

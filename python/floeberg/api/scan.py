@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
@@ -232,8 +232,18 @@ class Scan:
 
         return to_pandas(self.to_arrow(), kwargs)
 
-    def to_polars(self) -> pl.DataFrame:
-        """Read all the rows into a Polars frame. `Table.to_polars` gives a lazy frame instead.
+    @overload
+    def to_polars(self, *, lazy: Literal[False] = False) -> pl.DataFrame: ...
+    @overload
+    def to_polars(self, *, lazy: Literal[True]) -> pl.LazyFrame: ...
+    @overload
+    def to_polars(self, *, lazy: bool) -> pl.DataFrame | pl.LazyFrame: ...
+    def to_polars(self, *, lazy: bool = False) -> pl.DataFrame | pl.LazyFrame:
+        """Read all the rows into a Polars frame, or make a lazy frame of them.
+
+        Args:
+            lazy: Whether to return a `LazyFrame`, which reads nothing yet, and pushes its filters,
+                columns and limit down to the scan.
 
         Returns:
             The rows.
@@ -245,6 +255,10 @@ class Scan:
             UnsupportedError: If Polars is not installed.
         """
         polars = require("polars", "polars", "to_polars()")
+        if lazy:
+            from floeberg.engines.polars import lazy_frame
+
+            return lazy_frame(provider_of(self))
         frame: pl.DataFrame = polars.from_arrow(self.to_arrow(), rechunk=False)
         return frame
 
@@ -269,7 +283,7 @@ class Scan:
             UnsupportedError: If DuckDB is not installed.
         """
         require("duckdb", "duckdb", "to_duckdb()")
-        from floeberg.engines.duckdb.query import register
+        from floeberg.engines.duckdb.attach import register
 
         return register(provider_of(self), table_name, connection)
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.api.changeable import Changeable
-from floeberg.api.scan import IncrementalAppendScan, provider_of
+from floeberg.api.scan import IncrementalAppendScan
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import TableStore, reload
 from floeberg.errors import UnsupportedError
-from floeberg.extras import require
 from floeberg.filters import RowFilter, as_expression
 from floeberg.scan.description import checked_columns, checked_limit
 from floeberg.spec import (
@@ -142,10 +141,7 @@ class Table(Changeable):
             >>> table.to_polars().filter(pl.col("price") > 5).collect().to_dicts()
             [{'id': 1, 'price': 9.5}]
         """
-        require("polars", "polars", "to_polars()")
-        from floeberg.engines.polars import lazy_frame
-
-        return lazy_frame(provider_of(self.scan()))
+        return self.scan().to_polars(lazy=True)
 
     def file_writer(self) -> FileWriter:
         """Make a writer of data files that can be pickled and sent to other processes.

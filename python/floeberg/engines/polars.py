@@ -16,7 +16,7 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 from pyarrow import types
 
-from floeberg.engines.provider import TableProvider, empty_table
+from floeberg.engines.provider import Provider, empty_table
 from floeberg.engines.pushdown import compare, compare_day, one_of, push_down, type_at
 from floeberg.errors import FilterError
 from floeberg.filters import (
@@ -43,7 +43,7 @@ _UNITS = {"Microseconds": "us", "Nanoseconds": "ns"}
 _UNRECOGNISED = (FilterError, LookupError, TypeError, ValueError, OverflowError, pa.ArrowException)
 
 
-def lazy_frame(provider: TableProvider) -> pl.LazyFrame:
+def lazy_frame(provider: Provider) -> pl.LazyFrame:
     """A frame that reads only the files, columns and rows that its query needs."""
     empty = pl.DataFrame(empty_table(provider.schema))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.engines.provider import TableProvider
+from floeberg.engines.provider import Provider
 from floeberg.filters import (
     TRUE,
     And,
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 def push_down(
-    predicate: Expression, provider: TableProvider
+    predicate: Expression, provider: Provider
 ) -> tuple[Expression | None, list[Expression]]:
     """Split an engine's filter between the scan and the engine.
 

@@ -6,14 +6,22 @@ kept for the next query.
 
 import logging
 import os
+import secrets
+import shutil
+import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import TypeAlias
 
 import duckdb
 
+from floeberg.engines.duckdb.syntax import Name, fold, quoted
+
 _log = logging.getLogger(__name__)
+
+Settings: TypeAlias = Mapping[str, str | int | bool]
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
@@ -21,7 +29,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 _BRIEF_SECONDS = 0.5
 """A database is not kept after a longer query, which gains little and may leave much memory."""
-_idle: deque[duckdb.DuckDBPyConnection] = deque(maxlen=1)
+_idle: deque[tuple[duckdb.DuckDBPyConnection, str]] = deque(maxlen=1)
+"""A database, and the folder that it spills into. The folder exists only during a query."""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_idle.clear)  # a child would inherit it without its threads
@@ -30,31 +39,49 @@ if hasattr(os, "register_at_fork"):
 class Database:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
-        self.is_reusable = False
-        """Whether the query changes nothing in the database, apart from calls to `add_view`."""
-        self._views = 0
-        self._undoing: list[str] = []
+        self.is_reusable = True
+        """Whether the query changes nothing in the database, except through these methods."""
+        self._attached: set[bytes] = set()
+        self._sources = 0
+        self._undoing: dict[str, None] = {}
 
-    def add_view(self, name: tuple[str, ...], rows: object) -> None:
+    def configure(self, settings: Settings) -> None:
+        for name, value in settings.items():
+            self.connection.execute(f"SET {quoted((name,))} = ?", [value])
+            self._undoing[f"RESET {quoted((name,))}"] = None
+
+    def add_rows(self, name: Name, rows: duckdb.DuckDBPyRelation) -> None:
         if len(name) == 1:
             self.connection.register(name[0], rows)
             return
+        self._sources += 1
+        self.connection.register(source := f"floeberg source {self._sources}", rows)
+        self.add_view(name, f'FROM "{source}"')
+
+    def attach(self, catalog: str) -> None:
+        if fold(catalog) not in self._attached:
+            self._attached.add(fold(catalog))
+            self.connection.execute(f"ATTACH ':memory:' AS {quoted((catalog,))}")
+            self._undoing[f"DETACH {quoted((catalog,))}"] = None
+
+    def add_view(self, name: Name, query: str) -> None:
+        statements = []
+        if len(name) == 2 and fold(name[0]) in self._attached:
+            name = (name[0], "main", name[1])
+        elif len(name) == 2:
+            name = ("memory", *name)
+            self._undoing[f"DROP SCHEMA IF EXISTS {quoted(name[:2])} CASCADE"] = None
         if len(name) == 3:
-            self.is_reusable = False
-            self.connection.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {quoted(name[:1])}")
-        view = name if len(name) == 3 else ("memory", *name)
-        self._views += 1
-        self.connection.register(registered := f"floeberg source {self._views}", rows)
+            statements.append(f"CREATE SCHEMA IF NOT EXISTS {quoted(name[:2])}")
+        kind = "TEMPORARY VIEW" if len(name) == 1 else "VIEW"
         self.connection.execute(
-            f"CREATE SCHEMA IF NOT EXISTS {quoted(view[:-1])}; "
-            f'CREATE VIEW {quoted(view)} AS FROM "{registered}"'
+            "; ".join([*statements, f"CREATE {kind} {quoted(name)} AS {query}"])
         )
-        self._undoing.append(f"DROP SCHEMA IF EXISTS {quoted(view[:-1])} CASCADE")
 
     def restore(self) -> bool:
         """Drop the views, and return whether the database is empty again.
 
-        Registered objects need no dropping, since they end with the connection.
+        Temporary views need no dropping, since they end with the connection.
         """
         if not self.is_reusable:
             return False
@@ -69,7 +96,7 @@ class Database:
 
 @contextmanager
 def borrowed() -> Iterator[Database]:
-    owner, is_kept = _take(), False
+    (owner, folder), is_kept = _take(), False
     try:
         with owner.cursor() as connection:
             start = time.monotonic()
@@ -78,17 +105,23 @@ def borrowed() -> Iterator[Database]:
             yield database
             is_kept = time.monotonic() - start < _BRIEF_SECONDS and database.restore()
     finally:
-        if is_kept:
-            _idle.append(owner)
-        else:
+        if not is_kept:
             owner.close()
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+        if is_kept:
+            _idle.append((owner, folder))
 
 
-def _take() -> duckdb.DuckDBPyConnection:
-    with suppress(IndexError):
-        return _idle.pop()
-    return duckdb.connect(config=_SETTINGS).execute("SET GLOBAL TimeZone = 'UTC'")
-
-
-def quoted(name: tuple[str, ...]) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in name)
+def _take() -> tuple[duckdb.DuckDBPyConnection, str]:
+    with suppress(IndexError, OSError):
+        owner, folder = _idle.pop()
+        os.mkdir(folder, 0o700)
+        return owner, folder
+    try:
+        folder = os.path.join(tempfile.gettempdir(), f"floeberg-{secrets.token_hex(8)}")
+        os.mkdir(folder, 0o700)
+    except OSError:
+        folder = ""  # without a place to write, DuckDB does not spill
+    owner = duckdb.connect(config=_SETTINGS | {"temp_directory": folder})
+    return owner.execute("SET GLOBAL TimeZone = 'UTC'"), folder

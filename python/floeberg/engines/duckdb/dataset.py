@@ -4,18 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 from pyarrow.dataset import InMemoryDataset
 
-from floeberg.engines.duckdb.pushed import Pushed, to_arrow
-from floeberg.engines.provider import TableProvider
+from floeberg.engines.duckdb.pushed import Pushed
+from floeberg.engines.duckdb.syntax import quoted
+from floeberg.engines.provider import Provider
 from floeberg.engines.pushdown import push_down
 from floeberg.errors import UnsupportedError
-from floeberg.filters import TRUE, Expression, all_of
+from floeberg.filters import TRUE, Expression
 
 ALL_PUSHDOWN = "filter_pushdown,join_filter_pushdown"
+_PUSHES_FLOATS = duckdb.__version__.startswith("1.")
 
 
 class PushdownError(UnsupportedError):
@@ -33,13 +36,28 @@ class ProviderDataset(InMemoryDataset):  # type: ignore[misc]
     filter. `hint` is a condition that the query applies anyway, but that DuckDB does not push down.
     """
 
-    def __init__(self, provider: TableProvider, hint: Expression = TRUE) -> None:
+    def __init__(self, provider: Provider, hint: Expression = TRUE) -> None:
         super().__init__([], schema=provider.compact_schema)
         self._provider = provider
         self._hint = hint
         self.stop = provider.stop
         self.failure: BaseException | None = None
         """The error that a read raised. DuckDB passes on only its message."""
+
+    def relation(self, connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+        """The rows in DuckDB, which keeps those filters to itself that it should not push down.
+
+        These are the filters on uuids and nanoseconds, whose values it does not hand over intact,
+        and all filters if the provider can apply none. A column that passes through a struct is
+        not copied, and DuckDB pushes nothing through it.
+        """
+        rows, is_filtering = connection.from_arrow(self), self._provider.accepts(TRUE)
+        shielded = [
+            "struct_pack(v := {0}).v AS {0}".format(quoted((name,)))
+            for name, kind in zip(rows.columns, self.schema.types, strict=True)
+            if not is_filtering or _is_altered_in_filters(kind)
+        ]
+        return rows.project(f"* REPLACE ({', '.join(shielded)})") if shielded else rows
 
     def scanner(
         self, columns: Sequence[str] | None = None, filter: pc.Expression | None = None, **_: Any
@@ -58,19 +76,50 @@ class ProviderDataset(InMemoryDataset):  # type: ignore[misc]
     def _batches(
         self, schema: pa.Schema, expression: pc.Expression | None
     ) -> Iterator[pa.RecordBatch]:
-        pushed = None if expression is None else Pushed(expression, self._provider.schema)
-        row_filter, remaining = push_down(pushed.predicate if pushed else TRUE, self._provider)
-        if (hinted := push_down(self._hint, self._provider)[0]) is not None:
+        provider = self._provider
+        pushed = None if expression is None else Pushed(expression, provider.schema)
+        row_filter, remaining = push_down(pushed.predicate if pushed else TRUE, provider)
+        if (hinted := push_down(self._hint, provider)[0]) is not None:
             row_filter = hinted if row_filter is None else row_filter & hinted
-        test = to_arrow(all_of(remaining), self._provider.schema) if remaining else None
-        # The filter's columns are always among those that DuckDB asks for.
-        for batch in self._provider.read(row_filter, schema.names, compact=True):
-            for part in [batch] if test is None else pa.table(batch).filter(test).to_batches():
-                yield (
-                    _without_null_float(part)
-                    if pushed and pushed.has_test_of_unknown_column
-                    else part
-                )
+        drops_null_float = _PUSHES_FLOATS and pushed and pushed.has_bare_true
+        if not remaining and not drops_null_float:
+            yield from provider.read(row_filter, schema.names, compact=True)
+            return
+        tested = _tested_columns(expression, provider.schema) if remaining else []
+        names = [*dict.fromkeys([*schema.names, *tested])]
+        for batch in provider.read(row_filter, names, compact=True):
+            rows = _passing(batch, expression, tested, provider.schema) if remaining else batch
+            yield (_without_null_float(rows) if drops_null_float else rows).select(schema.names)
+
+
+def _is_altered_in_filters(kind: pa.DataType) -> bool:
+    if types.is_struct(kind):
+        return any(_is_altered_in_filters(field.type) for field in kind)
+    return bool(kind == pa.uuid() or (types.is_timestamp(kind) and kind.unit == "ns"))
+
+
+def _tested_columns(expression: pc.Expression, schema: pa.Schema) -> list[str]:
+    """The columns without which pyarrow cannot evaluate the filter."""
+
+    def is_needed(index: int) -> bool:
+        try:
+            InMemoryDataset([], schema=schema.remove(index)).scanner(filter=expression)
+        except pa.ArrowInvalid:
+            return True
+        return False
+
+    return [name for index, name in enumerate(schema.names) if is_needed(index)]
+
+
+def _passing(
+    batch: pa.RecordBatch, expression: pc.Expression, tested: list[str], schema: pa.Schema
+) -> pa.RecordBatch:
+    """Have pyarrow evaluate a filter that the scan could not apply in full."""
+    columns = batch.select(tested).cast(pa.schema(map(schema.field, tested)))
+    if _PUSHES_FLOATS and any(values.is_nan().true_count for values in _floats(columns.columns)):
+        raise PushdownError("pyarrow would have to evaluate it, and orders NaN differently")
+    passes = InMemoryDataset(columns).to_table(columns={"passes": expression})["passes"]
+    return batch.filter(passes.combine_chunks())
 
 
 @dataclass

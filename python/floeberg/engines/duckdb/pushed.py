@@ -1,225 +1,210 @@
-"""The filters that DuckDB pushes down, which arrive as pyarrow expressions.
+"""Translates the filters that DuckDB pushes down, which arrive as pyarrow expressions.
 
-pyarrow offers no way to look inside an expression. But its pickle is an Arrow file whose schema
-metadata lists the nodes in prefix order, and whose columns hold the literals in their own types.
+pyarrow shows the inside of an expression in one documented way, which is to export it as Substrait.
+The field numbers below are those of Substrait's `extended_expression.proto` and `algebra.proto`.
 """
 
-import operator
 import struct
-import uuid
-from collections.abc import Iterator
-from functools import reduce
-from typing import Any
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from floeberg.engines.pushdown import compare, compare_span, one_of, type_at
-from floeberg.errors import UnsupportedError
+from floeberg.engines.duckdb.protobuf import Message
+from floeberg.engines.pushdown import compare, one_of
+from floeberg.errors import FilterError
 from floeberg.filters import (
     FALSE,
     TRUE,
-    And,
-    Comparison,
-    Constant,
     Date,
     Expression,
-    In,
     IsNan,
     IsNull,
     Literal,
     Not,
     Opaque,
-    Or,
     Path,
     Time,
     Timestamp,
     all_of,
     any_of,
-    fold,
+    is_in,
 )
 
-_SIGNS = {
-    "equal": "=",
-    "not_equal": "!=",
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-}
-_FUNCTIONS = {sign: function for function, sign in _SIGNS.items()}
+_SIGNS = {"equal": "=", "not_equal": "!=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
+_UNRECOGNISED = (FilterError, ImportError, LookupError, RecursionError, ValueError, struct.error)
+# The kinds of `Expression`.
+_LITERAL, _SELECTION, _FUNCTION, _IF_THEN, _OR_LIST = 1, 2, 3, 6, 8
+# The kinds of `Expression.Literal`.
+_BOOLEAN, _INTEGERS, _FLOAT, _DOUBLE, _STRING, _BINARY = 1, (2, 3, 5, 7), 10, 11, 12, 13
+_TIMESTAMP, _DATE, _TIME, _DECIMAL, _TIMESTAMP_TZ, _NULL = 14, 16, 17, 24, 27, 29
+_PRECISION_TIMESTAMPS = (34, 35)
+_FIRST_KEPT_DAY, _LAST_KEPT_DAY = -718_797, 2_932_531
+"""The years 2 to 9998. DuckDB 1 clamps the values of an `IN` to the range of Python's dates."""
 
 
 class Pushed:
-    """Translates one pushed filter into `predicate`, with the meaning that it has in DuckDB."""
+    """Translates one pushed filter into `predicate`, with the meaning that it has in DuckDB.
+
+    Each part that is not recognised becomes `Opaque`.
+    """
 
     def __init__(self, expression: pc.Expression, schema: pa.Schema) -> None:
-        stored = pa.ipc.open_file(expression.__reduce__()[1][0])
-        self._expression = expression
-        self._schema = schema
-        self._literals = stored.get_batch(0)
-        self._nodes = _metadata(stored.schema.serialize().to_pybytes())
-        self.has_test_of_unknown_column = False
-        """`x <= 'NaN'` arrives as a plain `true`, although it must drop the nulls of `x`."""
-        self.predicate = self._as_predicate(self._operand(*next(self._nodes)))
-
-    def _operand(self, key: str, value: str) -> Any:
-        """Read one operand, which is a column's path, a scalar or a filter."""
-        match key:
-            case "field_ref":
-                return (value,)
-            case "nested_field_ref":
-                return tuple(next(self._nodes)[1] for _ in range(int(value)))
-            case "literal" | "options":
-                return self._literals.column(int(value))[0]
-            case "call":
-                operands = []
-                while (node := next(self._nodes))[0] != "end":
-                    operands.append(self._operand(*node))
-                return self._call(value, operands)
-        raise self._unknown()
-
-    def _call(self, function: str, operands: list[Any]) -> Expression:
-        match function, operands:
-            case "and_kleene", _:
-                return all_of(map(self._as_predicate, operands))
-            case "or_kleene", _:
-                return any_of(map(self._as_predicate, operands))
-            case "invert", [part]:
-                return Not(self._as_predicate(part))
-            case "is_nan", [tuple(path)]:
-                return IsNan(path)
-            case "is_null", [tuple(path), *_]:
-                return IsNull(path)
-            case "is_valid", [tuple(path)]:
-                return Not(IsNull(path))
-            case "is_in", [tuple(path), options]:
-                return self._one_of(path, options["value_set"].values)
-            case _, [tuple(path), pa.Scalar() as value] if function in _SIGNS:
-                return self._compare(path, _SIGNS[function], value)
-        raise self._unknown()
-
-    def _as_predicate(self, operand: Any) -> Expression:
-        if isinstance(operand, pa.BooleanScalar):
-            self.has_test_of_unknown_column |= bool(operand.as_py())
-            return TRUE if operand.as_py() else FALSE
-        if isinstance(operand, tuple | pa.Scalar):
-            raise self._unknown()
-        predicate: Expression = operand
-        return predicate
-
-    def _compare(self, path: Path, sign: str, value: pa.Scalar) -> Expression:
-        kind = type_at(self._schema, path)
-        if not value.is_valid:
-            return FALSE
-        if _has_nanoseconds(kind) and kind.tz:
-            # DuckDB reads this type as microseconds, which it rounds toward zero.
-            nanos = value.value * (1 if value.type.unit == "ns" else 1000)
-            first, last = nanos - 999 * (nanos <= 0), nanos + 999 * (nanos >= 0)
-            return compare_span(path, kind, sign, max(first, -(2**63)), min(last, 2**63 - 1))
-        return compare(path, sign, value)
-
-    def _one_of(self, path: Path, values: pa.Array) -> Expression:
-        """DuckDB applies an `IN` again itself, so this may keep more rows than it should."""
-        kind = type_at(self._schema, path)
-        if _has_nanoseconds(kind) and types.is_timestamp(values.type):
-            # The values have passed through Python's datetime, and lost their nanoseconds.
-            micros = values.cast(pa.timestamp("us", values.type.tz), safe=False).drop_null()
-            nanos = [value.value * 1000 for value in micros]
-            return any_of(compare_span(path, kind, "=", n - 999, n + 999) for n in nanos)
-        if types.is_temporal(kind) and not _are_unclamped(kind, values):
-            return Opaque()
+        self._columns = pa.struct([field.with_type(_exportable(field.type)) for field in schema])
+        self.has_bare_true = False
+        """DuckDB 1 pushes `x <= 'NaN'` as a plain `true`, although it must drop nulls of `x`."""
+        self.predicate: Expression = Opaque()
         try:
-            return one_of(path, values.cast(kind))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            exported = expression.to_substrait(
+                pa.schema(self._columns), allow_arrow_extensions=True
+            )
+            whole = Message(bytes(exported))
+            functions = [declaration.child(3) for declaration in whole.children(2)]
+            self._functions = {each.integer(2): each.octets(3).decode() for each in functions}
+            self.predicate = self._predicate(whole.child(3).child(1))
+        except (*_UNRECOGNISED, pa.ArrowException):
+            pass
+
+    def _predicate(self, node: Message, is_negated: bool = False) -> Expression:
+        try:
+            [kind] = node.fields()
+            if kind == _FUNCTION:
+                return self._call(node.child(kind), is_negated)
+            if kind == _IF_THEN:
+                return self._null_or_listed(node.child(kind))
+            if kind == _OR_LIST and not is_negated:
+                return self._listed(node.child(kind))
+            if kind == _LITERAL and isinstance(truth := _literal(node), bool):
+                self.has_bare_true |= truth
+                return TRUE if truth else FALSE
+        except (*_UNRECOGNISED, pa.ArrowException):
+            pass
+        return Opaque()
+
+    def _call(self, call: Message, is_negated: bool) -> Expression:
+        name, arguments = self._name_and_arguments(call)
+        match name, arguments:
+            case "and" | "or", _:
+                parts = [self._predicate(part, is_negated) for part in arguments]
+                return all_of(parts) if name == "and" else any_of(parts)
+            case "not", [part]:
+                return Not(self._predicate(part, True))
+            case "is_nan", [column]:
+                return IsNan(self._column(column)[0])
+            case "is_null", [column]:
+                return IsNull(self._column(column)[0])
+            case "is_not_null", [column]:
+                return Not(IsNull(self._column(column)[0]))
+            case _, [column, literal] if name in _SIGNS:
+                path, kind = self._column(column)
+                if (value := _literal(literal)) is None:
+                    return Opaque() if is_negated else FALSE
+                if kind != pa.float32() or _is_single(value):
+                    return compare(path, _SIGNS[name], value)
+        return Opaque()
+
+    def _name_and_arguments(self, call: Message) -> tuple[str, list[Message]]:
+        name = self._functions[call.integer(1)].partition(":")[0]
+        return name, [argument.child(3) for argument in call.children(4)]
+
+    def _null_or_listed(self, node: Message) -> Expression:
+        """SQL's `IN`, which DuckDB 2 writes as `if x is not null then x in (...) else null`."""
+        [clause] = node.children(1)
+        listed = clause.child(2).child(_OR_LIST)
+        path, kind, values = self._list(listed)
+        name, [tested] = self._name_and_arguments(clause.child(1).child(_FUNCTION))
+        is_guard = name == "is_not_null" and self._column(tested)[0] == path
+        if not is_guard or _literal(node.child(2)) is not None or types.is_floating(kind):
             return Opaque()
+        return Opaque() if None in values else is_in(path, values)
 
-    def _unknown(self) -> UnsupportedError:
-        return UnsupportedError(
-            f"this version of DuckDB pushed down a filter that floeberg cannot apply: "
-            f"{self._expression}"
-        )
+    def _listed(self, node: Message) -> Expression:
+        """pyarrow's `is_in`, for which null is a value like any other."""
+        path, kind, listed = self._list(node)
+        values = [value for value in listed if value is not None]
+        if not all(map(_is_unclamped, values)):
+            return TRUE  # DuckDB 1 applies an `IN` again itself
+        parts: list[Expression] = [IsNull(path)] if len(values) < len(listed) else []
+        if values:
+            is_float = types.is_floating(kind)
+            parts.append(one_of(path, pa.array(values, kind)) if is_float else is_in(path, values))
+        return any_of(parts)
 
+    def _list(self, node: Message) -> tuple[Path, pa.DataType, list[Literal | None]]:
+        return *self._column(node.child(1)), [*map(_literal, node.children(2))]
 
-def to_arrow(predicate: Expression, schema: pa.Schema) -> pc.Expression:
-    """Translate the parts of a pushed filter that a scan cannot apply, so that pyarrow can."""
-    return fold(predicate, lambda node, operands: _arrow_node(node, operands, schema))
-
-
-def _arrow_node(
-    node: Expression, operands: list[pc.Expression], schema: pa.Schema
-) -> pc.Expression:
-    match node:
-        case And():
-            return reduce(operator.and_, operands)
-        case Or():
-            return reduce(operator.or_, operands)
-        case Not():
-            return ~operands[0]
-        case Constant(truth):
-            return pc.scalar(truth)
-        case IsNull(path):
-            return pc.field(*path).is_null()
-        case IsNan(path):
-            return pc.field(*path).is_nan()
-        case In(path, values):
-            if types.is_floating(values.type):  # pyarrow's `isin` tells -0.0 from 0.0
-                zeros = values.filter(pc.equal(values, 0))
-                values = pa.concat_arrays([values, pc.negate(zeros)])
-            return pc.field(*path).isin(values.cast(type_at(schema, path)))
-        case Comparison(path, sign, value):
-            scalar = _arrow_scalar(value, type_at(schema, path))
-            return getattr(pc, _FUNCTIONS[sign])(pc.field(*path), scalar)
-    return pc.scalar(True)
+    def _column(self, node: Message) -> tuple[Path, pa.DataType]:
+        reference = node.child(_SELECTION)
+        if reference.fields() != {1, 4}:  # a direct reference, from the root
+            raise LookupError
+        path, kind, segment = list[str](), self._columns, reference.child(1)
+        while fields := segment.fields():
+            if fields != {2} or not types.is_struct(kind):
+                raise LookupError
+            step = segment.child(2)
+            field = kind.field(step.integer(1))
+            path.append(field.name)
+            kind, segment = field.type, step.child(2)
+        if kind == _STAND_IN:
+            raise LookupError
+        return tuple(path), kind
 
 
-def _arrow_scalar(value: Literal, kind: pa.DataType) -> pa.Scalar:
+_STAND_IN = pa.list_(pa.int8())
+"""Takes the place of each type that Substrait may lack. No comparison accepts it."""
+
+
+def _exportable(kind: pa.DataType) -> pa.DataType:
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_exportable(field.type)) for field in kind])
+    if types.is_timestamp(kind):
+        return kind if kind.unit == "us" else _STAND_IN
+    tests = types.is_primitive, types.is_string, types.is_binary, types.is_decimal128
+    if types.is_fixed_size_binary(kind):
+        return pa.binary()
+    return kind if any(test(kind) for test in tests) and not types.is_null(kind) else _STAND_IN
+
+
+def _literal(node: Message) -> Literal | None:
+    """Raises `LookupError` or `ValueError` for an expression that is no literal of a known type."""
+    literal = node.child(_LITERAL)
+    [kind] = literal.fields() - {50}  # whether it is nullable
+    number, octets = literal.integer(kind), literal.octets(kind)
+    if kind in (_FLOAT, _DOUBLE):
+        return float(struct.unpack("<f" if kind == _FLOAT else "<d", octets)[0])
+    if kind == _DECIMAL:
+        parts = Message(octets)
+        digits = int.from_bytes(parts.octets(1), "little", signed=True)
+        return Decimal(f"{digits}e-{parts.integer(3)}")
+    if kind in _PRECISION_TIMESTAMPS:
+        parts = Message(octets)
+        nanos = parts.integer(2) * {0: 10**9, 3: 10**6, 6: 10**3, 9: 1}[parts.integer(1)]
+        return Timestamp(nanos, kind == _PRECISION_TIMESTAMPS[1])
+    if kind in _INTEGERS:
+        return number
+    if kind in (_TIMESTAMP, _TIMESTAMP_TZ):
+        return Timestamp(number * 1000, kind == _TIMESTAMP_TZ)
+    if kind in (_STRING, _BINARY):
+        return octets.decode() if kind == _STRING else octets
+    simple: dict[int, Literal | None] = {
+        _BOOLEAN: bool(number),
+        _DATE: Date(number),
+        _TIME: Time(number * 1000),
+        _NULL: None,
+    }
+    return simple[kind]
+
+
+def _is_single(value: Literal) -> bool:
+    """Whether a scan, which rounds a value to its column's type, would leave it as it is."""
+    return bool(pa.scalar(value, pa.float32()).as_py() == value)
+
+
+def _is_unclamped(value: Literal) -> bool:
     match value:
         case Date(days):
-            return pa.scalar(days, kind)
-        case Time(nanos):
-            return pa.scalar(nanos // 1000, kind)
-        case Timestamp(nanos) if nanos % 1000:
-            return pa.scalar(nanos, pa.timestamp("ns", kind.tz))
+            return _FIRST_KEPT_DAY <= days <= _LAST_KEPT_DAY
         case Timestamp(nanos):
-            return pa.scalar(nanos // 1000, pa.timestamp("us", kind.tz))
-        case uuid.UUID():
-            return pa.scalar(value.bytes, kind)
-    return pa.scalar(value, kind)
-
-
-def _has_nanoseconds(kind: pa.DataType) -> bool:
-    return bool(types.is_timestamp(kind) and kind.unit == "ns")
-
-
-def _are_unclamped(kind: pa.DataType, values: pa.Array) -> bool:
-    """Whether no value can be a date of DuckDB's that was clamped to the range of Python's."""
-    if not types.is_temporal(values.type):
-        return False
-    if types.is_time(kind):
-        return True
-    years = pc.min_max(pc.year(values.cast(pa.date32(), safe=False))).as_py()
-    return years["min"] is not None and years["min"] > 1 and years["max"] < 9999
-
-
-def _metadata(message: bytes) -> Iterator[tuple[str, str]]:
-    """The metadata of a serialized schema. `Schema.metadata` is a dict, and drops repeated keys."""
-
-    def number(code: str, at: int) -> int:
-        return int(struct.unpack_from(code, message, at)[0])
-
-    def follow(at: int) -> int:
-        return at + number("<I", at)
-
-    def member(table: int, index: int) -> int:
-        return follow(table + number("<H", table - number("<i", table) + 4 + 2 * index))
-
-    def text(at: int) -> str:
-        return message[at + 4 : at + 4 + number("<I", at)].decode()
-
-    # Eight bytes of framing, then the flatbuffer: Message.header, and in it Schema.custom_metadata.
-    pairs = member(member(follow(8), 2), 2)
-    for index in range(number("<I", pairs)):
-        pair = follow(pairs + 4 + 4 * index)
-        yield text(member(pair, 0)), text(member(pair, 1))
+            return _is_unclamped(Date(nanos // (86_400 * 10**9)))
+    return True

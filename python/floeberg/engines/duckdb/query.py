@@ -2,46 +2,31 @@
 
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
-from typing import Protocol, TypeAlias
 
 import duckdb
 import pyarrow as pa
 
-from floeberg.engines.duckdb.database import Database, borrowed, quoted
+from floeberg.engines.duckdb import exact as exact_types
+from floeberg.engines.duckdb.binding import Binding
+from floeberg.engines.duckdb.constants import Parameters
+from floeberg.engines.duckdb.database import Settings, borrowed
 from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, ProviderDataset, PushdownError
-from floeberg.engines.duckdb.hints import hint
-from floeberg.engines.duckdb.references import Reference, fold, references
+from floeberg.engines.duckdb.references import Reference
+from floeberg.engines.duckdb.syntax import tokens
 from floeberg.engines.duckdb.waiting import interruptibly
-from floeberg.engines.provider import TableProvider
-from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
-from floeberg.filters import any_of
+from floeberg.engines.sources import Finder
+from floeberg.errors import InvalidArgumentError, QueryError
 from floeberg.spec.properties import check_text
+
+__all__ = ["Finder", "Parameters", "collect", "result_schema", "stream"]
 
 _log = logging.getLogger(__name__)
 
-Parameters: TypeAlias = Sequence[object] | Mapping[str, object] | None
-
-
-class Finder(Protocol):
-    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> TableProvider | None:
-        """Find a table by its name. The same table always gives the same provider.
-
-        If there is none, return None, or raise `NoSuchTableError` if the name `is_certain` to be
-        that of a table.
-        """
-
-    def names(self, everywhere: bool) -> list[str]:
-        """The names of the tables in the query's namespace. Without a namespace, or if `everywhere`
-        is true, the names of all tables."""
-
-
 _READING = {"SELECT", "EXPLAIN", "COPY", "SET", "VARIABLE_SET", "PRAGMA", "LOAD"}
-_OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
-_FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
+_WRITING_WORDS = {"ALTER", "CREATE", "DELETE", "DROP", "INSERT", "MERGE", "TRUNCATE", "UPDATE"}
 _SHOW_TABLES = re.compile(r"\s*SHOW\s+(ALL\s+)?TABLES[\s;]*", re.IGNORECASE)
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 _BATCH_ROWS = 122_880
@@ -49,32 +34,44 @@ _ATTEMPTS = ("", "join_filter_pushdown", ALL_PUSHDOWN)
 """The optimizers that each attempt disables. A `PushdownError` leads to the next attempt."""
 
 
-def register(
-    provider: TableProvider, name: str, connection: duckdb.DuckDBPyConnection | None
-) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect() if connection is None else connection
-    connection.register(name, ProviderDataset(provider))
-    return connection
-
-
-def collect(query: str, parameters: Parameters, find: Finder) -> pa.Table:
+def collect(
+    query: str,
+    parameters: Parameters,
+    find: Finder,
+    *,
+    settings: Settings | None = None,
+    exact: bool = False,
+) -> pa.Table:
+    """Run a query. The arguments are those of `stream`."""
+    binding = _bound(query, parameters, find)
     for disabled in _ATTEMPTS[:-1]:
-        with suppress(PushdownError), _running(query, parameters, find, disabled) as reader:
+        with suppress(PushdownError), _running(binding, find, settings, exact, disabled) as reader:
             return reader.read_all()
-    with _running(query, parameters, find, _ATTEMPTS[-1]) as reader:
+    with _running(binding, find, settings, exact, _ATTEMPTS[-1]) as reader:
         return reader.read_all()
 
 
 @contextmanager
-def stream(query: str, parameters: Parameters, find: Finder) -> Iterator[pa.RecordBatchReader]:
+def stream(
+    query: str,
+    parameters: Parameters,
+    find: Finder,
+    *,
+    settings: Settings | None = None,
+    exact: bool = False,
+) -> Iterator[pa.RecordBatchReader]:
     """Stream the result, which must be read inside the block.
+
+    `settings` are DuckDB's. With `exact`, the result has the types to write to a table: a uuid is
+    not turned into text.
 
     The query can be retried with less pushdown only until it has returned its first rows.
     """
+    binding = _bound(query, parameters, find)
     for disabled in _ATTEMPTS:
         with ExitStack() as stack:
             try:
-                reader = stack.enter_context(_running(query, parameters, find, disabled))
+                reader = stack.enter_context(_running(binding, find, settings, exact, disabled))
                 first = [*islice(reader, 1)]
             except PushdownError:
                 if disabled == _ATTEMPTS[-1]:
@@ -84,16 +81,64 @@ def stream(query: str, parameters: Parameters, find: Finder) -> Iterator[pa.Reco
             return
 
 
-@contextmanager
-def _running(
-    query: str, parameters: Parameters, find: Finder, disabled: str
-) -> Iterator[pa.RecordBatchReader]:
+def result_schema(query: str, find: Finder) -> pa.Schema:
+    """The exact columns of a single `SELECT` without parameters, for which no row is read."""
+    _check_is_text(query)
+    words = tokens(query)
+    if any(word.kind == "parameter" for word in words):
+        raise QueryError("the query cannot take parameters here")
+    binding = _bound(query, None, find)
+    with borrowed() as database, _explained([]):
+        statements = database.connection.extract_statements(binding.text)
+        if [statement.type.name for statement in statements] != ["SELECT"]:
+            raise QueryError(
+                "the query must be a single SELECT, whose columns are known in advance"
+            )
+        database.is_reusable = binding.is_plain
+        database.configure(exact_types.SETTINGS)
+        _ = [*binding.create(database)]
+        relation = database.connection.sql(binding.text)
+        schema = relation.limit(0).to_arrow_table().schema
+        # `limit` numbers repeated names, which the caller must see.
+        named = map(pa.Field.with_name, schema, relation.columns)
+        return exact_types.exact_schema(pa.schema(named))
+
+
+def evaluate(expression: str, parameters: Parameters, find: Finder) -> object:
+    """The value of an SQL expression. A timestamp is given as text."""
+    [[value]] = collect(f"SELECT ({expression})", parameters, find).columns
+    return (value.cast(pa.string()) if pa.types.is_timestamp(value.type) else value).as_py()
+
+
+def _check_is_text(query: str) -> None:
     if not isinstance(query, str):
         raise InvalidArgumentError(f"a query is SQL text, not a {type(query).__name__}")
     check_text(query, "the query")
+
+
+def _bound(query: str, parameters: Parameters, find: Finder) -> Binding:
+    _check_is_text(query)
     if listing := _SHOW_TABLES.fullmatch(query):
         query = "SELECT unnest(?::varchar[]) AS name ORDER BY name"
         parameters = [find.names(everywhere=bool(listing[1]))]
+    # DuckDB cannot parse every statement that `execute` takes, so it could not name these.
+    for word in tokens(query[:1000])[:1]:
+        if word.key in (*_WRITING_WORDS, "CALL"):
+            raise _refusal(word.key)
+    binding = Binding(evaluate)
+    binding.set_statement(query, parameters, find)
+    return binding
+
+
+@contextmanager
+def _running(
+    binding: Binding, find: Finder, settings: Settings | None, exact: bool, disabled: str
+) -> Iterator[pa.RecordBatchReader]:
+    query, parameters = binding.text, binding.parameters
+    chosen = {**(settings or {}), **(exact_types.SETTINGS if exact else {})}
+    if disabled:
+        _log.debug("DuckDB could not push a filter down; planning again without %s", disabled)
+        chosen["disabled_optimizers"] = f"{disabled},{chosen.get('disabled_optimizers', '')}"
     datasets: list[ProviderDataset] = []
     with borrowed() as database:
         connection = database.connection
@@ -107,20 +152,16 @@ def _running(
                 dataset.stop()
 
         with _explained(datasets):
-            if disabled:
-                _log.debug(
-                    "DuckDB could not push a filter down; planning again without %s", disabled
-                )
-                connection.execute(f"SET disabled_optimizers = '{disabled}'")
             _check_only_reads(connection, query)
-            mentions, is_plain = references(connection, query)
-            database.is_reusable = is_plain and not disabled
-            datasets += _make_views(database, mentions, find)
+            database.is_reusable = binding.is_plain
+            database.configure(chosen)
+            datasets += binding.create(database)
             try:
                 result = interruptibly(start, stop)
-            except duckdb.CatalogException as error:
-                _explain_unknown_table(str(error), mentions, find)
+            except (duckdb.CatalogException, duckdb.BinderException) as error:
+                _explain_unknown_table(str(error), binding.mentions, find)
                 raise
+        schema = exact_types.exact_schema(result.schema) if exact else result.schema
 
         def find_error() -> None:
             """When one of DuckDB's threads fails, it interrupts the others, and a stream may then
@@ -135,13 +176,13 @@ def _running(
             with _explained(datasets, OSError, pa.ArrowException):
                 try:
                     while (batch := interruptibly(lambda: next(result, None), stop)) is not None:
-                        yield batch
+                        yield exact_types.exact_batch(batch, schema) if exact else batch
                 except OSError as error:
                     if str(error).startswith("INTERRUPT") and not any(d.failure for d in datasets):
                         interruptibly(find_error, stop)
                     raise
 
-        yield pa.RecordBatchReader.from_batches(result.schema, batches())
+        yield pa.RecordBatchReader.from_batches(schema, batches())
 
 
 @contextmanager
@@ -153,7 +194,7 @@ def _explained(datasets: list[ProviderDataset], *others: type[Exception]) -> Ite
         for dataset in datasets:
             if dataset.failure is not None:
                 raise dataset.failure from None
-        # This happens for `IN` with a date outside Python's range, and for a join on uuids.
+        # This happens for `IN` with a date outside Python's range.
         if "pyarrow/error.pxi" in str(error) or "for Arrow Filter Pushdown" in str(error):
             raise PushdownError(str(error).partition("\n")[0]) from None
         raise QueryError(str(error)) from None
@@ -177,47 +218,17 @@ def _check_only_reads(connection: duckdb.DuckDBPyConnection, query: str) -> None
     if not statements:
         raise QueryError("the query is empty")
     for statement in statements:
-        # PIVOT becomes statements without text, of which one creates a type.
-        is_pivot = statement.type.name == "CREATE" and not statement.query
-        if statement.type.name not in _READING and not is_pivot:
-            raise QueryError(
-                f"SQL here only reads, so {statement.type.name.replace('_', ' ')} is refused; "
-                "tables are changed through their own methods and commands"
-            )
+        kind = statement.type.name
+        # PIVOT becomes several statements, of which one has no text and creates a type.
+        if kind == "MULTI":
+            keys = (word.key for word in tokens(statement.query))
+            kind = next((key for key in keys if key in _WRITING_WORDS), "SELECT")
+        if kind not in _READING and (kind != "CREATE" or statement.query):
+            raise _refusal(kind)
 
 
-def _make_views(
-    database: Database, mentions: list[Reference], find: Finder
-) -> Iterator[ProviderDataset]:
-    by_name: dict[bytes, list[tuple[Reference, TableProvider]]] = defaultdict(list)
-    for mention in mentions:
-        try:
-            provider = find(mention.name, mention.is_certain)
-        except NoSuchTableError:
-            if not _may_be_known_to_duckdb(mention.name):
-                raise
-            database.is_reusable = False  # DuckDB keeps what it has read of a file
-            continue
-        if provider is not None:
-            by_name[fold(quoted(_view_name(mention.name)))].append((mention, provider))
-    for uses in by_name.values():
-        name, provider = _view_name(uses[0][0].name), uses[0][1]
-        if other := next((other for _, other in uses if other is not provider), None):
-            raise QueryError(f"SQL cannot tell {provider.name!r} from {other.name!r} in one query")
-        hints = [hint(mention, provider.schema) for mention, _ in uses]
-        dataset = ProviderDataset(provider, any_of(hints))
-        yield dataset
-        database.add_view(name, dataset)
-
-
-def _view_name(name: tuple[str, ...]) -> tuple[str, ...]:
-    """DuckDB finds a temporary view by its bare name, and in the schemas `temp` and `main`."""
-    return name[1:] if len(name) == 2 and name[0].lower() in ("temp", "main") else name
-
-
-def _may_be_known_to_duckdb(name: tuple[str, ...]) -> bool:
-    """Whether DuckDB may know the name: as one of its own views, or as a file."""
-    if len(name) > 1:
-        return name[0].lower() in _OWN_SCHEMAS
-    is_file = "/" in name[0] or name[0].lower().endswith(_FILE_ENDINGS)
-    return is_file or name[0].lower().startswith(("duckdb_", "sqlite_", "pg_"))
+def _refusal(kind: str) -> QueryError:
+    return QueryError(
+        f"SQL here only reads, so {kind.replace('_', ' ')} is refused; "
+        "to change tables, use catalog.execute() or floeberg sql --write"
+    )

@@ -1,145 +1,202 @@
-"""Finds the tables that a query reads, with DuckDB's own parser."""
+"""Finds the tables that a statement names, and the conditions that their rows must pass.
 
-import json
-import re
+sqlglot parses the statement. Where it cannot, any name among the tokens may be a table's.
+"""
+
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
-import duckdb
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
-Node: TypeAlias = dict[str, Any]
+from floeberg.engines.duckdb.syntax import Name, Token, dotted_names, fold, numbered, tokens
+from floeberg.engines.duckdb.versions import BEFORE_TABLE
 
-_NAME = re.compile(r'"((?:[^"]|"")*)"|([\w$]+)')
-_EXPLAIN = re.compile(
-    r"\s*EXPLAIN\s+(?:ANALY[SZ]E\s+)?(?:\(\s*(?:FORMAT|ANALY[SZ]E)[^)]*\))?", re.I
-)
-_TAKING_NAMES = {"query", "query_table", "histogram", "histogram_values"}
+_PARSED = {"SELECT", "WITH", "FROM", "(", "VALUES", "PIVOT", "UNPIVOT", "DESCRIBE", "SUMMARIZE"}
+"""The first words of the statements to parse. sqlglot would log the text of some others."""
+_MOST_TOKENS = 200_000
+_TAKING_NAMES = {"QUERY", "QUERY_TABLE", "HISTOGRAM", "HISTOGRAM_VALUES"}
 """DuckDB's table functions that are given a table by its name, or a query as text."""
-_ANY_TABLE = ()
-"""Stands for the table of such a function, whose argument may be computed or be a parameter."""
 
 
 @dataclass(frozen=True)
 class Reference:
     """One mention of a table."""
 
-    name: tuple[str, ...]
+    name: Name
     is_certain: bool = True
-    """False if the name could also be that of a column."""
+    """False if the name could also be that of something else."""
+    span: tuple[int, int] | None = None
+    """Where the text has the name, if that is a place for a table."""
     alias: str = ""
-    where: Node | None = None
-    """A condition that a row of the table must pass in order to affect the result."""
+    conditions: tuple[exp.Expr, ...] = ()
+    """What a row of the table must pass in order to affect the result."""
+    other_aliases: tuple[str, ...] = ()
+    has_own_names: bool = True
+    """False if `USING` or `NATURAL` merges columns, which then hide those of the same name."""
 
 
-def references(connection: duckdb.DuckDBPyConnection, query: str) -> tuple[list[Reference], bool]:
-    """Return the mentions of tables, and whether the query is plain.
-
-    A plain query is a SELECT without table functions, which could change the database.
-    """
-    explained = _EXPLAIN.match(query)
-    text = "'" + query[explained.end() if explained else 0 :].replace("'", "''") + "'"
-    row = connection.execute(f"SELECT json_serialize_sql({text}, skip_null := true)").fetchone()
-    try:
-        tree = json.loads(row[0]) if row else {"error": True}
-        if not tree["error"]:
-            found = [*_walk(tree["statements"], frozenset())]
-            if any(mention.name == _ANY_TABLE for mention in found):
-                return [replace(m, where=None) for m in found if m.name != _ANY_TABLE], False
-            return found, row is not None and '"TABLE_FUNCTION"' not in row[0]
-    except RecursionError:
-        pass
-    # DuckDB serializes only SELECT statements. In PIVOT, COPY and scripts, any name may be a table.
-    return [Reference(name, is_certain=False) for name in _names(query)], False
+@dataclass(frozen=True)
+class References:
+    mentions: list[Reference]
+    is_plain: bool = False
+    """Whether it is one query without table functions, which could change the database."""
+    tree: exp.Expr | None = field(default=None, repr=False)
 
 
-def fold(name: str) -> bytes:
-    """Normalise a name as DuckDB does, which ignores the case of ASCII letters only."""
-    return name.encode().lower()
+def references(statement: str) -> References:
+    words = tokens(statement)
+    first = _after_explain(words)
+    body = words[first : len(words) - (bool(words) and words[-1].text == ";")]
+    tree, places = _parsed(statement, body)
+    if tree is None:
+        return References([*_possible(words, set()), *_in_arguments(words)])
+    tables = [*tree.find_all(exp.Table)]
+    mentions = [*filter(None, (_mention(table, places) for table in tables))]
+    # sqlglot reads a few rare forms differently from DuckDB, and then overlooks their tables.
+    parts = [part for table in tables for part in table.parts]
+    parts += [part for column in tree.find_all(exp.Column) for part in column.parts]
+    known = {places[start][0] for part in parts if (start := part.meta.get("start")) in places}
+    overlooked = [mention for mention in _possible(body, known) if mention.span]
+    is_plain = not first and all(map(_name_of, tables)) and not tree.find(exp.Pivot)
+    if any(table.this and _calls_by_name(table, body) for table in tables):
+        unconditional = [replace(mention, conditions=()) for mention in mentions]
+        return References([*unconditional, *overlooked, *_in_arguments(body)], False, tree)
+    return References([*mentions, *overlooked], is_plain and not tree.find(exp.Lateral), tree)
 
 
-def _walk(node: Any, ctes: frozenset[bytes]) -> Iterator[Reference]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _walk(item, ctes)
-    if not isinstance(node, dict):
-        return
-    for entry in node.get("cte_map", {}).get("map", ()):
-        yield from _walk(entry["value"], ctes)
-        ctes |= {fold(entry["key"])}
-    if node.get("type") == "BASE_TABLE":
-        yield from _from(node, ctes, None)
-    if node.get("type") == "TABLE_FUNCTION":
-        function = node["function"]
-        if function.get("function_name", "").lower() in _TAKING_NAMES:
-            for name in (_ANY_TABLE, *_spelled(function)):
-                yield Reference(name, is_certain=False)
-    for key, child in node.items():
-        if key == "from_table":
-            is_plain = not (node.get("sample") or _merges_columns(child))
-            yield from _from(child, ctes, node.get("where_clause") if is_plain else None)
-        elif key == "right" and node.get("type") == "RECURSIVE_CTE_NODE":
-            yield from _walk(child, ctes | {fold(node["cte_name"])})
-        elif key != "cte_map":
-            yield from _walk(child, ctes)
+def _after_explain(words: list[Token]) -> int:
+    keys = [word.key for word in words[:20]]
+    match keys:
+        case ["EXPLAIN", "ANALYZE" | "ANALYSE", *_]:
+            return 2
+        case ["EXPLAIN", "(", "FORMAT" | "ANALYZE" | "ANALYSE", *rest] if ")" in rest:
+            return keys.index(")") + 1
+    return int(keys[:1] == ["EXPLAIN"])
 
 
-def _from(node: Node, ctes: frozenset[bytes], where: Node | None) -> Iterator[Reference]:
-    if node.get("sample") or node.get("column_name_alias"):
-        where = None
-    if node["type"] == "BASE_TABLE":
-        parts = (node.get(f"{part}_name") for part in ("catalog", "schema", "table"))
-        name = tuple(filter(None, parts))
-        if len(name) > 1 or fold(name[0]) not in ctes:
-            yield Reference(name, alias=node.get("alias") or name[-1], where=where)
-    elif node["type"] == "JOIN":
-        is_plain = node["ref_type"] in ("REGULAR", "CROSS")
-        yield from _from(
-            node["left"],
-            ctes,
-            where if is_plain and node["join_type"] in ("INNER", "LEFT") else None,
-        )
-        yield from _from(
-            node["right"], ctes, where if is_plain and node["join_type"] == "INNER" else None
-        )
-        yield from _walk(node.get("condition"), ctes)
+def _parsed(
+    statement: str, body: list[Token]
+) -> tuple[exp.Expr | None, dict[int, tuple[int, int]]]:
+    """The tree, and for the position of each token in the parsed text, its span in the original."""
+    if not body or body[0].key not in _PARSED or len(body) > _MOST_TOKENS:
+        return None, {}
+    if any(word.text == ";" for word in body):  # one statement could change another's time zone
+        return None, {}
+    original = statement[body[0].start : body[-1].end]
+    text = numbered(original)
+    if text == original:
+        starts = [word.start - body[0].start for word in body]
     else:
-        yield from _walk(node, ctes)
+        starts = [word.start for word in tokens(text)]
+    try:
+        places = {at: (word.start, word.end) for at, word in zip(starts, body, strict=True)}
+        return sqlglot.parse_one(text, "duckdb"), places
+    except (SqlglotError, RecursionError, ValueError, TypeError, AttributeError, LookupError):
+        return None, {}
 
 
-def _merges_columns(node: Node) -> bool:
-    """A column merged by `USING` or `NATURAL` hides those of its name in all the other tables."""
-    return node["type"] == "JOIN" and (
-        bool(node.get("using_columns"))
-        or node["ref_type"] == "NATURAL"
-        or _merges_columns(node["left"])
-        or _merges_columns(node["right"])
+def _name_of(table: exp.Table) -> Name:
+    """Empty for a table function."""
+    parts = table.parts
+    is_name = all(isinstance(part, exp.Identifier) for part in parts)
+    return tuple(part.name for part in parts) if is_name else ()
+
+
+def _calls_by_name(table: exp.Table, words: list[Token]) -> bool:
+    return not _name_of(table) and any(word.name.upper() in _TAKING_NAMES for word in words)
+
+
+def _mention(table: exp.Table, places: dict[int, tuple[int, int]]) -> Reference | None:
+    name = _name_of(table)
+    if not name or not all(name) or (is_cte := len(name) == 1 and _is_cte(table)):
+        return None
+    first, last = (places.get(table.parts[end].meta.get("start", -1)) for end in (0, -1))
+    span = (first[0], last[1]) if first and last else None
+    mention = Reference(name, is_cte is not None, span, table.alias or name[-1])
+    return _with_conditions(mention, table)
+
+
+def _is_cte(table: exp.Table) -> bool | None:
+    """None if a query of that name is defined nearby, but should not be visible from here."""
+    name, path = fold(table.name), list[exp.Expr]([table])
+    while path[-1].parent is not None:
+        path.append(path[-1].parent)
+    within, is_near = {*map(id, path)}, False
+    for node in path:
+        if not isinstance(ctes := node.args.get("with_"), exp.With):
+            continue
+        is_near |= any(fold(cte.alias) == name for cte in ctes.expressions)
+        for cte in ctes.expressions:
+            is_inside, body = id(cte) in within, cte.this.unnest()
+            recurs = ctes.recursive and isinstance(body, exp.Union) and id(body.right) in within
+            if fold(cte.alias) == name and (recurs or not is_inside):
+                return True
+            if is_inside:
+                break
+    return None if is_near else False
+
+
+def _with_conditions(mention: Reference, table: exp.Table) -> Reference:
+    """Add the `WHERE` of the table's `SELECT`, and the `ON` of its join, where they drop its rows
+    without changing what becomes of the others."""
+    select = table.parent_select
+    if not select or not (start := select.args.get("from_")) or select.args.get("sample"):
+        return mention
+    joins = [*(start.this.args.get("joins") or ()), *(select.args.get("joins") or ())]
+    sources = [start.this, *(join.this for join in joins)]
+    place = next((at for at, source in enumerate(sources) if source is table), None)
+    if (
+        place is None
+        or table.args.get("sample")
+        or table.alias_column_names
+        or any(node.args.get("pivots") for node in [select, *sources, *joins])
+        or any(source.args.get("joins") for source in sources[1:])
+        or any(join.method not in ("", "NATURAL") for join in joins)
+    ):
+        return mention
+    conditions, own = [], joins[place - 1] if place else None
+    if own and own.side in ("", "LEFT"):
+        conditions.append(own.args.get("on"))
+    is_inner = not own or (not own.side and own.kind in ("", "INNER", "CROSS"))
+    where = select.args.get("where")
+    if where and is_inner and all(join.side in ("", "LEFT") for join in joins[place:]):
+        conditions.append(where.this)
+    parts = [node for source in sources for node in source.walk()] + joins
+    aliases = {node.alias_or_name for node in parts if isinstance(node, exp.Table | exp.TableAlias)}
+    merges = (isinstance(n, exp.Join) and (n.method or n.args.get("using")) for n in parts)
+    return replace(
+        mention,
+        conditions=tuple(filter(None, conditions)),
+        other_aliases=tuple(alias for alias in aliases if fold(alias) != fold(mention.alias)),
+        has_own_names=not any(merges),
     )
 
 
-def _spelled(node: Any) -> Iterator[tuple[str, ...]]:
-    """The names in an expression, bare or within its strings."""
-    match node:
-        case {"type": "COLUMN_REF", "column_names": name} if len(name) <= 3:
-            yield tuple(name)
-        case {"type": {"id": "VARCHAR"}, "value": str(text)}:
-            yield from _names(text)
-        case dict() | list():
-            for child in node.values() if isinstance(node, dict) else node:
-                yield from _spelled(child)
+def _possible(words: list[Token], known: set[int]) -> Iterator[Reference]:
+    """Every name that does not start at one of the `known` positions."""
+    for name, first, last in dotted_names(words):
+        if words[first].start not in known:
+            is_call = last + 1 < len(words) and words[last + 1].text == "("
+            is_keyword = words[first].key in ("SELECT", "LATERAL", "ONLY", *BEFORE_TABLE)
+            is_placed = first and words[first - 1].key in BEFORE_TABLE
+            is_placed = is_placed and not is_call and not (is_keyword and first == last)
+            span = (words[first].start, words[last].end) if is_placed else None
+            yield Reference(name, is_certain=False, span=span)
 
 
-def _names(query: str) -> set[tuple[str, ...]]:
-    """Every run of names joined by dots."""
-    encoded = query.encode()
-    starts = [start for start, _ in duckdb.tokenize(query)]
-    runs: list[list[str]] = [[]]
-    is_joined = False
-    for start, end in zip(starts, [*starts[1:], None], strict=True):
-        token = encoded[start:end].decode(errors="replace")
-        if name := _NAME.match(token):
-            if not is_joined:
-                runs.append([])
-            runs[-1].append(name[2] or name[1].replace('""', '"'))
-        is_joined = token.startswith(".")
-    return {tuple(run) for run in runs if 0 < len(run) <= 3 and all(run)}
+def _in_arguments(words: list[Token]) -> Iterator[Reference]:
+    """The names that may be given to a function of `_TAKING_NAMES`, bare or within strings."""
+    depth = 0
+    arguments: list[Token] = []
+    for before, word in pairwise(words):
+        if depth or (word.text == "(" and before.name.upper() in _TAKING_NAMES):
+            depth += (word.text == "(") - (word.text == ")")
+            arguments.append(word)
+    strings = [
+        tokens(w.text.strip("$'").replace("''", "'")) for w in arguments if w.kind == "string"
+    ]
+    for group in (arguments, *strings):
+        yield from (Reference(name, is_certain=False) for name, _, _ in dotted_names(group))

@@ -1,0 +1,316 @@
+"""Makes the names in a statement mean our tables and views, in a private database.
+
+Each table becomes a view under the name that the statement uses, so the text stays as the user
+wrote it. Only three kinds of name are replaced in the text: one with a time travel clause, one that
+DuckDB cannot hold, and one inside a stored view. Their replacement ends in the table's own name,
+so the table keeps its alias.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol, TypeAlias
+
+import duckdb
+from sqlglot import exp
+
+from floeberg.engines.duckdb.conditions import row_filter
+from floeberg.engines.duckdb.constants import Parameters
+from floeberg.engines.duckdb.dataset import ProviderDataset
+from floeberg.engines.duckdb.dialects import duckdb_text
+from floeberg.engines.duckdb.references import Reference, references
+from floeberg.engines.duckdb.syntax import (
+    Name,
+    Patch,
+    dotted_names,
+    fold,
+    numbered,
+    patched,
+    quoted,
+    tokens,
+)
+from floeberg.engines.duckdb.versions import at_version, clauses
+from floeberg.engines.duckdb.views import fitted
+from floeberg.engines.provider import FrameProvider, Provider, TableProvider
+from floeberg.engines.sources import Finder, MetadataTable, Source, View
+from floeberg.errors import NoSuchTableError, QueryError
+from floeberg.filters import Expression, Opaque, all_of, any_of
+
+Evaluate: TypeAlias = Callable[[str, Parameters, Finder], object]
+"""Computes the value of an SQL expression."""
+
+RESERVED_CATALOGS = {b"main", b"memory", b"system", b"temp"}
+_OWN_SCHEMAS = {"information_schema", "pg_catalog", "system", "temp", "memory"}
+_FILE_ENDINGS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst")
+_MOST_NESTED_VIEWS = 64
+
+
+@dataclass
+class _Table:
+    name: Name
+    provider: Provider
+    hints: list[Expression] = field(default_factory=list)
+    """For each mention, a filter that holds for every row that can affect the result."""
+
+
+@dataclass
+class _StoredView:
+    name: Name
+    view: View
+    query: str
+    has_star: bool
+
+
+class Target(Protocol):
+    """Where the tables and views are created."""
+
+    connection: duckdb.DuckDBPyConnection
+
+    def attach(self, catalog: str) -> None:
+        """Make a catalog for names of three parts. This comes before any view."""
+
+    def add_rows(self, name: Name, rows: duckdb.DuckDBPyRelation) -> None: ...
+
+    def add_view(self, name: Name, query: str) -> None: ...
+
+
+class Binding:
+    """A statement's text for DuckDB, and what must be created before it runs.
+
+    `prefix` is where hidden names go: perhaps a catalog, and then the start of their schemas'
+    names. Conditions are used to prune only if the session's time zone `is_utc`.
+
+    Attributes:
+        text: The statement.
+        parameters: Its parameters, without those that only time travel clauses used.
+        mentions: The names that the statement itself may give to tables.
+        is_plain: Whether running it leaves the database unchanged.
+    """
+
+    def __init__(
+        self, evaluate: Evaluate, *, prefix: Name = ("floeberg",), is_utc: bool = True
+    ) -> None:
+        self._evaluate = evaluate
+        self._prefix = prefix
+        self._is_utc = is_utc
+        self._tables: dict[bytes, _Table] = {}
+        self._views: dict[bytes, _StoredView] = {}
+        """Each comes after the views that it reads."""
+        self._sources: dict[bytes, Source] = {}
+        self._hidden: dict[tuple[Source, str], Name] = {}
+        self.text = ""
+        self.parameters: Parameters = None
+        self.mentions: list[Reference] = []
+        self.is_plain = True
+
+    def set_statement(self, text: str, parameters: Parameters, find: Finder) -> None:
+        self.text, self.parameters, _ = self._bind(text, parameters, find, ())
+
+    def add_view(self, name: Name, view: View) -> None:
+        self._add(name, view, Reference(name), None, ())
+
+    def create(self, target: Target) -> Iterator[ProviderDataset]:
+        """Create the tables and views, and yield each dataset before DuckDB first uses it."""
+        for name in [each.name for each in self._tables.values()] + [
+            each.name for each in self._views.values()
+        ]:
+            if len(name) == 3:
+                target.attach(name[0])
+        for table in self._tables.values():
+            hint = any_of(table.hints) if self._is_utc else Opaque()
+            yield (dataset := ProviderDataset(table.provider, hint))
+            target.add_rows(table.name, dataset.relation(target.connection))
+        for stored in self._views.values():
+            try:
+                query = fitted(target.connection, stored.view, stored.query, stored.has_star)
+            except duckdb.Error as error:
+                raise QueryError(f"view {stored.view.name!r} cannot be read: {error}") from None
+            target.add_view(stored.name, query)
+
+    def _bind(
+        self, text: str, parameters: Parameters, find: Finder, within: tuple[View, ...]
+    ) -> tuple[str, Parameters, exp.Expr | None]:
+        text, parameters, versions = self._without_versions(text, parameters, find)
+        found = references(text)
+        self.is_plain &= found.is_plain
+        if not within:
+            self.mentions = found.mentions
+            # A script may set another time zone, before it reads a view.
+            self._is_utc &= found.tree is not None
+        patches: set[Patch] = set()
+        renamed: set[bytes] = set()
+        for mention in _distinct(found.mentions):
+            name = _view_name(mention.name)
+            if (source := versions.get(name)) is None:
+                is_unfit = len(name) > 3 or (len(name) == 3 and fold(name[0]) in RESERVED_CATALOGS)
+                if (within or is_unfit) and not mention.span:
+                    continue
+                if (source := self._find(find, mention, within)) is None:
+                    continue
+                if (within or is_unfit) and mention.span:
+                    name = self._hidden_name(source, name[-1])
+                    patches.add((*mention.span, quoted(name)))
+                    renamed.add(fold(quoted(mention.name)))
+            self._add(name, source, mention, parameters, within)
+        patches.update(_shortened_columns(text, renamed))
+        return patched(text, patches), parameters, found.tree
+
+    def _find(self, find: Finder, mention: Reference, within: tuple[View, ...]) -> Source | None:
+        try:
+            return find(mention.name, mention.is_certain)
+        except NoSuchTableError as error:
+            if not _may_be_known_to_duckdb(mention.name):
+                context = f"view {within[-1].name!r} cannot be read: " if within else ""
+                raise NoSuchTableError(f"{context}{error}") from None
+        self.is_plain = False  # DuckDB keeps what it has read of a file
+        return None
+
+    def _add(
+        self,
+        name: Name,
+        source: Source,
+        mention: Reference,
+        parameters: Parameters,
+        within: tuple[View, ...],
+    ) -> None:
+        key = fold(quoted(name))
+        if (other := self._sources.setdefault(key, source)) is not source:
+            raise QueryError(f"SQL cannot tell {other.name!r} from {source.name!r} in one query")
+        if isinstance(source, View):
+            if key not in self._views:
+                _check_nesting(source, within)
+                text = duckdb_text(source.name, source.queries)
+                query, _, tree = self._bind(text, None, source.find, (*within, source))
+                self._views[key] = _StoredView(name, source, query, _has_star(tree))
+            return
+        if key not in self._tables:
+            if isinstance(source, MetadataTable):
+                source = FrameProvider(source.name, source.rows())
+            self._tables[key] = _Table(name, source)
+        table = self._tables[key]
+        table.hints.append(_hint(mention, table.provider, parameters))
+
+    def _hidden_name(self, source: Source, last: str) -> Name:
+        *catalog, start = self._prefix
+        name = (*catalog, f"{start} {len(self._hidden) + 1}", last)
+        return self._hidden.setdefault((source, last), name)
+
+    def _without_versions(
+        self, text: str, parameters: Parameters, find: Finder
+    ) -> tuple[str, Parameters, dict[Name, Source]]:
+        """Replace each table that has a time travel clause with a hidden table."""
+        found = [*clauses(tokens(text))]
+        takes_parameters = any(word.kind == "parameter" for each in found for word in each.value)
+        if takes_parameters:
+            text = numbered(text)
+            found = [*clauses(tokens(text))]
+        patches, versions, renamed = list[Patch](), dict[Name, Source](), set[bytes]()
+        used: set[str] = set()
+        for clause in found:
+            expression = text[clause.value[0].start : clause.value[-1].end]
+            if not clause.is_time and len(clause.value) == 1 and clause.value[0].name:
+                expression = "'" + clause.value[0].name.replace("'", "''") + "'"
+            used |= _parameter_names(expression)
+            value = self._evaluate(
+                expression, _only(parameters, _parameter_names(expression)), find
+            )
+            source = _at_version(find(clause.name, True), clause.is_time, value)
+            name = self._hidden_name(source, clause.name[-1])
+            versions[name] = source
+            renamed.add(fold(quoted(clause.name)))
+            patches += [(*clause.name_span, quoted(name)), (*clause.span, " ")]
+        text = patched(text, patches)
+        if takes_parameters:
+            used -= _parameter_names(text)
+            parameters = _only(parameters, _by_name(parameters).keys() - used)
+        return patched(text, _shortened_columns(text, renamed)), parameters, versions
+
+
+def _distinct(mentions: list[Reference]) -> Iterator[Reference]:
+    """Leave out the repetitions of a name that may be anything."""
+    seen: dict[Name, int] = defaultdict(int)
+    for mention in mentions:
+        seen[mention.name] += not mention.is_certain and not mention.span
+        if mention.is_certain or mention.span or seen[mention.name] == 1:
+            yield mention
+
+
+def _hint(mention: Reference, provider: Provider, parameters: Parameters) -> Expression:
+    if not mention.conditions or not isinstance(provider, TableProvider):
+        return Opaque()
+    return all_of(
+        row_filter(
+            condition,
+            mention.alias,
+            provider.schema,
+            parameters,
+            bare_names=mention.has_own_names,
+            other_aliases=mention.other_aliases,
+        )
+        for condition in mention.conditions
+    )
+
+
+def _at_version(source: Source | None, is_time: bool, value: object) -> Source:
+    if isinstance(source, TableProvider):
+        return TableProvider(at_version(source.scan, is_time, value))
+    if isinstance(source, MetadataTable):
+        return replace(source, scan=at_version(source.scan, is_time, value))
+    name = source.name if source else ""
+    raise QueryError(f"{name!r} is not an Iceberg table, so it has no snapshots to choose from")
+
+
+def _check_nesting(view: View, within: tuple[View, ...]) -> None:
+    if view in within:
+        cycle = " -> ".join(each.name for each in (*within[within.index(view) :], view))
+        raise QueryError(f"view {view.name!r} reads itself, in the cycle {cycle}")
+    if len(within) == _MOST_NESTED_VIEWS:
+        raise QueryError(f"view {within[0].name!r} nests more than {_MOST_NESTED_VIEWS} views")
+
+
+def _has_star(tree: exp.Expr | None) -> bool:
+    """Whether the query's columns may depend on those that its tables have now."""
+    return not isinstance(tree, exp.Query) or any(
+        column.is_star or column.find(exp.Columns) for column in tree.selects
+    )
+
+
+def _shortened_columns(text: str, renamed: set[bytes]) -> Iterator[Patch]:
+    """Write `shop.sales.id` as `sales.id`, where `shop.sales` has been given a hidden name."""
+    if not renamed:
+        return
+    words = tokens(text)
+    tables = {mention.span[0] for mention in references(text).mentions if mention.span}
+    for name, first, last in dotted_names(words):
+        has_star = [word.text for word in words[last + 1 : last + 3]] == [".", "*"]
+        for size in range(2, len(name) + has_star):
+            if fold(quoted(name[:size])) in renamed and words[first].start not in tables:
+                yield words[first].start, words[first + 2 * (size - 1)].start, ""
+                break
+
+
+def _parameter_names(text: str) -> set[str]:
+    return {word.text[1:].lower() for word in tokens(text) if word.kind == "parameter"}
+
+
+def _by_name(parameters: Parameters) -> dict[str, object]:
+    if isinstance(parameters, Mapping):
+        return {str(name).lower(): value for name, value in parameters.items()}
+    return {str(number): value for number, value in enumerate(parameters or (), 1)}
+
+
+def _only(parameters: Parameters, names: set[str]) -> dict[str, object]:
+    return {name: value for name, value in _by_name(parameters).items() if name in names}
+
+
+def _view_name(name: Name) -> Name:
+    """DuckDB finds a temporary view by its bare name, and in the schemas `temp` and `main`."""
+    return name[1:] if len(name) == 2 and name[0].lower() in ("temp", "main") else name
+
+
+def _may_be_known_to_duckdb(name: Name) -> bool:
+    """Whether DuckDB may know the name: as one of its own views, or as a file."""
+    if len(name) > 1:
+        return name[0].lower() in _OWN_SCHEMAS
+    is_file = "/" in name[0] or name[0].lower().endswith(_FILE_ENDINGS)
+    return is_file or name[0].lower().startswith(("duckdb_", "sqlite_", "pg_"))
