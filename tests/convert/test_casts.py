@@ -212,7 +212,7 @@ def test_a_batch_that_fits_is_not_copied():
 def test_cast_column():
     [field] = schema_of(x="decimal(4, 1)").fields
     assert cast_column(pa.chunked_array([[1], [2]]), field).to_pylist() == [1, 2]
-    with pytest.raises(SchemaError, match=r"column 'x', row 1: cannot store 0.25"):
+    with pytest.raises(SchemaError, match=r"column 'x': cannot store 0.25"):
         cast_column(pa.array([0.25]), field)
 
 

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 import pytest
 
 from floeberg.convert import conform
-from floeberg.operations.update import _Assignments
+from floeberg.operations.update import _NewValues
 
 LONG = "x" * 100_000
 ROWS = 24_000
@@ -95,9 +95,9 @@ def test_a_default_in_new_rows(catalog, shape):
 @pytest.mark.parametrize("value", [LONG, pc.scalar(LONG)], ids=["constant", "expression"])
 def test_an_update_makes_small_batches(catalog, value):
     rows = pa.table({"id": range(FEWER), "text": [""] * FEWER})
-    assignments = _Assignments(table_of(catalog, rows).schema(), {"text": value}, False)
+    new_values = _NewValues(table_of(catalog, rows)._state, {"text": value}, False)
     ids = []
-    for batch in assignments.applied(rows.to_batches()):
+    for batch in new_values.applied(rows.to_batches()):
         assert batch.get_total_buffer_size() < MOST_BYTES
         assert pc.all(pc.equal(batch["text"], LONG)).as_py()
         ids += batch["id"].to_pylist()

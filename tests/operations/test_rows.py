@@ -163,7 +163,6 @@ def test_update_takes_values_of_every_kind(create):
         ({"n": 2**40}, str(2**40)),
         ({"id": None}, "id"),
         ({"n": 1, "N": 2}, "both"),
-        ({"n": fb.col("id")}, r"pyarrow\.compute\.field"),
         ({"n": pc.field("nope")}, "nope"),
         ({"n": pc.field("id") / pc.field("n")}, "divide by zero"),
         ({"n": pc.field("id") * 2**40}, str(2**40)),

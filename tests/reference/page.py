@@ -11,8 +11,8 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "api.md"
 CHAPTERS = {
     "Catalogs": ("catalogs", "load_catalog open_table Catalog PropertiesUpdateSummary"),
     "Tables": (
-        "tables loading commits",
-        "Table Transaction ReadOptions UpsertResult FileWriter WrittenFiles",
+        "tables loading merging commits",
+        "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter WrittenFiles",
     ),
     "Reading": (
         "reading engines",

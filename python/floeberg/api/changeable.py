@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from floeberg.api.scan import Scan
 from floeberg.catalog.state import TableState
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from floeberg.load import ReadOptions
     from floeberg.operations.file_writer import WrittenFiles
     from floeberg.operations.manage_snapshots import ManageSnapshots
+    from floeberg.operations.merge.builder import TableMerger
     from floeberg.operations.update_schema import UpdateSchema
     from floeberg.operations.update_sort_order import UpdateSortOrder
     from floeberg.operations.update_spec import UpdateSpec
@@ -371,21 +372,23 @@ class Changeable(ABC):
 
     def delete(
         self,
-        delete_filter: RowFilter = "true",
+        delete_filter: RowFilter | object = "true",
         snapshot_properties: Mapping[str, object] | None = None,
         case_sensitive: bool = False,
         branch: str = MAIN,
         *,
         idempotency_key: str | None = None,
     ) -> int:
-        """Delete the rows for which a filter is true.
+        """Delete the rows for which a filter is true, or the rows that have certain keys.
 
         As in SQL, a row for which the filter is null is kept. The table property
         `write.delete.mode` chooses between rewriting data files and writing delete files.
 
         Args:
             delete_filter: The rows to delete, as SQL text such as `"price > 5"`, or an expression
-                built with `col`. The default is all rows.
+                built with `col`. The default is all rows. It may also be a frame of keys, a dict of
+                columns or a list of dicts. A row is then deleted if it equals one of the keys in
+                all of their columns, where null equals null.
             snapshot_properties: Entries to add to the new snapshot's summary.
             case_sensitive: Whether column names must match exactly. By default, a name without an
                 exact match may match in another letter case.
@@ -398,6 +401,7 @@ class Changeable(ABC):
 
         Raises:
             FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If the keys do not fit the table's schema.
             InvalidArgumentError: If an argument is invalid.
             NoSuchSnapshotError: If the branch does not exist.
             CommitConflictError: If other writers' commits conflict with it until the retries run
@@ -410,17 +414,21 @@ class Changeable(ABC):
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
             >>> table.delete("price < 5")
             1
+            >>> table.delete({"id": [1, 7]})
+            1
         """
         from floeberg.commit import WriteSettings
-        from floeberg.operations.delete import delete
+        from floeberg.convert.frames import is_frame
+        from floeberg.operations.delete import KeyDelete, delete
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        return (
-            self._change_rows(
-                lambda pending: delete(pending, delete_filter, case_sensitive, settings)
-            )
-            or 0
+        if is_frame(delete_filter):
+            return self._change_rows(KeyDelete(delete_filter, settings).stage) or 0
+        row_filter = cast("RowFilter", delete_filter)
+        count = self._change_rows(
+            lambda pending: delete(pending, row_filter, case_sensitive, settings)
         )
+        return count or 0
 
     def update(
         self,
@@ -438,7 +446,8 @@ class Changeable(ABC):
 
         Args:
             values: The new value of each column, or of each struct field by its dotted name. A
-                value is a constant, or a pyarrow expression such as `pc.field("price") * 2`.
+                value is a constant, an expression built with `col` such as `col("price") * 2`, or
+                a pyarrow expression.
             row_filter: The rows to update, as SQL text such as `"price > 5"`, or an expression
                 built with `col`. The default is all rows.
             snapshot_properties: Entries to add to the new snapshot's summary.
@@ -461,11 +470,10 @@ class Changeable(ABC):
             CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
 
         Example:
-            >>> import pyarrow.compute as pc
             >>> import floeberg as fb
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
-            >>> table.update({"price": pc.field("price") * 2}, "id = 2")
+            >>> table.update({"price": fb.col("price") * 2}, "id = 2")
             1
             >>> table.scan("id = 2").to_arrow().to_pylist()
             [{'id': 2, 'price': 8.0}]
@@ -548,6 +556,78 @@ class Changeable(ABC):
             WriteSettings.checked(snapshot_properties, branch, idempotency_key),
         )
         return self._change_rows(upsert.stage) or UpsertResult()
+
+    def merge(
+        self,
+        source: object,
+        predicate: str | None = None,
+        source_alias: str = "s",
+        target_alias: str = "t",
+        *,
+        on: str | Sequence[str] | None = None,
+        latest_by: str | Sequence[str] | None = None,
+        parameters: Mapping[str, object] | None = None,
+        evolve: bool = False,
+        branch: str = MAIN,
+        snapshot_properties: Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> TableMerger:
+        """Start a merge, which updates, deletes and inserts rows according to a source of rows.
+
+        Conditions and values are SQL in DuckDB's dialect, so this needs the extra `duckdb`. As in
+        SQL, a null key matches nothing. Neither the source nor the table has to fit in memory.
+
+        Args:
+            source: The rows to merge: a frame, an Arrow table or stream, a scan, files, or any
+                other input that `Table.append` takes. It may have columns that the table lacks.
+            predicate: When a source row matches a row of the table, such as `"t.id = s.id"`.
+            source_alias: What conditions and values call the source.
+            target_alias: What they call the table.
+            on: The columns that must be equal for two rows to match. Without this and `predicate`,
+                they are the table's identifier fields.
+            latest_by: A column of the source, or several. Of the source rows with the same key,
+                only the one with the greatest value is used, or else the last of those.
+            parameters: The values of the `$name` parameters in conditions and values.
+            evolve: Whether to add the new columns that the clauses assign, and to widen numeric
+                types, in the same commit.
+            branch: The branch to write to. It must exist.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            A builder. Add clauses to it, and then call its `execute`.
+
+        Raises:
+            InvalidArgumentError: If an argument is invalid.
+            UnsupportedError: If DuckDB is not installed.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.stock", {"id": [1, 2], "n": [5, 5]})
+            >>> (
+            ...     table.merge({"id": [1, 2, 3], "n": [-5, 1, 9]}, on="id")
+            ...     .when_matched_delete("t.n + s.n = 0")
+            ...     .when_matched_update({"n": "t.n + s.n"})
+            ...     .when_not_matched_insert_all()
+            ...     .execute()
+            ... )
+            MergeResult(rows_updated=1, rows_inserted=1, rows_deleted=1)
+        """
+        from floeberg.commit import WriteSettings
+        from floeberg.extras import require
+
+        require("duckdb", "duckdb", "merge()")
+        from floeberg.operations.merge.builder import TableMerger, checked_merge
+        from floeberg.operations.writing import Input
+
+        schema, aliases = self._state.metadata.schema(), (source_alias, target_alias)
+        change = checked_merge(schema, predicate, on, aliases, latest_by, parameters, evolve)
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        return TableMerger(self._change_rows, Input(source, options), change, settings)
 
     def update_schema(
         self, allow_incompatible_changes: bool = False, case_sensitive: bool = False

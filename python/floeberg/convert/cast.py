@@ -85,8 +85,11 @@ class Caster:
         ]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def column(self, values: pa.Array, target: Target, rows_before: int = 0) -> pa.Array:
-        """Cast one column. Raise `SchemaError`, with the row, if a value would change."""
+    def column(self, values: pa.Array, target: Target, rows_before: int | None = 0) -> pa.Array:
+        """Cast one column. Raise `SchemaError` if a value would change.
+
+        The error names the row, unless `rows_before` is None because the rows have no order.
+        """
 
         def convert(part: pa.Array) -> pa.Array:
             mask = split_omitted(part)[1] if self._omitted and target.default is None else None
@@ -98,8 +101,10 @@ class Caster:
             path, problem = error.args
         row = first_failure(values, convert, _BadValue)
         if len(values) > 1:  # Another row may have caused that error, so get this row's own.
-            self.column(values.slice(row, 1), target, rows_before + row)
-        raise SchemaError(f"column {path!r}, row {rows_before + row + 1}: {problem}", column=path)
+            before = None if rows_before is None else rows_before + row
+            self.column(values.slice(row, 1), target, before)
+        place = "" if rows_before is None else f", row {rows_before + row + 1}"
+        raise SchemaError(f"column {path!r}{place}: {problem}", column=path)
 
     def _field(self, values: pa.Array, target: Target, allowed_nulls: int = 0) -> pa.Array:
         """Cast the values, fill in the default, and check that a required field has no nulls."""
@@ -158,7 +163,7 @@ class Caster:
             self._primitive(culprit, target)
         with suppress(SchemaError):  # Name the type as Iceberg does, if it has a name there.
             kind = to_type(kind)
-        raise _BadValue(target.path, f"cannot store {_describe(culprit)} as {kind}{hint}")
+        raise _BadValue(target.path, f"cannot store {describe(culprit)} as {kind}{hint}")
 
 
 def match_columns(
@@ -248,7 +253,7 @@ def _nulls(values: pa.Array) -> pa.Array | None:
     return values.is_null() if values.null_count else None
 
 
-def _describe(one: pa.Array) -> str:
+def describe(one: pa.Array) -> str:
     """Format the only value of an array. Arrow formats times, as Python's have no nanoseconds."""
     if types.is_timestamp(one.type):
         zone = "Z" if one.type.tz else ""

@@ -64,4 +64,4 @@ def cast_column(array: pa.Array | pa.ChunkedArray, field: Field) -> pa.Array:
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     targets = targets_of(Schema((field,)))
-    return Caster(targets).column(array, targets[0])
+    return Caster(targets).column(array, targets[0], None)

@@ -52,6 +52,17 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
     return None
 
 
+def is_frame(data: object) -> bool:
+    """Whether `data` holds named columns, or is a list of dicts. Nothing of it is read."""
+    if isinstance(data, list | tuple):
+        return all(isinstance(row, Mapping) for row in data)
+    if _is(data, "pandas", "Series") or _is(data, "polars", "Series"):
+        return False
+    is_known = _is(data, "pandas", "DataFrame") or _is(data, "polars", "LazyFrame")
+    is_stream = hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray)
+    return is_known or is_stream or isinstance(data, Mapping)
+
+
 def is_ray_dataset(data: object) -> bool:
     return _is(data, "ray.data", "Dataset")
 

@@ -2,6 +2,7 @@
 
 - `tree` has the nodes, and `walk` and `fold` to visit them. `column` has `col`, the public way to
   build a tree. Code that translates another library's filter builds the nodes directly.
+- `arithmetic` lets `col` also describe the new value of a column.
 - `literals` defines the values that a comparison can hold. `arrays` puts the values of an `IN` into
   an Arrow array.
 - `steps` lays a tree out flat for the Rust core, which binds it to a schema, and rebuilds the trees
@@ -12,6 +13,7 @@ SQL text is a leaf of the tree, `Text`. Python never parses it; the core does wh
 tree, so an error's position counts from the start of the text that the user wrote.
 """
 
+from floeberg.filters.arithmetic import Arithmetic
 from floeberg.filters.column import Column, col, is_in
 from floeberg.filters.literals import Date, Literal, Time, Timestamp, to_literal
 from floeberg.filters.steps import from_steps, to_steps
@@ -47,6 +49,7 @@ __all__ = [
     "MIRRORED",
     "TRUE",
     "And",
+    "Arithmetic",
     "Column",
     "Comparison",
     "Constant",

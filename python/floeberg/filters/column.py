@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from floeberg.errors import FilterError
+from floeberg.filters.arithmetic import Operand
 from floeberg.filters.arrays import to_arrays
 from floeberg.filters.tree import (
     Comparison,
@@ -19,7 +20,7 @@ from floeberg.filters.tree import (
 )
 
 
-class Column(Expression):
+class Column(Expression, Operand):
     """A column to build a filter from. `floeberg.col` makes one.
 
     Compare it with a value through `==`, `!=`, `<`, `<=`, `>` or `>=`, or call one of its methods.
@@ -33,6 +34,11 @@ class Column(Expression):
     A row whose column is null passes no test except `is_null`. The column's name and type are
     checked when the filter is used, which raises `FilterError` if they do not fit the table.
 
+    For `Table.update`, a column can also give a new value, through `+`, `-`, `*`, `/` and
+    `round()`. `+` also joins strings, and adds a `timedelta` to a date or a timestamp. `/` keeps
+    the fraction, even between integers, and `round()` rounds halves away from zero. The result is
+    null if an operand is null. Overflow and division by zero are errors.
+
     Example:
         >>> import datetime as dt
         >>> import floeberg as fb
@@ -40,6 +46,8 @@ class Column(Expression):
         day >= DATE '2024-03-05'
         >>> print(fb.col("paid") & (fb.col("name") != "O'Neill"))
         paid AND name != 'O''Neill'
+        >>> print(round(fb.col("price") * 1.1, 2))
+        round((price * 1.1), 2)
     """
 
     __slots__ = __match_args__ = ("_path",)

@@ -1,11 +1,13 @@
 """The changes that can be made to a table. Each one stages its updates in a `PendingCommit`.
 
-- Rows: `append`, `overwrite`, `delete`, `update` and `upsert`. They share `writing`, which turns
-  input into data files, and `rewrite`, which takes rows out of existing files.
+- Rows: `append`, `overwrite`, `delete`, `update`, `upsert` and `merge`. They share `writing`, which
+  turns input into data files, and `rewrite`, which takes rows out of existing files.
+- New values in a row: `computing` and `sql_values` give them, and `assignments` sets them.
 - Distributed writes: `file_writer` writes files in any process, and `append_written` commits them.
 - Columns: `update_schema`, which makes its edits with `schema_edit`, `new_columns`,
   `column_properties` and `date_promotion`.
 - Other metadata: `update_spec`, `update_sort_order`, `properties`, and `manage_snapshots` with
   `cherry_pick`. `builder` is the base class of the builders among these.
-- New tables: `first_write` creates a table together with its first rows.
+- New tables: `first_write` creates a table together with its first rows, and `replace_table`
+  does the same in place of an existing one.
 """

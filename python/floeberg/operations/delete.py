@@ -1,8 +1,13 @@
-"""Deletes the rows that match a filter."""
+"""Deletes the rows that match a filter, or that have one of some keys."""
+
+import pyarrow as pa
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
+from floeberg.convert.omitted import OmittedValues
+from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter
 from floeberg.operations.rewrite import bind_filter, filter_check, rewrite, stage_rewrite
+from floeberg.operations.writing import Input
 
 
 def delete(
@@ -17,3 +22,39 @@ def delete(
     check = filter_check(read, matches, bound, "delete")
     stage_rewrite(pending, read, settings, matches, rewrite(pending, matches, "delete"), check)
     return matches.row_count
+
+
+class KeyDelete:
+    """A delete by keys. It keeps them in memory, to be staged again after a conflict."""
+
+    def __init__(self, keys: object, settings: WriteSettings) -> None:
+        self._keys, self._settings = Input(keys, {}), settings
+
+    def stage(self, pending: PendingCommit) -> int:
+        """Stage the delete, and return the number of rows that it removes."""
+        if pending.skips(self._settings):
+            return 0
+        given = self._read_keys(pending)
+        read = BranchRead(pending, self._settings.branch)
+        ids = {field.name: field.field_id for field in read.state.metadata.schema().fields}
+        key_ids = [ids[name] for name in given.column_names]
+        keys = read.state.files.upsert_rows(given, key_ids, keys_only=True)
+        bound = keys.filter
+        matches = read.plan(bound).match_keys(keys)
+        check = filter_check(
+            read, matches, bound, "delete", lambda added: added.match_keys(keys).row_count > 0
+        )
+        files = rewrite(pending, matches, "delete")
+        stage_rewrite(pending, read, self._settings, matches, files, check)
+        return matches.row_count
+
+    def _read_keys(self, pending: PendingCommit) -> pa.Table:
+        omitted = OmittedValues()
+        opened = self._keys.open(pending, omitted).read_all()
+        if not opened.num_columns:
+            raise InvalidArgumentError("the keys to delete have no columns")
+        if incomplete := omitted.masks():
+            raise InvalidArgumentError(f"some of the keys to delete lack {min(incomplete)!r}")
+        self._keys = Input(opened, {})
+        schema = pending.state.metadata.schema()
+        return self._keys.conform(schema, opened.to_reader(), partial=True).read_all()

@@ -1,4 +1,4 @@
-"""Takes matched rows out of their files, for delete, update, overwrite and upsert."""
+"""Takes matched rows out of their files, for delete, update, overwrite, upsert and merge."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, to_steps
 from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION, WRITE_MODE
+
+LINEAGE = ("_row_id", "_last_updated_sequence_number")
 
 
 @dataclass(frozen=True)
@@ -42,23 +44,13 @@ def rewrite(
 ) -> Rewrite:
     """Remove the matched rows, and write the `replacements`.
 
-    The write mode for `command` decides whether files are copied or rows are marked deleted.
     In format version 3, `replacements` must end with the two row lineage columns.
     """
-    state = pending.state
-    lineage = has_lineage(state)
-    deletes, removed, sources = Files(), Files(), [*replacements]
-    if matches is not None and len(matches.files):
-        mode = WRITE_MODE[command].of(state.metadata)
-        if mode == "merge-on-read" and state.metadata.format_version > 1:
-            deletes, removed = matches.write_deletes()
-            pending.own(deletes)
-        else:
-            removed = matches.files.data_files()
-            sources.insert(0, matches.survivors(lineage=lineage))
+    deletes, removed, survivors = take_out(pending, matches, command)
+    sources = [*replacements] if survivors is None else [survivors, *replacements]
     if not sources:
         return Rewrite(Files(), deletes, removed)
-    with new_files(pending, lineage=lineage) as writer:
+    with new_files(pending, lineage=has_lineage(pending.state)) as writer:
         for source in sources:
             if isinstance(source, Reader):
                 writer.write_all(source)
@@ -66,6 +58,23 @@ def rewrite(
                 for batch in source:
                     writer.write(batch)
         return Rewrite(pending.own(writer.finish()), deletes, removed)
+
+
+def take_out(
+    pending: PendingCommit, matches: Matches | None, command: str
+) -> tuple[Files, Files, Reader | None]:
+    """Return the delete files to add, the files to remove, and the rows to copy out of those.
+
+    The write mode for `command` decides whether files are copied or rows are marked deleted.
+    """
+    state = pending.state
+    if matches is None or not len(matches.files):
+        return Files(), Files(), None
+    mode = WRITE_MODE[command].of(state.metadata)
+    if mode == "merge-on-read" and state.metadata.format_version > 1:
+        deletes, removed = matches.write_deletes()
+        return pending.own(deletes), removed, None
+    return Files(), matches.files.data_files(), matches.survivors(lineage=has_lineage(state))
 
 
 def filter_check(

@@ -11,13 +11,11 @@ from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.convert.omitted import OmittedValues
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.operations.rewrite import has_lineage, rewrite, stage_rewrite
+from floeberg.operations.rewrite import LINEAGE, has_lineage, rewrite, stage_rewrite
 from floeberg.operations.writing import Input
 from floeberg.spec.schema import Schema, StructType
 from floeberg.spec.schema.types import dotted
 from floeberg.spec.transforms import terms_of
-
-_LINEAGE = ("_row_id", "_last_updated_sequence_number")
 
 
 @dataclass(frozen=True)
@@ -127,6 +125,6 @@ class Upsert:
     ) -> Iterator[pa.RecordBatch]:
         """The rows to insert. A column that the input lacks takes its default, or null."""
         for batch in self._rows.conform(pending.state.metadata.schema(), new.to_reader()):
-            for name in _LINEAGE if lineage else ():
+            for name in LINEAGE if lineage else ():
                 batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
             yield batch

@@ -65,6 +65,14 @@ class RowChange:
     parameters: Mapping[str, object] = field(default_factory=dict)
     evolve: bool = False
 
+    def expressions(self) -> list[str]:
+        """All conditions and values."""
+        found = [self.condition]
+        for clause in self.clauses:
+            found.append(clause.condition)
+            found += [] if isinstance(clause.values, str) else [sql for _, sql in clause.values]
+        return [sql for sql in found if sql is not None]
+
 
 @dataclass(frozen=True)
 class MergeResult:

@@ -1,0 +1,235 @@
+"""Carries out a `RowChange`, and stages its snapshot."""
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from typing import NoReturn
+
+import pyarrow as pa
+
+from floeberg import _native
+from floeberg.catalog.state import TableState
+from floeberg.commit import BranchRead, PendingCommit, WriteSettings
+from floeberg.commit.conflicts import branch_head
+from floeberg.convert.cast import describe
+from floeberg.convert.names import match_names
+from floeberg.engines.duckdb.query import stream
+from floeberg.engines.sources import Finder
+from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.operations.merge.change import MergeResult, RowChange, When
+from floeberg.operations.merge.clauses import bind_clauses, incoming_columns
+from floeberg.operations.merge.new_rows import NewRows
+from floeberg.operations.merge.pruning import Pruning, keys_of
+from floeberg.operations.merge.queries import CLAUSE, clause_query, superseded_query
+from floeberg.operations.merge.source import Source
+from floeberg.operations.merge.syntax import refuse_whole_rows, used_parameters
+from floeberg.operations.merge.tables import (
+    ADDRESS,
+    ROW_NUMBER,
+    SourceTable,
+    TargetTable,
+    WithTables,
+    shown,
+)
+from floeberg.operations.rewrite import Rewrite, has_lineage, stage_rewrite, take_out
+from floeberg.operations.update_schema import evolve_to_fit
+from floeberg.operations.writing import new_files
+from floeberg.spec.properties import ISOLATION
+
+_CHUNK_BYTES = 32 << 20
+"""A result is handled in chunks of this size, for each of which the updated rows are read."""
+_THREAD_BYTES = 128 << 20
+"""What each of DuckDB's threads needs in order to spill, and not run out of memory."""
+
+
+def stage(
+    pending: PendingCommit, change: RowChange, settings: WriteSettings, finder: Finder
+) -> MergeResult:
+    """Stage an SQL statement. `finder` finds the tables of its source and of its subqueries."""
+    if pending.skips(settings):
+        return MergeResult()
+    branch_head(pending.state, settings.branch)
+    if change.command != "merge":
+        return stage_with_source(pending, change, settings, None, finder)
+    query = f"{change.with_clause}\nSELECT * FROM {change.source}"
+    with _stream(pending.state, query, change.parameters, finder) as rows:
+        source = Source(rows)
+    with closing(source):
+        return stage_with_source(pending, change, settings, source, finder)
+
+
+def stage_with_source(
+    pending: PendingCommit,
+    change: RowChange,
+    settings: WriteSettings,
+    source: Source | None,
+    finder: Finder | None = None,
+    truncate_nanoseconds: bool = False,
+) -> MergeResult:
+    """Stage a change whose source, if it has one, has been read."""
+    if source is not None and change.evolve:
+        evolve_to_fit(pending, incoming_columns(change, source.schema))
+    read = BranchRead(pending, settings.branch)
+    merge = _Merge(read, change, source, finder, truncate_nanoseconds)
+    with new_files(pending, lineage=has_lineage(read.state)) as writer:
+        with closing(merge.new_rows()) as batches:
+            for batch in batches:
+                writer.write(batch)
+        matches = merge.matches()
+        deletes, removed, survivors = take_out(pending, matches, change.command)
+        if survivors is not None:
+            writer.write_all(survivors)
+        files = Rewrite(pending.own(writer.finish()), deletes, removed)
+    stage_rewrite(pending, read, settings, matches, files, merge.check)
+    return MergeResult(merge.counts["update"], merge.counts["insert"], merge.counts["delete"])
+
+
+class _Merge:
+    """One run of a change, on one version of the table."""
+
+    def __init__(
+        self,
+        read: BranchRead,
+        change: RowChange,
+        source: Source | None,
+        finder: Finder | None,
+        truncate: bool,
+    ) -> None:
+        self._read, self._change, self._finder = read, change, finder
+        schema = read.state.metadata.schema()
+        given = [] if source is None else source.schema.names
+        self._clauses = bind_clauses(change, schema, given)
+        self._whens = {clause.when for clause in self._clauses}
+        self._keys = [] if source is None else keys_of(change, schema.column_names, given)
+        for sql in change.expressions():
+            aliases = [change.target_alias, change.source_alias]
+            refuse_whole_rows(sql, aliases, [*schema.column_names, *given])
+        visible = pa.schema(map(shown, schema.as_arrow()))
+        self._source = None if source is None else SourceTable(source, schema.as_arrow(), truncate)
+        self._pruning = Pruning(read.state, change, visible, self._source, self._keys)
+        self._plan = self._pruning.narrowed(read.plan(self._pruning.either))
+        self._target = TargetTable(self._plan, visible)
+        self._changed = _native.RowSet()
+        """The addresses of the rows that are updated or deleted."""
+        self._seen = _native.RowSet()
+        """The addresses of the rows that match or change."""
+        self._matched_source = _native.RowSet()
+        self.counts = Counter[str]()
+
+    def new_rows(self) -> Generator[pa.RecordBatch, None, None]:
+        """Run the queries, and yield the updated and the inserted rows."""
+        if self._source is not None and self._change.latest_by:
+            self._source = self._source.without(self._superseded(self._source))
+        if self._whens & {"matched", "not matched"}:
+            yield from self._run("matched", self._source)
+        if "not matched by source" in self._whens:
+            yield from self._run("not matched by source", self._source)
+        if self._source is not None and "not matched" in self._whens:
+            yield from self._run("not matched", self._source.without(self._matched_source))
+
+    def matches(self) -> _native.Matches:
+        """The rows to remove. Call it after `new_rows` has ended."""
+        return self._plan.match_addresses(self._changed)
+
+    def check(self, now: TableState) -> None:
+        """Check that no other writer has changed the rows that decided the result."""
+        read, pruning = self._read, self._pruning
+        read.check_files_unchanged(now, self._plan.files_at(self._seen), pruning.either)
+        serializable = ISOLATION[self._change.command].of(read.state.metadata) == "serializable"
+        # If another writer has inserted one of the keys, inserting it too would duplicate it. So
+        # that is a conflict at any isolation level.
+        if serializable or self.counts["insert"]:
+            read.check_no_new_rows(now, pruning.matching, pruning.holds_match)
+        if serializable:
+            read.check_no_new_rows(now, pruning.unmatched)
+
+    def _superseded(self, source: SourceTable) -> _native.RowSet:
+        wanted, names = self._change.latest_by, source.schema.names
+        if not self._keys:
+            raise InvalidArgumentError(
+                "latest_by needs a key: pass `on`, or a predicate such as 't.id = s.id'"
+            )
+        if None in (places := match_names(names, wanted)):
+            raise SchemaError(f"the source has no column {wanted[places.index(None)]!r}")
+        query = superseded_query(self._keys, [names[at] for at in places if at is not None])
+        numbers = _native.RowSet()
+        with _stream(self._read.state, query, {}, WithTables(None, [source])) as result:
+            for batch in result:
+                numbers.add(batch[0])
+        return numbers
+
+    def _run(self, when: When, source: SourceTable | None) -> Iterator[pa.RecordBatch]:
+        state, change = self._read.state, self._change
+        clauses = [clause for clause in self._clauses if clause.when == when]
+        query = clause_query(change, when, clauses, self._keys)
+        rows = NewRows(state, self._plan, query)
+        finder = WithTables(self._finder, [self._target, *filter(None, [source])])
+        # However many source rows match, the effect of such a clause is the same.
+        may_repeat = [(c.action, c.condition) for c in clauses] == [("delete", None)]
+        # DuckDB knows no sizes, and would build the join's hash table from the narrower side.
+        keep_sides = change.command == "merge" and when != "not matched"
+        with _stream(state, query.sql, change.parameters, finder, keep_sides) as reader:
+            for result in _chunks(reader):
+                if when == "not matched":
+                    inserts = rows.having(result, "insert")
+                    self.counts["insert"] += len(inserts)
+                    yield from rows.inserted(inserts)
+                    continue
+                _add(self._seen, result[ADDRESS])
+                if ROW_NUMBER in result.column_names and "not matched" in self._whens:
+                    _add(self._matched_source, result[ROW_NUMBER])
+                changes = rows.having(result.select([CLAUSE, ADDRESS]), "update", "delete")
+                before = len(self._changed)
+                repeated = _add(self._changed, changes[ADDRESS])
+                if repeated is not None and not may_repeat:
+                    self._refuse_repeat(repeated)
+                updates = rows.having(result, "update")
+                self.counts["update"] += len(updates)
+                self.counts["delete"] += len(self._changed) - before - len(updates)
+                yield from rows.updated(updates)
+
+    def _refuse_repeat(self, address: int) -> NoReturn:
+        schema, addresses = self._read.state.metadata.schema(), _native.RowSet()
+        names = {key.target for key in self._keys}
+        names = names or {schema.paths[key][0].name for key in schema.identifier_field_ids}
+        places = [at for at, name in enumerate(schema.column_names) if name in names or not names]
+        addresses.add(pa.array([address], pa.int64()))
+        row = self._plan.read_at(addresses, places[:5]).read_all().to_batches()[0]
+        key = ", ".join(f"{name} = {describe(row[name])}" for name in row.schema.names)
+        hint = "; latest_by can choose one" if self._change.source is None else ""
+        raise InvalidArgumentError(f"more than one source row changes the row with {key}{hint}")
+
+
+def _add(numbers: _native.RowSet, column: pa.ChunkedArray) -> int | None:
+    """Add all the numbers, and return one that was in the set already, if there is any."""
+    repeats = [numbers.add(chunk) for chunk in column.chunks]
+    return next((number for number in repeats if number is not None), None)
+
+
+def _chunks(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    chunk, size = list[pa.RecordBatch](), 0
+    for batch in reader:
+        chunk.append(batch)
+        if (size := size + batch.get_total_buffer_size()) >= _CHUNK_BYTES:
+            yield pa.Table.from_batches(chunk)
+            chunk, size = [], 0
+    if chunk:
+        yield pa.Table.from_batches(chunk)
+
+
+def _stream(
+    state: TableState,
+    query: str,
+    parameters: Mapping[str, object],
+    finder: Finder,
+    keep_sides: bool = False,
+) -> AbstractContextManager[pa.RecordBatchReader]:
+    memory = max(state.files.buffer_bytes(), 2 * _THREAD_BYTES)
+    settings: dict[str, str | int | bool] = {
+        "memory_limit": f"{memory}B",
+        "threads": min(os.cpu_count() or 1, memory // _THREAD_BYTES),
+    }
+    if keep_sides:
+        settings["disabled_optimizers"] = "join_order,build_side_probe_side"
+    return stream(query, used_parameters(query, parameters), finder, settings=settings, exact=True)
