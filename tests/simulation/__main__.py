@@ -11,6 +11,7 @@ from functools import partial
 import pytest
 
 from tests.simulation.fixes import FIXES
+from tests.simulation.operations import ON_BOTH_TABLES
 from tests.simulation.run import simulate
 from tests.simulation.world import Violation
 
@@ -25,7 +26,9 @@ def run_seed(without, seed):
         except Violation as violation:
             return Counter(), str(violation)
     counts = Counter({f"fault: {kind}": count for kind, count in run.world.injected.items()})
-    counts.update(f"write: {call.outcome}" for call in run.calls if call.marks)
+    counts.update(f"write: {call.outcome}" for call in run.calls if call.marks or call.twin_marks)
+    both = (call for call in run.calls if call.name in ON_BOTH_TABLES)
+    counts.update(f"write to two tables: {call.outcome}" for call in both)
     counts[f"run: {type(run.backend).__name__}"] += 1
     return counts, None
 

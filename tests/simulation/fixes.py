@@ -7,7 +7,7 @@ import functools
 import os
 import threading
 
-from floeberg.catalog import copies, hive, sqlite
+from floeberg.catalog import copies, hive, sqlite, sqlite_file
 from floeberg.catalog.request import Outcome
 from floeberg.commit import attempt, cleanup, pending, snapshot
 from floeberg.operations import append_written, cherry_pick, file_writer
@@ -90,6 +90,16 @@ def committed_files_are_not_discarded(patch):
 def written_files_are_committed_once(patch):
     patch.delattr(append_written._WrittenAppend, "updates")
     patch.delattr(append_written._WrittenAppend, "check_before_sending")
+
+
+@fix("sqlite", [], ["append_to_both", "append"])
+def every_pointer_moves_or_none(patch):
+    patch.setattr(sqlite_file, "check_all_matched", lambda counts: None)
+
+
+@fix("rest", ["request dropped"], ["append_to_twin_beside_no_snapshot"])
+def a_property_proves_no_other_tables_commit(patch):
+    patch.setattr(attempt, "_is_unmistakable", lambda request: True)
 
 
 @fix("hive", ["lock lost"], ["append"])

@@ -11,7 +11,7 @@ import msgspec
 
 import floeberg as fb
 from floeberg.catalog.rest import session
-from floeberg.protocol.messages import CommitTableRequest
+from floeberg.protocol.messages import CommitTableRequest, CommitTransactionRequest
 from floeberg.spec import decode_metadata, encode_metadata
 from floeberg.spec.apply import apply_updates, log_previous
 from floeberg.spec.create import define_table, new_metadata
@@ -42,7 +42,8 @@ class Rest:
         return fb.load_catalog("simulated", uri="http://127.0.0.1:1")
 
     def _carry(self, request):
-        world, is_commit = self.world, request.method == "POST" and "/tables/" in request.url.path
+        world, path = self.world, request.url.path
+        is_commit = request.method == "POST" and ("/tables/" in path or "/transactions/" in path)
         world.sleep()
         kind = world.fault(*self.FAULTS[: None if is_commit else 2], boost=2 if is_commit else 0.5)
         deliver = functools.partial(self._deliver, request)
@@ -81,6 +82,14 @@ class _Server:
         self._pointers, self._staged, self._added = {}, {}, set()
 
     def answer(self, request):
+        try:
+            return self._route(request)
+        except fb.CommitConflictError as error:
+            return _error(409, str(error))
+        except fb.NoSuchSnapshotError:
+            return _error(400, "Cannot set the ref to unknown snapshot")
+
+    def _route(self, request):
         body = json.loads(request.content or "{}")
         match request.method, request.url.path.split("/")[2:]:
             case "GET", ["config"] | ["namespaces", _]:
@@ -90,12 +99,12 @@ class _Server:
             case "POST", ["namespaces", _, "tables"]:
                 return self._stage(body)
             case "POST", ["namespaces", _, "tables", name]:
-                try:
-                    return self._commit(name, request.content)
-                except fb.CommitConflictError as error:
-                    return _error(409, str(error))
-                except fb.NoSuchSnapshotError:
-                    return _error(400, "Cannot set the ref to unknown snapshot")
+                self._commit([msgspec.json.decode(request.content, type=CommitTableRequest)])
+                return self._loaded(name)
+            case "POST", ["transactions", "commit"]:
+                several = msgspec.json.decode(request.content, type=CommitTransactionRequest)
+                self._commit(several.table_changes)
+                return httpx.Response(204)
         return _error(404, "no such table")
 
     def _stage(self, body):
@@ -110,29 +119,34 @@ class _Server:
         self._staged[staged.table_uuid] = staged
         return httpx.Response(200, json={"metadata": json.loads(encode_metadata(staged))})
 
-    def _commit(self, name, content):
-        request = msgspec.json.decode(content, type=CommitTableRequest)
+    def _commit(self, requests):
+        """Apply all the requests, or none."""
+        results = {request.identifier.name: self._applied(request) for request in requests}
+        added = {
+            update.snapshot.manifest_list
+            for request in requests
+            for update in request.updates
+            if isinstance(update, AddSnapshot) and not update.snapshot.sequence_number
+        }
+        if added & self._added:
+            raise fb.CommitConflictError("this request was applied before")
+        self._added |= added
+        for name in (request.identifier.name for request in requests if request.updates):
+            metadata = results[name]
+            file = Path(metadata.location, "metadata", f"{next(self._numbers):05}-a.metadata.json")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(encode_metadata(metadata))
+            self._pointers[name] = str(file)
+
+    def _applied(self, request):
         requirements, updates = request.requirements, request.updates
-        previous = self._pointers.get(name)
+        previous = self._pointers.get(request.identifier.name)
         base = previous and decode_metadata(Path(previous).read_bytes(), previous)
         check_requirements(base, requirements)
         assert base or AssertCreate() in requirements
         # A request that creates a table starts by assigning the UUID that it was staged with.
         metadata = apply_updates(base or self._staged[updates[0].uuid], updates, now_ms())
-        if metadata.format_version == 1:
-            added = {
-                each.snapshot.manifest_list for each in updates if isinstance(each, AddSnapshot)
-            }
-            if added & self._added:
-                raise fb.CommitConflictError("this request was applied before")
-            self._added |= added
-        if previous:
-            metadata = log_previous(metadata, base, previous)
-        file = Path(metadata.location, "metadata", f"{next(self._numbers):05}-a.metadata.json")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(encode_metadata(metadata))
-        self._pointers[name] = str(file)
-        return self._loaded(name)
+        return log_previous(metadata, base, previous) if previous else metadata
 
     def _loaded(self, name):
         location = self._pointers[name]

@@ -2,7 +2,8 @@
 was applied, in whatever order the writes came.
 
 Operation number `k` owns the first table's row `k`, the new ids `100 * k` and `100 * k + 1`, and
-one digit of a counter that all share.
+one digit of a counter that all share. The table `db.twin` starts with the same rows, and operations
+on both tables leave their marks there too.
 """
 
 import shutil
@@ -19,6 +20,7 @@ from tests.simulation.world import Violation
 COUNTER = 0
 """The id of the row whose `n` is the shared counter."""
 OPERATIONS = {}
+ON_BOTH_TABLES = ("append_to_both", "change_both", "append_to_twin_beside_no_snapshot")
 
 
 def rows(*ids, n=0, note="text", **more):
@@ -39,6 +41,8 @@ class Call:
     """Once the call has ended, this is "acknowledged", "failed" or "unknown"."""
     marks: set = field(default_factory=set)
     """Which of `adds`, `deletes`, `counts`, `sets` and `evolves` it does if it is applied."""
+    twin_marks: set = field(default_factory=set)
+    """The same for the table `db.twin`."""
 
     @property
     def ids(self):
@@ -61,9 +65,9 @@ class Call:
         self.catalog._backend.commit = late
 
 
-def operation(role, *marks):
+def operation(role, *marks, twin=()):
     def register(function):
-        OPERATIONS[function.__name__] = (role, function, {*marks})
+        OPERATIONS[function.__name__] = (role, function, {*marks}, {*twin})
         return function
 
     return register
@@ -112,6 +116,40 @@ def transaction(call):
         changes.delete(f"id = {call.number}")
         changes.update({"n": pc.field("n") + call.digit}, f"id = {COUNTER}")
         changes.set_properties({f"p{call.number}": "set"})
+
+
+@operation("writer", "adds", twin=["adds"])
+def append_to_both(call):
+    key = call.run.world.dice.choice([None, f"load-{call.number}"])
+    with call.catalog.transaction() as changes:
+        for name in call.run.world.dice.sample(["db.t", "db.twin"], 2):
+            changes.table(name).append(rows(*call.ids), idempotency_key=key)
+
+
+@operation("writer", "deletes", "counts", twin=["adds", "counts"])
+def change_both(call):
+    with call.catalog.transaction() as changes:
+        changes.table("db.t").delete(f"id = {call.number}")
+        changes.table("db.twin").append(rows(*call.ids))
+        for name in ("db.t", "db.twin"):
+            changes.table(name).update({"n": pc.field("n") + call.digit}, f"id = {COUNTER}")
+
+
+@operation("writer", twin=["adds"])
+def append_to_twin_beside_no_snapshot(call):
+    """The other table's request leaves no snapshot to look for, or changes nothing at all."""
+    with call.catalog.transaction() as changes:
+        changes.table("db.twin").append(rows(*call.ids))
+        if call.run.world.dice.random() < 0.5:
+            changes.table("db.t").set_properties({"shared": str(call.number % 2)})
+        else:
+            changes.table("db.t").delete("id < -1000")
+
+
+@operation("writer", twin=["counts"])
+def update_twin(call):
+    table = call.catalog.load_table("db.twin")
+    table.update({"n": pc.field("n") + call.digit}, f"id = {COUNTER}")
 
 
 @operation("writer", "adds")
@@ -188,6 +226,11 @@ def expire(call):
 
 
 @operation("maintainer")
+def expire_twin(call):
+    call.catalog.load_table("db.twin").maintenance.expire_snapshots(retain_last=1)
+
+
+@operation("maintainer")
 def rewrite_manifests(call):
     call.table.maintenance.rewrite_manifests()
 
@@ -228,3 +271,11 @@ def read(call):
     # A snapshot can expire while it is being read.
     with suppress(fb.NoSuchFileError):
         call.run.check_read(call.table.refresh().scan().to_arrow().to_pylist(), before)
+
+
+@operation("reader")
+def read_both(call):
+    with suppress(fb.NoSuchFileError):
+        names = call.run.world.dice.sample(["db.t", "db.twin"], 2)
+        found = {n: call.catalog.load_table(n).scan().to_arrow().to_pylist() for n in names}
+        call.run.check_read_of_both(found)

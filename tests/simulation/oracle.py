@@ -11,7 +11,7 @@ from tests.support.tables import avro_records
 _ALLOWED = {"acknowledged": {1}, "unknown": {0, 1}, "failed": {0}, "not begun": {0}}
 
 
-def times_applied(call, rows):
+def times_applied(call, marks, rows):
     """How often the rows show each mark of a call. An atomic write shows all equally often."""
     by_id = Counter(row["id"] for row in rows)
     n = {row["id"]: row["n"] for row in rows}
@@ -23,19 +23,37 @@ def times_applied(call, rows):
         "counts": {n.get(COUNTER, 0) // call.digit % 4},
         "evolves": {sum(r.get(column) == r["id"] == key for r in rows) for key in call.ids},
     }
-    return {count for mark in call.marks for count in seen[mark]}
+    return {count for mark in marks for count in seen[mark]}
 
 
-def check_rows(calls, rows, outcome_of):
+def check_rows(calls, rows, outcome_of, twin_rows=None):
+    """With `twin_rows`, a call must have been applied to both tables or to neither."""
     for call in calls:
-        counts, outcome = times_applied(call, rows), outcome_of(call)
+        counts, outcome = times_applied(call, call.marks, rows), outcome_of(call)
+        if twin_rows is not None:
+            counts |= times_applied(call, call.twin_marks, twin_rows)
         if len(counts) > 1:
             raise Violation(f"{call.name} {call.number} was applied in part")
         if not counts <= _ALLOWED[outcome]:
             raise Violation(f"{call.name} {call.number} ({outcome}) shows {counts.pop()} times")
+    _check_ids(rows, [call.number for call in calls if "deletes" not in call.marks])
+    if twin_rows is not None:
+        _check_ids(twin_rows, [call.number for call in calls])
+
+
+def check_read_of_both(calls, found):
+    """`found` has each table's rows, in the order of reading. The later must not be behind."""
+    for call in calls:
+        marks = {"db.t": call.marks, "db.twin": call.twin_marks}
+        earlier, later = (times_applied(call, marks[name], rows) for name, rows in found.items())
+        if 1 in earlier and 0 in later:
+            raise Violation(f"a reader saw {call.name} {call.number} in only one table")
+
+
+def _check_ids(rows, untouched):
     by_id = Counter(row["id"] for row in rows)
-    untouched = [COUNTER, *(call.number for call in calls if "deletes" not in call.marks)]
-    if max(by_id.values()) > 1 or min(by_id) < 0 or not all(by_id[key] for key in untouched):
+    is_whole = all(by_id[key] for key in [COUNTER, *untouched])
+    if max(by_id.values()) > 1 or min(by_id) < 0 or not is_whole:
         raise Violation(f"rows were doubled, lost or made up: {sorted(by_id.elements())}")
 
 

@@ -18,7 +18,7 @@ from tests.simulation import lines, oracle
 from tests.simulation.on_hive import Hive
 from tests.simulation.on_rest import Rest
 from tests.simulation.on_sqlite import Sqlite
-from tests.simulation.operations import OPERATIONS, Call, rows
+from tests.simulation.operations import ON_BOTH_TABLES, OPERATIONS, Call, rows
 from tests.simulation.world import Violation, World
 from tests.support.tables import KINDS, settings_of
 
@@ -50,7 +50,8 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
         warehouse = Path(folder) / "warehouse"
         run = Run(world, warehouse, kind(world, warehouse, patch))
         try:
-            run.play(operations or [*OPERATIONS])
+            left_out = ON_BOTH_TABLES if kind is Hive else ()
+            run.play(operations or [name for name in OPERATIONS if name not in left_out])
             run.check()
         except Exception as error:
             story = "\n".join(world.log)
@@ -95,7 +96,8 @@ class Run:
         dice, works = self.world.dice, {}
         first = rows(*range(sum(_ACTORS.values()) + 1))
         layout = dice.choice([None, "bucket(2, id)"])
-        self.backend.open().write("db.t", first, partition_by=layout, properties=self.properties)
+        for name in ("db.t", "db.twin"):
+            self.backend.open().write(name, first, partition_by=layout, properties=self.properties)
         for actor, count in _ACTORS.items():
             choices = [name for name in names if actor.startswith(OPERATIONS[name][0])]
             chosen = dice.choices(choices, k=count) if choices else []
@@ -104,7 +106,7 @@ class Run:
             catalog = self.backend.open()
             works[actor] = partial(self._act, catalog, catalog.load_table("db.t"), calls)
         for call in self.calls:
-            call.marks = OPERATIONS[call.name][2]
+            call.marks, call.twin_marks = OPERATIONS[call.name][2:]
         self.world.run(works)
 
     def _act(self, catalog, table, calls):
@@ -142,12 +144,16 @@ class Run:
             calls, found, lambda c: "acknowledged" if c in acknowledged else "unknown"
         )
 
+    def check_read_of_both(self, found):
+        oracle.check_read_of_both(self.calls, found)
+
     def check(self):
         """Check the tables with a fresh catalog and empty caches, before and after a clean-up."""
         # Locks that an interrupted client left in the metastore have expired by then.
         self.world.clock += 60
         catalog = self.backend.open()
-        tables = [catalog.load_table(n) for n in ("db.t", "db.second") if catalog.table_exists(n)]
+        names = filter(catalog.table_exists, ["db.t", "db.second", "db.twin"])
+        tables = [*map(catalog.load_table, names)]
         self._check_tables(tables)
         tables[0].append(rows(10**6))
         # Commits that were lost with their lock look like those of a second catalog, and a first
@@ -164,5 +170,6 @@ class Run:
         fb.clear_cache()
         for table in tables:
             oracle.check_files(table)
-        found = [row for table in tables for row in table.scan().to_arrow().to_pylist()]
-        oracle.check_rows(self.calls, found, lambda call: call.outcome)
+        *others, twin = (table.scan().to_arrow().to_pylist() for table in tables)
+        found = [row for each in others for row in each]
+        oracle.check_rows(self.calls, found, lambda call: call.outcome, twin)
