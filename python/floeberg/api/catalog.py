@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from floeberg.api.queries import Queries
 from floeberg.api.table import Table
+from floeberg.api.views import Views
 from floeberg.catalog.backend import Backend
-from floeberg.catalog.names import Name, absolute, namespace_of, table_of
+from floeberg.catalog.names import Name, absolute, named_namespace, namespace_of, table_of
 from floeberg.catalog.state import Identifier
 from floeberg.errors import (
     InvalidArgumentError,
@@ -46,8 +47,8 @@ class PropertiesUpdateSummary:
     missing: list[str]
 
 
-class Catalog(Queries):
-    """Keeps track of tables by name, and makes their commits atomic.
+class Catalog(Queries, Views):
+    """Keeps track of tables and views by name, and makes their commits atomic.
 
     Get one from `load_catalog`. The name of a table or namespace is a dotted string such as
     `"shop.sales"`, or a tuple of its parts.
@@ -423,7 +424,7 @@ class Catalog(Queries):
             InvalidArgumentError: If the name is invalid.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
-        return sorted(self._backend.list_tables(_named(namespace)))
+        return sorted(self._backend.list_tables(named_namespace(namespace)))
 
     def drop_table(self, identifier: Name) -> None:
         """Remove a table from the catalog, and keep its files.
@@ -525,7 +526,7 @@ class Catalog(Queries):
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
         self._backend.create_namespace(
-            _named(namespace), as_strings(properties, "namespace properties")
+            named_namespace(namespace), as_strings(properties, "namespace properties")
         )
 
     def create_namespace_if_not_exists(
@@ -558,7 +559,7 @@ class Catalog(Queries):
             InvalidArgumentError: If the name is invalid.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
-        return self._backend.namespace_exists(_named(namespace))
+        return self._backend.namespace_exists(named_namespace(namespace))
 
     def list_namespaces(self, namespace: Name = ()) -> list[Identifier]:
         """List the top-level namespaces, or those directly under another.
@@ -590,7 +591,7 @@ class Catalog(Queries):
             InvalidArgumentError: If the name is invalid.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
-        return self._backend.namespace_properties(_named(namespace))
+        return self._backend.namespace_properties(named_namespace(namespace))
 
     def update_namespace_properties(
         self,
@@ -623,7 +624,7 @@ class Catalog(Queries):
             >>> catalog.load_namespace_properties("shop")
             {'tier': '1'}
         """
-        name, changed = _named(namespace), as_strings(updates, "namespace properties")
+        name, changed = named_namespace(namespace), as_strings(updates, "namespace properties")
         removed = {removals} if isinstance(removals, str) else {*(removals or ())}
         if both := removed & changed.keys():
             raise InvalidArgumentError(f"cannot both remove and set {sorted(both)}")
@@ -645,7 +646,7 @@ class Catalog(Queries):
             InvalidArgumentError: If the name is invalid.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
-        self._backend.drop_namespace(_named(namespace))
+        self._backend.drop_namespace(named_namespace(namespace))
 
     def __enter__(self) -> Self:
         """Return the catalog. Its connections are closed when the `with` block ends."""
@@ -657,9 +658,3 @@ class Catalog(Queries):
     def __repr__(self) -> str:
         kind = type(self._backend).__name__.removesuffix("Backend")
         return f"{kind}Catalog({self.name!r})"
-
-
-def _named(namespace: Name) -> Identifier:
-    if levels := namespace_of(namespace):
-        return levels
-    raise InvalidArgumentError("a namespace needs a name")

@@ -25,6 +25,13 @@ def namespace_of(name: Name) -> Identifier:
     return tuple(parts)
 
 
+def named_namespace(name: Name) -> Identifier:
+    """Like `namespace_of`, but refuse the root."""
+    if levels := namespace_of(name):
+        return levels
+    raise InvalidArgumentError("a namespace needs a name")
+
+
 def table_of(name: Name) -> Identifier:
     """Parse a table's name into the levels of its namespace, followed by its own name."""
     parts = namespace_of(name)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
 
-from typer import Argument
+from typer import Argument, Option
 
 from floeberg.cli import messages
 from floeberg.cli.locate import open_catalog, readable_table
@@ -37,12 +37,13 @@ def ls(
     namespace: Annotated[
         str | None, Argument(metavar="[NAMESPACE]", help="List only the tables in this namespace.")
     ] = None,
+    views: Annotated[bool, Option("--views", help="List the views instead of the tables.")] = False,
     output_format: OutputFormat = None,
     output: OutputFile = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """List the tables of a catalog."""
+    """List the tables or the views of a catalog."""
     import pyarrow as pa
 
     from floeberg.cli.output import Output
@@ -53,11 +54,12 @@ def ls(
     if namespace and not store.namespace_exists(top):
         hint = messages.did_you_mean(namespace, map(".".join, namespaces(store._backend)))
         raise NoSuchNamespaceError(f"catalog {store.name!r} has no namespace {namespace!r}{hint}")
+    column, list_names = ("view", store.list_views) if views else ("table", store.list_tables)
     names: list[str] = []
     for level in [top] * bool(top) + list(namespaces(store._backend, top)):
         with suppress(NoSuchNamespaceError):  # It was dropped after it was listed.
-            names += map(".".join, store.list_tables(level))
-    Output(output_format, output).rows(pa.table({"table": pa.array(sorted(names), pa.string())}))
+            names += map(".".join, list_names(level))
+    Output(output_format, output).rows(pa.table({column: pa.array(sorted(names), pa.string())}))
 
 
 def describe(
