@@ -18,6 +18,7 @@ from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
     TableAlreadyExistsError,
+    ViewAlreadyExistsError,
 )
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings
@@ -187,6 +188,7 @@ class Catalog(Queries, Views):
             The new or existing table.
 
         Raises:
+            ViewAlreadyExistsError: If a view has the name.
             NoSuchNamespaceError: If the namespace does not exist.
             SchemaError: If a type is invalid, or a partition or sort term does not fit the columns.
             InvalidArgumentError: If the name, a property or another argument is invalid.
@@ -198,6 +200,8 @@ class Catalog(Queries, Views):
             return self.create_table(
                 identifier, schema, location, partition_spec, sort_order, properties, **settings
             )
+        except ViewAlreadyExistsError:
+            raise
         except TableAlreadyExistsError:
             return self.load_table(identifier)
 

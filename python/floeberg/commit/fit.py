@@ -16,8 +16,7 @@ def stricter_columns(written: Schema, now: Schema) -> list[str]:
             old = written.paths[field_id][-1]
             # Timestamps cover a shorter range of years than dates do.
             is_promoted_date = old.field_type == "date" and new.field_type != "date"
-            is_retyped = is_promoted_date or not _can_read(old.field_type, new.field_type)
-            is_stricter = is_retyped or (new.required and not old.required)
+            is_stricter = is_promoted_date or (new.required and not old.required)
         else:
             is_stricter = new.required and new.initial_default is None
         if is_stricter:
@@ -25,8 +24,20 @@ def stricter_columns(written: Schema, now: Schema) -> list[str]:
     return [*dict.fromkeys(names)]
 
 
+def retyped_columns(written: Schema, now: Schema) -> list[str]:
+    """The top-level columns whose type has changed other than by a promotion."""
+    if written is now:
+        return []
+    shared = (path for field_id, path in now.paths.items() if field_id in written.paths)
+    return [
+        path[0].name
+        for path in shared
+        if not _can_read(written.paths[path[-1].field_id][-1].field_type, path[-1].field_type)
+    ]
+
+
 def _can_read(old: IcebergType, new: IcebergType) -> bool:
-    """Replacing a table can give a field any type. The fields inside a type are not compared."""
+    """The fields inside a nested type are not compared."""
     if isinstance(old, str):
         return same_primitive(old, new) or can_promote(old, new, MAX_FORMAT_VERSION)
     return type(old) is type(new)

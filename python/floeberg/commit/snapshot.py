@@ -9,7 +9,7 @@ from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.commit.change import Change
 from floeberg.commit.conflicts import branch_head
-from floeberg.commit.fit import stricter_columns
+from floeberg.commit.fit import retyped_columns, stricter_columns
 from floeberg.commit.grouping import COMMIT_ID, commit_id
 from floeberg.commit.settings import IDEMPOTENCY_KEY, WriteSettings
 from floeberg.errors import CommitConflictError, CorruptFileError, NoSuchFileError, SchemaError
@@ -98,17 +98,24 @@ class NewSnapshot(Change):
 
     def _check_rows_fit(self, state: TableState) -> None:
         """If a column has become stricter since the files were written, read it to check it."""
+        if not len(self._added):
+            return
         schema = state.metadata.schema()
-        names = {name for old in self._schemas for name in stricter_columns(old, schema)}
-        for name in sorted(names) if len(self._added) else ():
+
+        def conflict(name: str) -> CommitConflictError:
+            return CommitConflictError(
+                f"the column {name!r} of table {state.name!r} has become required or has "
+                "changed its type, and the new rows no longer fit it"
+            )
+
+        if retyped := [name for old in self._schemas for name in retyped_columns(old, schema)]:
+            raise conflict(retyped[0])
+        for name in sorted({n for old in self._schemas for n in stricter_columns(old, schema)}):
             try:
                 for _ in self.plan_added(state).read([name], case_sensitive=True):
                     pass
             except (CorruptFileError, SchemaError) as error:
-                raise CommitConflictError(
-                    f"the column {name!r} of table {state.name!r} has become required or has "
-                    "changed its type, and the new rows no longer fit it"
-                ) from error
+                raise conflict(name) from error
 
     def _write(
         self, writer: _native.SnapshotWriter, state: TableState, parent: Snapshot | None
