@@ -9,7 +9,7 @@ from floeberg.adopt.add_files import add_files, folder_terms, lake_schema, read_
 from floeberg.adopt.name_mapping import with_file_ids
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, commit
-from floeberg.errors import InvalidArgumentError, TableAlreadyExistsError
+from floeberg.errors import InvalidArgumentError, TableAlreadyExistsError, ViewAlreadyExistsError
 from floeberg.operations.first_write import FirstWrite
 from floeberg.operations.new_columns import to_schema
 from floeberg.operations.writing import Input
@@ -39,6 +39,8 @@ class FirstImport(FirstWrite):
         )
         try:
             state = self._stage(definition)
+        except ViewAlreadyExistsError:
+            raise
         except TableAlreadyExistsError:
             state = self._backend.load(self._identifier)
         return self._adopt(state, lake, rows.evolve)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from floeberg.api.queries import Queries
+from floeberg.api.statements import Statements
 from floeberg.api.table import Table
 from floeberg.api.views import Views
 from floeberg.catalog.backend import Backend
@@ -48,7 +49,7 @@ class PropertiesUpdateSummary:
     missing: list[str]
 
 
-class Catalog(Queries, Views):
+class Catalog(Queries, Statements, Views):
     """Keeps track of tables and views by name, and makes their commits atomic.
 
     Get one from `load_catalog`. The name of a table or namespace is a dotted string such as

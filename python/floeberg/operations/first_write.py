@@ -23,6 +23,7 @@ from floeberg.errors import (
     SchemaError,
     TableAlreadyExistsError,
     UnsupportedError,
+    ViewAlreadyExistsError,
 )
 from floeberg.operations.append import Append
 from floeberg.operations.new_columns import to_schema
@@ -102,6 +103,8 @@ class FirstWrite:
         )
         try:
             staged = self._stage(definition)
+        except ViewAlreadyExistsError:
+            raise
         except TableAlreadyExistsError:
             return self._append_after_race(reader, rows)
         append = Append(rows, self._settings)

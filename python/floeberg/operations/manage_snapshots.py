@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
+from floeberg._native import Files
 from floeberg.catalog.state import TableState
-from floeberg.commit import BranchRead, MetadataChange, PendingCommit
+from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.grouping import commits
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
@@ -379,6 +380,24 @@ class ManageSnapshots(Builder):
     def _stage(self, pending: PendingCommit) -> None:
         for step in self._steps:
             step(pending)
+
+
+def start_empty_branch(pending: PendingCommit, name: str) -> None:
+    """Create a branch of a table that has no snapshot. As in Iceberg Java, it gets an empty one."""
+    check_text(name, f"the name {name!r}")
+    pending.add(_EmptyBranch(pending.state, name))
+
+
+class _EmptyBranch(NewSnapshot):
+    def __init__(self, state: TableState, name: str) -> None:
+        super().__init__(state, WriteSettings(), "append", Files())
+        self.adds_snapshot, self._name = True, name
+
+    def updates(self, state: TableState) -> Sequence[u.Update]:
+        if self._name in state.metadata.refs:
+            raise InvalidArgumentError(f"table {state.name!r} already has a branch {self._name!r}")
+        addition, _ = super().updates(state)
+        return [addition, u.SetSnapshotRef(self._name, self.snapshot_id, "branch")]
 
 
 def _history(state: TableState, branch: str) -> list[Snapshot]:

@@ -20,21 +20,23 @@ def overwrite(
     overwrite_filter: RowFilter,
     case_sensitive: bool,
     settings: WriteSettings,
-) -> None:
+) -> int:
+    """Stage the overwrite, and return the number of rows that it removes."""
     if pending.skips(settings):
-        return
+        return 0
     branch_head(pending.state, settings.branch)
     reader = rows.open(pending)
     bound = bind_filter(pending.state, overwrite_filter, case_sensitive)
     inserted = rows.write(pending, reader, within=None if bound.always_true else bound)
-    _replace(pending, bound, lambda plan: plan.match_rows(), inserted, settings, None)
+    return _replace(pending, bound, lambda plan: plan.match_rows(), inserted, settings, None)
 
 
 def dynamic_partition_overwrite(
     pending: PendingCommit, rows: Input, settings: WriteSettings
-) -> None:
+) -> int:
+    """Stage the overwrite, and return the number of rows that it removes."""
     if pending.skips(settings):
-        return
+        return 0
     branch_head(pending.state, settings.branch)
     if pending.state.metadata.spec().is_unpartitioned():
         raise InvalidArgumentError(
@@ -43,10 +45,10 @@ def dynamic_partition_overwrite(
     inserted = rows.write(pending, rows.open(pending))
     if not len(inserted):
         append_files(pending, inserted, settings)
-        return
+        return 0
     bound = pending.state.files.partitions_filter(inserted)
     summary = {REPLACE_PARTITIONS: "true"}
-    _replace(
+    return _replace(
         pending, bound, lambda plan: plan.match_partitions(inserted), inserted, settings, summary
     )
 
@@ -58,7 +60,7 @@ def _replace(
     inserted: Files,
     settings: WriteSettings,
     summary: Mapping[str, str] | None,
-) -> None:
+) -> int:
     """Stage the swap of old rows for `inserted`. `match` finds them in a plan made with `bound`."""
     read = BranchRead(pending, settings.branch)
     matches = match(read.plan(bound))
@@ -67,3 +69,4 @@ def _replace(
     stage_rewrite(
         pending, read, settings, matches, files, check, inserted=inserted, summary=summary
     )
+    return matches.row_count

@@ -322,7 +322,7 @@ class UpdateSchema(Builder):
     def _stage(self, pending: PendingCommit) -> None:
         new = self._edit.result()
         if not self._case_sensitive:
-            _check_cases(self._metadata.schema(), new)
+            check_cases(self._metadata.schema(), new)
         _stage_schema(pending, self._metadata, new)
 
 
@@ -366,7 +366,7 @@ def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> N
     pending.add(MetadataChange(updates))
 
 
-def _check_cases(old: Schema, new: Schema) -> None:
+def check_cases(old: Schema, new: Schema) -> None:
     """Refuse new names that differ only in case. Engines such as Spark cannot tell them apart."""
     seen: dict[tuple[str, ...], Path] = {}
     for path in new.paths.values():

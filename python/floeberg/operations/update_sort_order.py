@@ -96,14 +96,16 @@ class UpdateSortOrder(Builder):
         return self
 
     def _stage(self, pending: PendingCommit) -> None:
-        fields = tuple(self._fields)
+        set_sort_order(pending, tuple(self._fields))
 
-        def updates(state: TableState) -> Sequence[u.Update]:
-            now = state.metadata
-            if now.sort_order().fields == fields:
-                return []
-            last_id = max((order.order_id for order in now.sort_orders), default=0)
-            order = SortOrder(last_id + 1 if fields else 0, fields)
-            return make_current(now, u.AddSortOrder(order))
 
-        pending.add(MetadataChange(updates))
+def set_sort_order(pending: PendingCommit, fields: tuple[SortField, ...]) -> None:
+    def updates(state: TableState) -> Sequence[u.Update]:
+        now = state.metadata
+        if now.sort_order().fields == fields:
+            return []
+        last_id = max((order.order_id for order in now.sort_orders), default=0)
+        order = SortOrder(last_id + 1 if fields else 0, fields)
+        return make_current(now, u.AddSortOrder(order))
+
+    pending.add(MetadataChange(updates))

@@ -1,4 +1,5 @@
-"""SQL queries over the tables of a catalog.
+"""SQL over the tables of a catalog.
 
-`names` finds the tables that a query names. `floeberg.engines.duckdb` runs the query.
+`names` finds the tables and views that a query names, and `floeberg.engines.duckdb` runs the query.
+`view_definition` turns a query into a view. `statements` runs the statements that make changes.
 """

@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from itertools import count
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
+from floeberg.cli.commands.load import Branch, IdempotencyKey
 from floeberg.cli.locate import open_catalog, readable_table
 from floeberg.cli.options import (
     CatalogName,
@@ -21,6 +22,7 @@ from floeberg.cli.options import (
     pairs,
 )
 from floeberg.errors import QueryError
+from floeberg.spec.metadata import MAIN
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,7 +32,7 @@ _SCREEN_ROWS = 200
 
 def sql(
     query: Annotated[
-        str, Argument(metavar="QUERY", help="A query in DuckDB's dialect, or - for standard input.")
+        str, Argument(metavar="QUERY", help="SQL in DuckDB's dialect, or - for standard input.")
     ],
     namespace: Annotated[
         str | None,
@@ -42,13 +44,18 @@ def sql(
             metavar="NAME=PATH", help="Query the table in this folder or metadata file as NAME."
         ),
     ] = None,
+    write: Annotated[
+        bool, Option("--write", help="Allow statements that change tables, such as MERGE.")
+    ] = False,
+    branch: Branch = MAIN,
+    idempotency_key: IdempotencyKey = None,
     output_format: OutputFormat = None,
     output: OutputFile = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Run an SQL query on the tables of a catalog."""
+    """Query the tables of a catalog with SQL, or change them."""
     from floeberg.extras import require
 
     require("duckdb", "duckdb", "floeberg sql")
@@ -56,16 +63,31 @@ def sql(
     from floeberg.cli.output import Output
     from floeberg.engines.duckdb.query import stream
 
+    if not write and (branch != MAIN or idempotency_key is not None):
+        raise BadParameter("--branch and --idempotency-key need --write")
     out = Output(output_format, output)
     text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
     paths = pairs(table, "--table").items()
     tables = {name: readable_table(path, warehouse, catalog, relocate) for name, path in paths}
-    store = open_catalog(warehouse, catalog) if warehouse or catalog or not tables else None
+    needs_catalog = write or warehouse or catalog or not tables
+    store = open_catalog(warehouse, catalog) if needs_catalog else None
     try:
         with ExitStack() as query_open:
             with messages.progress(after=0.5):
-                finder = table_finder(store, namespace, tables)
-                rows = _distinctly_named(query_open.enter_context(stream(text, None, finder)))
+                if store and write:
+                    rows = store.execute(
+                        text,
+                        namespace=namespace,
+                        tables=tables,
+                        branch=branch,
+                        idempotency_key=idempotency_key,
+                    ).to_reader()
+                else:
+                    finder = table_finder(store, namespace, tables)
+                    rows = query_open.enter_context(stream(text, None, finder))
+            if not rows.schema.names:
+                return
+            rows = _distinctly_named(rows)
             if rows.schema.names == ["explain_key", "explain_value"] and out.is_drawn:
                 out.text("".join(rows.read_all()["explain_value"].to_pylist()))
             elif out.is_screen:
