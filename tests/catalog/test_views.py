@@ -177,22 +177,21 @@ def test_a_tables_maintenance_never_deletes_a_views_files(catalog, namespace, na
     assert catalog.load_view(view.name()).metadata == view.metadata
 
 
-@ONLY_SQLITE
-def test_the_layout_without_types_has_no_views_until_it_is_altered(backend, namespace, tmp_path):
-    def alter(change):
-        with closing(sqlite3.connect(tmp_path / "catalog.db")) as database:
-            database.execute(change)
-        return backend.open()
-
-    catalog = alter("ALTER TABLE iceberg_tables DROP COLUMN iceberg_type")
+@pytest.mark.parametrize("kind", ["sqlite", "sqlalchemy"])
+def test_the_layout_without_types_gets_views_only_on_request(backend, namespace, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "catalog.db")) as database:
+        database.execute("ALTER TABLE iceberg_tables DROP COLUMN iceberg_type")
+    catalog = backend.open()
     catalog.write(f"{namespace}.events", rows(2))
     assert (catalog.list_views(namespace), catalog.view_exists(f"{namespace}.events")) == ([], 0)
-    with pytest.raises(fb.UnsupportedError, match="older layout") as caught:
+    with pytest.raises(fb.UnsupportedError, match="schema-version to V1"):
         catalog.create_view(f"{namespace}.big", BIG)
-    catalog = alter(str(caught.value).partition(" run ")[2].partition(" in it")[0])
-    catalog.create_view(f"{namespace}.big", BIG)
-    assert read(catalog, f"{namespace}.big") == {"id": [2]}
-    assert catalog.list_tables(namespace) == [(namespace, "events")]
+    first, second = (backend.open(**{"jdbc.schema-version": "V1"}) for _ in range(2))
+    assert second.list_views(namespace) == []
+    first.create_view(f"{namespace}.big", BIG)
+    second.create_view(f"{namespace}.other", BIG)
+    assert read(second, f"{namespace}.big") == {"id": [2]}
+    assert first.list_tables(namespace) == [(namespace, "events")]
 
 
 def test_a_moved_warehouse_reads_its_views_and_does_not_change_them(tmp_path):

@@ -8,6 +8,12 @@ import pytest
 from rich.cells import cell_len
 
 
+def test_ls_lists_views_on_request(floeberg, sales, catalog):
+    catalog.create_view("shop.all", "FROM sales")
+    assert floeberg("ls").split() == ["table", "shop.sales"]
+    assert floeberg("ls", "--views").split() == ["view", "shop.all"]
+
+
 def test_ls(floeberg, sales, catalog):
     catalog.write("shop.old.매출", [{"id": 1}])
     catalog.write("zoo.animals", [{"id": 1}])

@@ -174,6 +174,7 @@ def _start(folder, warehouse, overrides):
         "type": "jdbc",
         "uri": f"jdbc:sqlite:{warehouse / 'catalog.db'}",
         "jdbc.busy_timeout": 30_000,
+        "jdbc.schema-version": "V1",
         "warehouse": warehouse,
     }
     settings = _SETTINGS | _catalog_settings("default", catalog)

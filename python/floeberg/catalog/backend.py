@@ -183,13 +183,16 @@ class Backend(TableStore):
         try:
             yield
         except TableAlreadyExistsError:
-            try:
-                is_view = self.view_exists(identifier)
-            except CatalogError:
-                is_view = False  # The user may lack the right to see views.
-            if is_view:
-                raise self._view_taken(identifier) from None
+            self._check_is_no_view(identifier)
             raise
+
+    def _check_is_no_view(self, identifier: Identifier) -> None:
+        try:
+            is_view = self.view_exists(identifier)
+        except CatalogError:
+            return  # The user may lack the right to see views.
+        if is_view:
+            raise self._view_taken(identifier) from None
 
     def _namespace_taken(self, namespace: Identifier) -> NamespaceAlreadyExistsError:
         return NamespaceAlreadyExistsError(

@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 _EXISTS = "exists"
 # Environment variables produce the second spelling.
 _INIT_KEYS = ("init_catalog_tables", "init-catalog-tables")
+# Iceberg Java's name for this property, and PyIceberg's.
+_LAYOUT_KEYS = ("jdbc.schema-version", "schema_version", "schema-version")
 # An SQLite URL that is only a path, without options or escapes for SQLAlchemy to interpret.
 _SQLITE_PATH = re.compile(r"sqlite:///(?!file:|:memory:)([^?%@]+)")
 _IN_NAMESPACE = "catalog_name = :catalog AND table_namespace = :namespace"
@@ -146,12 +148,15 @@ class SqlBackend(MetastoreBackend):
 
     def _check_new(self, identifier: Identifier, kind: Kind) -> None:
         _key(identifier)
-        if kind == "view" and not self._database.has_types:
+        if kind == "table" or self._database.has_types:
+            return
+        # A client that does not know the new column would take each view for a damaged table.
+        if all(self.properties.get(key, "").upper() != "V1" for key in _LAYOUT_KEYS):
             raise UnsupportedError(
-                f"{self._database} has the older layout, which cannot hold views. Once all its "
-                f"clients know of views, run ALTER TABLE {TABLES} ADD COLUMN iceberg_type "
-                "VARCHAR(5) in it, and open the catalog again"
+                f"{self._database} has the older layout, which cannot hold views. To add the "
+                f"column that marks them, set the catalog's property {_LAYOUT_KEYS[0]} to V1"
             )
+        self._database.add_types()
 
     def _unused_folder(self, identifier: Identifier, kind: Kind) -> str:
         folder = super()._unused_folder(identifier, kind)

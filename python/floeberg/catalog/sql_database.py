@@ -81,6 +81,15 @@ class Database(ABC):
         self._find_tables()
         return self._has_types is not False
 
+    def add_types(self) -> None:
+        """Add the column `iceberg_type`, unless another client has just done so."""
+        try:
+            self.write((f"ALTER TABLE {TABLES} ADD COLUMN iceberg_type VARCHAR(5)", {}))
+        except (CatalogError, CommitStateUnknownError):
+            if "iceberg_type" not in map(str.lower, self._columns(TABLES)):
+                raise
+        self._has_types = True
+
     def rows(self, query: str, values: Values) -> Sequence[Any]:
         """Run a query. A database without the catalog's tables has no rows."""
         if not self._find_tables():

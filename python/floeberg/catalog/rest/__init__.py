@@ -91,6 +91,8 @@ class RestBackend(Backend):
         return self._created(identifier, self._send("POST", paths.TABLES, identifier[:-1], body))
 
     def stage(self, identifier: Identifier, definition: TableDefinition) -> TableState:
+        # Iceberg Java's server stages a table under a view's name, and refuses only its commit.
+        self._check_is_no_view(identifier)
         body = messages.CreateTableRequest.of(identifier[-1], definition, stage=True)
         reply = self._send("POST", paths.TABLES, identifier[:-1], body)
         if reply.status in (400, 406, 501) and "stage" in reply.problem.lower():

@@ -56,10 +56,16 @@ def replacement_updates(view: ViewMetadata, definition: ViewDefinition) -> list[
         updates.append(u.AddSchema(definition.schema))
         schema_id = u.LAST_ADDED
     version = replace(definition.version, schema_id=schema_id, version_id=_next_version_id(view))
-    if (version_id := _known_version(view, version)) is None:
+    # A server may store a summary of its own in place of the one that it was sent.
+    known = [
+        each.version_id
+        for each in view.versions
+        if _is_same(each, replace(version, summary=each.summary))
+    ]
+    if not known:
         updates += [AddViewVersion(version), SetCurrentViewVersion(u.LAST_ADDED)]
-    elif version_id != view.current_version_id:
-        updates.append(SetCurrentViewVersion(version_id))
+    elif view.current_version_id not in known:
+        updates.append(SetCurrentViewVersion(known[-1]))
     return updates
 
 
@@ -145,7 +151,8 @@ class _Commit:
         known = [schema.schema_id for schema in view.schemas]
         schema_id = _resolved(version.schema_id, self._added_schemas, known, "schema")
         version = replace(version, schema_id=schema_id)
-        if (version_id := _known_version(view, version)) is None:
+        same = (each.version_id for each in view.versions if _is_same(each, version))
+        if (version_id := next(same, None)) is None:
             version_id = max(version.version_id, _next_version_id(view))
             versions = (*view.versions, replace(version, version_id=version_id))
             self._view = replace(view, versions=versions)
@@ -164,12 +171,9 @@ def _known_schema(view: ViewMetadata, schema: Schema) -> int | None:
     return next((each.schema_id for each in view.schemas if same_columns(each, schema)), None)
 
 
-def _known_version(view: ViewMetadata, version: ViewVersion) -> int | None:
-    """The id of a version that differs from this one only in its id and its time."""
-    for each in view.versions:
-        if each == replace(version, version_id=each.version_id, timestamp_ms=each.timestamp_ms):
-            return each.version_id
-    return None
+def _is_same(one: ViewVersion, other: ViewVersion) -> bool:
+    """Whether two versions differ in nothing but their ids and their times."""
+    return one == replace(other, version_id=one.version_id, timestamp_ms=one.timestamp_ms)
 
 
 def _next_version_id(view: ViewMetadata) -> int:
