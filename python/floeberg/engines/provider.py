@@ -107,6 +107,7 @@ class FrameProvider:
         schema: pa.Schema | None = None,
     ) -> None:
         self.name = name
+        self.row_count = None if callable(source) else len(source)
         self._open = source if callable(source) else lambda: source.to_reader(_BATCH_ROWS)
         self.schema = self.compact_schema = self._open().schema if schema is None else schema
 

@@ -88,7 +88,7 @@ def _add(
 ) -> None:
     target = _Views(cursor)
     if isinstance(source, View):
-        binding = Binding(evaluate, prefix=hidden, is_utc=False)
+        binding = Binding(evaluate, prefix=hidden, uses_hints=False)
         binding.add_view(place, source)
         _ = [*binding.create(target)]
     elif isinstance(source, TableProvider):

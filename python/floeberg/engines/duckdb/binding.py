@@ -14,10 +14,11 @@ from typing import Protocol, TypeAlias
 import duckdb
 from sqlglot import exp
 
-from floeberg.engines.duckdb.conditions import row_filter
 from floeberg.engines.duckdb.constants import Parameters
 from floeberg.engines.duckdb.dataset import ProviderDataset
 from floeberg.engines.duckdb.dialects import duckdb_text
+from floeberg.engines.duckdb.files import Use, file_queries
+from floeberg.engines.duckdb.hints import Mention, key_hint, named_columns, unexplained_columns
 from floeberg.engines.duckdb.references import Reference, references
 from floeberg.engines.duckdb.syntax import (
     Name,
@@ -34,7 +35,7 @@ from floeberg.engines.duckdb.views import fitted
 from floeberg.engines.provider import FrameProvider, Provider, TableProvider
 from floeberg.engines.sources import Finder, MetadataTable, Source, View
 from floeberg.errors import NoSuchTableError, QueryError
-from floeberg.filters import Expression, Opaque, all_of, any_of
+from floeberg.filters import Expression, Opaque, any_of
 
 Evaluate: TypeAlias = Callable[[str, Parameters, Finder], object]
 """Computes the value of an SQL expression."""
@@ -49,8 +50,7 @@ _MOST_NESTED_VIEWS = 64
 class _Table:
     name: Name
     provider: Provider
-    hints: list[Expression] = field(default_factory=list)
-    """For each mention, a filter that holds for every row that can affect the result."""
+    mentions: list[Mention] = field(default_factory=list)
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Binding:
     """A statement's text for DuckDB, and what must be created before it runs.
 
     `prefix` is where hidden names go: perhaps a catalog, and then the start of their schemas'
-    names. Conditions are used to prune only if the session's time zone `is_utc`.
+    names. `uses_hints` needs a session whose time zone is UTC.
 
     Attributes:
         text: The statement.
@@ -88,11 +88,13 @@ class Binding:
     """
 
     def __init__(
-        self, evaluate: Evaluate, *, prefix: Name = ("floeberg",), is_utc: bool = True
+        self, evaluate: Evaluate, *, prefix: Name = ("floeberg",), uses_hints: bool = True
     ) -> None:
         self._evaluate = evaluate
         self._prefix = prefix
-        self._is_utc = is_utc
+        self.uses_hints = uses_hints
+        self._trees: list[exp.Expr | None] = []
+        self._by_node: dict[int, Mention] = {}
         self._tables: dict[bytes, _Table] = {}
         self._views: dict[bytes, _StoredView] = {}
         """Each comes after the views that it reads."""
@@ -109,17 +111,23 @@ class Binding:
     def add_view(self, name: Name, view: View) -> None:
         self._add(name, view, Reference(name), None, ())
 
-    def create(self, target: Target) -> Iterator[ProviderDataset]:
-        """Create the tables and views, and yield each dataset before DuckDB first uses it."""
-        for name in [each.name for each in self._tables.values()] + [
-            each.name for each in self._views.values()
-        ]:
+    def create(self, target: Target, *, may_hand_over: bool = False) -> Iterator[ProviderDataset]:
+        """Create the tables and views, and yield each dataset before DuckDB first uses it.
+
+        With `may_hand_over`, DuckDB is given the tables' files where that is safe and faster.
+        """
+        names = [table.name for table in self._tables.values()]
+        for name in [*names, *(view.name for view in self._views.values())]:
             if len(name) == 3:
                 target.attach(name[0])
-        for table in self._tables.values():
-            hint = any_of(table.hints) if self._is_utc else Opaque()
-            yield (dataset := ProviderDataset(table.provider, hint))
-            target.add_rows(table.name, dataset.relation(target.connection))
+        hints = {key: self._hint(table) for key, table in self._tables.items()}
+        queries = self._file_queries(hints) if may_hand_over else {}
+        for key, table in self._tables.items():
+            if key in queries:
+                target.add_view(table.name, queries[key])
+            else:
+                yield (dataset := ProviderDataset(table.provider, hints[key]))
+                target.add_rows(table.name, dataset.relation(target.connection))
         for stored in self._views.values():
             try:
                 query = fitted(target.connection, stored.view, stored.query, stored.has_star)
@@ -127,16 +135,50 @@ class Binding:
                 raise QueryError(f"view {stored.view.name!r} cannot be read: {error}") from None
             target.add_view(stored.name, query)
 
+    def _hint(self, table: _Table) -> Expression:
+        if not self.uses_hints or not isinstance(table.provider, TableProvider):
+            return Opaque()
+        if not all(mention.reference.conditions for mention in table.mentions):
+            return Opaque()
+        return any_of(
+            mention.hint & key_hint(mention, lambda node: self._by_node.get(id(node)))
+            for mention in table.mentions
+        )
+
+    def _file_queries(self, hints: dict[bytes, Expression]) -> dict[bytes, str]:
+        trees = [tree for tree in self._trees if isinstance(tree, exp.Query)]
+        mentions = [mention for table in self._tables.values() for mention in table.mentions]
+        is_join = len(self._tables) > 1 and any(
+            each.reference.joined or each.reference.node.find_ancestor(exp.Where)
+            for each in mentions
+            if each.reference.node
+        )
+        reads_all = is_join or any(tree.find(exp.AggFunc, exp.Group) for tree in trees)
+        if len(trees) < len(self._trees) or not reads_all:
+            return {}
+        understood = {condition for mention in mentions for condition in mention.understood}
+        unexplained = {name for tree in trees for name in unexplained_columns(tree, understood)}
+        named = [*map(named_columns, trees)]
+        uses = {}
+        for key, table in self._tables.items():
+            if isinstance(table.provider, TableProvider):
+                names = {fold(name): name for name in table.provider.schema.names}
+                columns = [n for k, n in names.items() if any(s is None or k in s for s in named)]
+                uses[key] = Use(table.provider, hints[key], columns, unexplained.isdisjoint(names))
+        queries = file_queries([*uses.values()], is_join)
+        return dict(zip(uses, queries, strict=True)) if queries else {}
+
     def _bind(
         self, text: str, parameters: Parameters, find: Finder, within: tuple[View, ...]
     ) -> tuple[str, Parameters, exp.Expr | None]:
         text, parameters, versions = self._without_versions(text, parameters, find)
         found = references(text)
         self.is_plain &= found.is_plain
+        self._trees.append(found.tree)
         if not within:
             self.mentions = found.mentions
             # A script may set another time zone, before it reads a view.
-            self._is_utc &= found.tree is not None
+            self.uses_hints &= found.tree is not None
         patches: set[Patch] = set()
         renamed: set[bytes] = set()
         for mention in _distinct(found.mentions):
@@ -188,7 +230,9 @@ class Binding:
                 source = FrameProvider(source.name, source.rows())
             self._tables[key] = _Table(name, source)
         table = self._tables[key]
-        table.hints.append(_hint(mention, table.provider, parameters))
+        table.mentions.append(Mention(mention, table.provider, parameters))
+        if mention.node:
+            self._by_node[id(mention.node)] = table.mentions[-1]
 
     def _hidden_name(self, source: Source, last: str) -> Name:
         *catalog, start = self._prefix
@@ -233,22 +277,6 @@ def _distinct(mentions: list[Reference]) -> Iterator[Reference]:
         seen[mention.name] += not mention.is_certain and not mention.span
         if mention.is_certain or mention.span or seen[mention.name] == 1:
             yield mention
-
-
-def _hint(mention: Reference, provider: Provider, parameters: Parameters) -> Expression:
-    if not mention.conditions or not isinstance(provider, TableProvider):
-        return Opaque()
-    return all_of(
-        row_filter(
-            condition,
-            mention.alias,
-            provider.schema,
-            parameters,
-            bare_names=mention.has_own_names,
-            other_aliases=mention.other_aliases,
-        )
-        for condition in mention.conditions
-    )
 
 
 def _at_version(source: Source | None, is_time: bool, value: object) -> Source:

@@ -6,8 +6,7 @@ condition itself. Whatever is not understood in every detail becomes `Opaque`.
 The translation assumes DuckDB's default collation, and that its time zone is UTC.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 from pyarrow import types
@@ -64,35 +63,49 @@ def row_filter(
         other_aliases: The names of all other tables in scope. Without them, `a.b` is not taken
             for a field of the struct `a`.
     """
-    others = None if other_aliases is None else {*map(fold, other_aliases)}
-    translator = _Translator(fold(alias), pa.struct(schema), parameters, bare_names, others)
-    try:
-        return translator.rows(condition, True)
-    except RecursionError:
-        return Opaque()
+    translator = Translator(
+        alias, schema, parameters, bare_names=bare_names, other_aliases=other_aliases
+    )
+    return translator.row_filter(condition)
 
 
-@dataclass
-class _Translator:
-    alias: bytes
-    columns: pa.StructType
-    parameters: Parameters
-    bare_names: bool
-    other_aliases: set[bytes] | None
+class Translator:
+    """Translates the conditions on one table. The arguments are those of `row_filter`."""
 
-    def rows(self, node: exp.Expr, truth: bool) -> Expression:
+    def __init__(
+        self,
+        alias: str,
+        schema: pa.Schema,
+        parameters: Parameters,
+        *,
+        bare_names: bool,
+        other_aliases: Collection[str] | None,
+    ) -> None:
+        self._alias = fold(alias)
+        self._columns = _by_name(schema)
+        self._parameters = parameters
+        self._bare_names = bare_names
+        self._other_aliases = None if other_aliases is None else {*map(fold, other_aliases)}
+
+    def row_filter(self, condition: exp.Expr) -> Expression:
+        try:
+            return self._rows(condition, True)
+        except RecursionError:
+            return Opaque()
+
+    def _rows(self, node: exp.Expr, truth: bool) -> Expression:
         """The rows for which the node may have this truth value. Null is neither of the two."""
         truth ^= bool(node.args.get("negate"))
         match node:
             case exp.Paren():
-                return self.rows(node.this, truth)
+                return self._rows(node.this, truth)
             case exp.Not():
-                return self.rows(node.this, not truth)
+                return self._rows(node.this, not truth)
             case exp.And() | exp.Or():
                 combine = all_of if isinstance(node, exp.And) == truth else any_of
-                return combine(self.rows(part, truth) for part in node.flatten(unnest=False))
+                return combine(self._rows(part, truth) for part in node.flatten(unnest=False))
             case exp.Is() if isinstance(node.expression, exp.Null):
-                if column := self._column(node.this):
+                if column := self.column(node.this):
                     return IsNull(column[0]) if truth else ~IsNull(column[0])
             case exp.In() if node.expressions:
                 return self._one_of(node.this, node.expressions, truth)
@@ -106,7 +119,7 @@ class _Translator:
                 if isinstance(found, Opaque):
                     return self._compare(node.expression, [(MIRRORED[sign], node.this)], truth)
                 return found
-            case _ if (column := self._column(node)) and column[1] == pa.bool_():
+            case _ if (column := self.column(node)) and column[1] == pa.bool_():
                 return Comparison(column[0], "=", truth)
         return Opaque()
 
@@ -136,19 +149,19 @@ class _Translator:
         """A column, and the constants that it is compared with. For a timestamp's date, they are
         dates. DuckDB casts all of them to one type, so each must be understood."""
         inner = _inside_date(subject)
-        if not (column := self._column(inner or subject)):
+        if not (column := self.column(inner or subject)):
             return None
         path, kind = column
         # DuckDB rounds nanoseconds when it casts them to a date.
         if inner and not (kind == pa.date32() or (types.is_timestamp(kind) and kind.unit == "us")):
             return None
         compared = pa.date32() if inner else kind
-        values = [comparable(constant(node, self.parameters), compared) for node in nodes]
+        values = [comparable(constant(node, self._parameters), compared) for node in nodes]
         known = [value for value in values if value is not None]
         return (path, kind, known) if len(known) == len(values) else None
 
     def _prefix(self, node: exp.Like | exp.StartsWith) -> Expression:
-        column, text = self._column(node.this), constant(node.expression, self.parameters)
+        column, text = self.column(node.this), constant(node.expression, self._parameters)
         if not column or column[1] != pa.string() or comparable(text, pa.string()) is None:
             return Opaque()
         prefix = str(text)
@@ -156,24 +169,31 @@ class _Translator:
             prefix = prefix.partition("%")[0].partition("_")[0]
         return StartsWith(column[0], prefix) if prefix else Opaque()
 
-    def _column(self, node: exp.Expr) -> tuple[Path, pa.DataType] | None:
+    def column(self, node: exp.Expr) -> tuple[Path, pa.DataType] | None:
+        """The path and the type of the table's column that the node certainly is, if any."""
         names = _dotted_name(node.unnest() if isinstance(node, exp.Paren) else node)
-        others = self.other_aliases
+        others = self._other_aliases
         if not names or (others and others.intersection(names[:-1])):
             return None
-        if len(names) > 1 and names[0] == self.alias:
+        if len(names) > 1 and names[0] == self._alias:
             names = names[1:]
-        elif not self.bare_names or (len(names) > 1 and others is None):
+        elif not self._bare_names or (len(names) > 1 and others is None):
             return None
-        path, kind = list[str](), self.columns
+        path, fields = list[str](), self._columns
         for name in names:
-            fields = {fold(field.name): field for field in kind} if types.is_struct(kind) else {}
-            # DuckDB renames columns whose names differ only in letter case.
-            if name not in fields or len(fields) < kind.num_fields:
+            if name not in fields:
                 return None
             path.append(fields[name].name)
             kind = fields[name].type
+            fields = _by_name(kind) if types.is_struct(kind) else {}
         return tuple(path), kind
+
+
+def _by_name(fields: Iterable[pa.Field]) -> dict[bytes, pa.Field]:
+    """Empty if two names differ only in letter case, since DuckDB then renames columns."""
+    listed = [*fields]
+    named = {fold(field.name): field for field in listed}
+    return named if len(named) == len(listed) else {}
 
 
 def _term(path: Path, kind: pa.DataType, sign: str, value: Literal) -> Expression:

@@ -25,9 +25,10 @@ Settings: TypeAlias = Mapping[str, str | int | bool]
 
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
+    "enable_external_file_cache": False,
     "python_enable_replacements": False,
 }
-_BRIEF_SECONDS = 0.5
+_BRIEF_SECONDS = 2
 """A database is not kept after a longer query, which gains little and may leave much memory."""
 _idle: deque[tuple[duckdb.DuckDBPyConnection, str]] = deque(maxlen=1)
 """A database, and the folder that it spills into. The folder exists only during a query."""
@@ -124,4 +125,6 @@ def _take() -> tuple[duckdb.DuckDBPyConnection, str]:
     except OSError:
         folder = ""  # without a place to write, DuckDB does not spill
     owner = duckdb.connect(config=_SETTINGS | {"temp_directory": folder})
-    return owner.execute("SET GLOBAL TimeZone = 'UTC'"), folder
+    return owner.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
+    ), folder

@@ -18,7 +18,7 @@ from floeberg.errors import UnsupportedError
 from floeberg.filters import TRUE, Expression
 
 ALL_PUSHDOWN = "filter_pushdown,join_filter_pushdown"
-_PUSHES_FLOATS = duckdb.__version__.startswith("1.")
+IS_VERSION_1 = duckdb.__version__.startswith("1.")
 
 
 class PushdownError(UnsupportedError):
@@ -81,7 +81,7 @@ class ProviderDataset(InMemoryDataset):  # type: ignore[misc]
         row_filter, remaining = push_down(pushed.predicate if pushed else TRUE, provider)
         if (hinted := push_down(self._hint, provider)[0]) is not None:
             row_filter = hinted if row_filter is None else row_filter & hinted
-        drops_null_float = _PUSHES_FLOATS and pushed and pushed.has_bare_true
+        drops_null_float = IS_VERSION_1 and pushed and pushed.has_bare_true
         if not remaining and not drops_null_float:
             yield from provider.read(row_filter, schema.names, compact=True)
             return
@@ -116,7 +116,7 @@ def _passing(
 ) -> pa.RecordBatch:
     """Have pyarrow evaluate a filter that the scan could not apply in full."""
     columns = batch.select(tested).cast(pa.schema(map(schema.field, tested)))
-    if _PUSHES_FLOATS and any(values.is_nan().true_count for values in _floats(columns.columns)):
+    if IS_VERSION_1 and any(values.is_nan().true_count for values in _floats(columns.columns)):
         raise PushdownError("pyarrow would have to evaluate it, and orders NaN differently")
     passes = InMemoryDataset(columns).to_table(columns={"passes": expression})["passes"]
     return batch.filter(passes.combine_chunks())

@@ -13,7 +13,12 @@ from floeberg.engines.duckdb import exact as exact_types
 from floeberg.engines.duckdb.binding import Binding
 from floeberg.engines.duckdb.constants import Parameters
 from floeberg.engines.duckdb.database import Settings, borrowed
-from floeberg.engines.duckdb.dataset import ALL_PUSHDOWN, ProviderDataset, PushdownError
+from floeberg.engines.duckdb.dataset import (
+    ALL_PUSHDOWN,
+    IS_VERSION_1,
+    ProviderDataset,
+    PushdownError,
+)
 from floeberg.engines.duckdb.references import Reference
 from floeberg.engines.duckdb.syntax import tokens
 from floeberg.engines.duckdb.waiting import interruptibly
@@ -88,6 +93,7 @@ def result_schema(query: str, find: Finder) -> pa.Schema:
     if any(word.kind == "parameter" for word in words):
         raise QueryError("the query cannot take parameters here")
     binding = _bound(query, None, find)
+    binding.uses_hints = False
     with borrowed() as database, _explained([]):
         statements = database.connection.extract_statements(binding.text)
         if [statement.type.name for statement in statements] != ["SELECT"]:
@@ -144,7 +150,7 @@ def _running(
         connection = database.connection
 
         def start() -> pa.RecordBatchReader:
-            return connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+            return _started(connection, query, parameters)
 
         def stop() -> None:
             connection.interrupt()
@@ -155,7 +161,8 @@ def _running(
             _check_only_reads(connection, query)
             database.is_reusable = binding.is_plain
             database.configure(chosen)
-            datasets += binding.create(database)
+            # Rows that will be written to a table are always read, and so verified, by floeberg.
+            datasets += binding.create(database, may_hand_over=not exact and not settings)
             try:
                 result = interruptibly(start, stop)
             except (duckdb.CatalogException, duckdb.BinderException) as error:
@@ -168,8 +175,7 @@ def _running(
             report only that. On a single thread, the query fails with its own error."""
             database.is_reusable = False
             connection.execute("SET threads = 1")
-            last = connection.extract_statements(query)[-1]
-            for _ in connection.execute(last, parameters).to_arrow_reader(_BATCH_ROWS):
+            for _ in _started(connection, connection.extract_statements(query)[-1], parameters):
                 pass
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -183,6 +189,15 @@ def _running(
                     raise
 
         yield pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _started(
+    connection: duckdb.DuckDBPyConnection, query: str | duckdb.Statement, parameters: Parameters
+) -> pa.RecordBatchReader:
+    """In DuckDB 1 only `execute` streams every statement. In DuckDB 2 it copies the rows."""
+    if IS_VERSION_1:
+        return connection.execute(query, parameters).to_arrow_reader(_BATCH_ROWS)
+    return connection.sql(query, params=parameters).to_arrow_reader(_BATCH_ROWS)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ sqlglot parses the statement. Where it cannot, any name among the tokens may be 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import sqlglot
 from sqlglot import exp
@@ -21,7 +21,7 @@ _TAKING_NAMES = {"QUERY", "QUERY_TABLE", "HISTOGRAM", "HISTOGRAM_VALUES"}
 """DuckDB's table functions that are given a table by its name, or a query as text."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
     """One mention of a table."""
 
@@ -33,6 +33,9 @@ class Reference:
     alias: str = ""
     conditions: tuple[exp.Expr, ...] = ()
     """What a row of the table must pass in order to affect the result."""
+    node: exp.Table | None = None
+    joined: tuple[exp.Expr, ...] = ()
+    """The other tables of its `SELECT`."""
     other_aliases: tuple[str, ...] = ()
     has_own_names: bool = True
     """False if `USING` or `NATURAL` merges columns, which then hide those of the same name."""
@@ -115,7 +118,7 @@ def _mention(table: exp.Table, places: dict[int, tuple[int, int]]) -> Reference 
         return None
     first, last = (places.get(table.parts[end].meta.get("start", -1)) for end in (0, -1))
     span = (first[0], last[1]) if first and last else None
-    mention = Reference(name, is_cte is not None, span, table.alias or name[-1])
+    mention = Reference(name, is_cte is not None, span, table.alias or name[-1], node=table)
     return _with_conditions(mention, table)
 
 
@@ -140,7 +143,7 @@ def _is_cte(table: exp.Table) -> bool | None:
 
 
 def _with_conditions(mention: Reference, table: exp.Table) -> Reference:
-    """Add the `WHERE` of the table's `SELECT`, and the `ON` of its join, where they drop its rows
+    """Add the `WHERE` of the table's `SELECT`, and the `ON` of its joins, where they drop its rows
     without changing what becomes of the others."""
     select = table.parent_select
     if not select or not (start := select.args.get("from_")) or select.args.get("sample"):
@@ -157,22 +160,47 @@ def _with_conditions(mention: Reference, table: exp.Table) -> Reference:
         or any(join.method not in ("", "NATURAL") for join in joins)
     ):
         return mention
-    conditions, own = [], joins[place - 1] if place else None
-    if own and own.side in ("", "LEFT"):
-        conditions.append(own.args.get("on"))
+    own, later = joins[place - 1] if place else None, joins[place:]
     is_inner = not own or (not own.side and own.kind in ("", "INNER", "CROSS"))
-    where = select.args.get("where")
-    if where and is_inner and all(join.side in ("", "LEFT") for join in joins[place:]):
-        conditions.append(where.this)
+    filtering = [own] if own and own.side in ("", "LEFT") else []
+    conditions = []
+    if is_inner and all(join.side in ("", "LEFT") for join in later):
+        conditions.append(where.this if (where := select.args.get("where")) else None)
+        # After a comma, a name in an `ON` belongs to the tables that follow the comma.
+        for join in takewhile(lambda join: join.args.get("on") or join.args.get("using"), later):
+            filtering += [join] if not join.side and join.kind in ("", "INNER", "SEMI") else []
+    for join in filtering:
+        conditions.append(join.args.get("on"))
+        if len(sources) == 2 and all(source.alias_or_name for source in sources):
+            conditions += [
+                exp.column(key.name, sources[0].alias_or_name).eq(
+                    exp.column(key.name, sources[1].alias_or_name)
+                )
+                for key in join.args.get("using") or ()
+            ]
     parts = [node for source in sources for node in source.walk()] + joins
     aliases = {node.alias_or_name for node in parts if isinstance(node, exp.Table | exp.TableAlias)}
     merges = (isinstance(n, exp.Join) and (n.method or n.args.get("using")) for n in parts)
     return replace(
         mention,
-        conditions=tuple(filter(None, conditions)),
+        conditions=tuple(part for whole in conditions for part in conjuncts(whole)),
+        joined=tuple(source for source in sources if source is not table),
         other_aliases=tuple(alias for alias in aliases if fold(alias) != fold(mention.alias)),
         has_own_names=not any(merges),
     )
+
+
+def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+    """The parts of a condition that must all be true."""
+    pending = [condition] if condition else []
+    while pending:
+        match node := pending.pop():
+            case exp.And():
+                pending += [node.right, node.left]
+            case exp.Paren():
+                pending.append(node.this)
+            case _:
+                yield node
 
 
 def _possible(words: list[Token], known: set[int]) -> Iterator[Reference]:
