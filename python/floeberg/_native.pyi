@@ -342,8 +342,8 @@ class Matches:
         For an upsert, the incoming values replace the stored ones. With `lineage`, `_row_id` is
         kept and `_last_updated_sequence_number` is null.
         """
-    def survivors(self, *, lineage: bool = False) -> Reader:
-        """Read the live rows of `files` that do not change.
+    def write_survivors(self, writer: Writer, *, lineage: bool = False) -> None:
+        """Write the live rows of `files` that do not change. The writer takes no rows afterwards.
 
         Copy-on-write writes these rows, and removes `files.data_files()`.
         """

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from floeberg._native import Files, Filter, Matches, Plan, Reader
+from floeberg._native import Files, Filter, Matches, Plan, Reader, Writer
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.errors import FilterError
@@ -46,35 +46,44 @@ def rewrite(
 
     In format version 3, `replacements` must end with the two row lineage columns.
     """
-    deletes, removed, survivors = take_out(pending, matches, command)
-    sources = [*replacements] if survivors is None else [survivors, *replacements]
-    if not sources:
-        return Rewrite(Files(), deletes, removed)
+    if not replacements and not _copies_files(pending.state, matches, command):
+        return Rewrite(Files(), *_mark_deleted(pending, matches))
     with new_files(pending, lineage=has_lineage(pending.state)) as writer:
-        for source in sources:
+        for source in replacements:
             if isinstance(source, Reader):
                 writer.write_all(source)
             else:
                 for batch in source:
                     writer.write(batch)
-        return Rewrite(pending.own(writer.finish()), deletes, removed)
+        return finish_rewrite(pending, matches, command, writer)
 
 
-def take_out(
-    pending: PendingCommit, matches: Matches | None, command: str
-) -> tuple[Files, Files, Reader | None]:
-    """Return the delete files to add, the files to remove, and the rows to copy out of those.
+def finish_rewrite(
+    pending: PendingCommit, matches: Matches | None, command: str, writer: Writer
+) -> Rewrite:
+    """Remove the matched rows, and finish the writer, which has been given their replacements."""
+    if matches is not None and _copies_files(pending.state, matches, command):
+        matches.write_survivors(writer, lineage=has_lineage(pending.state))
+        deletes, removed = Files(), matches.files.data_files()
+    else:
+        deletes, removed = _mark_deleted(pending, matches)
+    return Rewrite(pending.own(writer.finish()), deletes, removed)
 
-    The write mode for `command` decides whether files are copied or rows are marked deleted.
-    """
-    state = pending.state
+
+def _copies_files(state: TableState, matches: Matches | None, command: str) -> bool:
+    """Whether there are rows to remove, and the write mode for `command` is copy-on-write."""
     if matches is None or not len(matches.files):
-        return Files(), Files(), None
+        return False
     mode = WRITE_MODE[command].of(state.metadata)
-    if mode == "merge-on-read" and state.metadata.format_version > 1:
-        deletes, removed = matches.write_deletes()
-        return pending.own(deletes), removed, None
-    return Files(), matches.files.data_files(), matches.survivors(lineage=has_lineage(state))
+    return mode != "merge-on-read" or state.metadata.format_version == 1
+
+
+def _mark_deleted(pending: PendingCommit, matches: Matches | None) -> tuple[Files, Files]:
+    """Return the delete files to add for merge-on-read, and the files to remove."""
+    if matches is None or not len(matches.files):
+        return Files(), Files()
+    deletes, removed = matches.write_deletes()
+    return pending.own(deletes), removed
 
 
 def filter_check(

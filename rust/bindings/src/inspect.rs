@@ -37,7 +37,8 @@ pub fn inspect_snapshot(
     call(py, || {
         let snapshot: Option<Snapshot> = snapshot.map(from_json).transpose()?;
         let history: History = history.map(from_json).transpose()?.unwrap_or_default();
-        let (contents, all) = (Contents::new(&table.0, snapshot.as_ref())?, Tree::Const(true));
+        let table = table.0.in_schema(snapshot.as_ref().and_then(|found| found.schema_id))?;
+        let (contents, all) = (Contents::new(&table, snapshot.as_ref())?, Tree::Const(true));
         let batches = match name {
             "manifests" => vec![contents.manifests()?],
             "entries" => contents.entries()?,

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use crate::call::call;
 use crate::files::Files;
 use crate::filter::{Filter, Step, residuals};
-use crate::streams::Reader;
+use crate::streams::{Reader, Writer};
 
 /// The state of a split, its size, and its rows if they are known.
 type Split = (Vec<u8>, u64, Option<u64>);
@@ -234,9 +234,9 @@ impl Matches {
         call(py, || self.0.rows(lineage).map(Reader::from))
     }
 
-    #[pyo3(signature = (*, lineage=false))]
-    fn survivors(&self, py: Python<'_>, lineage: bool) -> PyResult<Reader> {
-        call(py, || self.0.survivors(lineage).map(Reader::from))
+    #[pyo3(signature = (writer, *, lineage=false))]
+    fn write_survivors(&self, py: Python<'_>, writer: &Writer, lineage: bool) -> PyResult<()> {
+        call(py, || writer.feed(|writer| self.0.write_survivors(writer, lineage)))
     }
 
     fn write_deletes(&self, py: Python<'_>) -> PyResult<(Files, Files)> {

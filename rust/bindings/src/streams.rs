@@ -78,12 +78,10 @@ impl Writer {
 
     /// Writes batches. A failure may have lost rows, so it drops the writer, which deletes its
     /// files.
-    fn feed(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+    pub fn feed(&self, write: impl FnOnce(&mut write::Writer) -> Result<()>) -> Result<()> {
         let mut slot = lock(&self.writer);
         let mut writer = Self::take(&mut slot)?;
-        for batch in batches {
-            writer.write(&batch?)?;
-        }
+        write(&mut writer)?;
         *slot = Some(writer);
         Ok(())
     }
@@ -97,11 +95,13 @@ impl Writer {
     }
 
     fn write(&self, py: Python<'_>, batch: PyArrowType<RecordBatch>) -> PyResult<()> {
-        call(py, || self.feed([Ok(batch.0)].into_iter()))
+        call(py, || self.feed(|writer| writer.write(&batch.0)))
     }
 
     fn write_all(&self, py: Python<'_>, reader: &Reader) -> PyResult<()> {
-        call(py, || self.feed(&mut *lock(&reader.batches)))
+        call(py, || {
+            self.feed(|writer| lock(&reader.batches).try_for_each(|batch| writer.write(&batch?)))
+        })
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<Files> {

@@ -5,11 +5,13 @@
 //! needs one.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use serde::Deserialize;
 
+use crate::runtime::lock;
 use crate::storage::Storage;
 use crate::transform::{PartitionSpec, SortOrder};
 use crate::types::{Column, Field, Schema, Type};
@@ -39,6 +41,8 @@ pub struct Table {
     /// Set once the table's planning index has proved unusable. It holds the reason, until that has
     /// been reported.
     pub(crate) index_failure: OnceLock<Mutex<Option<String>>>,
+    /// The answers of [`Self::in_schema`] so far. `None` stands for this table itself.
+    earlier: Mutex<HashMap<i32, Option<Arc<Table>>>>,
     json: Vec<u8>,
 }
 
@@ -71,6 +75,8 @@ pub struct Snapshot {
     pub manifest_list: Option<String>,
     /// The locations of the manifests, which early version 1 tables have in place of a list.
     pub manifests: Option<Vec<String>>,
+    /// The id of the schema that was current when the snapshot was made.
+    pub schema_id: Option<i32>,
     summary: Option<HashMap<String, serde_json::Value>>,
 }
 
@@ -102,7 +108,10 @@ pub fn from_json<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
 impl Table {
     /// Parses table metadata. It reads no file.
     pub fn new(storage: Arc<Storage>, json: &[u8]) -> Result<Self> {
-        let metadata: Metadata = from_json(json)?;
+        Self::with_metadata(storage, json, from_json(json)?)
+    }
+
+    fn with_metadata(storage: Arc<Storage>, json: &[u8], metadata: Metadata) -> Result<Self> {
         let mut schemas: Vec<_> = metadata.schemas.into_iter().map(Arc::new).collect();
         schemas
             .sort_by_key(|schema| (schema.id != metadata.current_schema_id, -i64::from(schema.id)));
@@ -120,6 +129,7 @@ impl Table {
             sort_order: orders
                 .find(|o| o.id == metadata.default_sort_order_id && !o.fields.is_empty()),
             index_failure: OnceLock::new(),
+            earlier: Mutex::default(),
             json: json.to_vec(),
         };
         for mut spec in metadata.partition_specs {
@@ -131,6 +141,30 @@ impl Table {
             table.specs.push(Arc::new(spec));
         }
         Ok(table)
+    }
+
+    /// Returns the table through which to read the files that were written under an earlier schema.
+    ///
+    /// That is usually this table, whose types can hold all earlier values. But replacing a table
+    /// lets a column keep its id and take any type. The result then has the earlier schema as its
+    /// current one, so that old partition values and statistics keep their meaning.
+    pub fn in_schema(self: &Arc<Self>, id: Option<i32>) -> Result<Arc<Self>> {
+        let old = self.schemas[1..].iter().find(|schema| Some(schema.id) == id);
+        let Some(old) = old else { return Ok(self.clone()) };
+        let mut earlier = lock(&self.earlier);
+        if let Entry::Vacant(slot) = earlier.entry(old.id) {
+            let mut latest = HashMap::new();
+            for field in self.schemas.iter().flat_map(|schema| schema.all_fields()) {
+                latest.entry(field.id).or_insert(&field.ty);
+            }
+            let fits = old.all_fields().all(|field| field.ty.can_be_read_as(latest[&field.id]));
+            let rebuild = || {
+                let metadata = Metadata { current_schema_id: old.id, ..from_json(&self.json)? };
+                Self::with_metadata(self.storage.clone(), &self.json, metadata).map(Arc::new)
+            };
+            slot.insert((!fits).then(rebuild).transpose()?);
+        }
+        Ok(earlier[&old.id].as_ref().unwrap_or(self).clone())
     }
 
     /// Returns the schema with this id, or the current schema for `None`.

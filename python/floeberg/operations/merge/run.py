@@ -32,7 +32,7 @@ from floeberg.operations.merge.tables import (
     WithTables,
     shown,
 )
-from floeberg.operations.rewrite import Rewrite, has_lineage, stage_rewrite, take_out
+from floeberg.operations.rewrite import finish_rewrite, has_lineage, stage_rewrite
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION
@@ -77,10 +77,7 @@ def stage_with_source(
             for batch in batches:
                 writer.write(batch)
         matches = merge.matches()
-        deletes, removed, survivors = take_out(pending, matches, change.command)
-        if survivors is not None:
-            writer.write_all(survivors)
-        files = Rewrite(pending.own(writer.finish()), deletes, removed)
+        files = finish_rewrite(pending, matches, change.command, writer)
     stage_rewrite(pending, read, settings, matches, files, merge.check)
     return MergeResult(merge.counts["update"], merge.counts["insert"], merge.counts["delete"])
 

@@ -1,5 +1,6 @@
 //! The rows that a change affects, and the readers that copy-on-write needs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,6 +16,7 @@ use crate::read::{
     OpenTask, Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage,
 };
 use crate::types::{Field, LAST_UPDATED};
+use crate::write::Writer;
 use crate::{Error, Result, runtime};
 
 /// The rows that a delete, update or upsert changes, as positions in data files.
@@ -152,20 +154,24 @@ impl Matches {
         Reader::new(&self.plan, self.changed().map(piece).collect(), fields, &output, None)
     }
 
-    /// Reads the live rows of the changed files that do not change.
-    pub fn survivors(&self, lineage: bool) -> Result<Reader> {
+    /// Writes the live rows of the changed files that do not change, ahead of the rows that the
+    /// writer already holds.
+    pub fn write_survivors(&self, writer: &mut Writer, lineage: bool) -> Result<()> {
         let fields = with_lineage(self.plan.schema.fields.clone(), lineage);
         let piece = |file: &FileMatches| {
             let positions =
                 file.positions.clone().filter(|_| file.stored_rows != Some(file.count))?;
             Some(Piece { task: file.task.clone(), rows: Rows::LiveExcept(positions), finish: None })
         };
-        Reader::new(
-            &self.plan,
-            self.changed().filter_map(piece).collect(),
-            fields.clone(),
-            &fields,
-            None,
-        )
+        let mut pieces: Vec<_> = self.changed().filter_map(piece).collect();
+        let mut places = HashMap::new();
+        pieces.sort_by_cached_key(|piece| {
+            let (file, next) = (piece.task.file(), places.len());
+            *places.entry(file.partition).or_insert(next)
+        });
+        let current = self.plan.table.default_spec_id;
+        let is_in_current_spec = pieces.iter().all(|piece| piece.task.file().spec_id == current);
+        let rows = Reader::new(&self.plan, pieces, fields.clone(), &fields, None)?;
+        writer.write_ahead(rows, is_in_current_spec)
     }
 }

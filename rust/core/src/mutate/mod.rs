@@ -4,9 +4,9 @@
 //! find them: by a filter (`matches`), by the keys of [`UpsertRows`] (`join`), by partition
 //! (`partitions`), and by a query engine (`addresses`).
 //!
-//! They are then removed in one of two ways. Copy-on-write rewrites the affected files from
-//! [`Matches::survivors`]. Merge-on-read writes delete files (`delete_files`). An update or an
-//! upsert also writes new versions of the rows, from [`Matches::rows`].
+//! They are then removed in one of two ways. Copy-on-write rewrites the affected files with
+//! [`Matches::write_survivors`]. Merge-on-read writes delete files (`delete_files`). An update or
+//! an upsert also writes new versions of the rows, from [`Matches::rows`].
 
 mod addresses;
 mod delete_files;

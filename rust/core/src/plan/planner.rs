@@ -37,7 +37,7 @@ impl Plan {
         filter: &Filter,
         scope: Scope,
     ) -> Result<Self> {
-        let started = Instant::now();
+        let (started, table) = (Instant::now(), table.in_schema(Some(schema.id))?);
         let terms = Term::tree_of(filter);
         let mut tally =
             Tally { terms: terms.leaves().into_iter().cloned().collect(), ..Tally::default() };

@@ -115,6 +115,7 @@ impl Plan {
     ) -> Result<Self> {
         let state: State = serde_json::from_slice(state)
             .map_err(|_| Error::invalid("this split was made by another version of floeberg"))?;
+        let table = table.in_schema(Some(schema.id))?;
         let track = |(file, sequence_number): (DataFile, i64)| {
             Ok::<_, Error>(Tracked::single(table.spec(file.spec_id)?, file, sequence_number))
         };

@@ -123,6 +123,12 @@ impl Schema {
     pub fn new(id: i32, fields: Vec<Field>) -> Self {
         Self { id, fields, top_level: OnceLock::new() }
     }
+
+    /// The fields at every depth, in no particular order.
+    pub fn all_fields(&self) -> impl Iterator<Item = &Field> {
+        let mut unseen = Vec::from_iter(&self.fields);
+        std::iter::from_fn(move || unseen.pop().inspect(|field| unseen.extend(field.ty.children())))
+    }
 }
 
 impl Field {
@@ -149,6 +155,20 @@ impl Type {
     /// Whether this is `float` or `double`, the types that have NaN.
     pub fn is_float(&self) -> bool {
         self.kind() == Some(Kind::Float)
+    }
+
+    /// Whether this type equals `new` or can be promoted to it, leaving aside any nested fields.
+    pub fn can_be_read_as(&self, new: &Self) -> bool {
+        use Type::*;
+        match (self, new) {
+            (Unknown, _) | (Int, Long) | (Float, Double) => true,
+            (Date, Timestamp { zoned, .. }) => !zoned,
+            (Decimal { precision, scale }, Decimal { precision: more, scale: same }) => {
+                precision <= more && scale == same
+            }
+            (Struct(_), Struct(_)) | (List(_), List(_)) | (Map(_), Map(_)) => true,
+            _ => self == new,
+        }
     }
 
     /// Returns the fields of a struct, the element of a list, or the key and value of a map.

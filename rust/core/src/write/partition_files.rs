@@ -63,7 +63,7 @@ impl Settings {
 pub struct PartitionFiles {
     partition: Partition,
     open: Option<FileWriter>,
-    closed: Vec<DataFile>,
+    pub closed: Vec<DataFile>,
     /// Stored bytes per row in the last row group.
     row_bytes: Option<f64>,
 }
@@ -113,7 +113,8 @@ impl PartitionFiles {
         Ok(())
     }
 
-    fn close(&mut self, settings: &Settings) -> Result<()> {
+    /// Finishes the open file, if there is one.
+    pub fn close(&mut self, settings: &Settings) -> Result<()> {
         if let Some(writer) = self.open.take() {
             let mut file = writer.finish(
                 Content::Data,
@@ -125,11 +126,6 @@ impl PartitionFiles {
             self.closed.push(file);
         }
         Ok(())
-    }
-
-    pub fn finish(mut self, settings: &Settings) -> Result<Vec<DataFile>> {
-        self.close(settings)?;
-        Ok(self.closed)
     }
 }
 

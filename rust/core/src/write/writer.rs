@@ -1,6 +1,6 @@
 //! The writer, which routes rows to their partitions and keeps memory within a budget.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use ahash::HashMap;
@@ -28,7 +28,21 @@ pub fn buffer_bytes(table: &Table) -> Result<usize> {
 /// The buffered rows and the files of one partition.
 struct Output {
     pending: Pending,
+    /// The rows that [`Writer::write_ahead`] found buffered. They are written after all others.
+    last: Pending,
     files: PartitionFiles,
+}
+
+impl Output {
+    /// Encodes all buffered rows, and closes the file.
+    fn complete(&mut self, settings: &Settings, spill: &Spill) -> Result<()> {
+        runtime::compute(|| {
+            let mut rows = self.pending.take(spill)?;
+            rows.extend(self.last.take(spill)?);
+            self.files.write(settings, rows)
+        })?;
+        self.files.close(settings)
+    }
 }
 
 /// Turns batches into data files in the table's default partition spec and sort order.
@@ -46,6 +60,9 @@ pub struct Writer {
     /// The index of each partition in `outputs`.
     places: HashMap<Partition, usize>,
     chunks: Vec<Weak<Chunk>>,
+    /// While the input comes one partition at a time: the indices of those that have rows in it
+    /// and are not complete, in the order of their arrival.
+    in_turn: Option<Vec<usize>>,
     spill: Spill,
     started: Instant,
 }
@@ -66,6 +83,7 @@ impl Writer {
             outputs: Vec::new(),
             places: HashMap::default(),
             chunks: Vec::new(),
+            in_turn: None,
             spill: Spill::default(),
             started: Instant::now(),
         })
@@ -117,6 +135,24 @@ impl Writer {
         }
     }
 
+    /// Writes batches ahead of the rows that are still buffered. Nothing may be written afterwards.
+    ///
+    /// If the batches come one partition at a time, pass `by_partition`. Each partition is then
+    /// encoded as soon as the next begins, so that its rows need not be held or spilled.
+    pub fn write_ahead(
+        &mut self,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        by_partition: bool,
+    ) -> Result<()> {
+        self.group_incoming()?;
+        (self.incoming, self.incoming_bytes) = (vec![Vec::new()], 0);
+        for output in &mut self.outputs {
+            output.last = std::mem::take(&mut output.pending);
+        }
+        self.in_turn = by_partition.then(Vec::new);
+        batches.try_for_each(|batch| self.write(&batch?))
+    }
+
     fn check_within(&self, batch: &RecordBatch) -> Result<()> {
         let Some(filter) = &self.within else { return Ok(()) };
         let schema = &self.settings.table.schema;
@@ -149,11 +185,13 @@ impl Writer {
                 let place = *self.places.entry(partition).or_insert_with_key(|partition| {
                     self.outputs.push(Output {
                         pending: Pending::default(),
+                        last: Pending::default(),
                         files: PartitionFiles::new(partition.clone()),
                     });
                     self.outputs.len() - 1
                 });
                 self.outputs[place].pending.push(&chunk, rows);
+                self.in_turn.iter_mut().for_each(|places| places.push(place));
             }
         }
         Ok(())
@@ -162,6 +200,11 @@ impl Writer {
     /// Encodes the partitions that have enough rows, and spills the others if they exceed the
     /// budget.
     fn flush_or_spill(&mut self) -> Result<()> {
+        if let Some(places) = &mut self.in_turn {
+            places.dedup();
+            let ended: Vec<usize> = places.drain(..places.len().saturating_sub(1)).collect();
+            self.complete(&ended)?;
+        }
         let (settings, spill) = (&self.settings, &self.spill);
         let ready =
             self.outputs.iter_mut().filter(|output| output.pending.bytes >= settings.flush_bytes);
@@ -172,8 +215,23 @@ impl Writer {
         if self.chunks.iter().filter_map(Weak::upgrade).map(|chunk| chunk.bytes).sum::<usize>()
             > self.budget
         {
-            runtime::map(self.outputs.iter_mut().collect(), |output| output.pending.spill(spill))?;
+            runtime::map(self.outputs.iter_mut().collect(), |output| {
+                output.pending.spill(spill).and_then(|()| output.last.spill(spill))
+            })?;
         }
+        Ok(())
+    }
+
+    /// Completes the outputs at these indices.
+    fn complete(&mut self, places: &[usize]) -> Result<()> {
+        let (settings, spill) = (&self.settings, &self.spill);
+        let mut all: Vec<_> = self.outputs.iter_mut().map(Some).collect();
+        let chosen: Vec<_> =
+            places.iter().filter_map(|at| all[*at].take()).map(Mutex::new).collect();
+        // Uploads wait on many threads at once, but only as many as there are cores may encode.
+        runtime::map_io(settings.new_files.is_remote(), &chosen, |output| {
+            runtime::lock(output).complete(settings, spill)
+        })?;
         Ok(())
     }
 
@@ -181,27 +239,18 @@ impl Writer {
     /// succeeds, it deletes them.
     pub fn finish(mut self) -> Result<Vec<DataFile>> {
         self.group_incoming()?;
-        let (settings, spill) = (&self.settings, &self.spill);
-        let outputs: Vec<_> =
-            self.outputs.drain(..).map(|output| std::sync::Mutex::new(Some(output))).collect();
-        // Uploads wait on many threads at once, but only as many as there are cores may encode.
-        let files = runtime::map_io(settings.new_files.is_remote(), &outputs, |output| {
-            let Some(Output { mut pending, mut files }) = runtime::lock(output).take() else {
-                return Ok(Vec::new());
-            };
-            runtime::compute(|| files.write(settings, pending.take(spill)?))?;
-            files.finish(settings)
-        })?;
-        settings.new_files.keep()?;
-        let files: Vec<DataFile> = files.into_iter().flatten().collect();
+        let partitions = self.outputs.len();
+        self.complete(&Vec::from_iter(0..partitions))?;
+        self.settings.new_files.keep()?;
+        let files: Vec<DataFile> = self.outputs.drain(..).flat_map(|o| o.files.closed).collect();
         log::debug!(
             "wrote {} rows to {} in {:.1} ms: {} data files ({} bytes) in {} partitions",
             self.rows_seen,
-            settings.table.location,
+            self.settings.table.location,
             self.started.elapsed().as_secs_f64() * 1e3,
             files.len(),
             files.iter().map(|file| file.size).sum::<i64>(),
-            outputs.len(),
+            partitions,
         );
         Ok(files)
     }

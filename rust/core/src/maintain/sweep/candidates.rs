@@ -108,7 +108,7 @@ impl Sweep {
                 self.consider(list, size, Kind::ManifestList);
             })?;
         expired_manifests.retain(|path, _| !retained_manifests.contains_key(path));
-        for listed in expired_manifests.values() {
+        for (listed, _) in expired_manifests.values() {
             self.consider(&listed.path, listed.length.max(0) as u64, Kind::Manifest);
         }
         walk.entries(

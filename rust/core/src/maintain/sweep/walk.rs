@@ -10,11 +10,12 @@ use crate::{Error, ErrorKind, Result, runtime};
 /// How many decoded files are held in memory at a time.
 const BATCH_SIZE: usize = 128;
 
-pub type Manifests = BTreeMap<Arc<str>, Arc<ManifestFile>>;
+/// Manifests by location, each with the schema id of a snapshot that lists it.
+pub type Manifests = BTreeMap<Arc<str>, (Arc<ManifestFile>, Option<i32>)>;
 
 /// Reads the metadata files of a table's snapshots.
 pub struct Walk<'a> {
-    pub table: &'a Table,
+    pub table: &'a Arc<Table>,
     /// Whether to skip files that are missing or damaged.
     pub lenient: bool,
 }
@@ -29,12 +30,16 @@ impl Walk<'_> {
     ) -> Result<Manifests> {
         let mut manifests = Manifests::new();
         let read = |snapshot: &&Snapshot| {
-            Ok((snapshot.manifest_list.clone(), read_list(self.table, snapshot)?))
+            Ok((
+                snapshot.manifest_list.clone(),
+                snapshot.schema_id,
+                read_list(self.table, snapshot)?,
+            ))
         };
-        self.in_batches(snapshots, read, |(location, (list, size))| {
+        self.in_batches(snapshots, read, |(location, schema_id, (list, size))| {
             location.iter().for_each(|location| each_list(location, size));
             for listed in list.iter() {
-                manifests.entry(listed.path.clone()).or_insert_with(|| listed.clone());
+                manifests.entry(listed.path.clone()).or_insert_with(|| (listed.clone(), schema_id));
             }
         })?;
         Ok(manifests)
@@ -47,8 +52,8 @@ impl Walk<'_> {
         examine: impl Fn(&Arc<Manifest>) -> Result<R> + Sync,
         collect: impl FnMut(R),
     ) -> Result<()> {
-        let read = |listed: &&Arc<ManifestFile>| {
-            let manifest = read_manifest(self.table, listed, false)?;
+        let read = |(listed, schema_id): &&(Arc<ManifestFile>, Option<i32>)| {
+            let manifest = read_manifest(&*self.table.in_schema(*schema_id)?, listed, false)?;
             // If the list has no counts, only the length can show that the manifest was truncated
             // between two blocks.
             if listed.live_files().is_none() && manifest.stored_size < listed.length {

@@ -102,7 +102,8 @@ pub fn verify(
         let lists = runtime::map_io(remote, batch, |snapshot| Ok(read_list(table, snapshot)))?;
         for (snapshot, outcome) in batch.iter().zip(lists) {
             let (list, size) = outcome.clone().unwrap_or_default();
-            manifests.extend(list.iter().map(|listed| (listed.path.clone(), listed.clone())));
+            let then = table.in_schema(snapshot.schema_id)?;
+            manifests.extend(list.iter().map(|m| (m.path.clone(), (m.clone(), then.clone()))));
             verified.record(&name_of(snapshot), size as i64, outcome.map(|_| Findings::new()))?;
         }
     }
@@ -110,22 +111,23 @@ pub fn verify(
     is_plannable &= verified.problems.is_empty();
     let (mut outdated, mut puffins) = (HashSet::default(), BTreeSet::new());
     for batch in manifests.values().collect::<Vec<_>>().chunks(BATCH_SIZE) {
-        let read =
-            runtime::map_io(remote, batch, |listed| Ok(check_manifest(table, listed, deep)))?;
+        let read = runtime::map_io(remote, batch, |(listed, then)| {
+            Ok(check_manifest(then, listed, deep))
+        })?;
         let mut files = Vec::new();
-        for (listed, outcome) in batch.iter().zip(read) {
+        for ((listed, then), outcome) in batch.iter().zip(read) {
             is_plannable &= outcome.is_ok();
             let outcome = outcome.map(|(live, findings)| {
                 let is_new = |f: &DataFile| seen.insert((f.path.clone(), f.details.content_offset));
-                files.extend(live.into_iter().filter(is_new));
+                files.extend(live.into_iter().filter(is_new).map(|file| (file, then)));
                 findings
             });
             verified.record(&listed.path, listed.length, outcome)?;
         }
-        let outcomes = runtime::map_io(remote, &files, |file| {
-            Ok(runtime::guard(|| check_file(table, file, mapping.as_ref(), deep)))
+        let outcomes = runtime::map_io(remote, &files, |(file, then)| {
+            Ok(runtime::guard(|| check_file(then, file, mapping.as_ref(), deep)))
         })?;
-        for (file, outcome) in files.iter().zip(outcomes) {
+        for ((file, _), outcome) in files.iter().zip(outcomes) {
             if outcome.is_ok() && deep && file.format == Format::Puffin {
                 puffins.insert(file.path.clone());
             }
@@ -169,7 +171,7 @@ fn name_of(snapshot: &Snapshot) -> String {
 /// that are listed twice, which doubles their rows. `live` is called with the path of each data
 /// file.
 fn check_head(table: &Arc<Table>, head: &Snapshot, live: impl FnMut(&str)) -> Result<Findings> {
-    let (schema, all) = (table.schema.clone(), Tree::Const(true));
+    let (schema, all) = (table.in_schema(head.schema_id)?.schema.clone(), Tree::Const(true));
     let plan = Plan::new(table.clone(), Some(head), schema, &all, Scope::All)?;
     let (tasks, mut seen): (Vec<Task>, _) = (plan.tasks().collect(), HashSet::default());
     tasks.iter().map(Task::path).for_each(live);
