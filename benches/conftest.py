@@ -54,7 +54,13 @@ def _verify(result, expect, check):
 
 
 @pytest.fixture
-def measure(benchmark, request):
+def result_of(request):
+    """Get a contender's `Result`, to put a measurement in it."""
+    return lambda job, contender: _SCOREBOARD.result(job, contender, request.module.__name__)
+
+
+@pytest.fixture
+def measure(benchmark, result_of):
     """Time `run` as one contender of a job; once in a test.
 
     `setup` runs untimed before each round, and may return a tuple of arguments for `run`. After
@@ -83,7 +89,7 @@ def measure(benchmark, request):
             warmup_rounds=warmup,
         )
         verify()
-        result = _SCOREBOARD.result(job, contender, request.module.__name__)
+        result = result_of(job, contender)
         if benchmark.stats:
             result.seconds = benchmark.stats.stats.median
         return result
@@ -92,13 +98,13 @@ def measure(benchmark, request):
 
 
 @pytest.fixture
-def measure_memory(request):
+def measure_memory(result_of):
     """Record the peak memory of `run(*args)`, a module-level function, in a child process."""
 
     def watched(job, contender, run, *args, expect=_UNSET, check=None):
         result, megabytes = peak_memory(run, *args)
         _verify(result, expect, check)
-        _SCOREBOARD.result(job, contender, request.module.__name__).megabytes = megabytes
+        result_of(job, contender).megabytes = megabytes
 
     return watched
 

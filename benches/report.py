@@ -12,13 +12,14 @@ from tests.servers.jars import ICEBERG_VERSION
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
-_PEERS = ["PyIceberg", "pyiceberg-core", "Polars", "polars-iceberg", "DuckDB", "PySpark"]
+_PEERS = "PyIceberg pyiceberg-core Polars polars-iceberg DuckDB PySpark deltalake".split()
 _KINDS = {
     "Planning in a new process": ["test_index"],
     "Planning without an index": ["test_planning"],
     "Planning on S3": ["test_remote"],
-    "Reading and writing": ["test_lineitem", "test_filters", "test_sql", "test_transforms"],
-    "Loading and changing rows": ["test_ingest", "test_commits", "test_upsert"],
+    "Reading and writing": ["test_lineitem", "test_filters", "test_transforms"],
+    "SQL": ["test_sql"],
+    "Loading and changing rows": ["test_ingest", "test_commits", "test_upsert", "test_merge"],
     "Maintenance": ["test_maintenance"],
     "The command line": ["test_startup"],
     "Growth": ["test_growth"],
