@@ -32,7 +32,7 @@ PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].rem
 TESTS = {
     "boto3": ["catalog/test_rest_sigv4.py", "storage/test_s3_client.py"],
     "chardet": ["load/test_encoding.py"],
-    "duckdb": ["engines", "sql", "cli/test_sql.py", "load/test_inputs.py"],
+    "duckdb": ["engines", "sql", "cli", "load/test_inputs.py", "operations/merge"],
     "httpx": ["catalog/test_rest_protocol.py"],
     "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],
     "pandas": ["load/test_inputs.py", "scan/test_time_travel.py"],
@@ -51,7 +51,7 @@ TESTS = {
     "ray": [],
     "rich": ["cli"],
     "sqlalchemy": ["catalog/test_contract.py", "api/test_catalog.py"],
-    "sqlglot": ["sql"],
+    "sqlglot": ["sql", "catalog/test_views.py", "catalog/test_views_in_spark.py"],
     "thrift": [],
     "typer": ["cli"],
 }
@@ -65,19 +65,8 @@ SERVER_TESTS = {
 
 # What a job leaves out, and why. Each is a dependency, or the start of tests' ids under tests/.
 _KERBEROS = {"pure-sasl": "the tests have no Kerberos server"}
-_SQL_TESTS = [
-    "cli/test_sql.py",
-    "sql/",
-    "engines/test_pruning.py::test_a_",
-    "engines/test_pruning.py::test_sql",
-    "engines/test_pruning.py::test_the_users_own_connection",
-    "engines/test_random_filters.py::test_a_join_on_each_type",
-    "engines/test_random_filters.py::test_catalog_sql",
-    "engines/test_random_filters.py::test_duckdb",
-    "test_docs.py::test_examples_run[docs/engines.md]",
-]
 LEFT_OUT = {
-    "newest": _KERBEROS | dict.fromkeys(_SQL_TESTS, "SQL does not work on DuckDB 2 yet"),
+    "newest": _KERBEROS,
     "floors": _KERBEROS
     | {
         "ray": "Ray has no wheel for Python 3.10; `make test-all` runs its floor on a later Python",

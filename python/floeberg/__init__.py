@@ -45,11 +45,13 @@ from floeberg.errors import (
     NoSuchNamespaceError,
     NoSuchSnapshotError,
     NoSuchTableError,
+    NoSuchViewError,
     QueryError,
     SchemaError,
     StorageError,
     TableAlreadyExistsError,
     UnsupportedError,
+    ViewAlreadyExistsError,
 )
 
 if TYPE_CHECKING:
@@ -102,6 +104,7 @@ __all__ = [
     "NoSuchNamespaceError",
     "NoSuchSnapshotError",
     "NoSuchTableError",
+    "NoSuchViewError",
     "QueryError",
     "Scan",
     "Schema",
@@ -112,6 +115,7 @@ __all__ = [
     "TableAlreadyExistsError",
     "Transaction",
     "UnsupportedError",
+    "ViewAlreadyExistsError",
     "__version__",
     "clear_cache",
     "col",

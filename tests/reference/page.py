@@ -9,7 +9,11 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "api.md"
 
 # Each chapter: the pages of the manual that explain it, and its contents in order.
 CHAPTERS = {
-    "Catalogs": ("catalogs", "load_catalog open_table Catalog PropertiesUpdateSummary"),
+    "Catalogs": (
+        "catalogs statements",
+        "load_catalog open_table Catalog CatalogTransaction PropertiesUpdateSummary",
+    ),
+    "Views": ("views", "View ViewMetadata ViewVersion SQLViewRepresentation ViewHistoryEntry"),
     "Tables": (
         "tables loading merging commits",
         "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter WrittenFiles",

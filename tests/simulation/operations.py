@@ -20,7 +20,7 @@ from tests.simulation.world import Violation
 COUNTER = 0
 """The id of the row whose `n` is the shared counter."""
 OPERATIONS = {}
-ON_BOTH_TABLES = ("append_to_both", "change_both", "append_to_twin_beside_no_snapshot")
+ON_BOTH_TABLES = ("append_to_both", "change_both", "append_to_twin_beside_no_snapshot", "script")
 
 
 def rows(*ids, n=0, note="text", **more):
@@ -104,6 +104,18 @@ def upsert(call):
     call.table.upsert(rows(call.number, *call.ids, n=1), "id")
 
 
+@operation("writer", "deletes")
+def delete_keys(call):
+    call.table.delete(pa.table({"id": [call.number]}))
+
+
+@operation("writer", "adds", "deletes", "counts")
+def merge(call):
+    merger = call.table.merge(rows(COUNTER, call.number, *call.ids), on="id")
+    merger.when_matched_update({"n": f"t.n + {call.digit}"}, f"s.id = {COUNTER}")
+    merger.when_matched_delete().when_not_matched_insert_all().execute()
+
+
 @operation("writer", "adds", "deletes")
 def overwrite(call):
     call.table.overwrite(rows(*call.ids), f"id in {(call.number, *call.ids)}")
@@ -144,6 +156,22 @@ def append_to_twin_beside_no_snapshot(call):
             changes.table("db.t").set_properties({"shared": str(call.number % 2)})
         else:
             changes.table("db.t").delete("id < -1000")
+
+
+@operation("writer", "deletes", twin=["adds", "counts"])
+def script(call):
+    statements = f"""BEGIN;
+        DELETE FROM db.t WHERE id IN (SELECT {call.number});
+        INSERT INTO db.twin FROM new;
+        UPDATE db.twin SET n = n + {call.digit} WHERE id = {COUNTER};
+        COMMIT"""
+    call.catalog.execute(statements, tables={"new": rows(*call.ids)})
+
+
+@operation("writer", twin=["adds"])
+def replace_twin(call):
+    statement = "REPLACE TABLE db.twin AS FROM db.twin UNION ALL FROM new"
+    call.catalog.execute(statement, tables={"new": rows(*call.ids)})
 
 
 @operation("writer", twin=["counts"])

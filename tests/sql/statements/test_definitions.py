@@ -133,6 +133,16 @@ def test_replacing_keeps_the_history(db, version):
     assert (db.rows(), db.table().current_snapshot()) == ([], None)
 
 
+def test_old_snapshots_keep_the_type_of_a_column_that_was_replaced(db):
+    db("CREATE TABLE t AS SELECT 1000 AS id, 'old' AS v; ALTER TABLE t CREATE TAG old")
+    db("REPLACE TABLE t AS SELECT 'text' AS id, 2.5::double AS v")
+    table = db.table()
+    assert [field.field_id for field in table.schema().fields] == [1, 2]
+    assert db("FROM t VERSION AS OF 'old' WHERE id > 999 AND v = 'old'") == [(1000, "old")]
+    assert db("SELECT readable_metrics.id.lower_bound FROM t.files VERSION AS OF 'old'") == [(1000,)]
+    assert table.maintenance.verify(deep=True).ok
+
+
 def test_replacing_and_other_writers(db, t, meanwhile):
     meanwhile("INSERT INTO t VALUES (3, 'c')")
     db("REPLACE TABLE t AS SELECT 1 AS id, 2 AS new")

@@ -1,5 +1,7 @@
 """Spark reads what the statements wrote, and gives its own statements the same meaning."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.sql.statements.random_scripts import assert_same_rows, compare
@@ -77,3 +79,21 @@ def test_sparks_statements_mean_the_same(spark, version):
         map(repr, spark.rows(theirs).to_pylist())
     )
     assert spark.query(f"SELECT * FROM {ours} VERSION AS OF 'v1'").num_rows == 3
+
+
+def test_the_history_of_a_table_whose_partition_column_spark_retyped(spark):
+    name = spark.new_name()
+    spark.sql(
+        f"CREATE TABLE {name} USING iceberg PARTITIONED BY (k) AS SELECT 'a' AS k, 1 AS id",
+        f"ALTER TABLE {name} CREATE TAG old",
+        f"REPLACE TABLE {name} USING iceberg PARTITIONED BY (k) AS SELECT 7 AS k, 'x' AS id",
+    )
+    with spark.catalog as catalog:
+        table = catalog.load_table(name)
+        assert table.scan("k = 7").to_arrow().to_pylist() == [{"k": 7, "id": "x"}]
+        old = table.scan("k = 'a' AND id = 1", ref="old")
+        assert old.to_arrow().to_pylist() == [{"k": "a", "id": 1}]
+        assert table.maintenance.verify(deep=True).ok
+        assert table.maintenance.remove_orphans(timedelta(0)).data_files == 0
+        table.manage_snapshots().remove_tag("old").commit()
+        assert table.maintenance.expire_snapshots(timedelta(0)).data_files == 1
