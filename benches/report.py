@@ -12,7 +12,15 @@ from tests.servers.jars import ICEBERG_VERSION
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
-_PEERS = "PyIceberg pyiceberg-core Polars polars-iceberg DuckDB PySpark deltalake".split()
+_PEERS = [
+    "PyIceberg",
+    "pyiceberg-core",
+    "Polars",
+    "polars-iceberg",
+    "DuckDB",
+    "PySpark",
+    "deltalake",
+]
 _KINDS = {
     "Planning in a new process": ["test_index"],
     "Planning without an index": ["test_planning"],

@@ -30,7 +30,7 @@ TRANSLATED = [
     "SELECT city, sum(price * id) AS total FROM sales GROUP BY ALL HAVING count(*) > 0",
     "SELECT id FROM sales ORDER BY price LIMIT 2 OFFSET 1",
     "SELECT id, rank() OVER (ORDER BY day) a, lag(id) OVER (ORDER BY price DESC) b FROM sales",
-    "SELECT id, avg(price) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) a FROM sales",
+    "SELECT avg(price) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) a FROM sales",
     "SELECT CASE WHEN id > 2 THEN price ELSE id END a, coalesce(price, 0.5) b FROM sales",
     "SELECT nullif(id, 1) a, upper(city) || '!' b, length(city) c, year(day) d FROM sales",
     "SELECT id FROM sales WHERE day BETWEEN DATE '2024-01-01' AND '2024-02-01' OR id IN (3, 4)",

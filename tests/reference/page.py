@@ -16,7 +16,8 @@ CHAPTERS = {
     "Views": ("views", "View ViewMetadata ViewVersion SQLViewRepresentation ViewHistoryEntry"),
     "Tables": (
         "tables loading merging commits",
-        "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter WrittenFiles",
+        "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter "
+        "WrittenFiles",
     ),
     "Reading": (
         "reading engines",

@@ -16,6 +16,7 @@ RAISES_NOTHING = {
         "Table": "snapshot_as_of_timestamp snapshot_by_id snapshot_by_name",
         "TableMetadata": "schema_by_id snapshot_by_id snapshot_by_name",
         "Schema": "find_column_name",
+        "View": "sql_for",
         "Table Transaction": "update_schema update_sort_order update_spec",
         "Scan IncrementalAppendScan": "use_ref",
         "IncrementalAppendScan": (

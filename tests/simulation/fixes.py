@@ -30,7 +30,7 @@ def fresh_connections(patch):
     patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)
 
 
-@fix("sqlite", ["ctrl-c"], ["append", "read"])
+@fix("sqlite", ["ctrl-c in commit"], ["append", "read"])
 def closing_after_an_interrupt(patch):
     patch.setattr(sqlite._Connection, "close", sqlite.sqlite3.Connection.close)
     patch.setattr(sqlite, "_close_all", sqlite._OPEN.clear)

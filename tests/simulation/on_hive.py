@@ -48,7 +48,9 @@ class Hive:
             raise Unanswered("timed out")
         if isinstance(reply, Refused):
             raise reply
-        return wire.Struct({0: wire.struct(reply or {})})
+        return wire.Struct(
+            {0: reply if isinstance(reply, wire.Value) else wire.struct(reply or {})}
+        )
 
     def _take_over(self, table):
         """The lock passes to another engine, which reads the entry and later writes it back."""
@@ -74,6 +76,12 @@ class Hive:
 
     def _get_database(self, name):
         return {1: wire.text(name.decode())}
+
+    def _get_all_tables(self, database):
+        return wire.texts(self._tables)
+
+    def _get_table_objects_by_name_req(self, request):
+        return {1: wire.structs(self._tables[name] for name in request.texts(2))}
 
     def _get_table_req(self, request):
         if request.text(2) not in self._tables:

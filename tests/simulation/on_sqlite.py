@@ -10,7 +10,8 @@ from tests.simulation.world import Violation
 
 
 class Sqlite:
-    FAULTS = ("commit fails", "commit reply lost", "read lock", "write lock", "fork in commit")
+    _IN_COMMIT = ("commit fails", "commit reply lost", "fork in commit", "ctrl-c in commit")
+    FAULTS = (*_IN_COMMIT, "read lock", "write lock")
 
     def __init__(self, world, warehouse, patch):
         self.world, self.warehouse = world, warehouse
@@ -55,11 +56,13 @@ class Sqlite:
         self._holder = None
 
     def _commit(self, connection):
-        kind = self.world.fault("commit fails", "commit reply lost", "fork in commit")
+        kind = self.world.fault(*self._IN_COMMIT)
         if kind == "fork in commit" and (self._holder or self.world.actor.limit):
             kind = None
         if kind:
             self.world.inject(kind)
+        if kind == "ctrl-c in commit":
+            raise KeyboardInterrupt
         if kind == "fork in commit":
             self._forking = threading.Thread(target=self._fork_and_write)
             self._forking.start()

@@ -170,7 +170,7 @@ def script(call):
 
 @operation("writer", twin=["adds"])
 def replace_twin(call):
-    statement = "REPLACE TABLE db.twin AS FROM db.twin UNION ALL FROM new"
+    statement = "REPLACE TABLE db.twin AS SELECT * FROM db.twin UNION ALL SELECT * FROM new"
     call.catalog.execute(statement, tables={"new": rows(*call.ids)})
 
 

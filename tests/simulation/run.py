@@ -7,7 +7,7 @@ import traceback
 import warnings
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -29,6 +29,8 @@ _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 def simulate(seed, *, backend=None, faults=None, operations=None):
     """Raises `Violation`. Arguments that are left out are drawn from the seed."""
+    if faults != []:
+        _warm_up()
     dice = random.Random(f"setup {seed}")
     kind = BACKENDS[backend or dice.choice(["sqlite", "sqlite", "rest", "rest", "hive"])]
     if faults is None:
@@ -57,6 +59,13 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
             story = "\n".join(world.log)
             raise Violation(f"seed {seed} on {kind.__name__}: {error!r}\n{story}") from error
     return run
+
+
+@cache
+def _warm_up():
+    """Import what SQL needs, so that no fault strikes in an import, which happens only once."""
+    for name in ("merge", "script"):
+        simulate(0, backend="sqlite", faults=[], operations=[name])
 
 
 def _needs_no_fault(error):

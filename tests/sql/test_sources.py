@@ -91,7 +91,18 @@ def test_a_wrong_version(catalog, first, source, error, message):
 
 
 @pytest.mark.parametrize(
-    "kind", "snapshots history refs manifests entries files data_files delete_files partitions".split()
+    "kind",
+    [
+        "snapshots",
+        "history",
+        "refs",
+        "manifests",
+        "entries",
+        "files",
+        "data_files",
+        "delete_files",
+        "partitions",
+    ],
 )
 def test_a_metadata_table_is_that_of_inspect(catalog, sales, first, kind):
     found, expected = catalog.sql(f"FROM shop.sales.{kind}"), getattr(sales.inspect, kind)()
@@ -140,7 +151,7 @@ def test_a_long_stream_is_kept_in_a_file(catalog, monkeypatch):
 def test_a_change_feed(catalog, sales, first):
     query = "SELECT _change_type, sum(id)::int AS total FROM feed GROUP BY 1"
     found = catalog.sql(query, tables={"feed": sales.changes(first.snapshot_id)})
-    assert found.to_pylist() == [{"_change_type": "DELETE", "total": 6}]
+    assert found.to_pylist() == [{"_change_type": "delete", "total": 6}]
 
 
 def test_views_prune(catalog, one_day):

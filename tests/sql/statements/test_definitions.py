@@ -139,7 +139,9 @@ def test_old_snapshots_keep_the_type_of_a_column_that_was_replaced(db):
     table = db.table()
     assert [field.field_id for field in table.schema().fields] == [1, 2]
     assert db("FROM t VERSION AS OF 'old' WHERE id > 999 AND v = 'old'") == [(1000, "old")]
-    assert db("SELECT readable_metrics.id.lower_bound FROM t.files VERSION AS OF 'old'") == [(1000,)]
+    assert db("SELECT readable_metrics.id.lower_bound FROM t.files VERSION AS OF 'old'") == [
+        (1000,)
+    ]
     assert table.maintenance.verify(deep=True).ok
 
 

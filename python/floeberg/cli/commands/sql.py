@@ -22,7 +22,6 @@ from floeberg.cli.options import (
     pairs,
 )
 from floeberg.errors import QueryError
-from floeberg.spec.metadata import MAIN
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,7 +46,7 @@ def sql(
     write: Annotated[
         bool, Option("--write", help="Allow statements that change tables, such as MERGE.")
     ] = False,
-    branch: Branch = MAIN,
+    branch: Branch = "main",
     idempotency_key: IdempotencyKey = None,
     output_format: OutputFormat = None,
     output: OutputFile = None,
@@ -63,7 +62,7 @@ def sql(
     from floeberg.cli.output import Output
     from floeberg.engines.duckdb.query import stream
 
-    if not write and (branch != MAIN or idempotency_key is not None):
+    if not write and (branch != "main" or idempotency_key is not None):
         raise BadParameter("--branch and --idempotency-key need --write")
     out = Output(output_format, output)
     text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape") if query == "-" else query
