@@ -109,8 +109,10 @@ def _original_folder(database: Path, metadata_location: str) -> Path | None:
     file, here = _local_path(metadata_location), database.parent
     if file is None:
         return None
-    for old in file.parents:
-        if old == here or not os.path.exists(here / file.relative_to(old)):
+    for depth in range(1, len(file.parts)):
+        if not os.path.exists(os.sep.join([str(here), *file.parts[-depth:]])):
+            continue
+        if (old := file.parents[depth - 1]) == here:
             continue
         if not os.path.exists(file):
             return old

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import floeberg as fb
-from floeberg.operations.merge import pruning, run, source
+from floeberg.operations.merge import pruning, results, source
 from tests.support.oracles import duckdb_rows
 from tests.support.tables import KINDS, assert_tidy, settings_of
 
@@ -104,7 +104,7 @@ def test_random_merges(create, monkeypatch, seed):
         monkeypatch.setattr(pruning, "_LISTED_KEYS", 3)
         monkeypatch.setattr(source, "_BATCH_ROWS", 3)
         monkeypatch.setattr(source, "_MEMORY_BYTES", 0)
-        monkeypatch.setattr(run, "_CHUNK_BYTES", 0)
+        monkeypatch.setattr(results, "_CHUNK_BYTES", 0)
     properties = settings_of(*KINDS[seed % 5], **{"write.parquet.row-group-limit": 4})
     layout = chance.choice([None, "g", "truncate(10, id)", ["g", "bucket(2, id)"]])
     table, stored = create(SCHEMA, partition_by=layout, properties=properties), []

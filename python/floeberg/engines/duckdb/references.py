@@ -5,6 +5,7 @@ sqlglot parses the statement. Where it cannot, any name among the tokens may be 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 import sqlglot
@@ -17,6 +18,7 @@ from floeberg.engines.duckdb.versions import BEFORE_TABLE
 _PARSED = {"SELECT", "WITH", "FROM", "(", "VALUES", "PIVOT", "UNPIVOT", "DESCRIBE", "SUMMARIZE"}
 """The first words of the statements to parse. sqlglot would log the text of some others."""
 _MOST_TOKENS = 200_000
+_LONGEST_REMEMBERED = 10_000
 _TAKING_NAMES = {"QUERY", "QUERY_TABLE", "HISTOGRAM", "HISTOGRAM_VALUES"}
 """DuckDB's table functions that are given a table by its name, or a query as text."""
 
@@ -50,6 +52,17 @@ class References:
 
 
 def references(statement: str) -> References:
+    """The result may be shared with other callers, so its tree must not be changed."""
+    return (_remembered if len(statement) <= _LONGEST_REMEMBERED else _references)(statement)
+
+
+@lru_cache(maxsize=64)
+def _remembered(statement: str) -> References:
+    """Programs repeat statements with new parameters, and parsing is much of a short query."""
+    return _references(statement)
+
+
+def _references(statement: str) -> References:
     words = tokens(statement)
     first = _after_explain(words)
     body = words[first : len(words) - (bool(words) and words[-1].text == ";")]

@@ -38,6 +38,7 @@ class NewRows:
             if not all(field.field_id in ids for ids in replaced)
         ]
         """The columns of which some update keeps the stored value, or a part of it."""
+        self.reads_old_rows = bool(replaced and (self._kept or self._has_lineage))
 
     def having(self, result: pa.Table, *actions: Action) -> pa.Table:
         """The rows of the query's result to which one of these actions applies."""
@@ -51,8 +52,8 @@ class NewRows:
             yield from self._applied(batch, dict.fromkeys(LINEAGE * self._has_lineage, nulls))
 
     def updated(self, result: pa.Table) -> Iterator[pa.RecordBatch]:
-        """The result must be in the order of its addresses, without repeats."""
-        if not (self._kept or self._has_lineage):
+        """If `reads_old_rows`, the result must be in address order, without repeats."""
+        if not self.reads_old_rows:
             yield from self.inserted(result)
             return
         addresses, done = _native.RowSet(), 0

@@ -36,7 +36,7 @@ class Query:
 def clause_query(
     change: RowChange, when: When, clauses: Sequence[BoundClause], keys: Sequence[Key]
 ) -> Query:
-    """The query for the clauses of one kind. If it updates rows, they come in address order."""
+    """The query for the clauses of one kind."""
     values = [value for clause in clauses for _, value in clause.values if value]
     columns = {value: f"floeberg value {n}" for n, value in enumerate(dict.fromkeys(values))}
     guarded = {value: quoted_name(name) for value, name in columns.items() if value.may_fail}
@@ -60,8 +60,6 @@ def clause_query(
     sql = f"{change.with_clause}\nSELECT {', '.join(outer)} FROM ({rows})"
     if when != "matched":
         sql += f" WHERE {_CHOSEN} IS NOT NULL"
-    if any(clause.action == "update" for clause in clauses):
-        sql += f" ORDER BY {quoted_name(ADDRESS)}"
     return Query(sql, clauses, columns)
 
 

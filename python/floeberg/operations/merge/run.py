@@ -1,9 +1,8 @@
 """Carries out a `RowChange`, and stages its snapshot."""
 
-import os
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import NoReturn
 
 import pyarrow as pa
@@ -22,6 +21,7 @@ from floeberg.operations.merge.clauses import bind_clauses, incoming_columns
 from floeberg.operations.merge.new_rows import NewRows
 from floeberg.operations.merge.pruning import Pruning, keys_of
 from floeberg.operations.merge.queries import CLAUSE, clause_query, superseded_query
+from floeberg.operations.merge.results import result_chunks
 from floeberg.operations.merge.source import Source
 from floeberg.operations.merge.syntax import refuse_whole_rows, used_parameters
 from floeberg.operations.merge.tables import (
@@ -37,11 +37,6 @@ from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION
 
-_CHUNK_BYTES = 32 << 20
-"""A result is handled in chunks of this size, for each of which the updated rows are read."""
-_THREAD_BYTES = 128 << 20
-"""What each of DuckDB's threads needs in order to spill, and not run out of memory."""
-
 
 def stage(
     pending: PendingCommit, change: RowChange, settings: WriteSettings, finder: Finder
@@ -53,7 +48,7 @@ def stage(
     if change.command != "merge":
         return stage_with_source(pending, change, settings, None, finder)
     query = f"{change.with_clause}\nSELECT * FROM {change.source}"
-    with _stream(pending.state, query, change.parameters, finder) as rows:
+    with stream(query, used_parameters(query, change.parameters), finder, exact=True) as rows:
         source = Source(rows)
     with closing(source):
         return stage_with_source(pending, change, settings, source, finder)
@@ -151,9 +146,10 @@ class _Merge:
             raise SchemaError(f"the source has no column {wanted[places.index(None)]!r}")
         query = superseded_query(self._keys, [names[at] for at in places if at is not None])
         numbers = _native.RowSet()
-        with _stream(self._read.state, query, {}, WithTables(None, [source])) as result:
-            for batch in result:
-                numbers.add(batch[0])
+        results = result_chunks(self._read.state, query, {}, WithTables(None, [source]))
+        with closing(results):
+            for result in results:
+                _add(numbers, result[0])
         return numbers
 
     def _run(self, when: When, source: SourceTable | None) -> Iterator[pa.RecordBatch]:
@@ -166,8 +162,10 @@ class _Merge:
         may_repeat = [(c.action, c.condition) for c in clauses] == [("delete", None)]
         # DuckDB knows no sizes, and would build the join's hash table from the narrower side.
         keep_sides = change.command == "merge" and when != "not matched"
-        with _stream(state, query.sql, change.parameters, finder, keep_sides) as reader:
-            for result in _chunks(reader):
+        options = {"keep_sides": keep_sides, "by_address": rows.reads_old_rows}
+        results = result_chunks(state, query.sql, change.parameters, finder, **options)
+        with closing(results):
+            for result in results:
                 if when == "not matched":
                     inserts = rows.having(result, "insert")
                     self.counts["insert"] += len(inserts)
@@ -202,31 +200,3 @@ def _add(numbers: _native.RowSet, column: pa.ChunkedArray) -> int | None:
     """Add all the numbers, and return one that was in the set already, if there is any."""
     repeats = [numbers.add(chunk) for chunk in column.chunks]
     return next((number for number in repeats if number is not None), None)
-
-
-def _chunks(reader: pa.RecordBatchReader) -> Iterator[pa.Table]:
-    chunk, size = list[pa.RecordBatch](), 0
-    for batch in reader:
-        chunk.append(batch)
-        if (size := size + batch.get_total_buffer_size()) >= _CHUNK_BYTES:
-            yield pa.Table.from_batches(chunk)
-            chunk, size = [], 0
-    if chunk:
-        yield pa.Table.from_batches(chunk)
-
-
-def _stream(
-    state: TableState,
-    query: str,
-    parameters: Mapping[str, object],
-    finder: Finder,
-    keep_sides: bool = False,
-) -> AbstractContextManager[pa.RecordBatchReader]:
-    memory = max(state.files.buffer_bytes(), 2 * _THREAD_BYTES)
-    settings: dict[str, str | int | bool] = {
-        "memory_limit": f"{memory}B",
-        "threads": min(os.cpu_count() or 1, memory // _THREAD_BYTES),
-    }
-    if keep_sides:
-        settings["disabled_optimizers"] = "join_order,build_side_probe_side"
-    return stream(query, used_parameters(query, parameters), finder, settings=settings, exact=True)

@@ -1,4 +1,4 @@
-"""Keeps the source of a merge, which is read several times."""
+"""Keeps rows that a merge reads again later, such as those of its source."""
 
 import tempfile
 import threading
@@ -53,6 +53,13 @@ class Source:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         return (self._load(*kept) if isinstance(kept, tuple) else kept for kept in self._batches)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self._file is None
+
+    def reader(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.schema, iter(self))
 
     def close(self) -> None:
         if self._file:

@@ -12,6 +12,7 @@ from floeberg import _native
 from floeberg.convert.arrow_types import is_list
 from floeberg.convert.names import fold_name
 from floeberg.engines.duckdb.syntax import fold
+from floeberg.engines.provider import Provider
 from floeberg.engines.sources import Finder
 from floeberg.engines.sources import Source as Found
 from floeberg.errors import SchemaError, UnsupportedError
@@ -126,7 +127,7 @@ class SourceTable(_Table):
 class WithTables:
     """A `Finder` of these tables, and of those that `others` finds."""
 
-    def __init__(self, others: Finder | None, tables: Sequence[TargetTable | SourceTable]) -> None:
+    def __init__(self, others: Finder | None, tables: Sequence[Provider]) -> None:
         self._others = others
         self._tables: dict[tuple[str, ...], Found] = {(table.name,): table for table in tables}
 
