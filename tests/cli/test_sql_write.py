@@ -22,3 +22,10 @@ def test_nothing_changes_without_the_flag_or_after_an_error(floeberg, sales):
     message = floeberg.fails("sql", "--write", "DELETE FROM shop.sales;\n  VACUUM")
     assert "line 2, column 3: VACUUM is not supported" in message
     assert sales.refresh().scan().count() == 3
+
+
+def test_nothing_changes_if_the_result_has_nowhere_to_go(floeberg, sales, tmp_path):
+    output = str(tmp_path / "missing" / "counts.csv")
+    message = floeberg.fails("sql", "--write", "DELETE FROM shop.sales", "--output", output)
+    assert "cannot write" in message
+    assert sales.refresh().scan().count() == 3

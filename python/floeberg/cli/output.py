@@ -39,6 +39,9 @@ class Output:
                 f"cannot write a {suffix} file: end its name in one of {', '.join(_BY_SUFFIX)}, "
                 "or pass --format"
             )
+        # A command must not make its change, and then fail for want of a place for its result.
+        if self._path and not _is_writable(os.path.expanduser(self._path)):
+            raise StorageError(f"cannot write {self._path}: its folder is missing or read-only")
         self._to_terminal = self._path is None and sys.stdout.isatty()
         if self._to_terminal:
             self._refuse_parquet()
@@ -164,6 +167,11 @@ class Output:
         finally:
             with suppress(OSError):
                 os.unlink(partial)
+
+
+def _is_writable(path: str) -> bool:
+    is_device = os.path.exists(path) and not os.path.isfile(path)
+    return is_device or os.access(os.path.dirname(os.path.realpath(path)), os.W_OK)
 
 
 @contextmanager

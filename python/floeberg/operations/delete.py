@@ -3,8 +3,9 @@
 import pyarrow as pa
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
+from floeberg.convert.names import match_names
 from floeberg.convert.omitted import OmittedValues
-from floeberg.errors import InvalidArgumentError
+from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import RowFilter
 from floeberg.operations.rewrite import bind_filter, filter_check, rewrite, stage_rewrite
 from floeberg.operations.writing import Input
@@ -57,4 +58,7 @@ class KeyDelete:
             raise InvalidArgumentError(f"some of the keys to delete lack {min(incomplete)!r}")
         self._keys = Input(opened, {})
         schema = pending.state.metadata.schema()
+        if None in (places := match_names(schema.column_names, opened.column_names)):
+            name = opened.column_names[places.index(None)]
+            raise SchemaError(f"the table has no column {name!r} to match keys on", column=name)
         return self._keys.conform(schema, opened.to_reader(), partial=True).read_all()

@@ -38,7 +38,8 @@ class TableFinder:
     inside a stored view. A table's name may be followed by that of a metadata table, or by
     `branch_x` or `tag_x`.
 
-    `load` takes the place of the back end's. With a `branch`, each table that has it is read there.
+    `load` takes the place of the back end's, and `uncommitted` names more tables for it.
+    With a `branch`, each table that has it is read there.
 
     Attributes:
         read: The catalog's tables that have been found, also through views.
@@ -51,10 +52,12 @@ class TableFinder:
         tables: Mapping[str, Provider] | None = None,
         *,
         load: Callable[[Identifier], TableState] | None = None,
+        uncommitted: Iterable[Identifier] = (),
         branch: str | None = None,
     ) -> None:
         self._backend = backend
         self._load_table = load
+        self._uncommitted = [*uncommitted]
         self._branch = branch
         self._namespace = namespace_of(namespace or ())
         self._catalog_names = {backend.name} if backend else set()
@@ -171,6 +174,7 @@ class TableFinder:
         """Every name. Empty if the listing fails, since a second match could be missed."""
         if (stored := self._stored_names()) is None:
             return []
+        stored = [*dict.fromkeys([*stored, *self._uncommitted])]
         return self._given_names + [n for n in stored if dotted(n).casefold() not in self._given]
 
     def _missing(self, name: str, is_bare: bool) -> NoSuchTableError:

@@ -321,3 +321,20 @@ def test_a_builder_runs_once(table):
     merge.execute()
     with pytest.raises(INVALID, match="used up"):
         merge.execute()
+
+
+@pytest.mark.parametrize("clause", ["when_matched_update_all", "when_not_matched_insert_all"])
+def test_copying_does_not_drop_a_time_zone(catalog, clause):
+    time = dt.datetime(2024, 1, 1, 1)
+    table = catalog.write("db.times", {"id": [1], "x": [time]})
+    rows = {"id": [1, 2], "x": [time.replace(tzinfo=dt.timezone(dt.timedelta(hours=1)))] * 2}
+    with pytest.raises(fb.SchemaError, match="time zone"):
+        getattr(table.merge(rows, on="id"), clause)().execute()
+
+
+def test_copying_keeps_the_instant_in_a_column_with_a_time_zone(catalog):
+    time = dt.datetime(2024, 1, 1, 1, tzinfo=dt.timezone(dt.timedelta(hours=1)))
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.times", {"id": "long", "x": "struct<at: list<timestamptz>>"})
+    table.merge([{"id": 1, "x": {"at": [time]}}], on="id").when_not_matched_insert_all().execute()
+    assert table.scan().to_arrow().to_pylist() == [{"id": 1, "x": {"at": [time]}}]

@@ -276,3 +276,10 @@ def test_views(db, t, catalog):
         db("CREATE VIEW y AS SELECT ?", [1])
     db("DROP VIEW x; DROP VIEW IF EXISTS x")
     assert catalog.list_views("db") == []
+
+
+def test_a_view_does_not_round_the_values_of_a_replaced_table(db):
+    db("CREATE TABLE t (x INT); CREATE VIEW v AS FROM t; REPLACE TABLE t AS SELECT 2::DOUBLE x")
+    assert db.rows("v") == [(2,)]
+    with pytest.raises(fb.QueryError, match=r"column x of view db\.v no longer fits INTEGER"):
+        db("INSERT INTO t VALUES (2.6); FROM v")

@@ -105,3 +105,9 @@ def test_bad_arguments(db, table, call, message):
     with pytest.raises(fb.FloebergError, match=message):
         db(f"CALL {call}")
     assert db.table().metadata_location == table.metadata_location
+
+
+def test_the_tables_own_order_of_several_columns(db, t):
+    db("ALTER TABLE t WRITE ORDERED BY (id ASC NULLS LAST, v DESC)")
+    options = "sort_order => 'id ASC NULLS LAST,v DESC', options => map('rewrite-all', 'true')"
+    assert db(f"CALL system.rewrite_data_files('t', {options})")[0][:2] == (1, 1)

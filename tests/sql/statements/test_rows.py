@@ -152,3 +152,16 @@ def test_merge_with_schema_evolution(db, t):
         WHEN NOT MATCHED THEN INSERT VALUES (new.id, DEFAULT, 0)"""
     db(merge, tables={"new": pa.table({"id": [2, 3], "v": ["x", "y"], "n": [20, 30]})})
     assert db.rows() == [(1, "a", None), (2, "b", 20), (3, None, 0)]
+
+
+@pytest.mark.parametrize("value", ["unnest([7, 8])", "row_number() OVER ()"])
+def test_a_value_is_one_value_from_one_row(db, t, value):
+    clause = f"WHEN NOT MATCHED THEN INSERT (id) VALUES ({value})"
+    with pytest.raises(fb.QueryError, match="cannot be used here"):
+        db(f"MERGE INTO t USING (SELECT 9) ON false {clause}")
+
+
+def test_an_error_suggests_no_hidden_column(db, t):
+    with pytest.raises(fb.QueryError, match="adress") as raised:
+        db("DELETE FROM t WHERE adress = 1")
+    assert "floeberg" not in str(raised.value)

@@ -253,3 +253,15 @@ def test_other_statements_follow_a_concurrent_commit(db, t, meanwhile, statement
     meanwhile(other)
     db(statement)
     assert db.rows() == rows
+
+
+def test_a_transaction_finds_its_new_table_as_any_other(db):
+    script = "BEGIN; CREATE TABLE db.n (x INT); INSERT INTO n VALUES (1); INSERT INTO DB.N FROM n"
+    db.catalog.execute(f"{script}; COMMIT")
+    assert db.rows("n") == [(1,), (1,)]
+
+
+@pytest.mark.parametrize("form", ["SHOW NAMESPACES", "SHOW TABLES IN", "SHOW CREATE"])
+def test_sparks_listings_are_refused_by_name(db, form):
+    with pytest.raises(fb.QueryError, match=f"column 1: {form} is not supported"):
+        db(f"{form} db")

@@ -69,7 +69,8 @@ def sql(
     paths = pairs(table, "--table").items()
     tables = {name: readable_table(path, warehouse, catalog, relocate) for name, path in paths}
     needs_catalog = write or warehouse or catalog or not tables
-    store = open_catalog(warehouse, catalog) if needs_catalog else None
+    creates = write and bool(re.match(r"\s*CREATE\s", text, re.IGNORECASE))
+    store = open_catalog(warehouse, catalog, create=creates) if needs_catalog else None
     try:
         with ExitStack() as query_open:
             with messages.progress(after=0.5):

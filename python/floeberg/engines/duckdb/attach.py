@@ -22,7 +22,11 @@ def register(
     provider: Provider, name: str, connection: duckdb.DuckDBPyConnection | None
 ) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect() if connection is None else connection
-    connection.register(name, ProviderDataset(provider).relation(connection))
+    try:
+        connection.execute("SELECT 1").fetchall()  # DuckDB 2 refuses while a result is pending.
+        connection.register(name, ProviderDataset(provider).relation(connection))
+    except duckdb.Error as error:
+        raise QueryError(str(error)) from None
     return connection
 
 

@@ -180,10 +180,11 @@ class Binding:
             # A script may set another time zone, before it reads a view.
             self.uses_hints &= found.tree is not None
         patches: set[Patch] = set()
-        renamed: set[bytes] = set()
+        qualifiers: dict[bytes, set[Name]] = defaultdict(set)
         for mention in _distinct(found.mentions):
             name = _view_name(mention.name)
-            if (source := versions.get(name)) is None:
+            written, source = versions.get(name, (mention.name, None))
+            if source is None:
                 is_unfit = len(name) > 3 or (len(name) == 3 and fold(name[0]) in RESERVED_CATALOGS)
                 if (within or is_unfit) and not mention.span:
                     continue
@@ -192,9 +193,11 @@ class Binding:
                 if (within or is_unfit) and mention.span:
                     name = self._hidden_name(source, name[-1])
                     patches.add((*mention.span, quoted(name)))
-                    renamed.add(fold(quoted(mention.name)))
+            if mention.span and mention.alias in ("", name[-1]):
+                qualifiers[fold(quoted(written))].add(name)
             self._add(name, source, mention, parameters, within)
-        patches.update(_shortened_columns(text, renamed))
+        if patches or versions:
+            patches.update(_requalified_columns(text, found.mentions, qualifiers))
         return patched(text, patches), parameters, found.tree
 
     def _find(self, find: Finder, mention: Reference, within: tuple[View, ...]) -> Source | None:
@@ -241,14 +244,17 @@ class Binding:
 
     def _without_versions(
         self, text: str, parameters: Parameters, find: Finder
-    ) -> tuple[str, Parameters, dict[Name, Source]]:
-        """Replace each table that has a time travel clause with a hidden table."""
+    ) -> tuple[str, Parameters, dict[Name, tuple[Name, Source]]]:
+        """Replace each table that has a time travel clause with a hidden table.
+
+        Also returns, for each hidden name, the name that it replaces and its rows.
+        """
         found = [*clauses(tokens(text))]
         takes_parameters = any(word.kind == "parameter" for each in found for word in each.value)
         if takes_parameters:
             text = numbered(text)
             found = [*clauses(tokens(text))]
-        patches, versions, renamed = list[Patch](), dict[Name, Source](), set[bytes]()
+        patches, versions = list[Patch](), dict[Name, tuple[Name, Source]]()
         used: set[str] = set()
         for clause in found:
             expression = text[clause.value[0].start : clause.value[-1].end]
@@ -260,18 +266,17 @@ class Binding:
             )
             source = _at_version(find(clause.name, True), clause.is_time, value)
             name = self._hidden_name(source, clause.name[-1])
-            versions[name] = source
-            renamed.add(fold(quoted(clause.name)))
+            versions[name] = clause.name, source
             patches += [(*clause.name_span, quoted(name)), (*clause.span, " ")]
         text = patched(text, patches)
         if takes_parameters:
             used -= _parameter_names(text)
             parameters = _only(parameters, _by_name(parameters).keys() - used)
-        return patched(text, _shortened_columns(text, renamed)), parameters, versions
+        return text, parameters, versions
 
 
 def _distinct(mentions: list[Reference]) -> Iterator[Reference]:
-    """Leave out the repetitions of a name that may be anything."""
+    """The mentions, in which a word that is unlikely to be a table's name comes only once."""
     seen: dict[Name, int] = defaultdict(int)
     for mention in mentions:
         seen[mention.name] += not mention.is_certain and not mention.span
@@ -303,18 +308,29 @@ def _has_star(tree: exp.Expr | None) -> bool:
     )
 
 
-def _shortened_columns(text: str, renamed: set[bytes]) -> Iterator[Patch]:
-    """Write `shop.sales.id` as `sales.id`, where `shop.sales` has been given a hidden name."""
-    if not renamed:
-        return
+def _requalified_columns(
+    text: str, mentions: list[Reference], qualifiers: Mapping[bytes, set[Name]]
+) -> Iterator[Patch]:
+    """Change the `shop.sales` of `shop.sales.id` to the table's hidden name.
+
+    `qualifiers` has the names that each table without an alias now has. The short form `sales.id`
+    would not do, since a subquery's table `staging.sales` could then capture it.
+    """
     words = tokens(text)
-    tables = {mention.span[0] for mention in references(text).mentions if mention.span}
+    tables = {mention.span[0] for mention in mentions if mention.span}
     for name, first, last in dotted_names(words):
         has_star = [word.text for word in words[last + 1 : last + 3]] == [".", "*"]
         for size in range(2, len(name) + has_star):
-            if fold(quoted(name[:size])) in renamed and words[first].start not in tables:
-                yield words[first].start, words[first + 2 * (size - 1)].start, ""
-                break
+            names = qualifiers.get(fold(quoted(name[:size])))
+            if not names or words[first].start in tables:
+                continue
+            if len(names) > 1:
+                raise QueryError(
+                    f"the query reads several versions of {'.'.join(name[:size])!r}; "
+                    "give each an alias, and name their columns by those"
+                )
+            yield words[first].start, words[first + 2 * (size - 1)].end, quoted(*names)
+            break
 
 
 def _parameter_names(text: str) -> set[str]:

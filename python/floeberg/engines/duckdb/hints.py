@@ -75,7 +75,7 @@ def _has_several_files(provider: TableProvider) -> bool:
 
 
 def _equalities(mention: Mention) -> Iterator[tuple[exp.Expr, exp.Expr, exp.Expr]]:
-    """What may be a column of this table, another table, and a column there that it must equal."""
+    """Yield `(a, table, b)` for each condition that may equate our column `a` with `table.b`."""
     for condition in mention.reference.conditions:
         if isinstance(condition, exp.EQ):
             for table in mention.reference.joined:

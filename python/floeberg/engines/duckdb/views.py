@@ -15,10 +15,22 @@ def fitted(connection: duckdb.DuckDBPyConnection, view: View, query: str, has_st
     places = _places(view, [*map(fold, found.columns)], has_star)
     columns = []
     for name, wanted, place in zip(view.schema.names, declared, places, strict=True):
-        value = f"c{place}" if found.types[place] == wanted else f"CAST(c{place} AS {wanted})"
+        value = f"c{place}"
+        if found.types[place] != wanted:
+            value = _cast(view, name, value, str(wanted))
         columns.append(f"{value} AS {quoted((name,))}")
     aliases = ", ".join(f"c{place}" for place in range(len(found.columns)))
     return f"SELECT {', '.join(columns)} FROM ({query}\n) AS stored({aliases})"
+
+
+def _cast(view: View, name: str, value: str, wanted: str) -> str:
+    """A translated query may round, because another engine's functions have other result types."""
+    cast = f"CAST({value} AS {wanted})"
+    if "duckdb" not in view.queries:
+        return cast
+    message = f"column {name} of view {view.name} no longer fits {wanted}; define the view again"
+    error = "error('" + message.replace("'", "''") + "')"
+    return f"CASE WHEN {cast} IS DISTINCT FROM {value} THEN {error} ELSE {cast} END"
 
 
 def _places(view: View, found: list[bytes], has_star: bool) -> list[int]:

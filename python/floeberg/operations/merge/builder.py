@@ -19,7 +19,7 @@ from floeberg.operations.merge.change import (
     When,
 )
 from floeberg.operations.merge.run import stage_with_source
-from floeberg.operations.merge.source import Source, in_plain_types
+from floeberg.operations.merge.source import KeptRows, in_plain_types
 from floeberg.operations.writing import Input
 from floeberg.spec.schema import Schema
 from floeberg.spec.schema.model import column_name
@@ -54,7 +54,7 @@ class TableMerger:
         self, submit: _Submit, rows: Input, change: RowChange, settings: WriteSettings
     ) -> None:
         self._submit, self._rows, self._change, self._settings = submit, rows, change, settings
-        self._source: Source | None = None
+        self._source: KeptRows | None = None
         self._is_used = False
 
     def when_matched_update(
@@ -211,7 +211,7 @@ class TableMerger:
         if pending.skips(self._settings):
             return MergeResult()
         branch_head(pending.state, self._settings.branch)
-        self._source = self._source or Source(in_plain_types(self._rows.open(pending)))
+        self._source = self._source or KeptRows(in_plain_types(self._rows.open(pending)))
         truncate = bool(self._rows.options.get("truncate_nanoseconds"))
         return stage_with_source(
             pending, self._change, self._settings, self._source, None, truncate
@@ -273,11 +273,11 @@ def checked_merge(
         columns = [path[0].name for path in paths]
     return RowChange(
         "merge",
-        target_alias,
+        (target_alias,),
         clauses=(),
         condition=_condition(predicate),
         join_columns=columns,
-        source_alias=source_alias,
+        source_name=(source_alias,),
         latest_by=terms_of(latest_by, "latest_by"),
         parameters=dict(parameters or {}),
         evolve=bool(evolve),

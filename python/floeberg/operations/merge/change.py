@@ -40,13 +40,13 @@ class RowChange:
 
     Attributes:
         command: Which statement it is. This chooses the table's write mode and isolation level.
-        target_alias: What the SQL calls the table, without quotes.
+        target_name: What the SQL calls the table: an alias, or a namespace and a name.
         clauses: The WHEN clauses of a MERGE, in order. An UPDATE or a DELETE has a single one.
         condition: The ON condition of a MERGE, or the WHERE condition of an UPDATE or a DELETE.
         join_columns: The columns that must be equal in the source and the table, for a MERGE.
         source: What would follow FROM in a query of the other tables, with their aliases. That is
             one item for a MERGE, and the whole FROM or USING list for an UPDATE or a DELETE.
-        source_alias: What the SQL of a MERGE calls its source, without quotes.
+        source_name: What the SQL of a MERGE calls its source, in the same form.
         latest_by: The source's columns that decide which of its rows with one key is used.
         with_clause: The statement's common table expressions, starting with WITH.
         parameters: The values of `$name` parameters. It may hold some that are not used.
@@ -54,12 +54,12 @@ class RowChange:
     """
 
     command: Literal["merge", "update", "delete"]
-    target_alias: str
+    target_name: tuple[str, ...]
     clauses: Sequence[Clause]
     condition: str | None = None
     join_columns: Sequence[str] = ()
     source: str | None = None
-    source_alias: str = ""
+    source_name: tuple[str, ...] = ("",)
     latest_by: Sequence[str] = ()
     with_clause: str = ""
     parameters: Mapping[str, object] = field(default_factory=dict)

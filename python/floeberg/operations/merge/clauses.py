@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from floeberg.convert.names import fold_name, match_names
+from floeberg.engines.duckdb.syntax import quoted
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.operations.assignments import FieldPath, check_assignable
 from floeberg.operations.merge.change import Action, Clause, RowChange, When
 from floeberg.operations.merge.syntax import column_of, parsed
-from floeberg.operations.sql_values import cast_sql, quoted_name
+from floeberg.operations.sql_values import cast_sql
 from floeberg.spec.schema import Schema
 from floeberg.spec.schema.types import dotted
 
@@ -22,6 +23,8 @@ class Value:
 
     sql: str
     may_fail: bool = True
+    copies: str | None = None
+    """The column of a frame that it copies without a cast."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def incoming_columns(change: RowChange, source: pa.Schema) -> pa.Schema:
                 for column, sql in clause.values
                 if sql is not None and not isinstance(column, int)
                 if len(path := [column] if isinstance(column, str) else column) == 1
-                if (copied := column_of(parsed(sql), change.source_alias, source.names))
+                if (copied := column_of(parsed(sql), change.source_name, source.names))
                 if "." not in path[0] or path[0] == copied
             ]
         found = found | {fold_name(f.name): f for f in fields if fold_name(f.name) not in found}
@@ -80,7 +83,7 @@ def _values(
 ) -> Iterator[tuple[FieldPath, Value | None]]:
     if not isinstance(clause.values, str):
         for column, sql in clause.values:
-            path = _path(column, schema, change.target_alias)
+            path = _path(column, schema, change.target_name[-1])
             yield path, None if sql is None else Value(cast_sql(f"\n{sql}\n", path[-1].field_type))
         return
     if clause.values == "by name":
@@ -91,12 +94,12 @@ def _values(
         )
     for field, name in zip(schema.fields, names, strict=True):
         if name is not None:
-            sql = f"{quoted_name(change.source_alias)}.{quoted_name(name)}"
+            sql = quoted((*change.source_name, name))
             # A frame's columns are converted as `append` would convert them, without rounding.
             is_frame = change.source is None
             yield (
                 (field,),
-                Value(sql, False) if is_frame else Value(cast_sql(sql, field.field_type)),
+                Value(sql, False, name) if is_frame else Value(cast_sql(sql, field.field_type)),
             )
 
 

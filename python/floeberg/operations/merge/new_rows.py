@@ -13,6 +13,7 @@ from floeberg.operations.assignments import FieldPath, assigned
 from floeberg.operations.merge.change import Action
 from floeberg.operations.merge.clauses import Value
 from floeberg.operations.merge.queries import CLAUSE, Query
+from floeberg.operations.merge.source import has_local_zone
 from floeberg.operations.merge.tables import ADDRESS
 from floeberg.operations.rewrite import LINEAGE, has_lineage
 from floeberg.spec.schema import Schema
@@ -21,8 +22,11 @@ from floeberg.spec.schema import Schema
 class NewRows:
     """Applies the update and insert clauses of one query."""
 
-    def __init__(self, state: TableState, plan: _native.Plan, query: Query) -> None:
+    def __init__(
+        self, state: TableState, plan: _native.Plan, query: Query, source: pa.Schema
+    ) -> None:
         self._plan, self._query = plan, query
+        self._zoned = {field.name: field.type for field in source if has_local_zone(field.type)}
         self._has_lineage = has_lineage(state)
         schema = state.metadata.schema()
         lineage = [pa.field(name, pa.int64()) for name in LINEAGE if self._has_lineage]
@@ -86,4 +90,7 @@ class NewRows:
             values = targets_of(Schema(path[-1:]))[0].defaults(len(rows))
         else:
             values = rows[self._query.columns[value]]
+            # DuckDB turns every time zone into UTC, which a column without a zone would accept.
+            if value.copies in self._zoned:
+                values = values.cast(self._zoned[value.copies])
         return convert.cast_column(values, path[-1])

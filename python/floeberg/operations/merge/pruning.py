@@ -31,7 +31,7 @@ from floeberg.filters import (
     to_steps,
 )
 from floeberg.operations.merge.change import RowChange, When
-from floeberg.operations.merge.syntax import column_of, parsed
+from floeberg.operations.merge.syntax import column_of, parsed, without_namespace
 from floeberg.operations.merge.tables import SourceTable
 from floeberg.scan.description import ScanDescription
 
@@ -64,8 +64,8 @@ def keys_of(change: RowChange, target: Sequence[str], source: Sequence[str]) -> 
             terms += [term.left.unnest(), term.right.unnest()]
         elif isinstance(term, exp.EQ | exp.NullSafeEQ):
             for one, other in (term.left, term.right), (term.right, term.left):
-                column = column_of(one, change.target_alias, target)
-                if column and (given := column_of(other, change.source_alias, source)):
+                column = column_of(one, change.target_name, target)
+                if column and (given := column_of(other, change.source_name, source)):
                     keys.append(Key(column, given, isinstance(term, exp.NullSafeEQ)))
     return keys
 
@@ -123,12 +123,12 @@ class Pruning:
         change = self._change
         is_merge = change.command == "merge"
         found = row_filter(
-            parsed(condition),
-            change.target_alias,
+            without_namespace(parsed(condition), change.target_name),
+            change.target_name[-1],
             self._schema,
             change.parameters,
             bare_names=is_merge or not _MERGES_COLUMNS.search(change.source or ""),
-            other_aliases=[change.source_alias] if is_merge else None if change.source else [],
+            other_aliases=change.source_name[-1:] if is_merge else None if change.source else [],
         )
         pushed = push_down(found, self._provider)[0]
         return TRUE if pushed is None else pushed

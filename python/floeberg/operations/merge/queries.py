@@ -7,6 +7,7 @@ that SQL gives them. For example, a name in an insert can only be a column of th
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from floeberg.engines.duckdb.syntax import Name, quoted
 from floeberg.operations.merge.change import RowChange, When
 from floeberg.operations.merge.clauses import BoundClause, Value
 from floeberg.operations.merge.pruning import Key
@@ -42,9 +43,9 @@ def clause_query(
     guarded = {value: quoted_name(name) for value, name in columns.items() if value.may_fail}
     direct = {quoted_name(name): v.sql for v, name in columns.items() if not v.may_fail}
     if when != "not matched":
-        direct[quoted_name(ADDRESS)] = _column(change.target_alias, ADDRESS)
+        direct[quoted_name(ADDRESS)] = _column(change.target_name, ADDRESS)
     if when == "matched" and change.command == "merge":
-        direct[quoted_name(ROW_NUMBER)] = _column(change.source_alias, ROW_NUMBER)
+        direct[quoted_name(ROW_NUMBER)] = _column(change.source_name, ROW_NUMBER)
 
     # One CASE gives all the values as a struct, so that each condition is evaluated once.
     cases = [f"WHEN false THEN {_struct(0, {}, guarded)}"] if not clauses else []
@@ -76,15 +77,15 @@ def superseded_query(keys: Sequence[Key], latest_by: Sequence[str]) -> str:
 
 
 def _from(change: RowChange, when: When, keys: Sequence[Key]) -> str:
-    target = f"{quoted_name(TARGET)} AS {quoted_name(change.target_alias)}"
+    target = _table(TARGET, change.target_name)
     if change.command != "merge":
         tables = f"{target}, {change.source}\n" if change.source else target
         return f"{tables} WHERE {_bracketed(change.condition)}"
-    source = f"{quoted_name(SOURCE)} AS {quoted_name(change.source_alias)}"
+    source = _table(SOURCE, change.source_name)
     if when == "not matched":
         return source
     terms = [
-        f"{_column(change.target_alias, key.target)} = {_column(change.source_alias, key.source)}"
+        f"{_column(change.target_name, key.target)} = {_column(change.source_name, key.source)}"
         for key in keys[: len(change.join_columns)]
     ]
     join = "JOIN" if when == "matched" else "ANTI JOIN"
@@ -98,8 +99,13 @@ def _struct(number: int, own: Collection[Value | None], guarded: dict[Value, str
     return f"struct_pack({', '.join([f'{quoted_name(CLAUSE)} := {number}', *fields])})"
 
 
-def _column(alias: str, name: str) -> str:
-    return f"{quoted_name(alias)}.{quoted_name(name)}"
+def _table(own: str, name: Name) -> str:
+    """An alias cannot have a namespace, so such a name goes into a database called `own`."""
+    return quoted((own, *name)) if name[1:] else f"{quoted_name(own)} AS {quoted(name)}"
+
+
+def _column(table: Name, name: str) -> str:
+    return quoted((*table, name))
 
 
 def _bracketed(condition: str | None) -> str:

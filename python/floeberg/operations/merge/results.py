@@ -1,6 +1,7 @@
 """Runs the queries of a merge in bounded memory, and returns their results in chunks."""
 
 import os
+import re
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
@@ -11,15 +12,17 @@ from floeberg.engines.duckdb.query import stream
 from floeberg.engines.provider import FrameProvider
 from floeberg.engines.sources import Finder
 from floeberg.errors import QueryError
-from floeberg.operations.merge.source import Source
+from floeberg.operations.merge.source import KeptRows
 from floeberg.operations.merge.syntax import used_parameters
-from floeberg.operations.merge.tables import ADDRESS, WithTables
+from floeberg.operations.merge.tables import ADDRESS, ROW_NUMBER, WithTables
 from floeberg.operations.sql_values import quoted_name
 
 _CHUNK_BYTES = 32 << 20
 """A result is handled in chunks of this size, for each of which the updated rows are read."""
 _THREAD_BYTES = 128 << 20
 """What each of DuckDB's threads needs in order to spill, and not run out of memory."""
+_HIDDEN_COLUMNS = re.compile(rf',? ?"(?:\w+\.)?(?:{ADDRESS}|{ROW_NUMBER})"')
+"""DuckDB suggests these in place of an unknown column."""
 
 
 def result_chunks(
@@ -40,7 +43,7 @@ def result_chunks(
         if not by_address:
             yield from _chunks(reader)
             return
-        rows = Source(reader)
+        rows = KeptRows(reader)
     with closing(rows):
         if rows.is_in_memory:
             yield rows.reader().read_all().sort_by(ADDRESS)
@@ -81,9 +84,9 @@ def _stream(
         with stream(query, used, finder, settings=settings, exact=True) as reader:
             yield reader
     except QueryError as error:
-        if "Out of Memory Error" not in str(error):
-            raise
-        raise QueryError(
-            f"{str(error).splitlines()[0]}; to give DuckDB more memory, raise the table "
-            "property floeberg.write.buffer-bytes"
-        ) from None
+        message = _HIDDEN_COLUMNS.sub("", str(error))
+        if "Out of Memory Error" in message:
+            remedy = "to give DuckDB more, raise the table property floeberg.write.buffer-bytes"
+            message = f"{message.splitlines()[0]}; {remedy}"
+        error.args = (message,)
+        raise

@@ -22,8 +22,8 @@ from floeberg.operations.merge.new_rows import NewRows
 from floeberg.operations.merge.pruning import Pruning, keys_of
 from floeberg.operations.merge.queries import CLAUSE, clause_query, superseded_query
 from floeberg.operations.merge.results import result_chunks
-from floeberg.operations.merge.source import Source
-from floeberg.operations.merge.syntax import refuse_whole_rows, used_parameters
+from floeberg.operations.merge.source import KeptRows
+from floeberg.operations.merge.syntax import check_expression, used_parameters
 from floeberg.operations.merge.tables import (
     ADDRESS,
     ROW_NUMBER,
@@ -49,7 +49,7 @@ def stage(
         return stage_with_source(pending, change, settings, None, finder)
     query = f"{change.with_clause}\nSELECT * FROM {change.source}"
     with stream(query, used_parameters(query, change.parameters), finder, exact=True) as rows:
-        source = Source(rows)
+        source = KeptRows(rows)
     with closing(source):
         return stage_with_source(pending, change, settings, source, finder)
 
@@ -58,7 +58,7 @@ def stage_with_source(
     pending: PendingCommit,
     change: RowChange,
     settings: WriteSettings,
-    source: Source | None,
+    source: KeptRows | None,
     finder: Finder | None = None,
     truncate_nanoseconds: bool = False,
 ) -> MergeResult:
@@ -84,7 +84,7 @@ class _Merge:
         self,
         read: BranchRead,
         change: RowChange,
-        source: Source | None,
+        source: KeptRows | None,
         finder: Finder | None,
         truncate: bool,
     ) -> None:
@@ -95,8 +95,9 @@ class _Merge:
         self._whens = {clause.when for clause in self._clauses}
         self._keys = [] if source is None else keys_of(change, schema.column_names, given)
         for sql in change.expressions():
-            aliases = [change.target_alias, change.source_alias]
-            refuse_whole_rows(sql, aliases, [*schema.column_names, *given])
+            aliases = [change.target_name[-1], change.source_name[-1]]
+            check_expression(sql, aliases, [*schema.column_names, *given])
+        self._given = pa.schema([]) if source is None else source.schema
         visible = pa.schema(map(shown, schema.as_arrow()))
         self._source = None if source is None else SourceTable(source, schema.as_arrow(), truncate)
         self._pruning = Pruning(read.state, change, visible, self._source, self._keys)
@@ -156,7 +157,7 @@ class _Merge:
         state, change = self._read.state, self._change
         clauses = [clause for clause in self._clauses if clause.when == when]
         query = clause_query(change, when, clauses, self._keys)
-        rows = NewRows(state, self._plan, query)
+        rows = NewRows(state, self._plan, query, self._given)
         finder = WithTables(self._finder, [self._target, *filter(None, [source])])
         # However many source rows match, the effect of such a clause is the same.
         may_repeat = [(c.action, c.condition) for c in clauses] == [("delete", None)]
@@ -193,6 +194,7 @@ class _Merge:
         row = self._plan.read_at(addresses, places[:5]).read_all().to_batches()[0]
         key = ", ".join(f"{name} = {describe(row[name])}" for name in row.schema.names)
         hint = "; latest_by can choose one" if self._change.source is None else ""
+        hint = "" if self._change.latest_by else hint
         raise InvalidArgumentError(f"more than one source row changes the row with {key}{hint}")
 
 

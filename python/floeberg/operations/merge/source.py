@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import IO
 
@@ -18,14 +19,20 @@ _MEMORY_BYTES = 64 << 20
 _BATCH_ROWS = 1 << 16
 
 
+def has_local_zone(kind: pa.DataType) -> bool:
+    """Whether the type is or contains a timestamp in a time zone other than UTC."""
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return getattr(kind, "tz", None) not in (None, "UTC") or any(map(has_local_zone, inner))
+
+
 def in_plain_types(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
     """Give a frame's columns the types that a table would have. Arrow cannot filter all others."""
 
     def plain(field: pa.Field) -> pa.Field:
-        try:
-            return pa.field(field.name, supported_type(field.type, field.name))
-        except SchemaError:  # An expression may still use such a column.
-            return pa.field(field.name, field.type)
+        if not has_local_zone(field.type):
+            with suppress(SchemaError):  # An expression may still use such a column.
+                return pa.field(field.name, supported_type(field.type, field.name))
+        return pa.field(field.name, field.type)
 
     refuse_duplicates(rows.schema.names, "the source")
     caster = Caster([new_target(plain(field)) for field in rows.schema])
@@ -33,7 +40,7 @@ def in_plain_types(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(caster.schema, batches)
 
 
-class Source:
+class KeptRows:
     """All the batches of a stream. Those that do not fit in memory are in a temporary file."""
 
     def __init__(self, rows: pa.RecordBatchReader) -> None:

@@ -13,11 +13,10 @@ from floeberg.convert.arrow_types import is_list
 from floeberg.convert.names import fold_name
 from floeberg.engines.duckdb.syntax import fold
 from floeberg.engines.provider import Provider
-from floeberg.engines.sources import Finder
-from floeberg.engines.sources import Source as Found
+from floeberg.engines.sources import Finder, Source
 from floeberg.errors import SchemaError, UnsupportedError
 from floeberg.filters import Expression
-from floeberg.operations.merge.source import Source
+from floeberg.operations.merge.source import KeptRows
 
 TARGET, SOURCE = "floeberg target", "floeberg source"
 ADDRESS, ROW_NUMBER = "floeberg address", "floeberg row"
@@ -44,7 +43,7 @@ class _Table:
     def stop(self) -> None:
         self._is_stopped = True
 
-    def _shown(
+    def _selected(
         self, batches: Iterable[pa.RecordBatch], columns: Sequence[str], safe: bool = True
     ) -> Iterator[pa.RecordBatch]:
         """Select the columns, in the types that DuckDB expects."""
@@ -73,7 +72,7 @@ class TargetTable(_Table):
     ) -> Iterator[pa.RecordBatch]:
         stored = [name for name in columns if name != ADDRESS]
         reader = self._plan.read_with_addresses([*map(self.schema.get_field_index, stored)])
-        return self._shown((b.rename_columns([*stored, ADDRESS]) for b in reader), columns)
+        return self._selected((b.rename_columns([*stored, ADDRESS]) for b in reader), columns)
 
 
 class SourceTable(_Table):
@@ -84,7 +83,7 @@ class SourceTable(_Table):
 
     def __init__(
         self,
-        source: Source,
+        source: KeptRows,
         stored: pa.Schema,
         truncate: bool,
         without: Sequence[_native.RowSet] = (),
@@ -111,7 +110,7 @@ class SourceTable(_Table):
         *,
         compact: bool = False,
     ) -> Iterator[pa.RecordBatch]:
-        return self._shown(self._batches(columns), columns, not self._truncate)
+        return self._selected(self._batches(columns), columns, not self._truncate)
 
     def _batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         first, kept = 0, {*columns, ROW_NUMBER}
@@ -125,15 +124,15 @@ class SourceTable(_Table):
 
 
 class WithTables:
-    """A `Finder` of these tables, and of those that `others` finds."""
+    """A `Finder` of these tables by the first part of a name, and of those that `others` finds."""
 
     def __init__(self, others: Finder | None, tables: Sequence[Provider]) -> None:
         self._others = others
-        self._tables: dict[tuple[str, ...], Found] = {(table.name,): table for table in tables}
+        self._tables = {table.name: table for table in tables}
 
-    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> Found | None:
-        if parts in self._tables:
-            return self._tables[parts]
+    def __call__(self, parts: tuple[str, ...], is_certain: bool) -> Source | None:
+        if parts[0] in self._tables:
+            return self._tables[parts[0]]
         return self._others(parts, is_certain) if self._others else None
 
     def names(self, everywhere: bool) -> list[str]:

@@ -129,12 +129,11 @@ def _source_problem(
         return source_problem(path, "void" if is_all_null else transform)
     if previous is None or source_id not in previous.paths:
         return f"cannot {verb} by the id {source_id}: no column has it"
-    how, remedy = (
-        ("partitioned", "update_spec") if is_partition else ("sorted", "update_sort_order")
-    )
+    how = "partitioned" if is_partition else "sorted"
+    remedy = "update_spec" if is_partition else "update_sort_order"
     return (
         f"cannot drop {previous.find_column_name(source_id)!r}: the table is {how} by "
-        f"{describe(field, previous)}; change that with {remedy} first"
+        f"{describe(field, previous)}; change that with {remedy} first, or with ALTER TABLE in SQL"
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from floeberg.commit import PendingCommit, WriteSettings
+from floeberg.engines.duckdb.syntax import Name
 from floeberg.engines.sources import METADATA_TABLES
 from floeberg.operations.delete import delete
 from floeberg.operations.merge.change import Assignment, Clause, MergeResult, RowChange, When
@@ -34,31 +35,31 @@ def parse_truncate(cursor: Cursor) -> Run:
 
 def parse_delete(cursor: Cursor, with_clause: Sql) -> Run:
     cursor.expect("FROM")
-    table, alias = _target(cursor, "USING", "WHERE", "RETURNING")
+    table, name = _target(cursor, "USING", "WHERE", "RETURNING")
     if cursor.is_done:
         return _delete_all(table)
     source, condition = _source_and_condition(cursor, "USING")
-    change = RowChange("delete", alias, [Clause("matched", "delete")], condition, source=source)
+    change = RowChange("delete", name, [Clause("matched", "delete")], condition, source=source)
     return _change(cursor, table, change, with_clause)
 
 
 def parse_update(cursor: Cursor, with_clause: Sql) -> Run:
-    table, alias = _target(cursor, "SET")
+    table, name = _target(cursor, "SET")
     cursor.expect("SET")
     values = _assignments(cursor.until("FROM", "WHERE", "RETURNING"))
     source, condition = _source_and_condition(cursor, "FROM")
     clause = Clause("matched", "update", values=values)
-    change = RowChange("update", alias, [clause], condition, source=source)
+    change = RowChange("update", name, [clause], condition, source=source)
     return _change(cursor, table, change, with_clause)
 
 
 def parse_merge(cursor: Cursor, with_clause: Sql) -> Run:
     evolve = bool(cursor.take("WITH SCHEMA EVOLUTION"))
     cursor.expect("INTO")
-    table, alias = _target(cursor, "USING")
+    table, name = _target(cursor, "USING")
     cursor.expect("USING")
-    source, source_alias = _merge_source(cursor)
-    change = RowChange("merge", alias, [], source=source, source_alias=source_alias, evolve=evolve)
+    source, source_name = _merge_source(cursor)
+    change = RowChange("merge", name, [], source=source, source_name=source_name, evolve=evolve)
     if cursor.expect("ON", "USING") == "ON":
         change = replace(change, condition=cursor.until("WHEN").sql().text)
     else:
@@ -92,25 +93,37 @@ def _change(cursor: Cursor, table: tuple[str, ...], change: RowChange, with_clau
     return lambda session: session.write(table, apply, redo=True)
 
 
-def _target(cursor: Cursor, *followers: str) -> tuple[tuple[str, ...], str]:
+def _target(cursor: Cursor, *followers: str) -> tuple[Name, Name]:
     """Read the table's name, and what the statement's expressions call it."""
     table = cursor.dotted_name()
     if cursor.take("AS") or not (cursor.is_done or cursor.at(*followers)):
-        return table, cursor.name()
-    _omit_namespace(cursor, table)
-    return table, table[-1]
+        return table, (cursor.name(),)
+    return table, _last_two_parts(cursor, table)
 
 
-def _omit_namespace(cursor: Cursor, table: tuple[str, ...]) -> None:
-    """Shorten `shop.sales.id` to `sales.id`, since the table's alias has no namespace."""
+def _last_two_parts(cursor: Cursor, table: Name) -> Name:
+    """Shorten a name such as `a.b.sales` to `b.sales`, also where it precedes a column's name."""
+    if len(table) <= 2:
+        return table
     tokens, wanted = cursor.remaining(), [text for part in table for text in (part.lower(), ".")]
     texts = [token.text.lower() if token.kind != "string" else "" for token in tokens]
-    for start, end in enumerate(range(len(wanted), len(tokens))):
-        is_column = texts[end] not in METADATA_TABLES and not texts[end].startswith(
-            ("branch_", "tag_")
-        )
-        if is_column and texts[start:end] == wanted and texts[start - 1 : start] != ["."]:
-            cursor.script.omitted.update(tokens[start : end - 2])
+    is_shortened = has_namesake = False
+    for end in range(3, len(tokens) + 1):
+        if texts[end - 3 : end] != wanted[-4:-1]:
+            continue
+        start = end + 1 - len(wanted)
+        if start < 0 or texts[start : end + 1] != wanted or texts[start - 1 : start] == ["."]:
+            has_namesake = True
+        elif not _is_table_suffix("".join(texts[end + 1 : end + 2])):
+            cursor.script.omitted.update(tokens[start : end - 3])
+            is_shortened = True
+    if is_shortened and has_namesake:
+        cursor.fail(f"give {'.'.join(table)} an alias, since its name is ambiguous here")
+    return table[-2:]
+
+
+def _is_table_suffix(word: str) -> bool:
+    return word in METADATA_TABLES or word.startswith(("branch_", "tag_"))
 
 
 def _source_and_condition(cursor: Cursor, keyword: str) -> tuple[str | None, str | None]:
@@ -122,17 +135,14 @@ def _source_and_condition(cursor: Cursor, keyword: str) -> tuple[str | None, str
     return source, condition
 
 
-def _merge_source(cursor: Cursor) -> tuple[str, str]:
-    """The text of a MERGE's source, and its alias. One is added if the source has no name."""
+def _merge_source(cursor: Cursor) -> tuple[str, Name]:
+    """The text of a MERGE's source, and what the statement's expressions call it."""
     source = cursor.until("ON", "USING", "WHEN")
-    item, alias, is_named = source.copy(), "source", False
+    item, alias, name = source.copy(), "source", tuple[str, ...]()
     if item.peek().kind == "string":
         alias = PurePosixPath(item.next().text).name.partition(".")[0] or alias
     elif not item.at("("):
         name = item.dotted_name()
-        alias, is_named = name[-1], True
-        if item.is_done:
-            _omit_namespace(cursor, name)
     if item.at("("):
         item.enclosed()
     if item.take(*_TIME_TRAVEL):
@@ -144,13 +154,15 @@ def _merge_source(cursor: Cursor) -> tuple[str, str]:
             item.enclosed()
     if not (item.is_done or item.at("AT (", "JOIN")):
         item.take("AS")
-        alias, is_named = item.name(), True
+        name = (item.name(),)
     if item.take("AT") or item.at("("):
         item.enclosed()
     if not item.is_done:
         item.refuse("a source that is not one table or subquery", "put it in a subquery")
     text = source.sql("FROM {}").text
-    return text if is_named else f"{text} AS {quoted_name(alias)}", alias
+    if name:
+        return text, _last_two_parts(cursor, name)
+    return f"{text} AS {quoted_name(alias)}", (alias,)
 
 
 def _clause(cursor: Cursor) -> Clause:

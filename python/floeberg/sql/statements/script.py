@@ -23,6 +23,10 @@ from floeberg.sql.statements.tokens import Script, Token
 
 _OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 _READS = (*QUERY_STARTS, "SHOW", "DESCRIBE", "DESC", "SUMMARIZE", "EXPLAIN", "COPY")
+_SPARK_LISTINGS = (
+    *(f"SHOW {word}" for word in ("NAMESPACES", "VIEWS", "TBLPROPERTIES", "PARTITIONS")),
+    *("SHOW TABLES IN", "SHOW TABLES FROM", "SHOW CREATE", "DESCRIBE TABLE EXTENDED"),
+)
 _WRITES: dict[str, Callable[[Cursor, Sql], Run]] = {
     "INSERT": parse_insert,
     "UPDATE": row_changes.parse_update,
@@ -114,6 +118,8 @@ def _read(cursor: Cursor) -> Run:
         ahead.take("ANALYZE")
         if ahead.peek().kind == "word" and not ahead.at(*_READS):
             ahead.refuse_next("EXPLAIN")
+    elif form := ahead.at(*_SPARK_LISTINGS):
+        ahead.refuse(form, "use SHOW TABLES, DESCRIBE, or the methods of the catalog and the table")
     elif ahead.take("COPY"):
         ahead.until("FROM", "TO")
         if ahead.at("FROM"):

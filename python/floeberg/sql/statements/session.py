@@ -124,7 +124,10 @@ class Session:
             return target if target and target.identifier == identifier else self.load(identifier)
 
         branch = None if self.settings.branch == MAIN else self.settings.branch
-        return TableFinder(self.backend, self.namespace, self.tables, load=load, branch=branch)
+        known = self.transaction.identifiers() if self.transaction else []
+        return TableFinder(
+            self.backend, self.namespace, self.tables, load=load, uncommitted=known, branch=branch
+        )
 
     def stream(self, sql: Sql, find: TableFinder) -> AbstractContextManager[pa.RecordBatchReader]:
         """Start a query whose rows are to be written."""

@@ -109,5 +109,8 @@ class Script:
                 check_text(value, f"the parameter ${name}")
         names = {token.text for token in used}
         if unused := [name for name in values if name not in names]:
-            raise QueryError(f"a value was given for ${unused[0]}, which the script does not have")
+            hint = "; write $ in place of the colon" * (f":{unused[0]}" in self.text.lower())
+            raise QueryError(
+                f"a value was given for ${unused[0]}, which the script does not have{hint}"
+            )
         return values
