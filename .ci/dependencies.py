@@ -24,6 +24,7 @@ sys.path.insert(0, str(ROOT))
 
 from tests.servers.environments import python_with, resolved, without_this_environment  # noqa: E402
 from tests.servers.process import conda_programs  # noqa: E402
+from tests.support import tpch  # noqa: E402
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].removeprefix(">=")}
@@ -109,7 +110,7 @@ def tools(pins):
     duckdb = next(pin for pin in pins if pin.startswith("duckdb==")).removeprefix("duckdb==")
     group = [each for each in PROJECT["dependency-groups"]["test"] if isinstance(each, str)]
     found = [each for each in group if not each.startswith("duckdb")]
-    found += [f"duckdb-extension-{name}<={duckdb}" for name in ("avro", "iceberg", "tpch")]
+    found += [f"duckdb-extension-{name}<={duckdb}" for name in ("avro", "iceberg")]
     return [*found, "flask", "flask-cors", "moto[glue,s3,sts]"]
 
 
@@ -135,6 +136,7 @@ def main(job, *pytest_arguments):
         command = [python, "-m", "pytest", *paths, *options, *pytest_arguments]
         return subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
 
+    tpch.queries()  # Only this environment is sure to have the extension that holds them.
     sys.stdout.flush()
     quick = run_pytest(TESTS, "-m", "not servers", "--numprocesses=auto", "--maxprocesses=4")
     sys.exit(run_pytest(SERVER_TESTS, "-m", "servers") or quick)

@@ -41,7 +41,7 @@ def test_a_terminal_gets_the_first_rows(floeberg, sales):
 
 
 def test_explain_is_drawn(floeberg, sales):
-    assert floeberg("sql", "EXPLAIN FROM sales WHERE id = 2").startswith("┌")
+    assert floeberg("sql", "EXPLAIN FROM sales WHERE id = 2").startswith(("┌", "╭"))
 
 
 def test_errors_are_one_line(floeberg, sales, tmp_path):
@@ -60,7 +60,9 @@ def test_a_filter_that_duckdb_cannot_hand_over(floeberg, catalog):
 
 def test_small_decimals_and_rows_without_names(floeberg, sales):
     query = "SELECT 0::decimal(18, 8) z, -1e-8::decimal(18, 8) d, (1, 2) r"
-    assert floeberg("sql", query) == 'z,d,r\n0.00000000,-0.00000001,"[1,2]"\n'
+    start = "z,d,r\n0.00000000,-0.00000001,"
+    named_by_duckdb_2 = '"{""element1"":1,""element2"":2}"\n'
+    assert floeberg("sql", query) in (start + '"[1,2]"\n', start + named_by_duckdb_2)
 
 
 def test_a_result_that_parquet_cannot_hold(floeberg, sales, tmp_path):

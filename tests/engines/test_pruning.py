@@ -98,5 +98,6 @@ def test_sql_and_polars_log_their_pushdown_without_its_values(catalog, sales, ca
     catalog.sql("SELECT id FROM shop.sales WHERE order_date IN ('12000-01-01', '2024-03-05')")
     messages = [record.message for record in caplog.records if ".engines." in record.name]
     assert messages[0].endswith("shop.sales: 1 terms pushed into the scan, 1 left to test")
-    assert any("planning again" in message for message in messages)
+    is_retried = any("planning again" in message for message in messages)
+    assert is_retried == duckdb.__version__.startswith("1.")
     assert not any(value in caplog.text for value in ("Atlantis", "Lemuria", "12000-01-01"))

@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 import subprocess
 import sys
 import uuid
@@ -144,7 +145,7 @@ def test_conditions_prune_only_the_mention_that_they_are_about(catalog, sales, q
 
 def test_explain_describe_and_files(catalog, sales, tmp_path):
     plan = catalog.sql("EXPLAIN FROM shop.sales WHERE id > 17")["explain_value"][0].as_py()
-    assert "id>17" in plan
+    assert re.search(r'Filters: "?id"? ?> ?17', plan)
     assert catalog.sql("DESCRIBE shop.sales")["column_name"].to_pylist()[:2] == ["id", "key"]
     catalog.sql(f"COPY (SELECT '한글', id FROM shop.sales WHERE id < 3) TO '{tmp_path}/few.csv'")
     assert one(catalog, f"SELECT count(*) FROM '{tmp_path}/few.csv' JOIN sales USING (id)") == 3

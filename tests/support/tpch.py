@@ -2,6 +2,7 @@
 
 import functools
 import importlib.resources
+import json
 import os
 import shutil
 import subprocess
@@ -37,8 +38,21 @@ def parquet_files(scale, tables=TABLES):
 
 @functools.cache
 def queries():
-    """The text of the 22 queries, by number."""
+    """The text of the 22 queries, by number.
+
+    They are kept in a file, for an environment whose DuckDB is too new for the extension's wheel.
+    """
+    path = CACHE / "queries.json"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_text(json.dumps(_queries_of_the_extension()))
+        os.replace(partial, path)
+    return dict(json.loads(path.read_text()))
+
+
+def _queries_of_the_extension():
     folder = importlib.resources.files("duckdb_extension_tpch") / "extensions"
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         connection.load_extension(str(folder / f"v{duckdb.__version__}" / "tpch.duckdb_extension"))
-        return dict(connection.execute("SELECT query_nr, query FROM tpch_queries()").fetchall())
+        return connection.execute("SELECT query_nr, query FROM tpch_queries()").fetchall()

@@ -36,8 +36,8 @@ ALTER TABLE {t} CREATE OR REPLACE TAG v1 RETAIN 30 MINUTES
 INSERT INTO {t}.branch_audit SELECT 6, 1.5, 'Oslo', NULL, NULL
 CALL system.fast_forward('{t}', 'main', 'audit')
 CALL system.rewrite_data_files(table => '{t}', options => map('rewrite-all', 'true'))
-CALL system.rewrite_manifests('{t}')
 CALL system.ancestors_of('{t}')
+CALL system.rewrite_manifests('{t}')
 CALL system.expire_snapshots(table => '{t}', retain_last => 1)
 CALL system.remove_orphan_files(table => '{t}', dry_run => true)
 CALL system.set_current_snapshot(table => '{t}', ref => 'v1')
@@ -94,6 +94,6 @@ def test_the_history_of_a_table_whose_partition_column_spark_retyped(spark):
         old = table.scan("k = 'a' AND id = 1", ref="old")
         assert old.to_arrow().to_pylist() == [{"k": "a", "id": 1}]
         assert table.maintenance.verify(deep=True).ok
-        assert table.maintenance.remove_orphans(timedelta(0)).data_files == 0
+        assert table.maintenance.remove_orphans(timedelta(0)).paths == ()
         table.manage_snapshots().remove_tag("old").commit()
         assert table.maintenance.expire_snapshots(timedelta(0)).data_files == 1

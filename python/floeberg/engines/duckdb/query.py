@@ -174,6 +174,7 @@ def _running(
             """When one of DuckDB's threads fails, it interrupts the others, and a stream may then
             report only that. On a single thread, the query fails with its own error."""
             database.is_reusable = False
+            result.close()
             connection.execute("SET threads = 1")
             for _ in _started(connection, connection.extract_statements(query)[-1], parameters):
                 pass
