@@ -2,7 +2,8 @@
 
 Both read the same tables, and find their files anew for each query. `catalog.sql` also loads the
 tables from the catalog each time; the extension is given their metadata files. A query's first run
-is not timed. In that run, floeberg verifies the checksums of the files that it lets DuckDB read.
+is not timed. In that run, floeberg parses the query, and verifies the checksums of the files that
+it lets DuckDB read.
 """
 
 from collections import defaultdict

@@ -48,6 +48,7 @@ def handed_over(monkeypatch):
     """Makes small tables worth handing over, and lists the SQL that reads their files."""
     found, query = [], files._Listing.query
     monkeypatch.setattr(files, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(files, "_FEWEST_ROWS_PER_FILE", 1)
     monkeypatch.setattr(files._Listing, "query", lambda self: found.append(1) or query(self))
     return found
 

@@ -42,7 +42,7 @@ CALL system.expire_snapshots(table => '{t}', retain_last => 1)
 CALL system.remove_orphan_files(table => '{t}', dry_run => true)
 CALL system.set_current_snapshot(table => '{t}', ref => 'v1')
 ALTER TABLE {t} WRITE DISTRIBUTED BY PARTITION LOCALLY ORDERED BY city
-CREATE OR REPLACE TABLE {t} USING iceberg PARTITIONED BY (fresh, city) AS SELECT id + 1 AS fresh, city, p, CAST(id AS STRING) AS n, id, ts FROM {t}
+CREATE OR REPLACE TABLE {t} USING iceberg PARTITIONED BY (fresh, city) AS SELECT id + 1 AS fresh, city, p, CAST(id AS STRING) AS n, id * 2 AS id, ts FROM {t}
 """  # noqa: E501
 
 

@@ -24,8 +24,9 @@ from floeberg.scan.description import ScanDescription
 
 _log = logging.getLogger(__name__)
 
-_FEWEST_ROWS = 250_000
-"""Below this many rows in all, the order of joins matters less than the cost of opening files."""
+_FEWEST_ROWS = 50_000
+"""With fewer rows in all, the order of joins hardly matters."""
+_FEWEST_ROWS_PER_FILE = 10_000
 _FEW_FILES = 16
 _MOST_FILES = 2_000
 _MOST_BYTES = 8 * 2**30
@@ -114,10 +115,12 @@ class _Listing:
         return known
 
     def is_worth_it(self, is_join: bool) -> bool:
-        """Without a join there is less to gain. Then floeberg is faster at picking rows out of
-        files, and verifying pays only for files that are read again."""
+        """Without a join there is less to gain. Then floeberg is faster at opening small files and
+        at picking rows out of files, and verifying pays only for files that are read again."""
         if is_join:
             return True
+        if self.rows < _FEWEST_ROWS_PER_FILE * len(self.paths):
+            return False
         residuals, indexes = self.plan.residuals(0, len(self.plan))
         are_whole = [isinstance(from_steps(steps), Constant) for steps in residuals]
         return not self.is_new and 2 * sum(are_whole[at] for at in indexes) > len(indexes)
