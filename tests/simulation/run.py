@@ -10,6 +10,7 @@ from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import floeberg as fb
@@ -49,6 +50,8 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
         random.seed(seed)
         patch.setattr(retry, "_RANDOM", random.Random(seed))
         world.install(patch)
+        # DuckDB aborts the process if files run out between floeberg's check and its start.
+        patch.setattr(duckdb, "connect", world.outside()(duckdb.connect))
         warehouse = Path(folder) / "warehouse"
         run = Run(world, warehouse, kind(world, warehouse, patch))
         try:
@@ -63,9 +66,10 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
 
 @cache
 def _warm_up():
-    """Import what SQL needs, so that no fault strikes in an import, which happens only once."""
-    for name in ("merge", "script"):
-        simulate(0, backend="sqlite", faults=[], operations=[name])
+    """Run every operation, so that no fault strikes in an import, which happens only once."""
+    for name in OPERATIONS:
+        with suppress(Violation):  # A safeguard may have been taken out.
+            simulate(0, backend="sqlite", faults=[], operations=[name])
 
 
 def _needs_no_fault(error):

@@ -1,5 +1,6 @@
 import datetime as dt
 import re
+import resource
 import subprocess
 import sys
 import uuid
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
+from floeberg.engines.duckdb import database
 from tests.convert.test_writing import EVERY_TYPE
 from tests.support.oracles import assert_same_rows
 
@@ -252,6 +254,7 @@ def test_a_process_ends_with_queries_half_read(catalog, warehouse):
     catalog.write("db.t", pa.table({"n": range(1_000_000)}), partition_by="bucket(8, n)")
     program = f"""
 import floeberg as fb
+from floeberg.engines.duckdb import database
 table = fb.load_catalog(warehouse={str(warehouse)!r}).load_table("db.t")
 result = table.to_duckdb("t").execute("FROM t")
 frames = iter(table.to_polars().head(5).collect()["n"])
@@ -259,3 +262,15 @@ print(len(result.fetchone()))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"1\n", b"")
+
+
+def test_a_process_that_can_open_no_more_files_gets_an_error(catalog):
+    database._idle.clear()
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        with pytest.raises(fb.StorageError, match="cannot start DuckDB"), database.borrowed():
+            pass
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert one(catalog, "SELECT 1") == 1

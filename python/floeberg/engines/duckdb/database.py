@@ -18,6 +18,7 @@ from typing import TypeAlias
 import duckdb
 
 from floeberg.engines.duckdb.syntax import Name, fold, quoted
+from floeberg.errors import StorageError
 
 _log = logging.getLogger(__name__)
 
@@ -119,6 +120,10 @@ def _take() -> tuple[duckdb.DuckDBPyConnection, str]:
         owner, folder = _idle.pop()
         os.mkdir(folder, 0o700)
         return owner, folder
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:  # DuckDB would abort the process.
+        raise StorageError(f"cannot start DuckDB: {error.strerror}") from error
     try:
         folder = os.path.join(tempfile.gettempdir(), f"floeberg-{secrets.token_hex(8)}")
         os.mkdir(folder, 0o700)
