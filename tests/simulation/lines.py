@@ -63,7 +63,7 @@ class _Trap:
 
     def step(self, frame):
         world = self.world
-        if world.actor.calm:
+        if world.actor is None or world.actor.calm:  # A later run may finalize an old frame.
             return
         self.steps_left -= 1
         if self.steps_left > 0 or not self.can_strike(frame):

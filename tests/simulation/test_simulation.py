@@ -14,6 +14,12 @@ def test_no_write_is_lost_or_doubled_and_no_needed_file_is_deleted(first):
     assert outcomes == {"acknowledged", "failed", "unknown"}
 
 
+def test_a_retry_on_two_tables_is_not_taken_for_half_a_commit():
+    scenario = {"backend": "rest", "faults": [], "operations": ["append_to_both", "append"]}
+    runs = [simulate(seed, **scenario) for seed in range(16)]
+    assert {call.outcome for run in runs for call in run.calls} == {"acknowledged", "failed"}
+
+
 @pytest.mark.parametrize("name", FIXES)
 def test_the_simulation_notices_when_a_safeguard_is_taken_out(name, monkeypatch):
     take_out, scenario = FIXES[name]

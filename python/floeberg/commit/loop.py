@@ -93,11 +93,10 @@ class _Loop(Generic[_Result]):
         while not is_finished and not self._reload():
             is_finished = self._attempt() if self._is_staged else self._stage(is_first=False)
         # The attempt that was applied may be a delayed one, from before the last run of the step.
-        for attempt, result in self._sent.items():
-            if attempt.outcome is Outcome.COMMITTED:
-                check_applied_in_full(self._store, attempt)
-                self._log_commit(attempt, time.perf_counter() - started)
-                return result
+        if committed := [each for each in self._sent if each.outcome is Outcome.COMMITTED]:
+            check_applied_in_full(self._store, committed)
+            self._log_commit(committed[0], time.perf_counter() - started)
+            return self._sent[committed[0]]
         return self._result
 
     def _stage(self, is_first: bool) -> bool:

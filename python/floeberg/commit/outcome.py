@@ -91,16 +91,21 @@ def update_outcomes(sent: Sequence[Attempt], now: Tables) -> bool:
     return False
 
 
-def check_applied_in_full(store: TableStore, attempt: Attempt) -> None:
-    """Raise if a server has applied only a part of a committed attempt on several tables.
+def check_applied_in_full(store: TableStore, committed: Sequence[Attempt]) -> None:
+    """Raise if a server has applied only a part of a commit to several tables.
 
     The protocol forbids that, but Iceberg Java's reference server commits to one table after
     another, and can lose a race in between.
+
+    A retry reuses the snapshot of a table that has not changed, so several attempts can seem
+    committed. It is enough that one of them shows in full.
     """
+    attempt = committed[-1]
     if len(attempt.requests) == 1 or not attempt.may_be_duplicated:
         return
     try:
-        missing = attempt.missing_from(_load(store, [attempt]))
+        now = _load(store, committed)
+        missing = min((each.missing_from(now) for each in committed), key=len)
     except Exception as error:
         _LOG.warning("could not confirm the commit to %s (%s)", str(attempt), type(error).__name__)
         return
