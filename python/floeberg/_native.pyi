@@ -14,10 +14,12 @@ __all__ = [
     "DEFAULT_MANIFEST_TARGET_SIZE",
     "DEFAULT_TARGET_FILE_SIZE",
     "INDEX_LOCATION_PROPERTY",
+    "ChangeRows",
     "ClusteredManifests",
     "Compaction",
     "Files",
     "Filter",
+    "KeyIndex",
     "Lake",
     "Matches",
     "PackedValues",
@@ -294,10 +296,8 @@ class Plan:
         self, addresses: RowSet, columns: Sequence[int], *, lineage: bool = False
     ) -> Reader:
         """Read the rows at these addresses, in order. `lineage` is as for `Matches.rows`."""
-    def files_at(self, addresses: RowSet) -> Plan:
-        """Return the files that hold the rows at these addresses."""
-    def match_addresses(self, addresses: RowSet) -> Matches:
-        """Take the rows at these addresses as the changed rows."""
+    def match_addresses(self, changed: RowSet, seen: RowSet) -> Matches:
+        """Take the rows at `changed` as the changed rows, and the others at `seen` as matched."""
 
 @final
 class RowSet:
@@ -317,6 +317,49 @@ class UpsertRows:
     @property
     def filter(self) -> Filter:
         """The filter to plan with. It keeps only files whose statistics allow one of the keys."""
+
+@final
+class ChangeRows:
+    """A batch of changes, each of which puts a row under its key or deletes the key.
+
+    `rows` must have been made with `keys_only`. The changes apply in the order of their values in
+    `order`, and then of their positions. `order_id` is that column's field id, if the table has it.
+    """
+
+    def __new__(
+        cls,
+        table: TableFiles,
+        rows: UpsertRows,
+        deletes: pa.BooleanArray,
+        order: pa.Array | None,
+        order_id: int | None,
+    ) -> ChangeRows: ...
+    @property
+    def newer_filter(self) -> Filter:
+        """A filter that passes the stored rows which are newer than the oldest change."""
+    def effects(
+        self, plan: Plan, newer: Plan, index: KeyIndex | None
+    ) -> tuple[Matches, Matches, pa.RecordBatch, tuple[int, int, int]]:
+        """Work out the net effect, given plans with the keys' filter and with `newer_filter`.
+
+        Returns the rows to remove; those of them whose new versions `Matches.rows` must read; the
+        other new rows; and the numbers of keys that are updated, inserted and deleted.
+        """
+
+@final
+class KeyIndex:
+    """A cache from keys to the rows of data files, which takes up to `budget` bytes.
+
+    Tests pass a small `hash_mask` to make hashes collide.
+    """
+
+    def __new__(cls, budget: int, hash_mask: int | None = None) -> KeyIndex: ...
+    def bytes(self) -> int:
+        """Return the memory that the index takes."""
+    def is_due_to_shrink(self, plan: Plan) -> bool:
+        """Return whether to call `retain` before a lookup in this plan."""
+    def retain(self, plan: Plan) -> None:
+        """Forget the files that are not in this unfiltered plan."""
 
 @final
 class Matches:
@@ -346,6 +389,12 @@ class Matches:
         """Write the live rows of `files` that do not change. The writer takes no rows afterwards.
 
         Copy-on-write writes these rows, and removes `files.data_files()`.
+        """
+    def found_again(self, then: Plan, now: Plan, whole_files: bool) -> Matches | None:
+        """Find the same rows in a later snapshot, by their values if their files were replaced.
+
+        `then` and `now` are the unfiltered plans of the two snapshots. With `whole_files`, all live
+        rows of `files` count as changed. Returns None if one of the rows is gone.
         """
     def write_deletes(self) -> tuple[Files, Files]:
         """Write position deletes (format version 2) or deletion vectors (3) for merge-on-read.
@@ -442,8 +491,19 @@ class TableFiles:
         """Rebuild one split of `Plan.split`, given the filter and schema of the original plan."""
     def buffer_bytes(self) -> int:
         """Return the size of the rows that a write may hold in memory before it spills them."""
-    def writer(self, *, lineage: bool = False, within: Filter | None = None) -> Writer:
-        """Create a writer. Writing a row that fails `within` raises `InvalidArgumentError`."""
+    def plan_files(self, files: Files) -> Plan:
+        """Plan a scan of the data files among `files`, which need not be committed."""
+    def writer(
+        self,
+        *,
+        lineage: bool = False,
+        within: Filter | None = None,
+        lineage_below: tuple[int, int] | None = None,
+    ) -> Writer:
+        """Create a writer. Writing a row that fails `within` raises `InvalidArgumentError`.
+
+        Row ids and sequence numbers from those in `lineage_below` up are written as null.
+        """
     def changes_of(self, snapshot: bytes) -> tuple[Files, Files]:
         """Return the files that a snapshot added, and the files that it removed."""
     def snapshot_writer(
@@ -503,11 +563,16 @@ class Compaction:
     ) -> Compaction: ...
     def groups(self) -> list[Plan]:
         """Return the files of each group."""
-    def committable_on(self, now: Plan) -> tuple[list[int], Files, Files]:
+    def committable_on(
+        self, now: Plan, rewritten: Sequence[tuple[int, Files]], may_add_deletes: bool
+    ) -> tuple[list[int], Files, Files, Files, Files]:
         """Find what can be committed on the snapshot whose unfiltered plan is `now`.
 
-        Returns the indices of the groups that are still valid, their old data files, and the delete
-        files that apply to nothing once those are removed.
+        `rewritten` has the index and the new files of each group to commit. If rows of a group were
+        deleted meanwhile, it needs delete files, which are written if `may_add_deletes` is set.
+
+        Returns the indices of the groups that can be committed, their new data files, the delete
+        files written for those, their old data files, and the delete files that become obsolete.
         """
 
 def rewrite_files(plan: Plan) -> Files:
@@ -549,6 +614,13 @@ class Sweep:
         """Add the files in a folder, or in the table's folders, as candidates.
 
         With `before_ms`, newer files and hidden files are left out.
+        """
+    def list_metadata(self) -> None:
+        """List the table metadata files, for `consider_superseded_metadata`."""
+    def consider_superseded_metadata(self, history: bytes) -> None:
+        """Add the table's listed metadata files that are older than its log as candidates.
+
+        `history` is as for `check_sole_owner`, and commits of another catalog raise here too.
         """
     def check_sole_owner(self, history: bytes) -> None:
         """Raise if listing found the metadata of another table, or commits of another catalog.

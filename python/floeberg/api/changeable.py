@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from floeberg.operations.file_writer import WrittenFiles
     from floeberg.operations.manage_snapshots import ManageSnapshots
     from floeberg.operations.merge.builder import TableMerger
+    from floeberg.operations.merge.change import MergeResult
     from floeberg.operations.update_schema import UpdateSchema
     from floeberg.operations.update_sort_order import UpdateSortOrder
     from floeberg.operations.update_spec import UpdateSpec
@@ -57,7 +58,7 @@ class Changeable(ABC):
         row_filter: RowFilter | None = None,
         selected_fields: Sequence[str] = ("*",),
         case_sensitive: bool = False,
-        snapshot_id: int | None = None,
+        snapshot_id: int | str | None = None,
         *,
         limit: int | None = None,
         ref: str | None = None,
@@ -77,7 +78,7 @@ class Changeable(ABC):
                 and `_last_updated_sequence_number` can be selected too.
             case_sensitive: Whether column names must match exactly. By default, a name without an
                 exact match may match in another letter case.
-            snapshot_id: The snapshot to read, instead of the current one.
+            snapshot_id: The snapshot to read instead of the current one, by its id or a ref's name.
             limit: The most rows to read.
             ref: The branch or tag to read.
             as_of: Read the snapshot that was current at this time. It is a `datetime` or a `date`,
@@ -556,6 +557,98 @@ class Changeable(ABC):
             WriteSettings.checked(snapshot_properties, branch, idempotency_key),
         )
         return self._change_rows(upsert.stage) or UpsertResult()
+
+    def apply_changes(
+        self,
+        df: object,
+        key: str | Sequence[str] | None = None,
+        *,
+        op: str | None = None,
+        order_by: str | None = None,
+        checkpoint: Mapping[str, int] | None = None,
+        evolve: bool = False,
+        branch: str = MAIN,
+        snapshot_properties: Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> MergeResult:
+        """Insert, update and delete rows by key, in one commit.
+
+        Each row of `df` is a change, which puts the row under its key or deletes the key. The last
+        change of a key wins. A column that a put lacks keeps its stored value. `df` is held in
+        memory. It writes merge-on-read, unless the table property `write.merge.mode` says
+        otherwise.
+
+        Args:
+            df: The changes, in any form that `Table.append` takes. It may also be the result of
+                `Table.changes`, or Debezium's events as JSON or as dicts. Those need no `op`.
+            key: The column or columns of the key. The default is the table's identifier fields. A
+                null key matches a null key.
+            op: The column that tells the kind of each change, in any letter case. `d` and `delete`
+                delete. `c`, `r`, `i`, `u`, `insert` and `update` put. By default every row is put.
+            order_by: The column that orders the changes of a key. By default their positions do. If
+                the table has this column too, a change older than the stored row is ignored.
+            checkpoint: How far each source has been read, as a rising integer by the source's name.
+                It is committed with the rows. If the table has reached it already, nothing is done.
+            evolve: Whether to add new columns and widen numeric types, in the same commit. The
+                columns `op` and `order_by` are not added.
+            branch: The branch to write to. It must exist.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing, so a job can safely repeat it.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The numbers of keys whose rows were updated, inserted and deleted.
+
+        Raises:
+            SchemaError: If `df` lacks a column that an argument names, or does not fit the table.
+            InvalidArgumentError: If a row has an unknown `op` or a null in `order_by`, there is no
+                key, the input cannot be read as rows, or an argument is invalid.
+            NoSuchFileError: If an input file does not exist.
+            NoSuchSnapshotError: If the branch does not exist.
+            CommitConflictError: If other writers' commits conflict with it until the retries run
+                out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.stock", {"id": [1, 2], "n": [5, 5]})
+            >>> changes = {"op": ["d", "u", "c"], "id": [1, 2, 3], "n": [None, 4, 9]}
+            >>> table.apply_changes(changes, "id", op="op", checkpoint={"scanner": 7})
+            MergeResult(rows_updated=1, rows_inserted=1, rows_deleted=1)
+            >>> table.checkpoints()
+            {'scanner': 7}
+        """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.apply_changes import ApplyChanges
+        from floeberg.operations.change_batch import ChangeForm
+        from floeberg.operations.merge.change import MergeResult
+
+        form = ChangeForm.checked(key, op, order_by, evolve, options)
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key, checkpoint)
+        return self._change_rows(ApplyChanges(df, form, settings).stage) or MergeResult()
+
+    def checkpoints(self, *, branch: str = MAIN) -> dict[str, int]:
+        """Tell how far the table has taken in each source of `Table.apply_changes` or a stream.
+
+        Checkpoints survive expiry, compaction and other engines' commits, and go back with a
+        rollback.
+
+        Args:
+            branch: The branch to look at. Each has checkpoints of its own.
+
+        Returns:
+            The checkpoint of each source by its name, in the version that this object shows.
+
+        Raises:
+            NoSuchSnapshotError: If the branch does not exist.
+        """
+        from floeberg.commit.checkpoints import checkpoints_of
+        from floeberg.commit.conflicts import branch_head
+
+        return checkpoints_of(self._state.metadata, branch_head(self._state, branch))
 
     def merge(
         self,

@@ -372,7 +372,7 @@ class IncrementalAppendScan(Scan):
 
     _description: AppendScanDescription
 
-    def from_snapshot_id_exclusive(self, from_snapshot_id: int | None) -> Self:
+    def from_snapshot_id_exclusive(self, from_snapshot_id: int | str | None) -> Self:
         """Start the range after a snapshot.
 
         Args:
@@ -384,7 +384,7 @@ class IncrementalAppendScan(Scan):
         """
         return type(self)(replace(self._description, start=from_snapshot_id, includes_start=False))
 
-    def from_snapshot_id_inclusive(self, from_snapshot_id: int) -> Self:
+    def from_snapshot_id_inclusive(self, from_snapshot_id: int | str) -> Self:
         """Start the range at a snapshot, and include that snapshot.
 
         Args:
@@ -395,7 +395,7 @@ class IncrementalAppendScan(Scan):
         """
         return type(self)(replace(self._description, start=from_snapshot_id, includes_start=True))
 
-    def to_snapshot_id_inclusive(self, to_snapshot_id: int | None) -> Self:
+    def to_snapshot_id_inclusive(self, to_snapshot_id: int | str | None) -> Self:
         """End the range at a snapshot, and include that snapshot.
 
         Args:

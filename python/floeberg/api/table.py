@@ -15,6 +15,7 @@ from floeberg.errors import UnsupportedError
 from floeberg.filters import RowFilter, as_expression
 from floeberg.scan.description import checked_columns, checked_limit
 from floeberg.spec import (
+    MAIN,
     PartitionSpec,
     Snapshot,
     SnapshotLogEntry,
@@ -26,16 +27,20 @@ from floeberg.spec.schema import Schema
 from floeberg.spec.transforms import describe
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import duckdb
     import polars as pl
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
     from floeberg.api.maintenance import Maintenance
     from floeberg.api.transaction import Transaction
     from floeberg.commit import PendingCommit
+    from floeberg.load import ReadOptions
     from floeberg.operations.file_writer import FileWriter
     from floeberg.scan.changes import Changes
     from floeberg.scan.inspect import Inspect
+    from floeberg.stream.stream import Stream
 
 _Result = TypeVar("_Result")
 
@@ -94,6 +99,73 @@ class Table(Changeable):
             return self
 
         return Transaction(PendingCommit(self._store, self._version), committed)
+
+    def stream(
+        self,
+        key: str | Sequence[str] | None = None,
+        *,
+        op: str | None = None,
+        order_by: str | None = None,
+        commit_every: float | timedelta | None = 1.0,
+        commit_bytes: int = 64 << 20,
+        index_bytes: int = 1 << 30,
+        maintain: bool = True,
+        retain_last: int | None = None,
+        retain_for: timedelta | None = None,
+        evolve: bool = False,
+        branch: str = MAIN,
+        snapshot_properties: Mapping[str, object] | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Stream:
+        """Open a stream, which buffers what it is given, commits it, and keeps the table in shape.
+
+        With `key`, `op` or `order_by`, each write is a batch of changes, as `Table.apply_changes`
+        takes it. Without any of them, the rows are appended.
+
+        Args:
+            key: The column or columns of the key. With `op` or `order_by`, the default is the
+                table's identifier fields.
+            op: The column that tells the kind of each change.
+            order_by: The column that orders the changes of a key.
+            commit_every: The most seconds that a write waits in the buffer before its commit
+                begins. None sets no limit.
+            commit_bytes: The size of the buffer. When it is full, it is committed, and further
+                writes wait until that commit has begun.
+            index_bytes: The most memory for the index from keys to rows. The files that do not fit
+                in it are scanned for each commit. 0 turns the index off.
+            maintain: Whether to compact, rewrite manifests, expire snapshots and free old metadata
+                files in the background.
+            retain_last: How many snapshots to keep, as in `Maintenance.expire_snapshots`. Without
+                this and `retain_for`, the table's own retention applies.
+            retain_for: How long to keep snapshots.
+            evolve: Whether to add new columns and widen numeric types as they appear.
+            branch: The branch to write to. It must exist.
+            snapshot_properties: Entries to add to the summary of each snapshot of rows.
+            **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The stream. This table shows each of its commits.
+
+        Raises:
+            SchemaError: If the table has no such key column.
+            InvalidArgumentError: If an argument is invalid, or a key is needed and there is none.
+            NoSuchSnapshotError: If the branch does not exist.
+            UnsupportedError: If the table is read-only.
+        """
+        from dataclasses import replace
+
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.change_batch import ChangeForm
+        from floeberg.stream.opening import StreamSettings
+
+        form = ChangeForm.checked(key, op, order_by, evolve, options)
+        if key is None and op is None and order_by is None:
+            form = replace(form, key=None)
+        settings = WriteSettings.checked(snapshot_properties, branch, None)
+        limits = StreamSettings(
+            commit_every, commit_bytes, index_bytes, maintain, retain_last, retain_for
+        )
+        return limits.open(self._store, self._version, self._advance, form, settings)
 
     def to_duckdb(
         self, table_name: str, connection: duckdb.DuckDBPyConnection | None = None
@@ -173,9 +245,12 @@ class Table(Changeable):
 
     def changes(
         self,
-        from_snapshot_id: int | None = None,
-        to_snapshot_id: int | None = None,
+        from_snapshot_id: int | str | None = None,
+        to_snapshot_id: int | str | None = None,
         *,
+        checkpoint: int | None = None,
+        wait: float | timedelta | None = None,
+        consumer: str | None = None,
         row_filter: RowFilter | None = None,
         selected_fields: Sequence[str] = ("*",),
         case_sensitive: bool = False,
@@ -183,12 +258,19 @@ class Table(Changeable):
         """Find the rows that were inserted and deleted between two snapshots.
 
         An update shows as a delete and an insert. Rows that a commit only moved to another file, as
-        compaction does, do not show.
+        compaction does, do not show. With `checkpoint`, `wait` or `consumer`, the table is
+        refreshed first.
 
         Args:
-            from_snapshot_id: The changes start after this snapshot. By default they start from the
-                empty table.
-            to_snapshot_id: The last snapshot to include. The default is the current one.
+            from_snapshot_id: The changes start after this snapshot, given by its id or by the name
+                of a branch or tag. By default they start from the empty table.
+            to_snapshot_id: The last snapshot to include, given in the same way. The default is the
+                current one.
+            checkpoint: Start after the changes that had this `checkpoint`, in place of
+                `from_snapshot_id`. With 0, the changes are all the table's rows, as inserts.
+            wait: If there is no commit after the start, wait up to this many seconds for one.
+            consumer: A name for this reader. Expiry then keeps the start of these changes and all
+                that follows, until the reader asks for later ones. That takes a commit of a tag.
             row_filter: The rows to read, as SQL text such as `"price > 5"`, or an expression built
                 with `col`. None reads all rows.
             selected_fields: The columns to read, in the order wanted. `"*"` is all of them, and
@@ -219,14 +301,24 @@ class Table(Changeable):
         """
         from floeberg.scan.changes import Changes
 
-        ends = (from_snapshot_id, to_snapshot_id)
-        return Changes(self._version, *ends, row_filter, selected_fields, case_sensitive)
+        state, start, end = self._version, from_snapshot_id, to_snapshot_id
+        if any(given is not None for given in (checkpoint, wait, consumer)):
+            from floeberg.scan.following import Follower
+
+            follower = Follower(checkpoint, wait, consumer)
+            state, start = follower.find_start(
+                lambda: self.refresh()._version, self._change, start, end
+            )
+        resumes = checkpoint is not None
+        return Changes(
+            state, start, end, row_filter, selected_fields, case_sensitive, resumes=resumes
+        )
 
     def incremental_append_scan(
         self,
         *,
-        from_snapshot_id_exclusive: int | None = None,
-        to_snapshot_id_inclusive: int | None = None,
+        from_snapshot_id_exclusive: int | str | None = None,
+        to_snapshot_id_inclusive: int | str | None = None,
         row_filter: RowFilter | None = None,
         selected_fields: Sequence[str] = ("*",),
         case_sensitive: bool = False,
@@ -235,7 +327,7 @@ class Table(Changeable):
         """Describe a read of the rows that were appended between two snapshots.
 
         Commits other than appends are ignored, so the rows include those that were deleted later.
-        `Table.changes` shows deletes too.
+        `Table.changes` shows deletes too. A snapshot is given by its id or by a ref's name.
 
         Args:
             from_snapshot_id_exclusive: The range starts after this snapshot. By default it starts

@@ -60,6 +60,18 @@ class Output:
         """Whether a `report` will be laid out for people, rather than written as data."""
         return self._chosen in (None, Format.table)
 
+    @property
+    def is_self_describing(self) -> bool:
+        """Whether each row names its columns, so that results can simply follow one another."""
+        return self._chosen is Format.jsonl
+
+    def check_can_follow(self) -> None:
+        """Refuse a destination that is of no use until all rows are written."""
+        if self._path is not None or self._chosen in (Format.json, Format.parquet):
+            raise InvalidArgumentError(
+                "--follow never ends, so it prints a table, csv or jsonl to standard output"
+            )
+
     def rows(self, rows: pa.Table | pa.RecordBatchReader) -> None:
         """Write rows. The default format is a table on a terminal, and CSV anywhere else."""
         reader = rows.to_reader() if isinstance(rows, pa.Table) else rows

@@ -80,11 +80,21 @@ class BranchRead:
         self, now: TableState, files: Plan, row_filter: Filter | None
     ) -> None:
         """Check that `files`, planned with `row_filter`, are still live and have no new deletes."""
+        if reason := self.change_to_files(now, files, row_filter):
+            self.conflict(reason)
+
+    def change_to_files(
+        self, now: TableState, files: Plan, row_filter: Filter | None
+    ) -> str | None:
+        """The reason why `check_files_unchanged` would fail, if there is one."""
         # An append changes no existing file, so a second plan is needed only after other commits.
         if len(files) and any(snapshot.operation != "append" for snapshot in self.since(now)):
-            later = now.plan(branch_head(now, self.branch), row_filter)
-            if reason := files.changed_in(later):
-                self.conflict(reason)
+            return files.changed_in(now.plan(branch_head(now, self.branch), row_filter))
+        return None
+
+    def was_compacted(self, now: TableState) -> bool:
+        """Whether one of the other writers' snapshots only rearranged files."""
+        return any(snapshot.operation == "replace" for snapshot in self.since(now))
 
     def check_no_new_rows(
         self,

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Generic, TypeVar
 
 from floeberg.catalog.names import tables_of
@@ -13,7 +13,7 @@ from floeberg.catalog.store import reload
 from floeberg.commit.attempt import Attempt, Tables
 from floeberg.commit.outcome import check_applied_in_full, send, unknown_outcome, update_outcomes
 from floeberg.commit.pending import PendingCommit
-from floeberg.commit.retry import Backoff
+from floeberg.commit.retry import Backoff, Turn
 from floeberg.errors import CommitConflictError, CommitStateUnknownError, TableAlreadyExistsError
 
 _Result = TypeVar("_Result")
@@ -28,14 +28,19 @@ _EXPIRED = "a snapshot that it was reading has expired"
 
 
 def commit(
-    pending: PendingCommit, step: Callable[[PendingCommit], _Result], *, redo: bool = False
+    pending: PendingCommit,
+    step: Callable[[PendingCommit], _Result],
+    *,
+    redo: bool = False,
+    turn: Turn | None = None,
 ) -> tuple[_Result, TableState]:
     """Stage `step`, commit, and clean up. Returns the result of `step`, and the table afterwards.
 
     Raises if the changes conflict with another writer's, or if another writer creates the table
-    first. With `redo`, it runs `step` again instead, on the new version of the table.
+    first. With `redo`, it runs `step` again instead, on the new version of the table. Each attempt
+    holds `turn`, from loading the table to sending the request.
     """
-    loop = _Loop([pending], step, redo)
+    loop = _Loop([pending], step, redo, turn)
     return loop.run(), loop.tables[pending.base.identifier]
 
 
@@ -44,7 +49,7 @@ def commit_together(pendings: Sequence[PendingCommit]) -> None:
     if pendings:
         # Snapshots are the best evidence of an outcome, and `Attempt` needs that loaded last.
         ordered = sorted(pendings, key=lambda pending: pending.has_writes)
-        _Loop(ordered, lambda _: None, redo=False).run()
+        _Loop(ordered, lambda _: None, redo=False, turn=None).run()
 
 
 class _Loop(Generic[_Result]):
@@ -55,12 +60,14 @@ class _Loop(Generic[_Result]):
         pendings: Sequence[PendingCommit],
         step: Callable[[PendingCommit], _Result],
         redo: bool,
+        turn: Turn | None,
     ) -> None:
+        self._turn = turn or nullcontext()
         self._pendings, self._step, self._redo = pendings, step, redo
         self._store = pendings[0].store
         self.tables = {pending.base.identifier: pending.base for pending in pendings}
         """The latest version of each table that the loop has seen."""
-        self._backoff = Backoff(tables_of(self.tables.values()))
+        self._backoff = Backoff(tables_of(self.tables.values()), turn)
         self._is_staged = False
         """Whether the pending commits hold changes that are still worth sending."""
         self._saw_partial_repeat = False
@@ -90,8 +97,12 @@ class _Loop(Generic[_Result]):
     def _repeat(self) -> _Result:
         started = time.perf_counter()
         is_finished = self._stage(is_first=True)
-        while not is_finished and not self._reload():
-            is_finished = self._attempt() if self._is_staged else self._stage(is_first=False)
+        while not is_finished:
+            if self._is_staged:
+                with self._turn:
+                    is_finished = self._reload() or self._attempt()
+            else:
+                is_finished = self._reload() or self._stage(is_first=False)
         # The attempt that was applied may be a delayed one, from before the last run of the step.
         if committed := [each for each in self._sent if each.outcome is Outcome.COMMITTED]:
             check_applied_in_full(self._store, committed)

@@ -10,6 +10,7 @@ from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import TableStore, has_lost_snapshots, reload
 from floeberg.commit.change import Change
+from floeberg.commit.checkpoints import property_updates
 from floeberg.commit.cleanup import Ledger
 from floeberg.commit.idempotency import keys_of, warn_if_undone
 from floeberg.commit.settings import WriteSettings
@@ -153,6 +154,9 @@ class PendingCommit:
         self._move_to(now)
         expected = self.state.metadata
         updates = [update for updates, _ in self._staged for update in updates]
+        if updates and (recorded := property_updates(now.metadata, expected)):
+            updates += recorded
+            expected = apply_updates(expected, recorded, now_ms())
         branches = [change.branch for change in self._changes if change.branch]
         base = None if now.metadata_location is None else now.metadata
         files: frozenset[str] = frozenset()

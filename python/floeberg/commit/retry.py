@@ -2,8 +2,10 @@
 
 import logging
 import random
+import threading
 import time
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from floeberg.errors import CommitConflictError
 from floeberg.spec import properties
@@ -12,12 +14,19 @@ _LOG = logging.getLogger(__name__)
 # Forked writers would share the state of the ordinary generator, and so retry in step.
 _RANDOM = random.SystemRandom()
 
+Turn: TypeAlias = threading.Condition
+"""A lock by which threads take turns to commit, so that a fast one cannot starve another."""
+
 
 class Backoff:
     """Paces and logs the retries of one commit, by the table's `commit.retry.*` properties."""
 
-    def __init__(self, subject: str) -> None:
-        """`subject` is what the log says that the commit goes to, such as `table 'db.t'`."""
+    def __init__(self, subject: str, turn: Turn | None = None) -> None:
+        """`subject` is what the log says that the commit goes to, such as `table 'db.t'`.
+
+        `turn` must be held when `wait` is called, which releases it for the time.
+        """
+        self._turn = turn
         self.attempt = 1
         """The number of the attempt that is under way."""
         self._subject = subject
@@ -45,7 +54,7 @@ class Backoff:
         longest = min(self._max_wait, self._min_wait * 2 ** min(self._conflicts, 32))
         seconds = min(remaining, _RANDOM.uniform(min(self._min_wait, longest), longest))
         self._log_retry(cause, seconds)
-        time.sleep(seconds)
+        (self._turn.wait if self._turn else time.sleep)(seconds)
 
     def retry_at_once(self, cause: str) -> None:
         """Note a retry that needs no wait and no limit, since it is not a race to commit.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.commit.change import Change
+from floeberg.commit.checkpoints import summary_entries
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.fit import retyped_columns, stricter_columns
 from floeberg.commit.grouping import COMMIT_ID, commit_id
@@ -29,8 +30,8 @@ class NewSnapshot(Change):
     `read` is the version of the table that the operation worked on. If the commit finds a later
     version, it passes that to `validate`, which raises `CommitConflictError` if the two conflict.
     A change that adds and removes no file is validated too, but it makes a snapshot only if there
-    are properties or an idempotency key to record. `schemas` are those that the added files were
-    written with, and default to the schema of `read`.
+    are properties, an idempotency key or a checkpoint to record. `schemas` are those that the added
+    files were written with, and default to the schema of `read`.
     """
 
     branch: str
@@ -60,10 +61,20 @@ class NewSnapshot(Change):
         self._summary = {**settings.snapshot_properties, **(summary or {})}
         if settings.idempotency_key:
             self._summary[IDEMPOTENCY_KEY] = settings.idempotency_key
-        self.adds_snapshot = bool(len(added) or len(self._removed) or self._summary)
+        self._checkpoint = settings.checkpoint
+        self.adds_snapshot = self._has_content()
         self._schemas = [read.metadata.schema()] if schemas is None else schemas
         self._writer: _native.SnapshotWriter | None = None
-        self._scratch_writers: list[_native.SnapshotWriter] = []
+        self._earlier_writers: list[_native.SnapshotWriter] = []
+
+    def replace_files(
+        self, state: TableState, operation: str, added: _native.Files, removed: _native.Files
+    ) -> None:
+        """Add and remove other files from now on. Any new ones were written for `state`."""
+        self._operation, self._added, self._removed = operation, added, removed
+        self._schemas = [*self._schemas, state.metadata.schema()]
+        self._earlier_writers += filter(None, [self._writer])
+        self._writer, self.adds_snapshot = None, self._has_content()
 
     def updates(self, state: TableState) -> Sequence[Update]:
         parent = branch_head(state, self.branch)
@@ -84,7 +95,7 @@ class NewSnapshot(Change):
         return [AddSnapshot(snapshot), SetSnapshotRef.of(self.branch, moved)]
 
     def written_files(self) -> Iterable[str]:
-        writers = filter(None, [self._writer, *self._scratch_writers])
+        writers = filter(None, [self._writer, *self._earlier_writers])
         return [path for writer in writers for path in writer.written()]
 
     def used_files(self) -> Iterable[str]:
@@ -92,9 +103,10 @@ class NewSnapshot(Change):
 
     def plan_added(self, state: TableState) -> _native.Plan:
         """A scan of the added data files alone, with the columns of `state`."""
-        writer = state.files.snapshot_writer(self.snapshot_id, self._added, _native.Files())
-        self._scratch_writers.append(writer)
-        return state.plan(self._write(writer, state, None), added_only=True)
+        return state.files.plan_files(self._added)
+
+    def _has_content(self) -> bool:
+        return bool(len(self._added) or len(self._removed) or self._summary or self._checkpoint)
 
     def _check_rows_fit(self, state: TableState) -> None:
         """If a column has become stricter since the files were written, read it to check it."""
@@ -132,6 +144,7 @@ class NewSnapshot(Change):
         )
         engine = {"engine-name": "floeberg", "engine-version": _native.__version__}
         counts[COMMIT_ID] = commit_id(state)
+        counts |= summary_entries(metadata, parent, self._checkpoint)
         return Snapshot(
             snapshot_id=self.snapshot_id,
             parent_snapshot_id=parent.snapshot_id if parent else None,

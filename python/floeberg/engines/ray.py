@@ -54,12 +54,15 @@ def write(
 
 
 def each(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], keep: Callable[[int, _Result], None]
+    work: Callable[[_Item], _Result],
+    items: Sequence[_Item],
+    keep: Callable[[int, _Result], None],
+    proceed: Callable[[], None] = lambda: None,
 ) -> None:
     """Run `work` on each item, in a task of its own.
 
     `keep` is called with the index and the result of each item that finishes, even if another item
-    fails. Ray runs a task again if its worker dies.
+    fails. Until one does, `proceed` is called after it. Ray runs a task again if its worker dies.
     """
     remote = ray.remote(_apply)
     waiting = {remote.remote(work, item): number for number, item in enumerate(items)}
@@ -68,6 +71,7 @@ def each(
             while waiting:
                 [task], _ = ray.wait([*waiting])
                 keep(waiting.pop(task), ray.get(task))
+                proceed()
     finally:
         for task in waiting:
             ray.cancel(task)

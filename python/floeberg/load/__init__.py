@@ -4,6 +4,7 @@
 - `paths` expands globs and folders, and `input_file` opens one file and tells its format.
 - `reader` is the interface of the readers in `csv_file`, `json_file` and `binary_files`. The first
   two get their text from `encoding`, and use `csv_layout` and `json_objects` for its structure.
+  `debezium` takes the rows out of change events.
 - `combine` joins the files into one stream with one schema. If some columns are new to the table,
   `inference` examines all rows to find their types, with `text_types` for strings. It does so in a
   first pass or, after a `TypeGuess`, while the rows are written.
@@ -16,6 +17,6 @@ The casts themselves are in `floeberg.convert`.
 
 from floeberg.load.combine import TypeGuess
 from floeberg.load.inputs import open_input
-from floeberg.load.options import ReadOptions
+from floeberg.load.options import ReadOptions, checked_options
 
-__all__ = ["ReadOptions", "TypeGuess", "open_input"]
+__all__ = ["ReadOptions", "TypeGuess", "checked_options", "open_input"]

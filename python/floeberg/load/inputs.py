@@ -23,6 +23,7 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.load.binary_files import AvroReader, ParquetReader
 from floeberg.load.combine import TypeGuess, combine
 from floeberg.load.csv_file import CsvReader
+from floeberg.load.debezium import DebeziumReader, Envelopes, is_envelope
 from floeberg.load.input_file import InputFile
 from floeberg.load.json_file import JsonReader
 from floeberg.load.options import ReadOptions, checked_options
@@ -34,6 +35,7 @@ from floeberg.spec.schema.types import renumber
 _READERS = {reader.format: reader for reader in (ParquetReader, AvroReader, JsonReader, CsvReader)}
 _ROWS = 50_000
 _NOTHING = object()
+_NO_ROWS = pa.table({})
 
 
 def open_input(
@@ -43,6 +45,7 @@ def open_input(
     /,
     *,
     schema: Schema | None = None,
+    envelope_fields: Sequence[str] | None = None,
     **read_options: Any,
 ) -> pa.RecordBatchReader:
     """Open the input of a write.
@@ -53,6 +56,8 @@ def open_input(
         omitted: If given, it records the rows that lack a column which other rows have.
         guess: If given, the types of CSV files may be guessed, as `TypeGuess` describes.
         schema: The schema of the table, if it exists. Its types decide how text is parsed.
+        envelope_fields: If given, the input is a batch of changes. It may then be empty, or consist
+            of Debezium's events. These fields of each event are added to its row.
         **read_options: See `ReadOptions`.
 
     Returns:
@@ -61,7 +66,8 @@ def open_input(
     options = checked_options(read_options)
     table = targets_of(schema) if schema else []
     typed = _column_type_targets(options.get("column_types", {}), table)
-    reader = _Opener(table + typed, options, omitted, guess).open(data, cast_frames=bool(typed))
+    opener = _Opener(table + typed, options, omitted, guess, envelope_fields)
+    reader = opener.open(data, cast_frames=bool(typed))
     names = reader.schema.names
     for target, index in zip(typed, match_names(names, [t.path for t in typed]), strict=True):
         if index is None:
@@ -85,9 +91,10 @@ class _Opener:
         options: ReadOptions,
         omitted: OmittedValues | None,
         guess: TypeGuess | None,
+        envelope_fields: Sequence[str] | None,
     ) -> None:
         self._known, self._options, self._omitted = known, options, omitted
-        self._guess = guess
+        self._guess, self._envelope_fields = guess, envelope_fields
         self._fields = [target.field for target in known]
 
     def open(self, data: Any, *, cast_frames: bool) -> pa.RecordBatchReader:
@@ -114,6 +121,11 @@ class _Opener:
             return self._files(input_files([head, *rest]))
         if isinstance(head, Mapping):
             rows = data if isinstance(data, Sequence) else chain([head], rest)
+            if self._envelope_fields is not None and is_envelope(head, self._fields):
+                unit = self._options.get("time_unit")
+                rows = [*Envelopes(self._fields, unit, self._envelope_fields).rows(rows)]
+                if not rows:
+                    return _NO_ROWS.to_reader()
             dicts = _DictReader(rows, self._options, self._fields)
             return combine([dicts], self._known, self._omitted)
         if (reader := frame_reader(head, self._fields)) is None:
@@ -122,8 +134,19 @@ class _Opener:
 
     def _files(self, files: list[InputFile]) -> pa.RecordBatchReader:
         given = self._options.get("file_format")
-        readers = [_READERS[given or f.format()](f, self._options, self._fields) for f in files]
+        readers: list[FileReader] = [
+            _READERS[given or file.format()](file, self._options, self._fields) for file in files
+        ]
+        if self._envelope_fields is not None:
+            readers = [self._for_changes(reader) for reader in readers if reader.file.size]
+            if not readers:
+                return _NO_ROWS.to_reader()
         return combine(readers, self._known, self._omitted, self._guess)
+
+    def _for_changes(self, reader: FileReader) -> FileReader:
+        events = DebeziumReader(reader.file, self._options, self._fields)
+        events.extra = self._envelope_fields or ()
+        return events if isinstance(reader, JsonReader) and events.holds_envelopes() else reader
 
     def _open_file(self, stream: Any) -> pa.RecordBatchReader:
         """Copy the stream to disk first, because a pipe can be read only once."""

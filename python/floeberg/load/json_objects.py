@@ -18,11 +18,12 @@ _ENVELOPES = ("data", "records", "results", "rows", "value")
 
 
 def parse_objects(
-    reader: FileReader, blocks: Iterator[bytes], line: int
+    reader: FileReader, blocks: Iterator[bytes], line: int, *, skips_null: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Yield the objects in `blocks`, whether they follow each other or stand in an array.
 
-    `line` is the number of the first line. Only the current block is held in memory.
+    `line` is the number of the first line. Only the current block is held in memory. With
+    `skips_null`, a `null` in place of an object is left out.
     """
     decode = json.JSONDecoder(parse_float=JsonNumber, object_pairs_hook=_unique_keys).raw_decode
     text, at, in_array, found_any = "", 0, False, False
@@ -65,6 +66,8 @@ def parse_objects(
             else:
                 reader.is_empty_array, found_any = False, True
                 yield row
+        elif skips_null and text.startswith("null", at):
+            at += len("null")
         elif len(text) - at < 4096 and refill():
             continue
         elif text[at:].strip("`\x1a \r\n"):

@@ -34,6 +34,8 @@ class ReadOptions(TypedDict, total=False):
             `01/02/24` always need it.
         truncate_nanoseconds: Whether to cut times to microseconds if the column cannot hold
             nanoseconds. By default, such values are refused.
+        time_unit: The unit of the numbers that stand for times and timestamps in Debezium's change
+            events. It is needed only if the events have no `schema`.
     """
 
     file_format: Literal["parquet", "csv", "json", "avro"]
@@ -49,6 +51,7 @@ class ReadOptions(TypedDict, total=False):
     decimal: Literal[".", ","]
     date_order: Literal["dmy", "mdy", "ymd"]
     truncate_nanoseconds: bool
+    time_unit: Literal["ms", "us", "ns"]
 
 
 _TYPES = ReadOptions.__annotations__
@@ -71,7 +74,9 @@ def checked_options(given: Mapping[str, Any]) -> ReadOptions:
 def _expected_instead(name: str, value: Any) -> str | None:
     """Describe what the option takes, or return None if `value` is usable."""
     match name:
-        case "file_format" | "decimal" | "date_order" if value not in get_args(_TYPES[name]):
+        case "file_format" | "decimal" | "date_order" | "time_unit" if value not in get_args(
+            _TYPES[name]
+        ):
             return "one of " + ", ".join(map(repr, get_args(_TYPES[name])))
         case "quote" | "escape" if value == "":
             return None

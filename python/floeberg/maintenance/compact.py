@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import msgspec
 
@@ -14,9 +14,7 @@ from floeberg import _native
 from floeberg._native import Files
 from floeberg.catalog.portable import PortableFiles
 from floeberg.catalog.state import TableState
-from floeberg.commit import BranchRead, Change, NewSnapshot, PendingCommit, WriteSettings
-from floeberg.commit.conflicts import branch_head
-from floeberg.commit.snapshot import new_snapshot_id
+from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter, to_steps
 from floeberg.maintenance.arguments import positive
@@ -26,22 +24,26 @@ from floeberg.maintenance.executors import (
     check_executor,
     rewrite_groups,
 )
+from floeberg.maintenance.replacement import CompactionPlan, Replacement
 from floeberg.maintenance.reports import CompactionReport
 from floeberg.maintenance.table import MaintainedTable, with_property
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import TARGET_FILE_SIZE
-from floeberg.spec.updates import Update
 
 _log = logging.getLogger(__name__)
 
 _ROUNDS = 3
 """How many times a group is rewritten at most, if other writers keep changing it."""
 _FILES_PER_GROUP = {"binpack": 8, "sort": 32}
+_COMMIT_SECONDS = 10
+"""Finished groups are committed once this long has passed since the last commit."""
+_COMMITS_BY_SIZE = 10
+"""They are also committed once they are half a full group, but not more often than this in all."""
 
 
 @dataclass(frozen=True)
 class CompactionSettings:
-    """The arguments of `Maintenance.compact`."""
+    """The arguments of `Maintenance.compact`, and two that only a stream's upkeep sets."""
 
     row_filter: RowFilter | None = None
     strategy: str = "binpack"
@@ -54,12 +56,22 @@ class CompactionSettings:
     case_sensitive: bool = False
     executor: Executor = None
     outdated_only: bool = False
+    tiered: bool = False
+    """Whether to leave a file alone until the smaller ones beside it have reached its size."""
+    should_stop: Callable[[], bool] = bool
+    """Asked after each group. If it returns True, the other groups are left as they are."""
 
     def target(self, state: TableState) -> int:
         """The size that new files should have, in bytes."""
         if self.target_file_size_bytes is None:
             return TARGET_FILE_SIZE.of(state.metadata)
         return positive("target_file_size_bytes", self.target_file_size_bytes)
+
+    def group_bytes(self, state: TableState) -> int:
+        """The greatest size of a group."""
+        if self.max_group_bytes is None:
+            return positive("max_group_bytes", self.target(state) * _FILES_PER_GROUP[self.strategy])
+        return positive("max_group_bytes", self.max_group_bytes)
 
     def policy(self, state: TableState) -> bytes:
         """Check the settings, and encode them as the JSON that the core takes."""
@@ -72,37 +84,36 @@ class CompactionSettings:
         ratio, target = self.min_delete_ratio, self.target(state)
         if not isinstance(ratio, int | float) or not 0 <= ratio <= 1:
             raise InvalidArgumentError(f"min_delete_ratio is from 0 to 1, not {ratio!r}")
-        default = target * _FILES_PER_GROUP[self.strategy]
-        group = default if self.max_group_bytes is None else self.max_group_bytes
         policy = {
             "target_bytes": target,
-            "max_group_bytes": positive("max_group_bytes", group),
+            "max_group_bytes": self.group_bytes(state),
             "min_input_files": positive("min_input_files", self.min_input_files),
             "min_delete_ratio": float(ratio),
             "rewrite_all": bool(self.rewrite_all or self.outdated_only) or self.strategy == "sort",
+            "tiered": self.tiered,
         }
         return msgspec.json.encode(policy)
 
 
 def compact(table: MaintainedTable, settings: CompactionSettings) -> CompactionReport:
-    """Compact the table. Groups that other writers changed are planned and rewritten again."""
+    """Compact the table. Groups that could not be committed are planned and rewritten again."""
     started = time.perf_counter()
     check_executor(settings.executor)
     WriteSettings.checked(None, settings.branch, None)
-    report, written = CompactionReport(table.state.name, table.dry_run), Files()
+    job = _Job(table, settings)
     for number in range(1, _ROUNDS + 1):
-        rewrite = table.commit(partial(_round, settings, written, table.dry_run))
-        report, written = rewrite.added_to(report), written + rewrite.added
-        if not report.conflicted_files:
+        table.commit(job.run_round)
+        if not job.report.conflicted_files or settings.should_stop():
             break
         _log.warning(
             "compaction of %s: other writers changed groups with %d files in round %d of %d; %s",
             table.label,
-            report.conflicted_files,
+            job.report.conflicted_files,
             number,
             _ROUNDS,
             "trying them again" if number < _ROUNDS else "leaving them as they are",
         )
+    report = job.report
     _log.info(
         "compacted %s in %.3f s: rewrote %d files (%d bytes) into %d files (%d bytes), "
         "removed %d delete files",
@@ -117,100 +128,87 @@ def compact(table: MaintainedTable, settings: CompactionSettings) -> CompactionR
     return report
 
 
-def _round(
-    settings: CompactionSettings, own_files: Files, dry_run: bool, pending: PendingCommit
-) -> _Rewrite:
-    """Plan and rewrite once. `own_files` were written by earlier rounds, and are left alone."""
-    rewrite = _Rewrite(BranchRead(pending, settings.branch), settings, own_files)
-    if dry_run:
-        rewrite.settle(pending.state)
-    else:
-        pending.add(rewrite)
-        rewrite_groups(rewrite.groups(), settings.executor, rewrite.outputs.__setitem__)
-    return rewrite
+class _RoundEnded(Exception):
+    """The remaining groups of a round are not to be rewritten."""
 
 
-class _Rewrite(Change):
-    """One round of compaction. It commits the groups that no other writer has changed meanwhile."""
+class _Job:
+    """One compaction. It commits finished groups as it goes, so a failure loses little work."""
 
-    adds_snapshot = True
+    def __init__(self, table: MaintainedTable, settings: CompactionSettings) -> None:
+        self._table, self._settings = table, settings
+        self.report = CompactionReport(table.state.name, table.dry_run)
+        self._committed: list[Files] = []
+        self._last_commit = time.monotonic()
 
-    def __init__(self, read: BranchRead, settings: CompactionSettings, own_files: Files) -> None:
-        self._read, self._settings, self.branch = read, settings, read.branch
-        self._state = state = read.state
-        # All attempts share one snapshot id, so that a catalog can accept only one of them.
-        self._snapshot_id = new_snapshot_id()
-        policy, self._head = settings.policy(state), read.head
-        steps = to_steps(settings.row_filter)
+    def run_round(self, pending: PendingCommit) -> None:
+        """Plan, rewrite and commit once. `pending` only owns the files that no commit has taken."""
+        settings, finished = self._settings, dict[int, Files]()
+        plan = self._plan(BranchRead(pending, settings.branch))
+        self.report = replace(self.report, conflicted_files=0)
+        if self._table.dry_run:
+            everything = Replacement(plan, dict.fromkeys(range(len(plan.groups)), Files()))
+            everything.settle(pending.state)
+            self.report = everything.added_to(self.report)
+            return
+        pending.ledger.track(pending.base.storage, lambda: _joined([*finished.values()]).paths())
+        state = plan.read.state
+        table = PortableFiles(with_property(state, TARGET_FILE_SIZE.key, settings.target(state)))
+        groups = [Group(table, *group.split(1)[0][:2]) for group in plan.groups]
+        enough = max(
+            settings.group_bytes(state) / 2, sum(g.size for g in groups) / _COMMITS_BY_SIZE
+        )
+        left = len(groups)
+
+        def proceed() -> None:
+            nonlocal left
+            left -= 1
+            is_late = time.monotonic() - self._last_commit >= _COMMIT_SECONDS
+            if left and (is_late or sum(groups[number].size for number in finished) >= enough):
+                self._commit(plan, finished)
+            if settings.should_stop():
+                raise _RoundEnded
+
+        with suppress(_RoundEnded):
+            rewrite_groups(groups, settings.executor, finished.__setitem__, proceed)
+        with suppress(_RoundEnded):
+            self._commit(plan, finished)
+
+    def _plan(self, read: BranchRead) -> CompactionPlan:
+        """Files that earlier rounds wrote are left alone."""
+        state, settings = read.state, self._settings
+        policy, steps = settings.policy(state), to_steps(settings.row_filter)
         bound = state.files.filter(steps, case_sensitive=settings.case_sensitive)
-        self._plan = state.plan(self._head)
-        selected = self._plan if bound.always_true else state.plan(self._head, bound)
+        files = read.plan()
+        selected = files if bound.always_true else read.plan(bound)
         if settings.outdated_only:
             selected = _native.outdated_files(selected)
-        self._sequence_number = self._head.sequence_number if self._head else 0
-        self._compaction = _native.Compaction(
-            self._plan, self._sequence_number, selected, own_files, policy
-        )
-        self._groups = self._compaction.groups()
-        self.outputs: dict[int, Files] = {}
-        self._attempts: list[NewSnapshot] = []
-        self._committed_groups: list[int] = []
-        self._old_data = self._old_deletes = self.added = Files()
+        number = read.head.sequence_number if read.head else 0
+        core = _native.Compaction(files, number, selected, _joined(self._committed), policy)
+        return CompactionPlan(read, files, number, core, core.groups(), settings.tiered)
 
-    def groups(self) -> list[Group]:
-        target = self._settings.target(self._state)
-        table = PortableFiles(with_property(self._state, TARGET_FILE_SIZE.key, target))
-        return [Group(table, *plan.split(1)[0][:2]) for plan in self._groups]
+    def _commit(self, plan: CompactionPlan, finished: dict[int, Files]) -> None:
+        """Commit the finished groups, and take them out of `finished`."""
+        files = sum(len(plan.groups[number]) for number in finished)
+        changes: list[Replacement] = []
 
-    def settle(self, now: TableState) -> None:
-        """Decide which groups can still be committed on `now`, and which files they replace."""
-        head = branch_head(now, self._settings.branch)
-        plan = self._plan if head == self._head else now.plan(head)
-        self._committed_groups, self._old_data, self._old_deletes = self._compaction.committable_on(
-            plan
-        )
+        def stage(pending: PendingCommit) -> Replacement | None:
+            if changes:  # The commit conflicted, and its files are about to be deleted.
+                return None
+            changes.append(Replacement(plan, dict(finished)))
+            finished.clear()
+            pending.add(changes[0])
+            return changes[0]
 
-    def updates(self, state: TableState) -> Sequence[Update]:
-        self._read.check_same_meaning(state)
-        self.settle(state)
-        self.added = _joined([self.outputs[number] for number in self._committed_groups])
-        # The new files keep the old sequence number, so that equality deletes which were committed
-        # meanwhile apply to them too.
-        attempt = NewSnapshot(
-            state,
-            WriteSettings(branch=self._settings.branch),
-            "replace",
-            self.added,
-            self._old_data + self._old_deletes,
-            data_sequence_number=self._sequence_number,
-            schemas=[self._state.metadata.schema()],
-        )
-        attempt.snapshot_id = self._snapshot_id
-        self._attempts.append(attempt)
-        return attempt.updates(state)
-
-    def written_files(self) -> Iterable[str]:
-        manifests = (path for attempt in self._attempts for path in attempt.written_files())
-        return [*manifests, *(path for files in self.outputs.values() for path in files.paths())]
-
-    def used_files(self) -> Iterable[str]:
-        return self._attempts[-1].used_files()
-
-    def added_to(self, report: CompactionReport) -> CompactionReport:
-        """The report of the earlier rounds, with this round's figures added."""
-        new_ids = [attempt.snapshot_id for attempt in self._attempts[-1:] if attempt.adds_snapshot]
-        return replace(
-            report,
-            snapshot_id=new_ids[0] if new_ids else report.snapshot_id,
-            groups=report.groups + len(self._committed_groups),
-            rewritten_files=report.rewritten_files + len(self._old_data),
-            rewritten_bytes=report.rewritten_bytes + self._old_data.size,
-            added_files=report.added_files + len(self.added),
-            added_bytes=report.added_bytes + self.added.size,
-            removed_delete_files=report.removed_delete_files + len(self._old_deletes),
-            removed_delete_bytes=report.removed_delete_bytes + self._old_deletes.size,
-            conflicted_files=sum(map(len, self._groups)) - len(self._old_data),
-        )
+        change = self._table.commit(stage)
+        self._last_commit = time.monotonic()
+        if change is None:
+            self.report = replace(
+                self.report, conflicted_files=self.report.conflicted_files + files
+            )
+            raise _RoundEnded
+        self.report = change.added_to(self.report)
+        self._committed.append(change.new_data)
 
 
 def _joined(parts: Sequence[Files]) -> Files:

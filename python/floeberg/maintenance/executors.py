@@ -39,32 +39,37 @@ def check_executor(executor: Executor) -> None:
 
 
 def rewrite_groups(
-    groups: Sequence[Group], executor: Executor, keep: Callable[[int, _native.Files], None]
+    groups: Sequence[Group],
+    executor: Executor,
+    keep: Callable[[int, _native.Files], None],
+    proceed: Callable[[], None],
 ) -> None:
     """Rewrite every group, and call `keep` with the index and the new files of each.
 
-    If one group fails, `keep` is still called for those that finished, so that their files can be
-    cleaned up.
+    `proceed` is called after each. If that or a group fails, `keep` is still called for the groups
+    that finished, so that their files can be cleaned up.
     """
     if executor is None:
         for number, group in enumerate(groups):
             report("Compacting", number, len(groups))
             keep(number, rewrite_group(group))
+            proceed()
         return
     if executor == "ray":
         from floeberg.engines import ray
 
-        ray.each(rewrite_group, groups, keep)
+        ray.each(rewrite_group, groups, keep, proceed)
         return
-    started: list[futures.Future[_native.Files]] = []
+    started: dict[futures.Future[_native.Files], int] = {}
     try:
-        for group in groups:
-            started.append(executor.submit(rewrite_group, group))
-        for future in futures.as_completed(started):
-            future.result()
+        for number, group in enumerate(groups):
+            started[executor.submit(rewrite_group, group)] = number
+        for future in futures.as_completed([*started]):
+            keep(started.pop(future), future.result())
+            proceed()
     finally:
         for future in started:
             future.cancel()
-        for number, future in enumerate(started):
+        for future, number in started.items():
             if not future.cancelled() and future.exception() is None:
                 keep(number, future.result())

@@ -1,4 +1,4 @@
-"""Lists a table's folders to delete its orphan files or, in a purge, all of its files."""
+"""Lists a table's folders to delete its orphans, its old metadata files, or all of its files."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from floeberg.maintenance.sweeping import (
     check_gc_enabled,
     check_sole_owner,
     delete_unreachable,
+    history_json,
     metadata_files,
     snapshots_json,
     spare_reachable,
@@ -66,6 +67,20 @@ def remove_orphans(
         consider_superseded(sweep, table, before_ms)
     report, _ = delete_unreachable(table, sweep)
     _log_deletion("removed the orphans of", table, report, started)
+    return report
+
+
+def remove_superseded_metadata(table: MaintainedTable) -> DeletionReport:
+    """Delete the table's metadata files that are older than all those in its metadata log."""
+    started = time.perf_counter()
+    sweep = _native.Sweep(table.state.files)
+    sweep.list_metadata()
+    # Reload after listing, so that every commit that the listing found is known.
+    table.reload()
+    check_gc_enabled(table.state, "remove old metadata files of")
+    sweep.consider_superseded_metadata(history_json(table.state))
+    report, _ = delete_unreachable(table, sweep)
+    _log_deletion("removed the superseded metadata files of", table, report, started)
     return report
 
 

@@ -329,6 +329,7 @@ class RunReport(_ChangeReport):
         manifests: The report of rewriting manifests, or None if it was not worth doing.
         expiry: The report of the expiry, or None if nothing expired.
         index: The report of building the planning index, or None if that was not needed.
+        metadata: The superseded metadata files that were deleted, or None if there were none.
     """
 
     health: Health
@@ -336,6 +337,7 @@ class RunReport(_ChangeReport):
     manifests: ManifestReport | None
     expiry: ExpiryReport | None
     index: IndexReport | None = None
+    metadata: DeletionReport | None = None
 
     def _title(self) -> str:
         return self._heading("Health of")
@@ -354,7 +356,7 @@ class RunReport(_ChangeReport):
     def _sections(self) -> Iterator[tuple[str, list[tuple[str, str]]]]:
         yield from super()._sections()
         steps = [
-            step for step in (self.compaction, self.manifests, self.expiry, self.index) if step
+            *filter(None, (self.compaction, self.manifests, self.expiry, self.index, self.metadata))
         ]
         for step in steps:
             yield from step._sections()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from floeberg.scan.following import CONSUMER_TAG
 from floeberg.spec.metadata import MAIN, TableMetadata
 from floeberg.spec.properties import MAX_REF_AGE_MS, MAX_SNAPSHOT_AGE_MS, MIN_SNAPSHOTS_TO_KEEP
 
@@ -41,6 +42,9 @@ class Retention:
         expired_refs = {*self.expired_refs(table)}
         refs = [ref for name, ref in table.refs.items() if name not in expired_refs]
         kept = {ref.snapshot_id for ref in refs}
+        # A consumer's tag also keeps the snapshots after it, which the consumer has yet to read.
+        names = (name for name in table.refs.keys() - expired_refs if name.startswith(CONSUMER_TAG))
+        held = {table.refs[name].snapshot_id for name in names}
         on_a_branch: set[int] = set()
         for ref in (ref for ref in refs if ref.type == "branch"):
             min_kept = (
@@ -51,6 +55,8 @@ class Retention:
                 before_ms = self.now_ms - ref.max_snapshot_age_ms
             ancestors = [*table.ancestors(table.snapshot_by_id(ref.snapshot_id))]
             on_a_branch.update(snapshot.snapshot_id for snapshot in ancestors)
+            unread = [at for at, snapshot in enumerate(ancestors) if snapshot.snapshot_id in held]
+            min_kept = max([min_kept, *unread])
             for depth, snapshot in enumerate(ancestors):
                 if depth >= min_kept and snapshot.timestamp_ms < before_ms:
                     break

@@ -6,12 +6,13 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import StorageError
+from floeberg.errors import CorruptFileError, InvalidArgumentError, StorageError
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.index import build_index, wants_index
 from floeberg.maintenance.manifests import rewrite_manifests
+from floeberg.maintenance.orphans import remove_superseded_metadata
 from floeberg.maintenance.reports import Health, RunReport
 from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.table import MaintainedTable
@@ -25,25 +26,23 @@ _SURPLUS_MANIFESTS = 10
 
 
 def run(table: MaintainedTable, executor: Executor) -> RunReport:
-    """Compact, rewrite manifests, expire snapshots, and index the manifests, in that order.
+    """Compact, rewrite manifests, expire snapshots, index, and free old metadata files.
 
     Compaction also merges manifests, so rewriting them may no longer be needed after it. Both steps
     replace files, which the expiry can then free.
     """
-    health = table.read(_health)
+    health = table.read(health_of)
     settings = CompactionSettings(
         min_input_files=_SMALL_FILES, min_delete_ratio=_DELETE_RATIO, executor=executor
     )
     compaction = compact(table, settings)
     found_work = compaction.groups or compaction.removed_delete_files or compaction.conflicted_files
 
-    manifests = None
-    compacted = table.read(_health) if compaction.snapshot_id else health
-    needed = -(-compacted.manifest_bytes // MANIFEST_TARGET_SIZE.of(table.state.metadata))
-    if compacted.manifests >= needed + _SURPLUS_MANIFESTS:
-        manifests = rewrite_manifests(table, None, MAIN)
+    compacted = table.read(health_of) if compaction.snapshot_id else health
+    is_due = surplus_manifests(table.state, compacted) >= _SURPLUS_MANIFESTS
+    manifests = rewrite_manifests(table, None, MAIN) if is_due else None
 
-    expiry = None
+    expiry = metadata = None
     if GC_ENABLED.of(table.state.metadata):
         expiry = expire_snapshots(table, Retention(now_ms()))
 
@@ -53,6 +52,11 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
             index = build_index(table)
         except StorageError as error:  # The index is optional, and the other steps have committed.
             warn(f"could not build the planning index of table {table.state.name!r}: {error}")
+    if GC_ENABLED.of(table.state.metadata):
+        try:
+            metadata = remove_superseded_metadata(table)
+        except (StorageError, CorruptFileError, InvalidArgumentError) as error:
+            warn(f"could not free the old metadata files of table {table.state.name!r}: {error}")
     return RunReport(
         table.state.name,
         table.dry_run,
@@ -63,11 +67,18 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
         if expiry and (expiry.expired_snapshots or expiry.removed_refs or expiry.paths)
         else None,
         index if index and (index.written or (table.dry_run and index.read_manifests)) else None,
+        metadata if metadata and (metadata.paths or metadata.failures) else None,
     )
 
 
-def _health(state: TableState) -> Health:
-    metadata, head = state.metadata, state.metadata.current_snapshot()
+def surplus_manifests(state: TableState, health: Health) -> int:
+    """How many more manifests there are than their total size requires."""
+    return health.manifests + -health.manifest_bytes // MANIFEST_TARGET_SIZE.of(state.metadata)
+
+
+def health_of(state: TableState, branch: str = MAIN) -> Health:
+    """Measure a branch from its metadata."""
+    metadata, head = state.metadata, state.metadata.snapshot_by_name(branch)
     snapshot, target = head.to_json() if head else None, TARGET_FILE_SIZE.of(metadata)
     files = msgspec.json.decode(
         _native.table_health(state.plan(head), snapshot, target), type=Health

@@ -74,10 +74,15 @@ def spare_reachable(
 
 def check_sole_owner(sweep: _native.Sweep, state: TableState) -> None:
     """Raise if the folders that were listed also hold another table's metadata."""
+    sweep.check_sole_owner(history_json(state))
+
+
+def history_json(state: TableState) -> bytes:
+    """Encode the table's UUID and its metadata log, with the current file, for the core."""
     metadata = state.metadata
     current = MetadataLogEntry(state.metadata_location or "", metadata.last_updated_ms)
-    lineage = {"table-uuid": metadata.table_uuid, "metadata-log": [*metadata.metadata_log, current]}
-    sweep.check_sole_owner(msgspec.json.encode(lineage))
+    history = {"table-uuid": metadata.table_uuid, "metadata-log": [*metadata.metadata_log, current]}
+    return msgspec.json.encode(history)
 
 
 def delete_unreachable(

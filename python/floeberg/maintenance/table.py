@@ -8,6 +8,7 @@ import msgspec
 
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, TableStore, commit, reload
+from floeberg.commit.retry import Turn
 from floeberg.errors import hide_url_secrets
 
 _Result = TypeVar("_Result")
@@ -17,7 +18,7 @@ class MaintainedTable:
     """Starts from the table's latest metadata, which it always reads afresh.
 
     `on_version` is called with that version and each later one, so that the user's `Table` keeps
-    up.
+    up. Commits hold `turn`.
     """
 
     def __init__(
@@ -26,7 +27,9 @@ class MaintainedTable:
         known: TableState,
         on_version: Callable[[TableState], None],
         dry_run: bool,
+        turn: Turn | None = None,
     ) -> None:
+        self._turn = turn
         if not dry_run:
             store.check_writable(known)
         self.store, self.dry_run, self._on_version = store, dry_run, on_version
@@ -49,9 +52,12 @@ class MaintainedTable:
 
     def commit(self, step: Callable[[PendingCommit], _Result]) -> _Result:
         """Commit the changes that `step` stages. After a conflict, `step` runs again."""
-        pending = PendingCommit(self.store, self.state, check=False)
-        result, state = commit(pending, step, redo=True)
-        self._move_to(state)
+        base = self.state
+        pending = PendingCommit(self.store, base, check=False)
+        result, state = commit(pending, step, redo=True, turn=self._turn)
+        # The step may have made commits of its own, which moved this object further.
+        if self.state is base:
+            self._move_to(state)
         return result
 
     def read(self, work: Callable[[TableState], _Result]) -> _Result:

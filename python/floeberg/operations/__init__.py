@@ -1,7 +1,8 @@
 """The changes that can be made to a table. Each one stages its updates in a `PendingCommit`.
 
-- Rows: `append`, `overwrite`, `delete`, `update`, `upsert` and `merge`. They share `writing`, which
-  turns input into data files, and `rewrite`, which takes rows out of existing files.
+- Rows: `append`, `overwrite`, `delete`, `update`, `upsert`, `merge`, and `apply_changes` with its
+  `change_batch`. They share `writing`, which turns input into data files, `rewrite`, which takes
+  rows out of existing files, and `row_snapshot`, which commits the result.
 - New values in a row: `computing` and `sql_values` give them, and `assignments` sets them.
 - Distributed writes: `file_writer` writes files in any process, and `append_written` commits them.
 - Columns: `update_schema`, which makes its edits with `schema_edit`, `new_columns`,

@@ -5,6 +5,7 @@ import uuid
 from floeberg._native import Files
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit.checkpoints import advanced_by
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
 from floeberg.operations.overwrite import REPLACE_PARTITIONS
@@ -53,7 +54,7 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
             read.check_files_unchanged(now, then, partitions)
 
     validate(read.state)
-    settings = WriteSettings(branch=branch)
+    settings = WriteSettings(branch=branch, checkpoint=advanced_by(picked))
     # The protocol has no requirement that a snapshot still exists. A catalog does refuse to tag a
     # missing snapshot though, so the commit sets a tag and removes it again.
     tag = f"floeberg-pick-{uuid.uuid4()}"

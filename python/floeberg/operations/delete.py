@@ -7,7 +7,8 @@ from floeberg.convert.names import match_names
 from floeberg.convert.omitted import OmittedValues
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.filters import RowFilter
-from floeberg.operations.rewrite import bind_filter, filter_check, rewrite, stage_rewrite
+from floeberg.operations.rewrite import bind_filter, rewrite
+from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.writing import Input
 
 
@@ -20,8 +21,8 @@ def delete(
     read = BranchRead(pending, settings.branch)
     bound = bind_filter(read.state, delete_filter, case_sensitive)
     matches = read.plan(bound).match_rows()
-    check = filter_check(read, matches, bound, "delete")
-    stage_rewrite(pending, read, settings, matches, rewrite(pending, matches, "delete"), check)
+    rows = RowsRead.by_filter(read, matches, bound, "delete")
+    pending.add(RowSnapshot(rows, rewrite(pending, matches, "delete"), settings))
     return matches.row_count
 
 
@@ -42,11 +43,10 @@ class KeyDelete:
         keys = read.state.files.upsert_rows(given, key_ids, keys_only=True)
         bound = keys.filter
         matches = read.plan(bound).match_keys(keys)
-        check = filter_check(
+        rows = RowsRead.by_filter(
             read, matches, bound, "delete", lambda added: added.match_keys(keys).row_count > 0
         )
-        files = rewrite(pending, matches, "delete")
-        stage_rewrite(pending, read, self._settings, matches, files, check)
+        pending.add(RowSnapshot(rows, rewrite(pending, matches, "delete"), self._settings))
         return matches.row_count
 
     def _read_keys(self, pending: PendingCommit) -> pa.Table:

@@ -8,7 +8,8 @@ from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter
 from floeberg.operations.append import append_files
-from floeberg.operations.rewrite import bind_filter, filter_check, rewrite, stage_rewrite
+from floeberg.operations.rewrite import bind_filter, rewrite
+from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.writing import Input
 
 REPLACE_PARTITIONS = "replace-partitions"
@@ -64,9 +65,9 @@ def _replace(
     """Stage the swap of old rows for `inserted`. `match` finds them in a plan made with `bound`."""
     read = BranchRead(pending, settings.branch)
     matches = match(read.plan(bound))
-    check = filter_check(read, matches, bound, "overwrite", lambda plan: match(plan).row_count > 0)
-    files = rewrite(pending, matches, "delete")
-    stage_rewrite(
-        pending, read, settings, matches, files, check, inserted=inserted, summary=summary
+    rows = RowsRead.by_filter(
+        read, matches, bound, "overwrite", lambda plan: match(plan).row_count > 0
     )
+    files = rewrite(pending, matches, "delete")
+    pending.add(RowSnapshot(rows, files, settings, inserted, summary))
     return matches.row_count

@@ -1,17 +1,17 @@
 """Takes matched rows out of their files, for delete, update, overwrite, upsert and merge."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from floeberg._native import Files, Filter, Matches, Plan, Reader, Writer
+from floeberg._native import Files, Filter, Matches, Reader, Writer
 from floeberg.catalog.state import TableState
-from floeberg.commit import BranchRead, NewSnapshot, PendingCommit, WriteSettings
+from floeberg.commit import PendingCommit
 from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, to_steps
 from floeberg.operations.writing import new_files
-from floeberg.spec.properties import ISOLATION, WRITE_MODE
+from floeberg.spec.properties import WRITE_MODE
 
 LINEAGE = ("_row_id", "_last_updated_sequence_number")
 
@@ -23,6 +23,8 @@ class Rewrite:
     data: Files
     deletes: Files
     removed: Files
+    is_copy: bool = False
+    """Whether the other rows of the removed files were copied, as copy-on-write does."""
 
 
 def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) -> Filter:
@@ -34,6 +36,13 @@ def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) 
 
 def has_lineage(state: TableState) -> bool:
     return state.metadata.format_version >= 3
+
+
+def with_null_lineage(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Add the row lineage columns as new rows have them, which is null."""
+    for name in LINEAGE:
+        batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
+    return batch
 
 
 def rewrite(
@@ -48,7 +57,7 @@ def rewrite(
     """
     if not replacements and not _copies_files(pending.state, matches, command):
         return Rewrite(Files(), *_mark_deleted(pending, matches))
-    with new_files(pending, lineage=has_lineage(pending.state)) as writer:
+    with new_files(pending.state, lineage=has_lineage(pending.state)) as writer:
         for source in replacements:
             if isinstance(source, Reader):
                 writer.write_all(source)
@@ -64,9 +73,8 @@ def finish_rewrite(
     """Remove the matched rows, and finish the writer, which has been given their replacements."""
     if matches is not None and _copies_files(pending.state, matches, command):
         matches.write_survivors(writer, lineage=has_lineage(pending.state))
-        deletes, removed = Files(), matches.files.data_files()
-    else:
-        deletes, removed = _mark_deleted(pending, matches)
+        return Rewrite(pending.own(writer.finish()), Files(), matches.files.data_files(), True)
+    deletes, removed = _mark_deleted(pending, matches)
     return Rewrite(pending.own(writer.finish()), deletes, removed)
 
 
@@ -84,86 +92,3 @@ def _mark_deleted(pending: PendingCommit, matches: Matches | None) -> tuple[File
         return Files(), Files()
     deletes, removed = matches.write_deletes()
     return pending.own(deletes), removed
-
-
-def filter_check(
-    read: BranchRead,
-    matches: Matches,
-    row_filter: Filter,
-    command: str,
-    holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,
-) -> Callable[[TableState], None]:
-    """Make the conflict check for a change to the rows that match a filter.
-
-    `holds_any` is given a plan of the files that other writers added, and tells whether they hold a
-    matching row.
-    """
-    serializable = ISOLATION[command].of(read.state.metadata) == "serializable"
-
-    def check(now: TableState) -> None:
-        read.check_files_unchanged(now, matches.files, row_filter)
-        if serializable:
-            read.check_no_new_rows(now, row_filter, holds_any)
-
-    return check
-
-
-def stage_rewrite(
-    pending: PendingCommit,
-    read: BranchRead,
-    settings: WriteSettings,
-    matches: Matches,
-    files: Rewrite,
-    check: Callable[[TableState], None],
-    *,
-    inserted: Files | None = None,
-    summary: Mapping[str, str] | None = None,
-) -> None:
-    """Stage one snapshot of the rewritten files and the `inserted` ones."""
-    data = files.data if inserted is None else files.data + inserted
-    if not len(data):
-        operation = "delete"
-    elif len(files.removed) or len(files.deletes) or summary:
-        operation = "overwrite"
-    else:
-        operation = "append"
-    provisional = len(files.data) > 0 and _has_provisional_lineage(read, matches)
-
-    def validate(now: TableState) -> None:
-        read.check_same_meaning(now)
-        if provisional and _lineage_counters(now) != _lineage_counters(read.state):
-            read.conflict("it took the row ids or the sequence number of this transaction's rows")
-        check(now)
-
-    added = data + files.deletes
-    pending.add(
-        NewSnapshot(
-            read.state,
-            settings,
-            operation,
-            added,
-            files.removed,
-            validate=validate,
-            summary=summary,
-        )
-    )
-
-
-def _has_provisional_lineage(read: BranchRead, matches: Matches) -> bool:
-    """Whether rows were copied with lineage that an earlier step of the same commit gave them.
-
-    Those numbers change if another commit comes first, and the copies would then be wrong.
-    """
-    if not (read.own and has_lineage(read.state) and len(matches.files)):
-        return False
-    start = read.state.metadata.snapshot_by_id(read.start_id)
-    if start is not None and start.first_row_id is None:
-        return True
-    paths = {*matches.files.data_files().paths()}
-    added = (read.state.files.changes_of(snapshot.to_json())[0] for snapshot in read.own)
-    return any(paths.intersection(files.paths()) for files in added)
-
-
-def _lineage_counters(state: TableState) -> tuple[int | None, int]:
-    """The counters from which the next commit takes its row ids and its sequence number."""
-    return state.metadata.next_row_id, state.metadata.last_sequence_number

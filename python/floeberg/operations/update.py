@@ -13,13 +13,8 @@ from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter
 from floeberg.operations.assignments import FieldPath, assigned, check_assignable
 from floeberg.operations.computing import Computed, Computer
-from floeberg.operations.rewrite import (
-    bind_filter,
-    filter_check,
-    has_lineage,
-    rewrite,
-    stage_rewrite,
-)
+from floeberg.operations.rewrite import bind_filter, has_lineage, rewrite
+from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.spec.schema import Schema
 from floeberg.spec.schema.model import column_name
 from floeberg.spec.schema.types import dotted
@@ -43,8 +38,7 @@ def update(
     if len(matches.files):
         changed.append(new_values.applied(matches.rows(lineage=has_lineage(read.state))))
     files = rewrite(pending, matches, "update", *changed)
-    check = filter_check(read, matches, bound, "update")
-    stage_rewrite(pending, read, settings, matches, files, check)
+    pending.add(RowSnapshot(RowsRead.by_filter(read, matches, bound, "update"), files, settings))
     return matches.row_count
 
 

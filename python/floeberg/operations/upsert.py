@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 from msgspec.structs import replace
 
-from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.convert.omitted import OmittedValues
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.operations.rewrite import LINEAGE, has_lineage, rewrite, stage_rewrite
+from floeberg.operations.rewrite import has_lineage, rewrite, with_null_lineage
+from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.writing import Input
 from floeberg.spec.schema import Schema, StructType
 from floeberg.spec.schema.types import dotted
@@ -69,7 +69,10 @@ class Upsert:
         given = self._read_input(pending)
         read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
-        keys = self._keys(read.state.metadata.schema(), given)
+        schema = read.state.metadata.schema()
+        keys = key_ids(
+            schema, self._join_cols, given.column_names, "join_cols", self._case_sensitive
+        )
         source = read.state.files.upsert_rows(given, keys, [*self._omitted.items()])
         matches = read.plan(source.filter).match_keys(source)
 
@@ -82,16 +85,7 @@ class Upsert:
             *([matches.rows(lineage=lineage)] if updating else []),
             *([self._with_all_columns(pending, new, lineage)] if new.num_rows else []),
         )
-
-        # If another writer has inserted one of these keys, this upsert would duplicate it. So that
-        # is a conflict at any isolation level.
-        def check(now: TableState) -> None:
-            read.check_files_unchanged(now, matches.key_files, source.filter)
-            read.check_no_new_rows(
-                now, source.filter, lambda added: len(added.match_keys(source).key_files) > 0
-            )
-
-        stage_rewrite(pending, read, self._settings, matches, files, check)
+        pending.add(RowSnapshot(RowsRead.by_key(read, matches, source), files, self._settings))
         return UpsertResult(matches.row_count if updating else 0, new.num_rows)
 
     def _read_input(self, pending: PendingCommit) -> pa.Table:
@@ -108,23 +102,32 @@ class Upsert:
         self._rows = Input(given, {}, rows.evolve)
         return given
 
-    def _keys(self, schema: Schema, given: pa.Table) -> list[int]:
-        wanted: Sequence[str | int] = self._join_cols or schema.identifier_field_ids
-        if not wanted:
-            raise InvalidArgumentError("upsert needs join_cols: the table has no identifier fields")
-        paths = [schema.find_path(key, self._case_sensitive) for key in wanted]
-        for path in paths:
-            if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
-                raise SchemaError(f"the key {dotted(path)!r} is inside a list or a map")
-            if path[0].name not in given.column_names:
-                raise SchemaError(f"the data lacks the key column {path[0].name!r}")
-        return [*dict.fromkeys(path[-1].field_id for path in paths)]
-
     def _with_all_columns(
         self, pending: PendingCommit, new: pa.Table, lineage: bool
     ) -> Iterator[pa.RecordBatch]:
         """The rows to insert. A column that the input lacks takes its default, or null."""
         for batch in self._rows.conform(pending.state.metadata.schema(), new.to_reader()):
-            for name in LINEAGE if lineage else ():
-                batch = batch.append_column(name, pa.nulls(batch.num_rows, pa.int64()))
-            yield batch
+            yield with_null_lineage(batch) if lineage else batch
+
+
+def key_ids(
+    schema: Schema,
+    names: Sequence[str],
+    given: Sequence[str] | None,
+    argument: str,
+    case_sensitive: bool = False,
+) -> list[int]:
+    """The field ids of a key, which defaults to the table's identifier fields.
+
+    `given` are the columns of the input, and `argument` is what the caller passed `names` as.
+    """
+    wanted: Sequence[str | int] = names or schema.identifier_field_ids
+    if not wanted:
+        raise InvalidArgumentError(f"{argument} is needed: the table has no identifier fields")
+    paths = [schema.find_path(key, case_sensitive) for key in wanted]
+    for path in paths:
+        if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+            raise SchemaError(f"the key {dotted(path)!r} is inside a list or a map")
+        if given is not None and path[0].name not in given:
+            raise SchemaError(f"the data lacks the key column {path[0].name!r}")
+    return [*dict.fromkeys(path[-1].field_id for path in paths)]

@@ -60,7 +60,7 @@ class Input:
         rows = self.conform(pending.state.metadata.schema(), reader)
         if is_ray_dataset(self.df) and (within is None or within.always_true):
             return pending.own(self._write_on_ray(pending.state))
-        with new_files(pending, within=within) as writer:
+        with new_files(pending.state, within=within) as writer:
             for batch in rows:
                 writer.write(batch)
             return pending.own(writer.finish())
@@ -75,13 +75,17 @@ class Input:
 
 @contextmanager
 def new_files(
-    pending: PendingCommit, *, lineage: bool = False, within: _native.Filter | None = None
+    state: TableState,
+    *,
+    lineage: bool = False,
+    within: _native.Filter | None = None,
+    lineage_below: tuple[int, int] | None = None,
 ) -> Iterator[_native.Writer]:
     """Open a writer whose files are deleted at once if the block fails.
 
     Garbage collection would delete them too, but a traceback can keep the writer alive for long.
     """
-    writer = pending.state.files.writer(lineage=lineage, within=within)
+    writer = state.files.writer(lineage=lineage, within=within, lineage_below=lineage_below)
     try:
         yield writer
     except BaseException:

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import (
-    NoSuchSnapshotError,
-)
+from floeberg.errors import NoSuchSnapshotError
 from floeberg.extras import require
 from floeberg.filters import RowFilter, to_steps
 from floeberg.scan.commit_range import appended_files, commits_after
 from floeberg.scan.description import checked_columns
-from floeberg.scan.time_travel import choose
+from floeberg.scan.following import steps_from_checkpoint, steps_of
+from floeberg.scan.time_travel import choose, snapshot_id_of
+from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,29 +29,36 @@ class Changes:
     Each row has the table's current columns, then `_change_type`, which is `"insert"` or
     `"delete"`, and `_commit_snapshot_id`. Commits come oldest first, and each commit's deletes come
     before its inserts.
+
+    Attributes:
+        snapshot_id: The snapshot at which the changes end, or None if the table is empty.
+        checkpoint: Pass this to `Table.changes` to get the changes that follow these.
     """
 
     def __init__(
         self,
         state: TableState,
-        from_snapshot_id: int | None,
-        to_snapshot_id: int | None,
+        from_snapshot_id: int | str | None,
+        to_snapshot_id: int | str | None,
         row_filter: RowFilter | None,
         selected_fields: Sequence[str],
         case_sensitive: bool,
+        *,
+        resumes: bool = False,
     ) -> None:
         self._state, self._ends = state, (from_snapshot_id, to_snapshot_id)
         self._columns, self._case_sensitive = checked_columns(selected_fields), case_sensitive
         self._filter = state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
-        if from_snapshot_id is not None:
-            state.metadata.require_snapshot(from_snapshot_id)
+        start_id = snapshot_id_of(state, from_snapshot_id)
+        start = None if start_id is None else state.metadata.require_snapshot(start_id)
         end, _ = choose(state, to_snapshot_id, None, None)
-        self._commits = commits_after(state, from_snapshot_id, end)
-        if from_snapshot_id is None and self._commits and self._commits[0].parent_snapshot_id:
-            raise NoSuchSnapshotError(
-                f"the first snapshots of table {state.name!r} have expired; scan snapshot "
-                f"{self._commits[0].snapshot_id}, and ask for the changes from there"
-            )
+        if resumes:
+            self._steps = steps_from_checkpoint(state, start, end)
+        else:
+            self._steps = steps_of(state, _commits(state, start_id, end))
+        last = self._steps[-1][1] if self._steps else start
+        self.snapshot_id: int | None = last.snapshot_id if last else None
+        self.checkpoint: int = last.sequence_number if last else 0
         empty_plan = state.plan(None, self._filter)
         self._schema = self._readers(empty_plan, empty_plan, 0)[0].schema
 
@@ -112,19 +119,19 @@ class Changes:
 
     def __repr__(self) -> str:
         start, end = self._ends
-        return f"Changes({self._state.name!r}, from_snapshot_id={start}, to_snapshot_id={end})"
+        return f"Changes({self._state.name!r}, from_snapshot_id={start!r}, to_snapshot_id={end!r})"
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         state = self._state
-        for commit in self._commits:
-            parent = state.metadata.snapshot_by_id(commit.parent_snapshot_id)
+        for parent, commit in self._steps:
+            follows = parent is not None and parent.snapshot_id == commit.parent_snapshot_id
             # A `replace` changes no row, unless it has no parent: BigQuery exports a whole table
             # as a first snapshot with that operation.
-            if parent and commit.operation == "replace":
+            if follows and commit.operation == "replace":
                 continue
             # An append without a parent is read whole. PyIceberg's expiry removes the link to the
             # parent, though the snapshot still holds the parent's rows.
-            if parent and (appended := appended_files(state, commit, self._filter)) is not None:
+            if follows and (appended := appended_files(state, commit, self._filter)) is not None:
                 before, after = state.plan(None, self._filter), appended
             else:
                 before, after = state.plan(parent, self._filter), state.plan(commit, self._filter)
@@ -135,3 +142,14 @@ class Changes:
         self, before: _native.Plan, after: _native.Plan, snapshot_id: int
     ) -> tuple[_native.Reader, _native.Reader]:
         return _native.changed_rows(before, after, snapshot_id, self._columns, self._case_sensitive)
+
+
+def _commits(state: TableState, start: int | None, end: Snapshot | None) -> list[Snapshot]:
+    commits = commits_after(state, start, end)
+    if start is None and commits and commits[0].parent_snapshot_id:
+        raise NoSuchSnapshotError(
+            f"the first snapshots of table {state.name!r} have expired; pass checkpoint=0 to start "
+            f"with all its rows, or scan snapshot {commits[0].snapshot_id} and ask for the changes "
+            "from there"
+        )
+    return commits

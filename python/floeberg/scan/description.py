@@ -40,7 +40,7 @@ class ScanDescription:
     columns: tuple[str, ...] = ("*",)
     case_sensitive: bool = False
     limit: int | None = None
-    snapshot_id: int | None = None
+    snapshot_id: int | str | None = None
     ref: str | None = None
     as_of: Instant | None = None
 

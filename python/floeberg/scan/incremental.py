@@ -10,14 +10,15 @@ from floeberg.errors import CorruptFileError, FloebergWarning
 from floeberg.lazy import cached_property
 from floeberg.scan.commit_range import appended_files, commits_after
 from floeberg.scan.description import ScanDescription
-from floeberg.spec.metadata import Snapshot
+from floeberg.scan.time_travel import snapshot_id_of
+from floeberg.spec.metadata import Snapshot, had_predecessors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AppendScanDescription(ScanDescription):
     """The range begins at `start`, and ends at the inherited `snapshot_id` or `ref`."""
 
-    start: int | None = None
+    start: int | str | None = None
     includes_start: bool = False
 
     def at_ref(self, name: str) -> AppendScanDescription:
@@ -30,10 +31,11 @@ class AppendScanDescription(ScanDescription):
     @cached_property
     def plan(self) -> _native.Plan:
         state = self.state
-        commits = commits_after(state, self.start, self.version()[0])
-        if self.includes_start and self.start is not None:
-            commits.insert(0, state.metadata.require_snapshot(self.start))
-        if self.start is None and commits and _had_predecessors(commits[0]):
+        start = snapshot_id_of(state, self.start)
+        commits = commits_after(state, start, self.version()[0])
+        if self.includes_start and start is not None:
+            commits.insert(0, state.metadata.require_snapshot(start))
+        if self.start is None and commits and had_predecessors(commits[0]):
             warnings.warn(
                 f"the snapshots of table {state.name!r} before {commits[0].snapshot_id} have "
                 "expired, so this scan leaves out the rows that they appended; table.scan() reads "
@@ -52,14 +54,3 @@ class AppendScanDescription(ScanDescription):
                     "manifest bears its id; table.changes() does without"
                 )
         return _native.chain_plans(state.plan(None, bound), plans)
-
-
-def _had_predecessors(oldest: Snapshot) -> bool:
-    """Whether snapshots before this one have expired.
-
-    PyIceberg's expiry removes a snapshot's link to its parent. Then the only sign is that the
-    snapshot holds more files than it added.
-    """
-    added, total = (oldest.summary.get(f"{n}-data-files", "0") for n in ("added", "total"))
-    inherits_files = added.isdecimal() and total.isdecimal() and int(total) > int(added)
-    return oldest.parent_snapshot_id is not None or inherits_files

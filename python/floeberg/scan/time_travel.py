@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from contextlib import suppress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from floeberg.catalog.state import TableState
@@ -19,7 +19,7 @@ _IGNORED = re.compile(r"(?<=\.\d{6})\d+|\s+(?=[+-]\d)")
 
 
 def choose(
-    state: TableState, snapshot_id: int | None, ref: str | None, as_of: Instant | None
+    state: TableState, snapshot_id: int | str | None, ref: str | None, as_of: Instant | None
 ) -> tuple[Snapshot | None, int | None]:
     """Return the snapshot to read, and the id of its schema. None stands for the current schema."""
     metadata = state.metadata
@@ -28,6 +28,8 @@ def choose(
     given = {"snapshot_id": snapshot_id, "ref": ref, "as_of": as_of}
     if len(named := [name for name, value in given.items() if value is not None]) > 1:
         raise InvalidArgumentError(f"a scan takes {' or '.join(named)}, not both")
+    if isinstance(snapshot_id, str):
+        snapshot_id, ref = None, snapshot_id
     if ref is not None and (ref != MAIN or MAIN in metadata.refs):
         if ref not in metadata.refs:
             known = ", ".join(sorted(metadata.refs)) or "none"
@@ -44,6 +46,22 @@ def choose(
         snapshot.schema_id is not None and metadata.schema_by_id(snapshot.schema_id) is not None
     )
     return snapshot, snapshot.schema_id if has_schema else None
+
+
+def snapshot_id_of(state: TableState, given: int | str | None) -> int | None:
+    """Turn the name of a branch or tag into its snapshot's id. An id is returned unchecked."""
+    if not isinstance(given, str):
+        return given
+    snapshot, _ = choose(state, None, given, None)
+    return snapshot.snapshot_id if snapshot else None
+
+
+def seconds(name: str, given: float | dt.timedelta) -> float:
+    """Check an argument that is a duration, and convert it to seconds."""
+    value = given.total_seconds() if isinstance(given, dt.timedelta) else given
+    if isinstance(value, bool) or not isinstance(value, Real) or not value >= 0:
+        raise InvalidArgumentError(f"{name} is a number of seconds from 0 up, not {given!r}")
+    return float(value)
 
 
 def _current_at(state: TableState, instant: Instant) -> int:

@@ -63,6 +63,18 @@ class Snapshot(Encodable, frozen=True, kw_only=True):
         return self.summary.get("operation", "overwrite")
 
 
+def had_predecessors(oldest: Snapshot) -> bool:
+    """Whether snapshots before the oldest one of a history have expired.
+
+    PyIceberg's expiry removes a snapshot's link to its parent. Then the only sign is that the
+    snapshot holds files that it did not add, or has removed some.
+    """
+    added, total = (oldest.summary.get(f"{n}-data-files", "0") for n in ("added", "total"))
+    inherits_files = added.isdecimal() and total.isdecimal() and int(total) > int(added)
+    removed_files = oldest.summary.get("deleted-data-files", "0") != "0"
+    return oldest.parent_snapshot_id is not None or inherits_files or removed_files
+
+
 class SnapshotRef(Model, frozen=True):
     """A branch or a tag, with the limits that snapshot expiry applies to it.
 

@@ -130,6 +130,7 @@ WRITE_MODE = {
     )
     for command in ("delete", "update", "merge")
 }
+WRITE_MODE["changes"] = replace(WRITE_MODE["merge"], default="merge-on-read")
 ISOLATION = {
     command: _choice(
         f"write.{command}.isolation-level", "serializable", "snapshot", default="serializable"

@@ -6,6 +6,7 @@
 
 mod adopt;
 mod call;
+mod changes;
 mod files;
 mod filter;
 mod functions;
@@ -29,6 +30,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 mod _native {
     #[pymodule_export]
     use crate::adopt::Lake;
+    #[pymodule_export]
+    use crate::changes::{ChangeRows, KeyIndex};
     #[pymodule_export]
     use crate::files::Files;
     #[pymodule_export]

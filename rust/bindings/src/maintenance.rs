@@ -22,7 +22,7 @@ fn snapshots(json: &[u8]) -> Result<Vec<Snapshot>> {
 }
 
 #[pyclass(frozen, module = "floeberg._native")]
-pub struct Compaction(compact::Compaction);
+pub struct Compaction(Mutex<compact::Compaction>);
 
 #[pymethods]
 impl Compaction {
@@ -37,17 +37,27 @@ impl Compaction {
     ) -> PyResult<Self> {
         call(py, || {
             let (plan, selected, policy) = (&plan.0, &selected.0, from_json(policy)?);
-            compact::Compaction::new(plan, sequence_number, selected, &spared.0, &policy).map(Self)
+            compact::Compaction::new(plan, sequence_number, selected, &spared.0, &policy)
+                .map(|compaction| Self(Mutex::new(compaction)))
         })
     }
 
-    fn groups(&self) -> Vec<Plan> {
-        self.0.groups.iter().cloned().map(Plan).collect()
+    fn groups(&self, py: Python<'_>) -> Vec<Plan> {
+        py.detach(|| lock(&self.0).groups.iter().cloned().map(Plan).collect())
     }
 
-    fn committable_on(&self, py: Python<'_>, now: &Plan) -> PyResult<(Vec<usize>, Files, Files)> {
-        let committable = call(py, || self.0.committable_on(&now.0))?;
-        Ok((committable.valid_groups, Files(committable.data), Files(committable.deletes)))
+    fn committable_on(
+        &self,
+        py: Python<'_>,
+        now: &Plan,
+        rewritten: Vec<(usize, Bound<'_, Files>)>,
+        may_add_deletes: bool,
+    ) -> PyResult<(Vec<usize>, Files, Files, Files, Files)> {
+        let rewritten: Vec<_> =
+            rewritten.iter().map(|(at, files)| (*at, &files.get().0[..])).collect();
+        let compact::Committable { valid_groups, added, carried, data, deletes } =
+            call(py, || lock(&self.0).committable_on(&now.0, &rewritten, may_add_deletes))?;
+        Ok((valid_groups, Files(added), Files(carried), Files(data), Files(deletes)))
     }
 }
 
@@ -119,6 +129,14 @@ impl Sweep {
         before_ms: Option<i64>,
     ) -> PyResult<()> {
         call(py, || lock(&self.0).list_indexes(&table.0, before_ms))
+    }
+
+    fn list_metadata(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || lock(&self.0).list_metadata())
+    }
+
+    fn consider_superseded_metadata(&self, py: Python<'_>, history: &[u8]) -> PyResult<()> {
+        call(py, || lock(&self.0).consider_superseded_metadata(&from_json(history)?))
     }
 
     fn check_sole_owner(&self, py: Python<'_>, history: &[u8]) -> PyResult<()> {

@@ -152,12 +152,15 @@ impl Plan {
         })
     }
 
-    fn files_at(&self, py: Python<'_>, addresses: &RowSet) -> PyResult<Self> {
-        call(py, || mutate::files_at(&self.0, &lock(&addresses.0)).map(Self))
-    }
-
-    fn match_addresses(&self, py: Python<'_>, addresses: &RowSet) -> PyResult<Matches> {
-        call(py, || mutate::Matches::of_addresses(&self.0, &lock(&addresses.0)).map(Matches))
+    fn match_addresses(
+        &self,
+        py: Python<'_>,
+        changed: &RowSet,
+        seen: &RowSet,
+    ) -> PyResult<Matches> {
+        call(py, || {
+            mutate::Matches::of_addresses(&self.0, &lock(&changed.0), &lock(&seen.0)).map(Matches)
+        })
     }
 }
 
@@ -237,6 +240,16 @@ impl Matches {
     #[pyo3(signature = (writer, *, lineage=false))]
     fn write_survivors(&self, py: Python<'_>, writer: &Writer, lineage: bool) -> PyResult<()> {
         call(py, || writer.feed(|writer| self.0.write_survivors(writer, lineage)))
+    }
+
+    fn found_again(
+        &self,
+        py: Python<'_>,
+        then: &Plan,
+        now: &Plan,
+        whole_files: bool,
+    ) -> PyResult<Option<Self>> {
+        call(py, || Ok(self.0.found_again(&then.0, &now.0, whole_files)?.map(Self)))
     }
 
     fn write_deletes(&self, py: Python<'_>) -> PyResult<(Files, Files)> {

@@ -136,11 +136,21 @@ impl TableFiles {
         })
     }
 
-    #[pyo3(signature = (*, lineage=false, within=None))]
-    fn writer(&self, py: Python<'_>, lineage: bool, within: Option<&Filter>) -> PyResult<Writer> {
+    fn plan_files(&self, py: Python<'_>, files: &Files) -> PyResult<Plan> {
+        call(py, || plan::Plan::of_files(self.0.clone(), &files.0).map(Plan))
+    }
+
+    #[pyo3(signature = (*, lineage=false, within=None, lineage_below=None))]
+    fn writer(
+        &self,
+        py: Python<'_>,
+        lineage: bool,
+        within: Option<&Filter>,
+        lineage_below: Option<[i64; 2]>,
+    ) -> PyResult<Writer> {
         call(py, || {
-            write::Writer::new(self.0.clone(), lineage, within.map(|f| f.0.clone()))
-                .map(Writer::from)
+            let writer = write::Writer::new(self.0.clone(), lineage, within.map(|f| f.0.clone()))?;
+            Ok(Writer::from(writer.with_lineage_below(lineage_below.filter(|_| lineage))))
         })
     }
 

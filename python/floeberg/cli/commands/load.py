@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
 from floeberg.cli.locate import check_is_name, open_catalog
@@ -25,10 +25,15 @@ from floeberg.errors import InvalidArgumentError
 if TYPE_CHECKING:
     from floeberg import Catalog, Table
     from floeberg.cli.output import Output
+    from floeberg.load import ReadOptions
 
 
 def _reading(text: str, metavar: str | None, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, rich_help_panel="Reading files")
+
+
+def _changing(text: str, metavar: str | None, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel="Applying changes")
 
 
 def _creating(text: str, metavar: str, *names: str) -> Any:
@@ -60,6 +65,23 @@ def load(
     yes: Yes = False,
     branch: Branch = "main",
     idempotency_key: IdempotencyKey = None,
+    changes: Annotated[
+        bool, _changing("Insert, update and delete rows by key.", None, "--changes")
+    ] = False,
+    key: Annotated[list[str] | None, _changing("The columns of the key.", "A,B,...")] = None,
+    op: Annotated[
+        str | None, _changing("The column with the kind of change, if it is not op.", "COL")
+    ] = None,
+    order_by: Annotated[str | None, _changing("The column that orders the changes.", "COL")] = None,
+    checkpoint: Annotated[
+        list[str] | None, _changing("Commit this checkpoint, or skip if it is reached.", "NAME=N")
+    ] = None,
+    commit_every: Annotated[
+        float | None, _changing("Commit JSON Lines from a pipe as they arrive.", "SECONDS")
+    ] = None,
+    time_unit: Annotated[
+        str | None, _changing("The unit of Debezium's times: ms, us or ns.", "UNIT")
+    ] = None,
     partition_by: PartitionBy = None,
     sort_by: Annotated[
         list[str] | None, _creating("Sort each file by this, such as 'price desc'.", "TERM")
@@ -106,7 +128,10 @@ def load(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Append Parquet, CSV, JSON or Avro files to a new or existing table."""
+    """Append Parquet, CSV, JSON or Avro files to a new or existing table.
+
+    With --changes, each row puts or deletes the row with its key. Debezium's JSON is recognized.
+    """
     from floeberg.cli.output import Output
 
     given = {
@@ -123,9 +148,17 @@ def load(
         "decimal": decimal,
         "date_order": date_order,
         "truncate_nanoseconds": truncate_nanoseconds,
+        "time_unit": time_unit,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    options |= {"branch": branch, "evolve": evolve, "idempotency_key": idempotency_key}
+    if not changes and (key or op or order_by or checkpoint or commit_every is not None):
+        raise BadParameter(
+            "--key, --op, --order-by, --checkpoint and --commit-every need --changes"
+        )
+    if changes and overwrite:
+        raise BadParameter("give either --changes or --overwrite")
+    if commit_every is not None and (checkpoint or idempotency_key):
+        raise BadParameter("--checkpoint and --idempotency-key are for one commit, not a stream")
     layout: dict[str, Any] = {
         "partition_by": terms(partition_by),
         "sort_by": terms(sort_by),
@@ -144,6 +177,20 @@ def load(
             data = sys.stdin.buffer
         elif len(files) == 1 and _is_pipe(files[0]):
             data = stack.enter_context(open(files[0], "rb"))
+        if changes:
+            from floeberg.cli.commands.load_changes import ChangeLoad
+            from floeberg.operations.change_batch import ChangeForm
+
+            form = ChangeForm.checked(
+                terms(key), op, order_by, evolve, cast("ReadOptions", options)
+            )
+            job = ChangeLoad(store, table, form, branch, layout)
+            if commit_every is None:
+                job.apply(data, pairs(checkpoint, "--checkpoint"), idempotency_key, out)
+            else:
+                job.follow(data, commit_every, out)
+            return
+        options |= {"branch": branch, "evolve": evolve, "idempotency_key": idempotency_key}
         stack.enter_context(messages.progress())
         if overwrite and before:
             after = store.load_table(table)

@@ -76,10 +76,10 @@ class RowChange:
 
 @dataclass(frozen=True)
 class MergeResult:
-    """The number of rows that a merge changed.
+    """The number of rows that a merge or `Table.apply_changes` changed.
 
     Attributes:
-        rows_updated: How many rows an update clause applied to, whether or not a value differs.
+        rows_updated: How many rows were updated, whether or not a value differs.
         rows_inserted: How many new rows were added.
         rows_deleted: How many rows were removed.
     """

@@ -32,7 +32,8 @@ from floeberg.operations.merge.tables import (
     WithTables,
     shown,
 )
-from floeberg.operations.rewrite import finish_rewrite, has_lineage, stage_rewrite
+from floeberg.operations.rewrite import finish_rewrite, has_lineage
+from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION
@@ -67,13 +68,13 @@ def stage_with_source(
         evolve_to_fit(pending, incoming_columns(change, source.schema))
     read = BranchRead(pending, settings.branch)
     merge = _Merge(read, change, source, finder, truncate_nanoseconds)
-    with new_files(pending, lineage=has_lineage(read.state)) as writer:
+    with new_files(read.state, lineage=has_lineage(read.state)) as writer:
         with closing(merge.new_rows()) as batches:
             for batch in batches:
                 writer.write(batch)
-        matches = merge.matches()
-        files = finish_rewrite(pending, matches, change.command, writer)
-    stage_rewrite(pending, read, settings, matches, files, merge.check)
+        rows = merge.rows_read()
+        files = finish_rewrite(pending, rows.matches, change.command, writer)
+    pending.add(RowSnapshot(rows, files, settings))
     return MergeResult(merge.counts["update"], merge.counts["insert"], merge.counts["delete"])
 
 
@@ -121,14 +122,13 @@ class _Merge:
         if self._source is not None and "not matched" in self._whens:
             yield from self._run("not matched", self._source.without(self._matched_source))
 
-    def matches(self) -> _native.Matches:
-        """The rows to remove. Call it after `new_rows` has ended."""
-        return self._plan.match_addresses(self._changed)
+    def rows_read(self) -> RowsRead:
+        """The rows that decided the result. Call it after `new_rows` has ended."""
+        matches = self._plan.match_addresses(self._changed, self._seen)
+        return RowsRead(self._read, matches, self._pruning.either, self._check_new_rows)
 
-    def check(self, now: TableState) -> None:
-        """Check that no other writer has changed the rows that decided the result."""
+    def _check_new_rows(self, now: TableState) -> None:
         read, pruning = self._read, self._pruning
-        read.check_files_unchanged(now, self._plan.files_at(self._seen), pruning.either)
         serializable = ISOLATION[self._change.command].of(read.state.metadata) == "serializable"
         # If another writer has inserted one of the keys, inserting it too would duplicate it. So
         # that is a conflict at any isolation level.

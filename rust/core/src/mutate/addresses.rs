@@ -104,19 +104,22 @@ pub fn read_at(plan: &Plan, addresses: &RowSet, fields: Vec<Field>) -> Result<Re
     Reader::new(plan, pieces, fields.clone(), &fields, None)
 }
 
-/// The files that hold the rows at some addresses.
-pub fn files_at(plan: &Plan, addresses: &RowSet) -> Result<Plan> {
-    Ok(plan.subset(addresses.by_file(plan)?.iter().map(|(task, _)| task)))
-}
-
 impl Matches {
-    /// The rows at these addresses, which must come from [`read_with_addresses`] on this plan.
-    pub fn of_addresses(plan: &Plan, addresses: &RowSet) -> Result<Self> {
-        let found = addresses.by_file(plan)?;
-        let scan = Scan::new(plan, found.iter().map(|(task, _)| task))?;
-        let files = runtime::map_io(plan.is_remote(), &found, |(task, positions)| {
-            let open = scan.open(task, Rows::Exactly(Arc::default()))?;
-            Ok(FileMatches::at(task, &open, positions.clone()))
+    /// Takes the rows at the addresses `changed` as the changed rows, and the others at `seen` as
+    /// matched but unchanged. The addresses must come from [`read_with_addresses`] on this plan.
+    pub fn of_addresses(plan: &Plan, changed: &RowSet, seen: &RowSet) -> Result<Self> {
+        let found = RowSet(&changed.0 | &seen.0).by_file(plan)?;
+        let mut changed = changed.by_file(plan)?.into_iter().peekable();
+        let with_changed = |(task, all): (Task, Positions)| {
+            let own = changed.next_if(|(other, _)| other.is_same(&task));
+            (task, all, own.map(|(_, positions)| positions).unwrap_or_default())
+        };
+        let found: Vec<_> = found.into_iter().map(with_changed).collect();
+        let scan = Scan::new(plan, found.iter().map(|(task, ..)| task))?;
+        let files = runtime::map_io(plan.is_remote(), &found, |(task, all, changed)| {
+            let stored = scan.open(task, Rows::Exactly(Arc::default()))?.stored_rows();
+            let unchanged = all - changed;
+            Ok(FileMatches { unchanged, ..FileMatches::at(task, stored, changed.clone()) })
         })?;
         Ok(Self { plan: plan.clone(), files, joined: None })
     }

@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_ord::ord::make_comparator;
 
 use super::matches::{FileMatches, Matches};
-use super::upsert_rows::{UpsertRows, normalize_zeros};
+use super::upsert_rows::UpsertRows;
 use crate::deletes::Positions;
 use crate::filter::Facts;
 use crate::plan::{Plan, Task};
@@ -17,6 +17,16 @@ use crate::{Error, Result, runtime};
 
 /// With more files than this, sorting the keys once is faster than scanning them for each file.
 const FEW_FILES: usize = 16;
+
+/// The rows of one data file whose key is among the incoming rows.
+#[derive(Default)]
+pub(super) struct KeyRows {
+    pub positions: Positions,
+    /// For each position, the index of the first incoming row with its key.
+    pub rows: Vec<u32>,
+    /// The number of rows in the file.
+    pub stored: u64,
+}
 
 impl UpsertRows {
     /// Keeps the tasks whose statistics allow some key in all of its columns at once. The plan's
@@ -60,63 +70,48 @@ impl UpsertRows {
         Ok(kept.into_iter().flatten().collect())
     }
 
-    /// Returns the positions of a file's live rows whose key is among the incoming rows, and the
-    /// index of the incoming row for each.
-    fn probe(&self, scan: &Scan, task: &Task) -> Result<(Positions, Vec<u32>)> {
-        let mut fields = position_field();
-        fields.extend(self.key_columns.iter().map(|(column, _)| column.root.clone()));
-        let (mut positions, mut rows) = (Vec::new(), Vec::new());
-        scan.open(task, Rows::Candidates)?.read_all(&fields, &mut |columns, _| {
-            let values =
-                self.key_columns.iter().zip(&columns[1..]).map(|((column, _), root)| {
-                    column.in_root(root).map(|key| normalize_zeros(&key))
-                });
-            let keys = self.encoder.encode(&values.collect::<Result<Vec<_>>>()?)?;
-            for (key, position) in keys.iter().map(|key| key.data()).zip(positions_in(&columns[0]))
-            {
-                let same = |row: &u32| self.keys.row(*row as usize).data() == key;
-                if let Some(row) = self.rows_by_key.find(self.hasher.hash_one(key), same) {
-                    positions.push(position);
-                    rows.push(*row);
-                }
-            }
-            Ok(())
+    /// Reads some rows of a file, and returns those whose key is among the incoming rows.
+    pub(super) fn probe(&self, scan: &Scan, task: &Task, rows: Rows) -> Result<KeyRows> {
+        let (open, fields) = (scan.open(task, rows)?, self.key_fields());
+        let groups = runtime::map((0..open.groups()).collect(), |group| {
+            let mut found = Vec::new();
+            open.read(group, &fields, &mut |columns, _| {
+                let keys = self.encoder.encode(&self.keys_in(&columns)?)?;
+                let rows = positions_in(&columns[0]).zip(&keys);
+                found.extend(rows.filter_map(|(at, key)| Some((at, self.find(key.data())?))));
+                Ok(())
+            })?;
+            Ok(found)
         })?;
-        Ok((Positions::from_sorted_iter(positions).map_err(Error::library)?, rows))
+        let (positions, rows): (Vec<u64>, _) = groups.into_iter().flatten().unzip();
+        let positions = Positions::from_sorted_iter(positions).map_err(Error::library)?;
+        Ok(KeyRows { positions, rows, stored: open.stored_rows() })
     }
 
-    /// Keeps the matched rows that change. In an upsert, those are the rows in which an incoming
-    /// value differs from the stored one.
-    fn changing(
-        &self,
-        scan: &Scan,
-        task: &Task,
-        positions: Positions,
-        rows: &[u32],
-    ) -> Result<FileMatches> {
+    /// Tells which matched rows change. In an upsert, those are the rows in which an incoming value
+    /// differs from the stored one.
+    fn changing(&self, scan: &Scan, task: &Task, found: &KeyRows) -> Result<FileMatches> {
+        let KeyRows { positions, rows, stored } = found;
         if self.keys_only {
-            return Ok(FileMatches::at(
-                task,
-                &scan.open(task, Rows::Exactly(Arc::default()))?,
-                positions,
-            ));
+            return Ok(FileMatches::at(task, *stored, positions.clone()));
         }
         let is_key =
             |field: &Field| self.key_columns.iter().any(|(column, _)| column.id == field.id);
-        let compared: Vec<_> = self.columns.iter().filter(|(field, _)| !is_key(field)).collect();
+        let compared: Vec<_> =
+            self.values.columns.iter().filter(|(field, _)| !is_key(field)).collect();
         let fields: Vec<_> = position_field()
             .into_iter()
             .chain(compared.iter().map(|(field, _)| field.clone()))
             .collect();
         let (mut changed, mut source_rows, mut rows) = (Vec::new(), Vec::new(), rows.iter());
-        let open = scan.open(task, Rows::Exactly(Arc::new(positions)))?;
+        let open = scan.open(task, Rows::Exactly(Arc::new(positions.clone())))?;
         open.read_all(&fields, &mut |columns, _| {
             let pairs = columns[1..]
                 .iter()
                 .zip(&compared)
                 .filter(|(stored, _)| !stored.data_type().is_null());
             let comparators = pairs.map(|(stored, (field, given))| {
-                Ok((make_comparator(stored, given, Default::default())?, self.gaps(field)))
+                Ok((make_comparator(stored, given, Default::default())?, self.values.gaps(field)))
             });
             let comparators = comparators.collect::<Result<Vec<_>>>()?;
             for ((stored, position), row) in positions_in(&columns[0]).enumerate().zip(&mut rows) {
@@ -130,13 +125,11 @@ impl UpsertRows {
             }
             Ok(())
         })?;
-        let positions = Positions::from_sorted_iter(changed).map_err(Error::library)?;
+        let changed = Positions::from_sorted_iter(changed).map_err(Error::library)?;
+        let unchanged = positions - &changed;
         Ok(FileMatches {
-            task: task.clone(),
-            count: positions.len(),
-            positions: Some(Arc::new(positions)),
-            source_rows: source_rows.into(),
-            stored_rows: Some(open.stored_rows()),
+            unchanged,
+            ..FileMatches::with_sources(task, *stored, changed, source_rows)
         })
     }
 }
@@ -192,10 +185,9 @@ impl Matches {
         let tasks = source.candidates(plan)?;
         let scan = Scan::new(plan, tasks.iter())?;
         let found = runtime::map_io(plan.is_remote(), &tasks, |task| {
-            let (positions, rows) = source.probe(&scan, task)?;
-            let matches =
-                (!rows.is_empty()).then(|| source.changing(&scan, task, positions, &rows));
-            Ok((matches.transpose()?, rows))
+            let found = source.probe(&scan, task, Rows::Candidates)?;
+            let matches = (!found.rows.is_empty()).then(|| source.changing(&scan, task, &found));
+            Ok((matches.transpose()?, found.rows))
         })?;
         let mut matched = vec![false; source.keys.num_rows()];
         found.iter().flat_map(|(_, rows)| rows).for_each(|row| matched[*row as usize] = true);
@@ -205,7 +197,7 @@ impl Matches {
         Ok(Self {
             plan: plan.clone(),
             files,
-            joined: (!source.keys_only).then_some((source, unmatched)),
+            joined: (!source.keys_only).then(|| (source.values.clone(), unmatched)),
         })
     }
 }

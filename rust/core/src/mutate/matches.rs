@@ -9,11 +9,11 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use arrow_select::zip::zip;
 
-use super::upsert_rows::UpsertRows;
+use super::upsert_rows::NewValues;
 use crate::deletes::Positions;
 use crate::plan::{Plan, Task};
 use crate::read::{
-    OpenTask, Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage,
+    Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage,
 };
 use crate::types::{Field, LAST_UPDATED};
 use crate::write::Writer;
@@ -22,10 +22,10 @@ use crate::{Error, Result, runtime};
 /// The rows that a delete, update or upsert changes, as positions in data files.
 pub struct Matches {
     pub(super) plan: Plan,
-    /// The files that hold a matched row. In an upsert, a row can match without changing.
+    /// The files that hold a matched row, whether or not it changes.
     pub(super) files: Vec<FileMatches>,
     /// For an upsert: the incoming rows, and the indices of those whose key is not in the table.
-    pub(super) joined: Option<(Arc<UpsertRows>, Vec<u32>)>,
+    pub(super) joined: Option<(Arc<NewValues>, Vec<u32>)>,
 }
 
 /// The changed rows of one data file.
@@ -36,6 +36,8 @@ pub(super) struct FileMatches {
     /// For an upsert: the index of the incoming row for each position, in order.
     pub source_rows: Arc<[u32]>,
     pub count: u64,
+    /// The positions of the rows that matched but do not change. The write depends on them too.
+    pub unchanged: Positions,
     /// The number of rows in the file, or `None` if it was not opened. This is read from the file
     /// itself, because a manifest with too low a count would make a partial match look complete.
     pub stored_rows: Option<u64>,
@@ -50,15 +52,33 @@ impl FileMatches {
             task,
             positions: None,
             source_rows,
+            unchanged: Positions::new(),
             stored_rows: None,
         })
     }
 
-    /// Matches the rows at these positions of an open file.
-    pub fn at(task: &Task, open: &OpenTask, positions: Positions) -> Self {
-        let (count, stored_rows) = (positions.len(), Some(open.stored_rows()));
-        let positions = (stored_rows != Some(count)).then(|| Arc::new(positions));
-        Self { task: task.clone(), positions, source_rows: Arc::default(), count, stored_rows }
+    /// Matches the rows at these positions of a file that has `stored_rows` rows.
+    pub fn at(task: &Task, stored_rows: u64, positions: Positions) -> Self {
+        let mut file = Self::with_sources(task, stored_rows, positions, Vec::new());
+        file.positions.take_if(|_| file.count == stored_rows);
+        file
+    }
+
+    /// Like [`Self::at`], with the index of the incoming row for each position.
+    pub fn with_sources(
+        task: &Task,
+        stored_rows: u64,
+        positions: Positions,
+        sources: Vec<u32>,
+    ) -> Self {
+        Self {
+            task: task.clone(),
+            count: positions.len(),
+            positions: Some(Arc::new(positions)),
+            source_rows: sources.into(),
+            unchanged: Positions::new(),
+            stored_rows: Some(stored_rows),
+        }
     }
 }
 
@@ -66,16 +86,13 @@ impl Matches {
     /// Finds the live rows that pass the plan's filter.
     pub fn of_filter(plan: &Plan) -> Result<Self> {
         let tasks: Vec<Task> = plan.tasks().collect();
-        let (scan, fields) = (Scan::new(plan, tasks.iter())?, position_field());
+        let scan = Scan::new(plan, tasks.iter())?;
         let mut files = runtime::map_io(plan.is_remote(), &tasks, |task| {
             if task.residual().is_true() {
                 return FileMatches::whole(&scan, task);
             }
-            let (open, mut positions) = (scan.open(task, Rows::Matching)?, Positions::new());
-            open.read_all(&fields, &mut |columns, _| {
-                positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
-            })?;
-            Ok(FileMatches::at(task, &open, positions))
+            let open = scan.open(task, Rows::Matching)?;
+            Ok(FileMatches::at(task, open.stored_rows(), open.positions()?))
         })?;
         files.retain(|file| file.count > 0);
         Ok(Self { plan: plan.clone(), files, joined: None })
@@ -113,7 +130,7 @@ impl Matches {
         let source = self.joined.as_ref().map(|(source, _)| source.clone());
         let is_stored = |field: &&Field| {
             let replaces =
-                |s: &Arc<UpsertRows>| s.column(field.id).is_some() && s.gaps(field).is_none();
+                |s: &Arc<NewValues>| s.column(field.id).is_some() && s.gaps(field).is_none();
             field.id != LAST_UPDATED && !source.as_ref().is_some_and(replaces)
         };
         let fields =

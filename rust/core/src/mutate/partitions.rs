@@ -152,6 +152,6 @@ impl Partitions {
             });
             positions.append(inside).map(drop).map_err(Error::library)
         })?;
-        Ok(FileMatches::at(task, &open, positions))
+        Ok(FileMatches::at(task, open.stored_rows(), positions))
     }
 }

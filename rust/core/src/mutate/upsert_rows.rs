@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow_row::Rows as Keys;
+use arrow_select::take::take;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use crate::deletes::KeyEncoder;
 use crate::filter::{Filter, Leaf, Tree};
+use crate::read::position_field;
 use crate::table::Table;
 use crate::types::{Column, Datum, Field, arrow, text};
 use crate::{Error, Result, runtime};
@@ -20,15 +22,40 @@ use crate::{Error, Result, runtime};
 pub struct UpsertRows {
     /// Whether these are just keys. They may then repeat, and every row that matches one changes.
     pub(super) keys_only: bool,
-    /// The incoming columns, each with its field of the table, sorted by field id.
-    pub(super) columns: Vec<(Field, ArrayRef)>,
-    /// For some columns, by name: a mask of the rows that give no value and so keep the stored one.
-    pub(super) gaps: HashMap<String, BooleanArray>,
+    pub(super) values: Arc<NewValues>,
     pub(super) key_columns: Vec<(Arc<Column>, ArrayRef)>,
     pub(super) encoder: KeyEncoder,
     pub(super) keys: Keys,
-    pub(super) hasher: ahash::RandomState,
-    pub(super) rows_by_key: HashTable<u32>,
+    hasher: ahash::RandomState,
+    rows_by_key: HashTable<u32>,
+}
+
+/// The values of the incoming rows.
+pub(super) struct NewValues {
+    /// The columns, each with its field of the table, sorted by field id.
+    pub columns: Vec<(Field, ArrayRef)>,
+    /// For some columns, by name: a mask of the rows that give no value and so keep the stored one.
+    pub gaps: HashMap<String, BooleanArray>,
+}
+
+impl NewValues {
+    pub fn column(&self, id: i32) -> Option<&ArrayRef> {
+        let place = self.columns.binary_search_by_key(&id, |(field, _)| field.id).ok()?;
+        Some(&self.columns[place].1)
+    }
+
+    pub fn gaps(&self, field: &Field) -> Option<&BooleanArray> {
+        self.gaps.get(&field.name)
+    }
+
+    /// The rows at these indices. Every column allows nulls, since a gap holds one.
+    pub fn take(&self, rows: Vec<u32>) -> Result<RecordBatch> {
+        let (count, rows) = (rows.len(), UInt32Array::from(rows));
+        let optional = |(field, _): &(Field, _)| Field { required: false, ..field.clone() };
+        let fields: Vec<_> = self.columns.iter().map(optional).collect();
+        let columns = self.columns.iter().map(|(_, values)| Ok(take(values, &rows, None)?));
+        arrow::batch(arrow::schema(&fields), columns.collect::<Result<_>>()?, count)
+    }
 }
 
 impl UpsertRows {
@@ -74,8 +101,9 @@ impl UpsertRows {
         let keys = encoder.encode(&values)?;
         let (hasher, rows_by_key) =
             (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
+        let values = Arc::new(NewValues { columns, gaps });
         let mut source =
-            Self { keys_only, columns, gaps, key_columns, encoder, keys, hasher, rows_by_key };
+            Self { keys_only, values, key_columns, encoder, keys, hasher, rows_by_key };
         source.hash_keys()?;
         Ok(source)
     }
@@ -106,13 +134,27 @@ impl UpsertRows {
         Ok(())
     }
 
-    pub(super) fn column(&self, id: i32) -> Option<&ArrayRef> {
-        let place = self.columns.binary_search_by_key(&id, |(field, _)| field.id).ok()?;
-        Some(&self.columns[place].1)
+    /// The index of the first incoming row with this encoded key.
+    pub(super) fn find(&self, key: &[u8]) -> Option<u32> {
+        let same = |row: &u32| self.keys.row(*row as usize).data() == key;
+        self.rows_by_key.find(self.hasher.hash_one(key), same).copied()
     }
 
-    pub(super) fn gaps(&self, field: &Field) -> Option<&BooleanArray> {
-        self.gaps.get(&field.name)
+    /// The index of the first incoming row of each key, in no particular order.
+    pub(super) fn first_rows(&self) -> impl Iterator<Item = u32> {
+        self.rows_by_key.iter().copied()
+    }
+
+    /// The fields to read from a file for its keys: the position, and the root of each key column.
+    pub(super) fn key_fields(&self) -> Vec<Field> {
+        let roots = self.key_columns.iter().map(|(column, _)| column.root.clone());
+        position_field().into_iter().chain(roots).collect()
+    }
+
+    /// The key columns in a batch of [`Self::key_fields`].
+    pub(super) fn keys_in(&self, batch: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let roots = self.key_columns.iter().zip(&batch[1..]);
+        roots.map(|((column, _), root)| Ok(normalize_zeros(&column.in_root(root)?))).collect()
     }
 
     pub(super) fn ordered_keys(&self) -> impl Iterator<Item = &(Arc<Column>, ArrayRef)> {

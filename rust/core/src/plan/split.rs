@@ -10,9 +10,9 @@ use super::prune::Pruner;
 use super::share::Share;
 use super::tally::Term;
 use super::tasks::{Part, Plan, Task};
-use crate::datafile::DataFile;
+use crate::datafile::{Content, DataFile};
 use crate::deletes::DeleteFile;
-use crate::filter::Filter;
+use crate::filter::{Filter, Tree};
 use crate::manifest::Tracked;
 use crate::table::Table;
 use crate::types::Schema;
@@ -115,6 +115,28 @@ impl Plan {
     ) -> Result<Self> {
         let state: State = serde_json::from_slice(state)
             .map_err(|_| Error::invalid("this split was made by another version of floeberg"))?;
+        Self::of_state(table, schema, filter, state)
+    }
+
+    /// An unfiltered plan of data files that no snapshot need list, without any deletes.
+    pub fn of_files(table: Arc<Table>, files: &[DataFile]) -> Result<Self> {
+        let whole = |file: &DataFile| Assigned {
+            file: (file.clone(), 0),
+            deletes: Vec::new(),
+            share: None,
+            counts_in_doubt: false,
+        };
+        let data = files.iter().filter(|file| file.content == Content::Data).map(whole).collect();
+        let (state, schema) = (State { data, deletes: Vec::new() }, table.schema.clone());
+        Self::of_state(table, schema, &Tree::Const(true), state)
+    }
+
+    fn of_state(
+        table: Arc<Table>,
+        schema: Arc<Schema>,
+        filter: &Filter,
+        state: State,
+    ) -> Result<Self> {
         let table = table.in_schema(Some(schema.id))?;
         let track = |(file, sequence_number): (DataFile, i64)| {
             Ok::<_, Error>(Tracked::single(table.spec(file.spec_id)?, file, sequence_number))

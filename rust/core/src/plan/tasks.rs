@@ -69,6 +69,11 @@ impl Task {
         self.part.rows[self.index] as usize
     }
 
+    /// Whether both are the same task of one plan. Paths cannot tell, as one may be listed twice.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.part, &other.part) && self.index == other.index
+    }
+
     /// The location of the data file.
     pub fn path(&self) -> &str {
         self.part.segment.path(self.row())

@@ -8,6 +8,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int32Array, Int64Array, StringArray};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
+use super::fields::{position_field, positions_in};
 use super::scan::Scan;
 use super::tested::Tested;
 use crate::datafile::{DataFile, DataReader, Group, Projection, Pruned};
@@ -104,6 +105,22 @@ impl OpenTask {
     /// Calls [`Self::read`] for every row group.
     pub fn read_all(&self, fields: &[Field], each: Each) -> Result<()> {
         (0..self.groups()).try_for_each(|group| self.read(group, fields, each))
+    }
+
+    /// The positions of the chosen rows.
+    pub fn positions(&self) -> Result<Positions> {
+        let mut positions = Positions::new();
+        let is_whole = !matches!(self.rows, Rows::Exactly(_)) && self.share.is_none();
+        // A damaged footer may claim more rows than a set of positions could hold in memory.
+        let is_plausible = self.stored_rows() < 1 << 32;
+        if is_whole && is_plausible && self.residual.is_true() && self.deleted_keys.is_empty() {
+            positions.insert_range(0..self.stored_rows());
+            return Ok(positions - &self.deleted);
+        }
+        self.read_all(&position_field(), &mut |columns, _| {
+            positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
+        })?;
+        Ok(positions)
     }
 
     /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen. It also

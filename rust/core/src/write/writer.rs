@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use ahash::HashMap;
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use arrow_schema::SchemaRef;
 
 use super::partition_files::{PartitionFiles, Settings};
@@ -50,6 +52,7 @@ pub struct Writer {
     settings: Settings,
     splitter: Splitter,
     within: Option<Filter>,
+    lineage_limits: Option<[i64; 2]>,
     budget: usize,
     rows_seen: usize,
     /// The chunks of input that are not grouped yet.
@@ -76,6 +79,7 @@ impl Writer {
             splitter: Splitter::new(&table)?,
             settings: Settings::new(table, lineage)?,
             within: within.filter(|filter| !filter.is_true()),
+            lineage_limits: None,
             budget,
             rows_seen: 0,
             incoming: vec![Vec::new()],
@@ -89,6 +93,12 @@ impl Writer {
         })
     }
 
+    /// Writes null for each row id and each sequence number from its limit up, so that the commit
+    /// assigns them anew. The writer must have been created with `lineage`.
+    pub fn with_lineage_below(self, limits: Option<[i64; 2]>) -> Self {
+        Self { lineage_limits: limits, ..self }
+    }
+
     /// The schema that batches must have.
     pub fn schema(&self) -> &SchemaRef {
         &self.settings.format.schema
@@ -96,11 +106,16 @@ impl Writer {
 
     /// Adds a batch. If the table has a sort order, each file is sorted by itself.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let rows = batch.num_rows();
-        let batch =
-            arrow::batch(self.schema().clone(), batch.columns().to_vec(), rows).map_err(|why| {
-                Error::schema(format!("the rows do not have the table's schema: {why}"))
-            })?;
+        let (rows, mut columns) = (batch.num_rows(), batch.columns().to_vec());
+        for (column, limit) in
+            columns.iter_mut().rev().zip(self.lineage_limits.iter().flatten().rev())
+        {
+            let values = column.as_primitive::<Int64Type>();
+            *column = Arc::new(values.unary_opt::<_, Int64Type>(|n| (n < *limit).then_some(n)));
+        }
+        let batch = arrow::batch(self.schema().clone(), columns, rows).map_err(|why| {
+            Error::schema(format!("the rows do not have the table's schema: {why}"))
+        })?;
         self.check_within(&batch)?;
         self.rows_seen += rows;
         let chunk_bytes = CHUNK_BYTES.min(self.budget);

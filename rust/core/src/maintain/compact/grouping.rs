@@ -14,6 +14,9 @@ const OVERSIZE: u64 = 3;
 /// Small partitions share a group up to this size, so that they are rewritten in parallel.
 const SHARED_GROUP_BYTES: u64 = 32 << 20;
 
+/// In a tiered compaction, a file up to this size is merged with others however small they are.
+const TINY_FILE_BYTES: u64 = 64 << 10;
+
 /// The thresholds that decide which files are rewritten.
 #[derive(Deserialize)]
 pub struct Policy {
@@ -27,6 +30,9 @@ pub struct Policy {
     pub min_delete_ratio: f64,
     /// Whether to rewrite every file, whatever its size.
     pub rewrite_all: bool,
+    /// Whether to merge a file only with files that together are at least its size. A row is then
+    /// rewritten only a few times, however often the table is compacted.
+    pub tiered: bool,
 }
 
 struct Candidate<'a> {
@@ -48,7 +54,7 @@ impl Policy {
         let mut groups: Vec<(Vec<&Task>, u64)> = Vec::new();
         let shared = SHARED_GROUP_BYTES.min(self.max_group_bytes);
         for pool in self.pools(plan, tasks, faulty) {
-            for (bin, bytes) in self.bins(pool) {
+            for (bin, bytes) in self.bins(if self.tiered { lowest_tiers(pool) } else { pool }) {
                 let is_worth = bin.iter().any(|candidate| candidate.is_due)
                     || bin.len() >= self.min_input_files.max(2)
                     || (bin.len() > 1 && bytes >= self.target_bytes);
@@ -114,4 +120,19 @@ impl Policy {
         }
         bins
     }
+}
+
+/// Keeps the files up to the largest one that is due, tiny, or no larger than all smaller ones.
+fn lowest_tiers(mut pool: Vec<Candidate>) -> Vec<Candidate> {
+    let mut sizes: Vec<_> = pool.iter().map(|file| (file.bytes, file.is_due)).collect();
+    sizes.sort_unstable();
+    let (mut smaller, mut largest) = (0u64, 0);
+    for (bytes, is_due) in sizes {
+        if is_due || bytes <= smaller.max(TINY_FILE_BYTES) {
+            largest = bytes;
+        }
+        smaller = smaller.saturating_add(bytes);
+    }
+    pool.retain(|file| file.bytes <= largest);
+    pool
 }

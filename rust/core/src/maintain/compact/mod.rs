@@ -2,9 +2,10 @@
 //!
 //! [`Compaction::new`] chooses groups of files by a [`Policy`]. [`rewrite`] rewrites one group,
 //! possibly in another process. Before each attempt to commit, [`Compaction::committable_on`] finds
-//! the groups that concurrent commits have not invalidated. [`Health`] tells whether compacting is
-//! worthwhile at all.
+//! the groups that concurrent commits have not invalidated, and `carry` brings those commits'
+//! deletes over to the new files. [`Health`] tells whether compacting is worthwhile at all.
 
+mod carry;
 mod grouping;
 mod health;
 
@@ -13,12 +14,14 @@ use ahash::{HashMap, HashSet};
 pub use grouping::Policy;
 pub use health::Health;
 
+use self::carry::Carried;
 use crate::datafile::{DataFile, Format};
-use crate::deletes::DeleteFile;
+use crate::deletes::{DeleteFile, Positions};
+use crate::mutate::write_position_deletes;
 use crate::plan::{Plan, Task};
 use crate::read::{stored_rows, with_lineage};
 use crate::write::Writer;
-use crate::{Error, Result, runtime};
+use crate::{Error, ErrorKind, Result, runtime};
 
 /// The groups of files that one compaction rewrites.
 pub struct Compaction {
@@ -28,13 +31,19 @@ pub struct Compaction {
     sequence_number: i64,
     /// The files of each group. Each group is rewritten by itself.
     pub groups: Vec<Plan>,
+    /// What earlier attempts to commit have carried over, by group.
+    carried: HashMap<usize, Carried>,
 }
 
 /// The part of a compaction that can be committed on a given parent.
 #[derive(Default)]
 pub struct Committable {
-    /// The indices of the groups whose new files still hold the right rows.
+    /// The indices of the groups that can be committed.
     pub valid_groups: Vec<usize>,
+    /// The new data files of those groups, except any whose rows have all been deleted.
+    pub added: Vec<DataFile>,
+    /// The delete files that were written for the new data files.
+    pub carried: Vec<DataFile>,
     /// The old data files of those groups.
     pub data: Vec<DataFile>,
     /// The delete files that apply to nothing once those data files are removed.
@@ -68,12 +77,22 @@ impl Compaction {
             plan: plan.clone(),
             sequence_number,
             groups: groups.map(|tasks| plan.subset(tasks)).collect(),
+            carried: HashMap::default(),
         })
     }
 
-    /// Finds what can be committed on the snapshot whose unfiltered plan is `now`. Only the files
-    /// of that snapshot matter, not its history, so this works after rollbacks and expiry too.
-    pub fn committable_on(&self, now: &Plan) -> Result<Committable> {
+    /// Finds which of the `rewritten` groups, each given by its index and its new files, can be
+    /// committed on the snapshot whose unfiltered plan is `now`. Only the files of that snapshot
+    /// matter, not its history, so this works after rollbacks and expiry too.
+    ///
+    /// If rows of a group have been deleted meanwhile, it writes delete files for their copies.
+    /// Without `may_add_deletes`, such a group cannot be committed.
+    pub fn committable_on(
+        &mut self,
+        now: &Plan,
+        rewritten: &[(usize, &[DataFile])],
+        may_add_deletes: bool,
+    ) -> Result<Committable> {
         let tasks: Vec<Task> = now.tasks().collect();
         let current = listed_once(&tasks);
         // An equality delete that is limited to one partition would no longer apply to rows that
@@ -83,25 +102,40 @@ impl Compaction {
             may_move &= now.table.spec(delete.segment.listed.spec_id)?.is_unpartitioned();
         }
         let (mut committable, mut replaced) = (Committable::default(), HashSet::default());
-        for (number, group) in self.groups.iter().enumerate() {
-            let unchanged = |then: Task| {
-                let task = (*current.get(then.path())?)?;
-                let (old, new) = (then.file(), task.file());
+        let mut targets = Vec::new();
+        for (number, outputs) in rewritten {
+            // The inner option is `None` for a file that is gone, the outer if it rules out the group.
+            let task_now = |then: Task| {
+                let Some(task) = current.get(then.path()) else { return Some(None) };
+                let (task, old) = ((*task)?, then.file());
                 let same = then.sequence_number() == task.sequence_number()
-                    && old.first_row_id == new.first_row_id
-                    && (may_move || old.spec_id == self.plan.table.default_spec_id)
-                    && self.applied_deletes(&self.plan, &then) == self.applied_deletes(now, task);
-                same.then_some((task.path(), new))
+                    && old.first_row_id == task.file().first_row_id
+                    && (may_move || old.spec_id == self.plan.table.default_spec_id);
+                same.then_some(Some(task))
             };
-            for (path, file) in
-                group.tasks().map(unchanged).collect::<Option<Vec<_>>>().into_iter().flatten()
-            {
-                replaced.insert(path);
-                committable.data.push(file);
-                if committable.valid_groups.last() != Some(&number) {
-                    committable.valid_groups.push(number);
+            let group = &self.groups[*number];
+            let Some(inputs) = group.tasks().map(task_now).collect::<Option<Vec<_>>>() else {
+                continue;
+            };
+            let is_unchanged = group.tasks().zip(&inputs).all(|(then, task)| {
+                task.map(|task| self.applied_deletes(now, task))
+                    == Some(self.applied_deletes(&self.plan, &then))
+            });
+            let deleted = match (is_unchanged, may_add_deletes) {
+                (true, _) => Some(vec![Positions::new(); outputs.len()]),
+                (false, true) => self.deleted_copies(*number, outputs, now, &inputs)?,
+                (false, false) => None,
+            };
+            let Some(deleted) = deleted else { continue };
+            for (file, deleted) in outputs.iter().zip(deleted) {
+                if deleted.len() < file.record_count as u64 {
+                    committable.added.push(file.clone());
+                    targets.extend((!deleted.is_empty()).then_some((file, deleted)));
                 }
             }
+            replaced.extend(inputs.iter().flatten().map(|task| task.path()));
+            committable.data.extend(inputs.iter().flatten().map(|task| task.file()));
+            committable.valid_groups.push(*number);
         }
         let mut applies = vec![false; now.deletes.len()];
         for task in tasks.iter().filter(|task| !replaced.contains(task.path())) {
@@ -114,7 +148,35 @@ impl Compaction {
         let needed: HashSet<_> = needed.map(|(delete, _)| delete.key()).collect();
         let obsolete = now.deletes.iter().filter(|delete| !needed.contains(&delete.key()));
         committable.deletes = obsolete.map(DeleteFile::file).collect();
+        committable.carried = write_position_deletes(&now.table, &targets)?;
         Ok(committable)
+    }
+
+    /// For each new file of a group, the rows that have been deleted from its old files. Returns
+    /// `None` if the group must be rewritten instead.
+    fn deleted_copies(
+        &mut self,
+        group: usize,
+        outputs: &[DataFile],
+        now: &Plan,
+        inputs: &[Option<&Task>],
+    ) -> Result<Option<Vec<Positions>>> {
+        let mut catch_up = || -> Result<_> {
+            let carried = match self.carried.remove(&group) {
+                Some(carried) => Some(carried),
+                None => Carried::new(&self.groups[group], outputs)?,
+            };
+            let Some(mut carried) = carried else { return Ok(None) };
+            Ok(carried.catch_up(now, inputs)?.then_some(carried))
+        };
+        match catch_up() {
+            Ok(Some(carried)) => {
+                Ok(Some(self.carried.entry(group).or_insert(carried).deleted.clone()))
+            }
+            // Expiry may have deleted the files that the group was planned with.
+            Err(error) if !error.is(ErrorKind::NotFound) => Err(error),
+            _ => Ok(None),
+        }
     }
 
     /// Whether a delete file will still apply to the rewritten files.

@@ -28,6 +28,8 @@ pub enum Kind {
     Statistics,
     /// A file of the planning index.
     Index,
+    /// An earlier version of the table's metadata.
+    Metadata,
     /// A file that was found by listing a folder, or that the caller named.
     Other,
 }

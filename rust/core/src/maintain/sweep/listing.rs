@@ -92,6 +92,12 @@ impl Sweep {
         Ok(())
     }
 
+    /// Lists the table metadata files, for [`Self::consider_superseded_metadata`].
+    pub fn list_metadata(&mut self) -> Result<()> {
+        self.metadata_files = self.metadata_in(&self.table.folder("metadata"))?;
+        Ok(())
+    }
+
     fn files_in(&self, folder: &str) -> Result<Vec<String>> {
         Ok(self.table.storage.list(folder, false)?.into_iter().map(|file| file.location).collect())
     }

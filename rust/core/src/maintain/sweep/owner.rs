@@ -1,4 +1,5 @@
-//! Checks, from the metadata files in a table's folders, that no other table uses those folders.
+//! Tells whose metadata files are in a table's folders: to check that no other table uses those
+//! folders, and to find the table's own files that are superseded.
 
 use std::io::Read;
 
@@ -6,7 +7,7 @@ use ahash::{HashMap, HashSet};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use super::candidates::Sweep;
+use super::candidates::{Kind, Sweep};
 use super::locations::name_of;
 use crate::storage::Location;
 use crate::{Error, ErrorKind, Result, runtime};
@@ -19,7 +20,11 @@ const MAX_METADATA_BYTES: u64 = 256 << 20;
 pub struct MetadataHistory {
     table_uuid: Option<String>,
     view_uuid: Option<String>,
+    last_updated_ms: Option<i64>,
     metadata_log: Option<Vec<LogEntry>>,
+    /// The size of the file that this was read from.
+    #[serde(skip)]
+    size: u64,
 }
 
 #[derive(Clone, Deserialize)]
@@ -34,11 +39,44 @@ impl Sweep {
     /// catalog does not know. `own` must be loaded after the listing, and its log must include the
     /// current metadata file.
     pub fn check_sole_owner(&self, own: &MetadataHistory) -> Result<()> {
+        self.examine(&self.metadata_files, own, false).map(drop)
+    }
+
+    /// Adds the listed metadata files that are the table's own, and older than all in its log, as
+    /// candidates. It fails if it finds commits that the catalog does not know. `own` is as for
+    /// [`Self::check_sole_owner`].
+    pub fn consider_superseded_metadata(&mut self, own: &MetadataHistory) -> Result<()> {
+        let log = own.metadata_log.as_deref().unwrap_or_default();
+        let oldest = log.iter().map(|logged| logged.timestamp_ms).min();
+        let logged: HashSet<_> = log.iter().map(|logged| name_of(&logged.metadata_file)).collect();
+        let mut files = self.metadata_files.clone();
+        files.retain(|location| own.table_uuid.is_some() && !logged.contains(&name_of(location)));
+        for (location, found) in files.iter().zip(self.examine(&files, own, true)?) {
+            if let Some(found) = found
+                && found.last_updated_ms.zip(oldest).is_some_and(|(own, oldest)| own < oldest)
+            {
+                self.consider(location, found.size, Kind::Metadata);
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads metadata files, and returns the time and the size of each that is the table's own.
+    /// Unless `allows_others` is set, the file of another table or of a view is an error.
+    fn examine(
+        &self,
+        files: &[String],
+        own: &MetadataHistory,
+        allows_others: bool,
+    ) -> Result<Vec<Option<MetadataHistory>>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
         let (known, known_since) = self.known_files(own)?;
         let uuid = |history: &MetadataHistory| history.table_uuid.as_deref().map(str::to_lowercase);
         let remote = self.table.storage.is_remote(&self.table.location);
-        runtime::map_io(remote, &self.metadata_files, |location| {
-            let Some(found) = self.history_in(location, own)? else { return Ok(()) };
+        runtime::map_io(remote, files, |location| {
+            let Some(found) = self.history_in(location, own)? else { return Ok(None) };
             // A failed commit leaves a file whose predecessor was committed. If the predecessor is
             // unknown too, someone else has been committing.
             let is_unknown_commit = |parent: &LogEntry| {
@@ -46,7 +84,9 @@ impl Sweep {
                     && !known.contains(&name_of(&parent.metadata_file))
             };
             let is_logged = found.table_uuid.is_none() && known.contains(&name_of(location));
-            let why = if found.view_uuid.is_some() {
+            let why = if allows_others && uuid(&found) != uuid(own) {
+                return Ok(None);
+            } else if found.view_uuid.is_some() {
                 "belongs to a view, which shares this table's folder or lies inside it. If no \
                  catalog has that view, delete its metadata files"
             } else if uuid(&found) != uuid(own) && !is_logged {
@@ -57,13 +97,12 @@ impl Sweep {
                  under another name or in another catalog. If those commits were abandoned, \
                  delete their metadata files"
             } else {
-                return Ok(());
+                return Ok(Some(MetadataHistory { metadata_log: None, ..found }));
             };
             let location = Location::parse(location);
             Err(Error::invalid(format!("{location} {why}. No file was deleted"))
                 .with_file(location))
-        })?;
-        Ok(())
+        })
     }
 
     /// Returns the names of the table's metadata files, and the time since which that set is
@@ -106,7 +145,7 @@ impl Sweep {
         };
         let names_us = |uuid: &String| String::from_utf8_lossy(json).contains(uuid.as_str());
         match serde_json::from_slice(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json)) {
-            Ok(history) => Ok(Some(history)),
+            Ok(history) => Ok(Some(MetadataHistory { size: stored.len() as u64, ..history })),
             Err(_) if stored.is_empty() || own.table_uuid.as_ref().is_some_and(names_us) => {
                 Ok(None)
             }

@@ -1,21 +1,17 @@
 //! The changelog: the rows that one commit deleted and inserted.
 //!
 //! The plans before and after the commit are compared by file and position, which gives a
-//! `selection` of rows on each side. A row that was only copied to another file appears on both
-//! sides, and `carried` cancels such pairs.
-
-mod carried;
-mod selection;
+//! selection of rows on each side. A row that was only copied to another file appears on both
+//! sides, and such pairs cancel.
 
 use std::sync::Arc;
 
 use ahash::HashMap;
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
-use self::selection::{Selection, Side};
-use crate::deletes::Positions;
+use crate::mutate::{Selection, Side, cancel_equal_rows};
 use crate::plan::{Plan, Task};
-use crate::read::{Piece, Reader, Rows, Scan, position_field, positions_in};
+use crate::read::{Piece, Reader, Rows, Scan};
 use crate::types::{Field, ROW_ID, Type};
 use crate::{Error, Result, runtime};
 
@@ -43,7 +39,7 @@ pub fn between(
         // Whole rows are compared, whichever columns were requested.
         let row_id = fields.iter().filter(|field| field.id == ROW_ID);
         let compared: Vec<Field> = after.schema.fields.iter().chain(row_id).cloned().collect();
-        carried::cancel(&mut sides, &compared)?;
+        cancel_equal_rows(&mut sides, &compared)?;
     }
     let output = [fields, &labels].concat();
     let reader = |side: &Side, kind: &'static str| {
@@ -86,7 +82,8 @@ fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
     let then = Scan::new(before, pairs.iter().map(|(old, _)| *old))?;
     let now = Scan::new(after, pairs.iter().map(|(_, new)| new))?;
     let changed = runtime::map_io(after.is_remote(), &pairs, |(old, new)| {
-        let (was, is) = (matching(&then, old)?, matching(&now, new)?);
+        let was = then.open(old, Rows::Matching)?.positions()?;
+        let is = now.open(new, Rows::Matching)?.positions()?;
         Ok((Selection::of(old, &was - &is), Selection::of(new, is - was)))
     })?;
     for (lost, regained) in changed {
@@ -94,12 +91,4 @@ fn differences<'a>(before: &'a Plan, after: &'a Plan) -> Result<[Side<'a>; 2]> {
         inserted.extend(regained);
     }
     Ok([Side { plan: before, files: deleted }, Side { plan: after, files: inserted }])
-}
-
-fn matching(scan: &Scan, task: &Task) -> Result<Positions> {
-    let mut positions = Positions::new();
-    scan.open(task, Rows::Matching)?.read_all(&position_field(), &mut |columns, _| {
-        positions.append(positions_in(&columns[0])).map(drop).map_err(Error::library)
-    })?;
-    Ok(positions)
 }

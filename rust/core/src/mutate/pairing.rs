@@ -1,5 +1,4 @@
-//! Cancels the rows that a commit only copied, by pairing each deleted row with an equal inserted
-//! one.
+//! Pairs each row of one side with an equal row of the other, to tell which rows were only copied.
 //!
 //! Rows are compared by 128 bits of SipHash. Its keys are drawn at random for each call, so no data
 //! can be crafted to collide. If the fingerprints exceed the memory budget, they are partitioned by
@@ -77,19 +76,19 @@ fn buckets_for(sides: &[Side; 2]) -> Result<Vec<Mutex<Bucket>>> {
 }
 
 /// Removes from both sides the pairs of rows that are equal in `fields`.
-pub(super) fn cancel(sides: &mut [Side; 2], fields: &[Field]) -> Result<()> {
+pub fn cancel_equal_rows(sides: &mut [Side; 2], fields: &[Field]) -> Result<()> {
     let buckets = buckets_for(sides)?;
     fingerprint_rows(sides, fields, &buckets)?;
-    let deleted_files = sides[0].files.len();
-    let mut left = vec![Positions::new(); deleted_files + sides[1].files.len()];
+    let first_files = sides[0].files.len();
+    let mut left = vec![Positions::new(); first_files + sides[1].files.len()];
     for bucket in &buckets {
         runtime::poll()?;
         let mut fingerprints = lock(bucket).take().map_err(spill_failed)?;
         fingerprints.sort_unstable();
         for equal in fingerprints.chunk_by(|a, b| a[..2] == b[..2]) {
-            let deleted =
-                equal.partition_point(|fingerprint| (fingerprint[2] as usize) < deleted_files);
-            let pairs = deleted.min(equal.len() - deleted);
+            let first =
+                equal.partition_point(|fingerprint| (fingerprint[2] as usize) < first_files);
+            let pairs = first.min(equal.len() - first);
             for [.., file, position] in &equal[pairs..equal.len() - pairs] {
                 left[*file as usize].insert(*position);
             }
@@ -104,7 +103,7 @@ pub(super) fn cancel(sides: &mut [Side; 2], fields: &[Field]) -> Result<()> {
 }
 
 /// Adds a fingerprint of each selected row to the buckets. The files of both sides are numbered
-/// together, starting with the deleted side.
+/// together, starting with the first side.
 fn fingerprint_rows(sides: &[Side; 2], fields: &[Field], buckets: &[Mutex<Bucket>]) -> Result<()> {
     let encoder = KeyEncoder::new(fields.iter().map(|field| &field.ty))?;
     let (read, hashers) =
@@ -118,18 +117,21 @@ fn fingerprint_rows(sides: &[Side; 2], fields: &[Field], buckets: &[Mutex<Bucket
     }
     let remote = sides.iter().any(|side| side.plan.is_remote());
     runtime::map_io(remote, &files, |(number, scan, file)| {
-        scan.open(&file.task, file.rows())?.read_all(&read, &mut |columns, _| {
-            let mut by_bucket = vec![Vec::new(); buckets.len()];
-            let rows = encoder.encode(&columns[1..])?;
-            for (row, position) in rows.iter().zip(positions_in(&columns[0])) {
-                let [high, low] = hashers.each_ref().map(|hasher| hasher.hash_one(row.data()));
-                by_bucket[(low % buckets.len() as u64) as usize]
-                    .push([high, low, *number, position]);
-            }
-            let mut by_bucket = buckets.iter().zip(by_bucket);
-            by_bucket
-                .try_for_each(|(bucket, fingerprints)| lock(bucket).add(&fingerprints))
-                .map_err(spill_failed)
+        let open = scan.open(&file.task, file.rows())?;
+        runtime::map((0..open.groups()).collect(), |group| {
+            open.read(group, &read, &mut |columns, _| {
+                let mut by_bucket = vec![Vec::new(); buckets.len()];
+                let rows = encoder.encode(&columns[1..])?;
+                for (row, position) in rows.iter().zip(positions_in(&columns[0])) {
+                    let [high, low] = hashers.each_ref().map(|hasher| hasher.hash_one(row.data()));
+                    by_bucket[(low % buckets.len() as u64) as usize]
+                        .push([high, low, *number, position]);
+                }
+                let mut by_bucket = buckets.iter().zip(by_bucket);
+                by_bucket
+                    .try_for_each(|(bucket, fingerprints)| lock(bucket).add(&fingerprints))
+                    .map_err(spill_failed)
+            })
         })
     })?;
     Ok(())
