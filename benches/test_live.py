@@ -202,21 +202,22 @@ def folder_bytes(folder):
     return sum(sizes)
 
 
-def scan_seconds(table):
-    times = []
-    for _ in range(9):
+def scan_seconds(*tables):
+    """The median time of a full scan of each table. They take turns."""
+    times = [[] for _ in tables]
+    for own, table in [*zip(times, tables, strict=True)] * 15:
         started = time.perf_counter()
         table.scan().to_arrow()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
+        own.append(time.perf_counter() - started)
+    return [*map(statistics.median, times)]
 
 
 @pytest.mark.full
 def test_commits_stay_cheap(result_of, catalog, stored):
-    """On a million rows. Storage is sampled every 50 commits, and scans are at ten random ones."""
+    """On a million rows. Storage is sampled every 50 commits, and the worst of ten scans counts."""
     dice, first = np.random.default_rng(3), stored.slice(0, 1_000_000)
     table, batches = catalog.write("db.t", first), [updates(100, 10**6, dice) for _ in range(10**4)]
-    times, sizes, scans = [], [], []
+    compacted, times, sizes, scans = catalog.write("db.compacted", first), [], [], []
     scanned_at = {*random.Random(0).sample(range(300, len(batches) - 200), 10)}
     with table.stream("id", retain_last=100) as stream:
         for number, batch in enumerate(batches):
@@ -228,15 +229,15 @@ def test_commits_stay_cheap(result_of, catalog, stored):
                 sizes.append(folder_bytes(table.location()))
             if number in scanned_at:
                 time.sleep(1)  # This lets the upkeep finish, so that the scan has both cores.
-                scans.append(scan_seconds(table))
+                scans.append(scan_seconds(table, compacted))
     assert fingerprint(table.scan().to_arrow()) == after(first, batches)
     live_bytes = table.maintenance.compact(rewrite_all=True).added_bytes
     result_of(STEADY, SECOND).seconds = sum(times[100:200])
     result_of(STEADY, LAST).seconds = sum(times[-100:])
     result_of(STEADY, LAST).figures["storage"] = (max(sizes) - 50e6) / live_bytes
     result_of(STEADY, LAST).file_bytes = max(sizes)
-    result_of(SCANNED, SCAN).seconds = max(scans)
-    result_of(SCANNED, "floeberg, compacted").seconds = scan_seconds(table)
+    worst = max(scans, key=lambda both: both[0] / both[1])
+    result_of(SCANNED, SCAN).seconds, result_of(SCANNED, "floeberg, compacted").seconds = worst
     print([round(sum(times[at : at + 100]), 2) for at in range(0, 10**4, 100)], scans, live_bytes)
 
 

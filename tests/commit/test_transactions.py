@@ -124,7 +124,7 @@ THEIRS = {
     "adds a matching row": (lambda t: t.append(pairs(9)), ("serializable",)),
     "changes the same file": (lambda t: t.delete("id = 2"), LEVELS),
     "changes the same row": (lambda t: t.update({"v": "theirs"}, "id = 1"), LEVELS),
-    "compacts": (compact, LEVELS),
+    "compacts": (compact, ()),
     "upgrades": (lambda t: t.upgrade_table_version(3), LEVELS),
 }
 

@@ -214,12 +214,22 @@ def test_values_that_only_folders_and_defaults_held_are_written_out(catalog, tmp
 
 
 @pytest.mark.parametrize("threads", [None, 2])
-def test_a_failing_group_leaves_no_file_of_any_group(table, warehouse, threads):
-    Path(data_files(table, row_filter="id = 3")[0].file_path).write_bytes(b"not Parquet")
-    files = files_under(warehouse)
+def test_a_failing_group_leaves_the_earlier_ones_committed_and_no_other_file(table, threads):
+    damaged = Path(data_files(table, row_filter="id = 3")[0].file_path)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(b"not Parquet")
     with ThreadPoolExecutor(threads) as pool, pytest.raises(fb.CorruptFileError):
         table.maintenance.compact(rewrite_all=True, max_group_bytes=1, executor=threads and pool)
-    assert files_under(warehouse) == files
+    damaged.write_bytes(whole)
+    assert threads or [s.operation for s in table.snapshots()[4:]] == ["replace"] * 3
+    assert ids_of(table) == [0, 1, 2, 3]
+    assert_exact(table)
+
+
+def test_many_groups_do_not_take_as_many_commits(catalog):
+    table = catalog.write("db.many", pairs(*range(40)), partition_by="id")
+    assert table.maintenance.compact(rewrite_all=True, max_group_bytes=1).groups == 40
+    assert 5 <= len(table.snapshots()) - 1 <= 11
 
 
 def test_a_file_with_fewer_rows_than_recorded_stops_it(catalog, warehouse):

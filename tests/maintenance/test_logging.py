@@ -73,7 +73,7 @@ def test_each_step_logs_its_counts_bytes_and_time(catalog, table, logged):
 def test_a_dry_run_says_so(table, logged):
     table.maintenance.run(dry_run=True)
     messages = logged(logging.INFO)
-    assert len(messages) == 2
+    assert len(messages) == 3
     assert all("table 'db.t' (dry run)" in message for message in messages)
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import pickle
+import uuid
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -79,3 +81,27 @@ def test_reports_keep_names_as_text_and_stay_short(catalog):
         assert pickle.loads(pickle.dumps(report)) == report
     assert "dry run" in repr(reports[0])
     assert "and 30 more" in repr(reports[-1])
+
+
+def test_superseded_metadata_files_are_freed(catalog):
+    table = grown(catalog, 4, "db.old", properties={"write.metadata.previous-versions-max": 1})
+    first = sorted(path for path in files_under(table.location()) if path.endswith(".json"))
+    foreign = json.loads(Path(first[0]).read_text()) | {"table-uuid": str(uuid.uuid4())}
+    others = Path(stray(f"{table.location()}/metadata/00000-other.metadata.json"))
+    others.write_text(json.dumps(foreign))
+    assert table.maintenance.run(dry_run=True).metadata.paths == tuple(first[:2])
+    assert table.set_properties({"gc.enabled": False}).maintenance.run().metadata is None
+    assert table.remove_properties("gc.enabled").maintenance.run().metadata.deleted_files == 4
+    others.unlink()
+    assert_exact(table)
+
+
+def test_the_metadata_files_of_a_second_registration_stop_that(catalog):
+    table = grown(catalog, 3, "db.old", properties={"write.metadata.previous-versions-max": 1})
+    second = catalog.register_table("db.second", table.metadata_location)
+    for key in 7, 8:
+        second.append(pairs(key))
+    files = files_under(table.location())
+    with pytest.warns(fb.FloebergWarning, match="could not free.*another name"):
+        assert table.maintenance.run().metadata is None
+    assert files_under(table.location()) == files

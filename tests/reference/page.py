@@ -19,9 +19,10 @@ CHAPTERS = {
         "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter "
         "WrittenFiles",
     ),
+    "Streams and changes": ("live-tables", "Stream Changes"),
     "Reading": (
         "reading engines",
-        "Scan IncrementalAppendScan Changes Inspect ScanPlan FileScanTask DataFile ScanSplit "
+        "Scan IncrementalAppendScan Inspect ScanPlan FileScanTask DataFile ScanSplit "
         "Explanation Term clear_cache set_cache_size",
     ),
     "Filters": ("filters", "col Column Expression"),

@@ -34,6 +34,7 @@ def postgres_server():
         [port] = free_ports(1)
         address = ["-h", HOST, "-p", str(port)]
         command = [programs / "postgres", "-D", "data", *address, "-k", "", "-F"]
+        command += ["-c", "wal_level=logical"]
 
         def ready():
             probe = [programs / "pg_isready", "--quiet", *address]

@@ -7,10 +7,12 @@ import functools
 import os
 import threading
 
+from floeberg._native import Files
 from floeberg.catalog import copies, hive, sqlite, sqlite_file
 from floeberg.catalog.request import Outcome
-from floeberg.commit import attempt, cleanup, pending, snapshot
-from floeberg.operations import append_written, cherry_pick, file_writer
+from floeberg.commit import attempt, checkpoints, cleanup, pending, snapshot
+from floeberg.maintenance import replacement
+from floeberg.operations import append_written, cherry_pick, file_writer, row_snapshot
 from floeberg.spec.requirements import AssertCurrentSchemaId
 
 FIXES = {}
@@ -124,3 +126,24 @@ def the_schema_is_a_requirement(patch):
 @fix("sqlite", [], ["append_null_to_required_column"])
 def new_rows_must_fit_the_schema(patch):
     patch.setattr(snapshot, "stricter_columns", lambda written, now: [])
+
+
+@fix("sqlite", [], ["delete_during_a_compaction"])
+def a_compaction_carries_deletes_over(patch):
+    settle = replacement.Replacement.settle
+
+    def without_deletes(change, now):
+        settle(change, now)
+        change._carried = Files()
+
+    patch.setattr(replacement.Replacement, "settle", without_deletes)
+
+
+@fix("sqlite", [], ["transaction_behind_a_compaction"])
+def an_overtaken_writer_follows_its_rows(patch):
+    patch.setattr(row_snapshot.RowSnapshot, "_follow_rows", lambda change, now: True)
+
+
+@fix("sqlite", [], ["stream_the_same_checkpoint_twice"])
+def a_checkpoint_is_checked_at_the_commit(patch):
+    patch.setattr(checkpoints.CheckpointGuard, "updates", lambda guard, state: [])

@@ -6,8 +6,9 @@ one digit of a counter that all share. The table `db.twin` starts with the same 
 on both tables leave their marks there too.
 """
 
+import atexit
 import shutil
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 
@@ -130,6 +131,76 @@ def transaction(call):
         changes.set_properties({f"p{call.number}": "set"})
 
 
+@operation("writer", "adds", "deletes")
+def transaction_behind_a_compaction(call):
+    with call.table.transaction() as changes:
+        changes.upsert(rows(*call.ids), "id")
+        changes.delete(f"id = {call.number}")
+        call.meanwhile(lambda other: _try(other.maintenance.compact, rewrite_all=True))
+
+
+@operation("writer", "deletes")
+def delete_during_a_compaction(call):
+    deleted = []
+
+    def delete_now(other):
+        call.outcome = "unknown"
+        _try(lambda: deleted.append(other.delete(f"id = {call.number}")))
+
+    call.meanwhile(delete_now)
+    compact(call)
+    if not deleted:
+        delete(call)
+
+
+def _try(action, *arguments, **more):
+    with suppress(fb.FloebergError):
+        action(*arguments, **more)
+
+
+def _changes(call):
+    return rows(call.number, *call.ids).append_column("op", pa.array([*"dcu"]))
+
+
+@operation("writer", "adds", "deletes")
+def apply_changes(call):
+    call.table.apply_changes(_changes(call), "id", op="op", checkpoint={f"s{call.number}": 1})
+
+
+@contextmanager
+def _stream(table, **arguments):
+    """Without a timer, a stream commits and does its upkeep in the actor's own thread."""
+    stream = None
+    try:
+        with (stream := table.stream(commit_every=None, **arguments)):
+            yield stream
+    finally:
+        if stream:
+            atexit.unregister(stream.close)
+
+
+@operation("writer", "adds", "deletes")
+def stream_changes(call):
+    with _stream(call.table, key="id", op="op", retain_last=2) as stream:
+        stream.write(_changes(call))
+
+
+@operation("writer", "adds")
+def stream_the_same_checkpoint_twice(call):
+    """Another process resumes from the same checkpoint, as after a failover."""
+
+    def append_once(table):
+        with _stream(table, maintain=False) as stream:
+            stream.write(rows(*call.ids), checkpoint={f"s{call.number}": 1})
+
+    def other_process(table):
+        call.outcome = "unknown"
+        _try(append_once, table)
+
+    call.meanwhile(other_process)
+    append_once(call.table)
+
+
 @operation("writer", "adds", twin=["adds"])
 def append_to_both(call):
     key = call.run.world.dice.choice([None, f"load-{call.number}"])
@@ -249,6 +320,16 @@ def compact(call):
 
 
 @operation("maintainer")
+def compact_group_by_group(call):
+    call.table.maintenance.compact(rewrite_all=True, max_group_bytes=1)
+
+
+@operation("maintainer")
+def run_maintenance(call):
+    call.table.maintenance.run()
+
+
+@operation("maintainer")
 def expire(call):
     call.table.maintenance.expire_snapshots(retain_last=1)
 
@@ -299,6 +380,14 @@ def read(call):
     # A snapshot can expire while it is being read.
     with suppress(fb.NoSuchFileError):
         call.run.check_read(call.table.refresh().scan().to_arrow().to_pylist(), before)
+
+
+@operation("reader")
+def follow(call):
+    # Format version 1 has no checkpoints.
+    with suppress(fb.NoSuchFileError, fb.UnsupportedError):
+        found = call.table.changes(checkpoint=0, consumer="reader").to_arrow().to_pylist()
+        call.run.check_read(found, [])
 
 
 @operation("reader")

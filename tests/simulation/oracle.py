@@ -58,9 +58,11 @@ def _check_ids(rows, untouched):
 
 
 def check_files(table):
-    """Every file that a snapshot reaches exists. They are found without floeberg."""
+    """Every file that the metadata reaches exists. They are found without floeberg."""
     metadata = json.loads(Path(table.metadata_location).read_text())
     try:
+        for logged in metadata["metadata-log"]:
+            Path(logged["metadata-file"]).stat()
         lists = {snapshot["manifest-list"] for snapshot in metadata["snapshots"]}
         for manifest in {record["manifest_path"] for at in lists for record in avro_records(at)}:
             for entry in avro_records(manifest):

@@ -8,11 +8,11 @@ import base64
 import binascii
 import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 from functools import partial
-from itertools import islice
-from typing import Any, TypeAlias
+from itertools import filterfalse, islice
+from typing import Any, TypeAlias, cast
 
 import pyarrow as pa
 from pyarrow import types
@@ -37,12 +37,19 @@ _PLACEHOLDERS = (_UNAVAILABLE, base64.b64encode(_UNAVAILABLE.encode()).decode(),
 """What stands for a large value that an update left unchanged: as text, binary and an array."""
 
 
+def is_tombstone(event: object) -> bool:
+    """Whether this is the empty message that follows a delete in Kafka."""
+    if isinstance(event, Mapping) and event.keys() == {"schema", "payload"}:
+        event = event["payload"]
+    return event is None
+
+
 def is_envelope(event: object, columns: Sequence[pa.Field]) -> bool:
     """Whether an object is a change event, and not a row of a table with these columns."""
     if not isinstance(event, Mapping) or {"before", "after"} & {field.name for field in columns}:
         return False
     if event.keys() == {"schema", "payload"}:
-        return event["payload"] is None or is_envelope(event["payload"], columns)
+        return is_envelope(event["payload"], columns)
     images = [event[key] for key in ("before", "after") if key in event]
     return "op" in event and bool(images) and all(isinstance(i, Mapping | None) for i in images)
 
@@ -65,7 +72,7 @@ class Envelopes:
         self._by_type: dict[str, _Decode | None] = {}
 
     def rows(self, events: Iterable[Any]) -> Iterator[dict[str, Any]]:
-        """The row of each event. Tombstones, which follow deletes in Kafka, are left out."""
+        """The row of each event. Tombstones are left out."""
         for number, event in enumerate(events, start=1):
             if isinstance(event, Mapping) and "payload" in event:
                 self._describe(event.get("schema"), number)
@@ -128,10 +135,10 @@ class DebeziumReader(FileReader):
     is_text = True
     extra: Sequence[str] = ()
 
-    def holds_envelopes(self) -> bool:
-        """Whether the first object of the file is an envelope."""
+    def first_event(self) -> dict[str, Any] | None:
+        """The first object of the file that is not a tombstone, if there is one."""
         with closing(text_blocks(self, whole_lines=False)) as blocks:
-            return is_envelope(next(self._events(blocks), None), self.known)
+            return next(filterfalse(is_tombstone, self._events(blocks)), None)
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
         envelopes = Envelopes(self.known, self.options.get("time_unit"), self.extra)
@@ -200,12 +207,18 @@ def _timestamp(unit: str | None, count: int) -> dt.datetime | str:
     return f"{moment.isoformat(timespec='microseconds')}{rest:03}" if rest else moment
 
 
-def _time(unit: str | None, count: int) -> str:
+def _time(unit: str | None, count: int) -> dt.time | str:
     moment = _timestamp(unit, count)
-    day, _, time = (moment if isinstance(moment, str) else moment.isoformat()).partition("T")
-    if day != "1970-01-01":
+    if not str(moment).startswith("1970-01-01"):
         raise ValueError
-    return time
+    return moment.partition("T")[2] if isinstance(moment, str) else moment.time()
+
+
+def _instant(text: str) -> dt.datetime | str:
+    """Text with nanoseconds is left for the cast to the column's type."""
+    with suppress(pa.ArrowInvalid):
+        return cast("dt.datetime", pa.scalar(text).cast(pa.timestamp("us", "UTC")).as_py())
+    return text
 
 
 _LOGICAL_TYPES: dict[str, _Decode] = {
@@ -216,6 +229,7 @@ _LOGICAL_TYPES: dict[str, _Decode] = {
     "Timestamp": partial(_timestamp, "ms"),
     "MicroTimestamp": partial(_timestamp, "us"),
     "NanoTimestamp": partial(_timestamp, "ns"),
+    "ZonedTimestamp": _instant,
     "VariableScaleDecimal": _variable_decimal,
 }
 """By the last part of their names, which Debezium and Kafka Connect use with the same meaning."""

@@ -85,7 +85,7 @@ class InputFile:
             if head.startswith(magic):
                 raise UnsupportedError(f"{self.name} is {what}")
         text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-        is_json = re.match(rb'\{\s*["}]|\[\s*[{\]]', text)
+        is_json = re.match(rb'(null\s+)*(\{\s*["}]|null\s*$)|\[\s*[{\]]', text)
         return _MAGIC.get(head[:4]) or named_format(self.name) or ("json" if is_json else "csv")
 
 

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, count, islice
+from itertools import chain, count, dropwhile, islice
 from typing import Any
 
 import pyarrow as pa
@@ -23,7 +23,7 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.load.binary_files import AvroReader, ParquetReader
 from floeberg.load.combine import TypeGuess, combine
 from floeberg.load.csv_file import CsvReader
-from floeberg.load.debezium import DebeziumReader, Envelopes, is_envelope
+from floeberg.load.debezium import DebeziumReader, Envelopes, is_envelope, is_tombstone
 from floeberg.load.input_file import InputFile
 from floeberg.load.json_file import JsonReader
 from floeberg.load.options import ReadOptions, checked_options
@@ -111,8 +111,10 @@ class _Opener:
             return self._frames(reader, ()) if cast_frames else reader
         if isinstance(data, bytes | bytearray) or not isinstance(data, Iterable):
             raise _unusable(f"a {type(data).__name__}")
-        rest = iter(data)
+        rest = iter(data) if self._envelope_fields is None else dropwhile(is_tombstone, data)
         head = next(rest, _NOTHING)
+        if head is _NOTHING and self._envelope_fields is not None:
+            return _NO_ROWS.to_reader()
         if head is _NOTHING and self._known:
             return pa.RecordBatchReader.from_batches(pa.schema(self._fields), [])
         if head is _NOTHING:
@@ -124,8 +126,6 @@ class _Opener:
             if self._envelope_fields is not None and is_envelope(head, self._fields):
                 unit = self._options.get("time_unit")
                 rows = [*Envelopes(self._fields, unit, self._envelope_fields).rows(rows)]
-                if not rows:
-                    return _NO_ROWS.to_reader()
             dicts = _DictReader(rows, self._options, self._fields)
             return combine([dicts], self._known, self._omitted)
         if (reader := frame_reader(head, self._fields)) is None:
@@ -138,15 +138,20 @@ class _Opener:
             _READERS[given or file.format()](file, self._options, self._fields) for file in files
         ]
         if self._envelope_fields is not None:
-            readers = [self._for_changes(reader) for reader in readers if reader.file.size]
+            readers = [*filter(None, map(self._for_changes, readers))]
             if not readers:
                 return _NO_ROWS.to_reader()
         return combine(readers, self._known, self._omitted, self._guess)
 
-    def _for_changes(self, reader: FileReader) -> FileReader:
+    def _for_changes(self, reader: FileReader) -> FileReader | None:
+        """The reader for a file of changes, or None if the file holds none."""
+        if not isinstance(reader, JsonReader):
+            return reader if reader.file.size else None
         events = DebeziumReader(reader.file, self._options, self._fields)
         events.extra = self._envelope_fields or ()
-        return events if isinstance(reader, JsonReader) and events.holds_envelopes() else reader
+        if (first := events.first_event()) is None:
+            return None
+        return events if is_envelope(first, self._fields) else reader
 
     def _open_file(self, stream: Any) -> pa.RecordBatchReader:
         """Copy the stream to disk first, because a pipe can be read only once."""

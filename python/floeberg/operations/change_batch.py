@@ -105,6 +105,9 @@ class ChangeBatch:
         is_new_table = schema is None
         dropped = {op, CHANGE_TYPE, _COMMIT, None if is_new_table else order_by} & {*unstored}
         order = order if order_by in dropped else None
+        if form.evolve and not is_new_table:
+            dropped.update(name for name in unstored if _has_no_type_yet(rows[name]))
+            gaps = {name: mask for name, mask in gaps.items() if name not in dropped}
         return cls(rows.drop_columns([*dropped]), deletes, order, gaps)
 
     def __len__(self) -> int:
@@ -189,6 +192,12 @@ def _joined_order(batches: Sequence[ChangeBatch], form: ChangeForm) -> pa.Array 
     except pa.ArrowException as error:
         raise SchemaError(f"the column {form.order_by!r} has types that differ: {error}") from None
     return table.column(0).combine_chunks()
+
+
+def _has_no_type_yet(values: pa.ChunkedArray) -> bool:
+    """A source's new column starts with nulls. Adding it as text would fix the wrong type."""
+    is_default = pa.types.is_null(values.type) or is_text(values.type)
+    return is_default and values.null_count == len(values)
 
 
 def _all_optional(schema: Schema) -> Schema:

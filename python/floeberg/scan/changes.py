@@ -35,6 +35,9 @@ class Changes:
         checkpoint: Pass this to `Table.changes` to get the changes that follow these.
     """
 
+    snapshot_id: int | None
+    checkpoint: int
+
     def __init__(
         self,
         state: TableState,
@@ -57,8 +60,8 @@ class Changes:
         else:
             self._steps = steps_of(state, _commits(state, start_id, end))
         last = self._steps[-1][1] if self._steps else start
-        self.snapshot_id: int | None = last.snapshot_id if last else None
-        self.checkpoint: int = last.sequence_number if last else 0
+        self.snapshot_id = last.snapshot_id if last else None
+        self.checkpoint = last.sequence_number if last else 0
         empty_plan = state.plan(None, self._filter)
         self._schema = self._readers(empty_plan, empty_plan, 0)[0].schema
 

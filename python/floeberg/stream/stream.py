@@ -49,7 +49,7 @@ class Stream:
         self._writer, self._upkeep = writer, upkeep
         self._commit_every, self._commit_bytes = commit_every, commit_bytes
         self._process = os.getpid()
-        self._writing, self._committing = threading.Lock(), threading.Lock()
+        self._writing, self._committing = threading.RLock(), threading.RLock()
         self._changed = threading.Condition()
         """Guards the fields below, and is notified when one of them changes."""
         self._buffer: list[Write] = []

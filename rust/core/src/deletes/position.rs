@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ahash::HashMap;
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
 use crate::datafile::{
@@ -30,25 +30,28 @@ fn fields() -> [Field; 2] {
 
 /// Reads a position delete file, and returns the deleted positions for each data file's path.
 pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>> {
-    let (fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
+    let (mut fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
+    // A path is long and repeats for many rows, so it is not worth spelling out for each.
+    fields[0].compact = true;
     DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?
-        .read_all(&fields, |columns, rows| {
+        .read_all(&fields, |columns, _| {
             let (paths, positions) =
-                (columns[0].as_string::<i32>(), columns[1].as_primitive::<Int64Type>().values());
+                (columns[0].as_dictionary::<Int32Type>(), columns[1].as_primitive::<Int64Type>().values());
             if columns.iter().any(|column| column.null_count() > 0)
                 || positions.iter().any(|at| *at < 0)
             {
                 return Err(Error::corrupt("it holds a null path, or a null or negative position"));
             }
             let mut start = 0;
-            while start < rows {
-                let path = paths.value(start);
-                let end = (start..rows).find(|row| paths.value(*row) != path).unwrap_or(rows);
-                deleted
-                    .entry(path.into())
-                    .or_default()
-                    .extend(positions[start..end].iter().map(|at| *at as u64));
-                start = end;
+            for run in paths.keys().values().chunk_by(|a, b| a == b) {
+                let path = paths.values().as_string::<i32>().value(run[0] as usize);
+                let all = deleted.entry(path.into()).or_default();
+                let some = positions[start..start + run.len()].iter().map(|at| *at as u64);
+                // Appending is much faster, but the spec's order is not guaranteed.
+                if all.append(some.clone()).is_err() {
+                    all.extend(some);
+                }
+                start += run.len();
             }
             Ok(())
         })
