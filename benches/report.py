@@ -28,6 +28,7 @@ _KINDS = {
     "Reading and writing": ["test_lineitem", "test_filters", "test_transforms"],
     "SQL": ["test_sql"],
     "Loading and changing rows": ["test_ingest", "test_commits", "test_upsert", "test_merge"],
+    "Live tables": ["test_live"],
     "Maintenance": ["test_maintenance"],
     "The command line": ["test_startup"],
     "Growth": ["test_growth"],

@@ -30,7 +30,7 @@ SMALL = Job(
     Faster("floeberg apply_changes", than="delta-rs"),
     Figure(STREAMS[2], "index", "an index of {:.1f} bytes a row", at_most=24),
 )
-CHANGES, WRITE_ROWS, SPARK_ROWS = 6_000_000, 10_000, 1_000_000
+CHANGES, WRITE_ROWS, SPARK_ROWS = 6_000_000, 10_000, 500_000
 SUSTAINED = Job(
     "Stream 6 million changes into 10 million rows",
     Faster("floeberg", than="Spark", times=10),
@@ -149,10 +149,12 @@ def changes():
 
 @pytest.mark.full
 def test_floeberg_sustains_a_stream(measure, catalog, stored, changes):
+    """The source never waits, so the size of the buffer makes commits of about a second's work."""
     table = catalog.write("db.t", stored)
+    size = changes.slice(0, SPARK_ROWS).drop_columns("op").nbytes
 
     def run():
-        with table.stream("id", op="op", commit_every=1.0, retain_last=100) as stream:
+        with table.stream("id", op="op", commit_bytes=size, retain_last=100) as stream:
             for start in range(0, CHANGES, WRITE_ROWS):
                 stream.write(changes.slice(start, WRITE_ROWS), checkpoint={"source": start})
 
@@ -164,7 +166,7 @@ def test_floeberg_sustains_a_stream(measure, catalog, stored, changes):
 
 @pytest.mark.full
 def test_spark_sustains_a_stream(measure, spark, stored, changes, tmp_path):
-    """Spark merges on read too, a million changes at a time, and does no upkeep."""
+    """Spark merges on read too, in batches of the same size, and does no upkeep."""
     name, paths = spark.new_name(), []
     table = spark.catalog.write(name, stored, properties={"write.merge.mode": "merge-on-read"})
     numbered = changes.append_column("seq", pa.arange(0, CHANGES))

@@ -57,11 +57,11 @@ def _check_ids(rows, untouched):
         raise Violation(f"rows were doubled, lost or made up: {sorted(by_id.elements())}")
 
 
-def check_files(table):
+def check_files(table, with_log):
     """Every file that the metadata reaches exists. They are found without floeberg."""
     metadata = json.loads(Path(table.metadata_location).read_text())
     try:
-        for logged in metadata["metadata-log"]:
+        for logged in metadata["metadata-log"] if with_log else ():
             Path(logged["metadata-file"]).stat()
         lists = {snapshot["manifest-list"] for snapshot in metadata["snapshots"]}
         for manifest in {record["manifest_path"] for at in lists for record in avro_records(at)}:

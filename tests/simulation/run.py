@@ -182,7 +182,8 @@ class Run:
     def _check_tables(self, tables):
         fb.clear_cache()
         for table in tables:
-            oracle.check_files(table)
+            # A commit that overwrites others after a lost lock brings an older log back.
+            oracle.check_files(table, with_log=not self.world.injected["lock lost"])
         *others, twin = (table.scan().to_arrow().to_pylist() for table in tables)
         found = [row for each in others for row in each]
         oracle.check_rows(self.calls, found, lambda call: call.outcome, twin)

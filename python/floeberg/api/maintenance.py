@@ -65,7 +65,8 @@ class Maintenance:
 
         A file is rewritten if it is small and has small neighbours in its partition, if deletes
         apply to it, if it has an earlier partition spec, or if it is over three times the target
-        size. The old files stay in storage until their snapshots expire.
+        size. The old files stay in storage until their snapshots expire. Rows that other writers
+        delete meanwhile stay deleted, and a long compaction commits its groups as they finish.
 
         Args:
             row_filter: Consider only the files that can hold a row that passes this filter. They
@@ -335,8 +336,9 @@ class Maintenance:
         """Do the maintenance that the branch `main` needs.
 
         It compacts files and rewrites manifests where that is worth the cost, and then expires the
-        snapshots that are past the table's own retention. Last, it brings the planning index up to
-        date, or builds one if the table is large. It does not look for orphans.
+        snapshots that are past the table's own retention. It brings the planning index up to date,
+        or builds one if the table is large. Last, it deletes the metadata files that have dropped
+        out of the metadata log. It does not look for orphans.
 
         Args:
             executor: Where to rewrite data files: a `concurrent.futures.Executor`, `"ray"` for the

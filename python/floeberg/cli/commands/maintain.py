@@ -148,6 +148,7 @@ def maintain(
         report = run(dry_run=dry_run)
     out.summary(asdict(report), str(report))
     check_deleted(getattr(report, "expiry", report))
+    check_deleted(getattr(report, "metadata", None))
 
 
 def _what_is_lost(report: Any) -> str:

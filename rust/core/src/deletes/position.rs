@@ -35,8 +35,10 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
     fields[0].compact = true;
     DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?
         .read_all(&fields, |columns, _| {
-            let (paths, positions) =
-                (columns[0].as_dictionary::<Int32Type>(), columns[1].as_primitive::<Int64Type>().values());
+            let (paths, positions) = (
+                columns[0].as_dictionary::<Int32Type>(),
+                columns[1].as_primitive::<Int64Type>().values(),
+            );
             if columns.iter().any(|column| column.null_count() > 0)
                 || positions.iter().any(|at| *at < 0)
             {

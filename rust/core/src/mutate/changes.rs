@@ -71,7 +71,7 @@ impl ChangeRows {
             let compare = make_comparator(order, order, SortOptions::default())?;
             sequence.sort_by(|a, b| compare(*a as usize, *b as usize));
         }
-        let keys = rows.keys.iter().filter_map(|key| rows.find(key.data())).collect::<Vec<_>>();
+        let keys = rows.firsts.clone();
         if keys.len() != deletes.len() {
             return Err(Error::internal("the changes and their kinds differ in number"));
         }

@@ -12,9 +12,7 @@ use arrow_select::zip::zip;
 use super::upsert_rows::NewValues;
 use crate::deletes::Positions;
 use crate::plan::{Plan, Task};
-use crate::read::{
-    Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage,
-};
+use crate::read::{Piece, Reader, Rows, Scan, position_field, positions_in, with_lineage};
 use crate::types::{Field, LAST_UPDATED};
 use crate::write::Writer;
 use crate::{Error, Result, runtime};

@@ -26,6 +26,8 @@ pub struct UpsertRows {
     pub(super) key_columns: Vec<(Arc<Column>, ArrayRef)>,
     pub(super) encoder: KeyEncoder,
     pub(super) keys: Keys,
+    /// For each row, the index of the first row with its key.
+    pub(super) firsts: Vec<u32>,
     hasher: ahash::RandomState,
     rows_by_key: HashTable<u32>,
 }
@@ -102,8 +104,16 @@ impl UpsertRows {
         let (hasher, rows_by_key) =
             (ahash::RandomState::new(), HashTable::with_capacity(keys.num_rows()));
         let values = Arc::new(NewValues { columns, gaps });
-        let mut source =
-            Self { keys_only, values, key_columns, encoder, keys, hasher, rows_by_key };
+        let mut source = Self {
+            keys_only,
+            values,
+            key_columns,
+            encoder,
+            keys,
+            firsts: Vec::new(),
+            hasher,
+            rows_by_key,
+        };
         source.hash_keys()?;
         Ok(source)
     }
@@ -113,8 +123,8 @@ impl UpsertRows {
         let hash = |row: &u32| self.hasher.hash_one(key(row));
         for row in 0..self.keys.num_rows() as u32 {
             match self.rows_by_key.entry(hash(&row), |other| key(other) == key(&row), hash) {
-                Entry::Vacant(slot) => drop(slot.insert(row)),
-                Entry::Occupied(_) if self.keys_only => {}
+                Entry::Vacant(slot) => self.firsts.push(*slot.insert(row).get()),
+                Entry::Occupied(first) if self.keys_only => self.firsts.push(*first.get()),
                 Entry::Occupied(first) => {
                     let part = |(column, values): &(Arc<Column>, ArrayRef)| {
                         let value = arrow::datum(values, row as usize)
@@ -140,9 +150,9 @@ impl UpsertRows {
         self.rows_by_key.find(self.hasher.hash_one(key), same).copied()
     }
 
-    /// The index of the first incoming row of each key, in no particular order.
+    /// The index of the first incoming row of each key.
     pub(super) fn first_rows(&self) -> impl Iterator<Item = u32> {
-        self.rows_by_key.iter().copied()
+        (0..).zip(&self.firsts).filter_map(|(row, first)| (row == *first).then_some(row))
     }
 
     /// The fields to read from a file for its keys: the position, and the root of each key column.
