@@ -131,7 +131,7 @@ impl ChangeRows {
                     sources.push(change);
                 }
             }
-            let [gone, kept] = [gone, kept].map(|at| Positions::from_sorted_iter(at));
+            let [gone, kept] = [gone, kept].map(Positions::from_sorted_iter);
             let gone = gone.map_err(Error::library)?;
             let unchanged = &found.positions - &gone;
             removed.push(FileMatches { unchanged, ..FileMatches::at(task, found.stored, gone) });

@@ -80,8 +80,8 @@ fn width_of(ty: &Type) -> Option<u32> {
 impl Packing {
     /// Hashes keep only the bits of `hash_mask`.
     pub fn new(columns: Vec<(i32, Type)>, hash_mask: u64) -> Result<Self> {
-        let widths = columns.iter().map(|(_, ty)| width_of(ty));
-        let bits = widths.fold(Some(0u32), |sum, width| sum?.checked_add(width?));
+        let mut widths = columns.iter().map(|(_, ty)| width_of(ty));
+        let bits = widths.try_fold(0u32, |sum, width| sum.checked_add(width?));
         Ok(Self {
             // Keys that never fit are all hashed, for which 64 bits are enough.
             is_wide: bits.is_none_or(|bits| (65..=128).contains(&bits)),
