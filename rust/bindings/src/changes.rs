@@ -14,6 +14,9 @@ use crate::filter::Filter;
 use crate::plan::{Matches, Plan, UpsertRows};
 use crate::table::TableFiles;
 
+/// The numbers of keys that are updated, inserted and deleted.
+type Counts = (u64, u64, u64);
+
 #[pyclass(frozen, module = "floeberg._native")]
 pub struct ChangeRows(mutate::ChangeRows);
 
@@ -46,7 +49,7 @@ impl ChangeRows {
         plan: &Plan,
         newer: &Plan,
         index: Option<&KeyIndex>,
-    ) -> PyResult<(Matches, Matches, PyArrowType<RecordBatch>, (u64, u64, u64))> {
+    ) -> PyResult<(Matches, Matches, PyArrowType<RecordBatch>, Counts)> {
         let mutate::ChangeEffects { removed, merged, new_rows, counts } = call(py, || {
             self.0.effects(&plan.0, &newer.0, index.map(|index| lock(&index.0)).as_deref_mut())
         })?;
