@@ -5,16 +5,19 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from tests.support.tables import pairs, values_of
 
 LAKE = ("--warehouse", "lake")
 
 
 def test_a_file_of_changes_creates_a_table_and_is_applied_once(floeberg, catalog, save):
-    path = save("op,id,v,seq\nc,1,a,1\nc,2,b,2\nu,1,c,4\nd,2,,3\nu,1,late,2\n")
+    path = save("Op,id,v,seq\nc,1,a,1\nc,2,b,2\nu,1,c,4\nd,2,,3\nu,1,late,2\n")
     command = ["load", "db.t", path, "--changes", "--key", "id", "--order-by", "seq"]
     said = floeberg(*command, "--checkpoint", "file=1")
     assert said == "Applied the changes to db.t: updated 0, inserted 1, deleted 0.\n"
+    assert floeberg(*command, "--checkpoint", "file=1").startswith("Skipped the changes")
     again = json.loads(floeberg(*command, "--checkpoint", "file=1", "--format", "json"))
     assert (again["rows_updated"], again["checkpoints"]) == (0, {"file": 1})
     assert catalog.load_table("db.t").scan().to_arrow().to_pylist() == [
@@ -47,6 +50,27 @@ def test_a_pipe_is_committed_while_it_stays_open(floeberg, table):
         said, _ = process.communicate(b'"v": "new"}', timeout=120)
     assert said == b"Applied 2 changes to db.t.\n"
     assert values_of(table.refresh()) == {2: "new", 3: "old"}
+
+
+@pytest.mark.parametrize(
+    "bad", ["{", '{"op": "x", "id": 3}', '{"id": 3}', '{"op": "u", "id": "a"}']
+)
+def test_the_lines_before_a_bad_one_are_committed(floeberg, table, bad):
+    lines = f'{{"op": "d", "id": 1}}\n\n{bad}\n{{"op": "d", "id": 2}}\n'
+    options = ["--changes", "--key", "id", "--commit-every", 60, "--retain-last", 1]
+    assert "line 3 of the input" in floeberg.fails("load", "db.t", "-", *options, stdin=lines)
+    assert (values_of(table.refresh()), len(table.snapshots())) == ({2: "old", 3: "old"}, 1)
+
+
+def test_sigterm_commits_the_buffered_lines(floeberg, table):
+    command = ["load", "db.t", "-", "--changes", "--key", "id", "--commit-every", 600, *LAKE]
+    with floeberg.start(*command, stdin=subprocess.PIPE) as process:
+        # The blank lines exceed the pipe's capacity, so the first line is buffered by now.
+        process.stdin.write(b'{"op": "d", "id": 1}\n' + (b" " * 2**16 + b"\n") * 40)
+        process.stdin.flush()
+        process.terminate()
+        process.wait(120)
+    assert values_of(table.refresh()) == {2: "old", 3: "old"}
 
 
 def test_a_follower_prints_new_commits_and_a_consumer_resumes(floeberg, table):

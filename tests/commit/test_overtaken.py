@@ -179,3 +179,14 @@ def test_with_spark_on_the_other_side(spark, version, mode):
     assert table.maintenance.compact(rewrite_all=True, executor=delete).conflicted_files == 0
     assert table.inspect.delete_files().num_rows == (mode == "merge-on-read")
     assert_same_rows(spark.rows(table), calm.scan().to_arrow())
+
+
+def test_a_busy_copy_on_write_writer_spoils_only_a_part_of_a_compaction(catalog):
+    for start in range(0, 48, 2):
+        table = catalog.write("db.busy", pairs(start, start + 1))
+    writer = catalog.load_table("db.busy")
+    upserts = [lambda k=k: writer.refresh().upsert(pairs(k, v="new"), "id") for k in (0, 20, 40)]
+    report = table.maintenance.compact(executor=Meanwhile(*upserts))
+    assert 0 < report.conflicted_files <= 3 < 18 <= report.rewritten_files
+    assert values_of(table) == {k: "new" if k in (0, 20, 40) else "old" for k in range(48)}
+    assert not any(task.delete_files for task in table.scan().plan_files())

@@ -135,3 +135,33 @@ def test_a_batch_may_start_with_a_tombstone_or_hold_nothing_else(table, given):
     table.apply_changes(given([with_schema(None)]), "id", checkpoint={"topic": 2})
     table.apply_changes(given([None, event("d", {"id": 1})]), "id")
     assert (table.checkpoints(), table.scan().count()) == ({"topic": 2}, 2)
+
+
+def test_new_columns_get_their_declared_types_whatever_their_first_values(create, given):
+    table = create({"id": "long"})
+    row = {"id": 1, "day": None, "us": None, "price": None, "code": "2020-01-01"}
+    table.apply_changes(given([with_schema(event("c", row))]), "id", evolve=True)
+    kinds = [field.field_type for field in table.schema().fields]
+    assert kinds == ["long", "date", "timestamp", "decimal(38, 2)", "string"]
+
+
+def test_unavailable_values_of_every_type_are_kept(catalog, given):
+    marker = "__debezium_unavailable_value"
+    stored = {"id": 1, "ints": [1], "hstore": '{"a":"b"}', "uuids": ["x"], "blobs": [b"x"], "n": 0}
+    table = catalog.write("db.wide", [stored])
+    marked = {
+        "ints": [*marker.encode()],
+        "hstore": json.dumps({marker: marker}, separators=",:"),
+        "uuids": ["b68a35a7-17ad-35b3-af2a-ae46edb4545a"],
+        "blobs": ["X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="],
+    }
+    table.apply_changes(given([event("u", {"id": 1, "n": 1} | marked)]), "id")
+    assert table.scan().to_arrow().to_pylist() == [stored | {"n": 1}]
+
+
+def test_the_op_of_an_event_wins_over_a_column_of_the_table(catalog, given):
+    table = catalog.write("db.ops", [{"id": 1, "op": "u"}])
+    table.apply_changes(given([event("d", {"id": 1, "op": "u"})]), "id", op="op")
+    assert table.scan().count() == 0
+    with pytest.raises(fb.InvalidArgumentError, match="the op 't' is unknown"):
+        table.apply_changes(given([{"op": "t", "source": SOURCE}]), "id")

@@ -91,7 +91,10 @@ def test_superseded_metadata_files_are_freed(catalog):
     others.write_text(json.dumps(foreign))
     assert table.maintenance.run(dry_run=True).metadata.paths == tuple(first[:2])
     assert table.set_properties({"gc.enabled": False}).maintenance.run().metadata is None
-    assert table.remove_properties("gc.enabled").maintenance.run().metadata.deleted_files == 4
+    declined = "write.metadata.delete-after-commit.enabled"
+    table.set_properties({"gc.enabled": True, declined: False})
+    assert table.maintenance.run().metadata is None
+    assert table.remove_properties(declined).maintenance.run().metadata.deleted_files == 5
     others.unlink()
     assert_exact(table)
 

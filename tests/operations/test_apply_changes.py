@@ -90,7 +90,7 @@ def test_ops_may_be_categorical(table, frame):
         ({"id": [1, 2], "n": [1, None]}, {"order_by": "n"}, "'n', row 2: the value is null"),
         ({"v": ["x"]}, {}, "lacks the key column 'id'"),
         ([{"id": 1}, {"v": "x"}], {}, "row 2 lacks the key column 'id'"),
-        ({"id": [1], "op": ["d"]}, {}, "no column 'op'"),
+        ({"id": [1], "op": ["d"]}, {}, "pass op='op'"),
         ({"id": [1]}, {"checkpoint": {"a": 1.5}}, "must be a 64-bit integer"),
         ({"id": [1]}, {"checkpoint": 4}, "checkpoint is a mapping"),
         ({"id": [1]}, {"key": None}, "no identifier fields"),
@@ -156,3 +156,12 @@ def test_it_works_in_a_transaction_and_on_a_branch(table):
         assert tx.checkpoints(branch="audit") == {"a": 2}
     assert (values_of(table, ref="audit")[1], values_of(table)[1]) == ("v2", "old")
     assert (len(table.snapshots()), table.checkpoints()) == (3, {})
+
+
+def test_deletes_are_not_put_unnoticed_when_op_is_forgotten(catalog):
+    table, changes = catalog.write("db.forgot", {"id": [1]}), {"id": [1], "OP": ["d"]}
+    with pytest.raises(fb.SchemaError, match="pass op='OP'"):
+        table.apply_changes(changes, "id", evolve=True)
+    table.apply_changes({"id": [1], "OP": ["surgery"]}, "id", evolve=True)
+    with pytest.warns(fb.FloebergWarning, match="every row is put"):
+        table.apply_changes(changes, "id")

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ import pytest
 import floeberg as fb
 from floeberg.stream import upkeep
 from tests.support import killed_stream
-from tests.support.maintenance import assert_exact, data_files
+from tests.support.maintenance import Meanwhile, assert_exact, data_files
 from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
 from tests.support.racing import race
 from tests.support.tables import head, ids_of, pairs, values_of
@@ -240,3 +241,41 @@ def test_a_killed_stream_resumes_exactly(catalog, create, warehouse):
         for found in table.scan().to_arrow(), duckdb_rows(table):
             assert_same_rows(found, expected)
     assert_same_rows(pyiceberg_table(table).scan().to_arrow(), expected)
+
+
+def test_a_retention_applies_to_the_branch_of_the_stream_alone(table):
+    table.append(pairs(4))
+    history = [*table.metadata.ancestors(table.current_snapshot())]
+    table.manage_snapshots().create_branch(history[0].snapshot_id, "dev").commit()
+    with table.stream(branch="dev", retain_last=1) as stream:
+        for key in 5, 6:
+            stream.write(pairs(key))
+            stream.flush()
+    assert table.snapshots() == [*reversed(history), table.snapshot_by_name("dev")]
+
+
+def test_a_write_must_fit_the_columns_that_buffered_writes_add(table):
+    with table.stream("id", evolve=True, commit_every=None) as stream:
+        stream.write({"id": [1], "z": [1]})
+        with pytest.raises(fb.SchemaError, match=r"1\.5"):
+            stream.write({"id": [2], "z": [1.5]})
+    assert table.scan("z = 1").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "properties", "adds_deletes"),
+    [("id", {}, True), ("id", {"write.merge.mode": "copy-on-write"}, False), (None, {}, False)],
+)
+def test_upkeep_adds_delete_files_only_if_the_stream_would(
+    monkeypatch, catalog, key, properties, adds_deletes
+):
+    for start in range(0, 40, 4):
+        table = catalog.write("db.small", pairs(*range(start, start + 4)), properties=properties)
+    compact, other = upkeep.compact, catalog.load_table("db.small")
+    racing = Meanwhile(lambda: other.refresh().delete("id = 1"))
+    monkeypatch.setattr(upkeep, "compact", lambda t, how: compact(t, replace(how, executor=racing)))
+    with table.stream(key) as stream:
+        stream.write(pairs(50))
+    tasks = table.refresh().scan().plan_files()
+    assert (table.scan().count(), len(tasks) <= 2) == (40, True)
+    assert any(task.delete_files for task in tasks) == adds_deletes

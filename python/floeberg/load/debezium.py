@@ -7,6 +7,8 @@ converter may put it under `payload`, next to a `schema` that tells how each val
 import base64
 import binascii
 import datetime as dt
+import hashlib
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
@@ -33,8 +35,15 @@ _ROWS = 20_000
 _EPOCH = dt.datetime(1970, 1, 1)
 _NANOSECONDS = {"ms": 1_000_000, "us": 1000, "ns": 1}
 _UNAVAILABLE = "__debezium_unavailable_value"
-_PLACEHOLDERS = (_UNAVAILABLE, base64.b64encode(_UNAVAILABLE.encode()).decode(), [_UNAVAILABLE])
-"""What stands for a large value that an update left unchanged: as text, binary and an array."""
+_AS_BYTES = _UNAVAILABLE.encode()
+_AS_BASE64 = base64.b64encode(_AS_BYTES).decode()
+_AS_UUID = str(uuid.UUID(bytes=hashlib.md5(_AS_BYTES, usedforsecurity=False).digest(), version=3))
+_PLACEHOLDERS: dict[type, tuple[object, ...]] = {
+    str: (_UNAVAILABLE, _AS_BASE64, f'{{"{_UNAVAILABLE}":"{_UNAVAILABLE}"}}'),
+    list: ([_UNAVAILABLE], [_AS_BASE64], [_AS_UUID], [*_AS_BYTES]),
+    dict: ({_UNAVAILABLE: _UNAVAILABLE},),
+}
+"""What stands for a large value that an update left unchanged, in each type of column."""
 
 
 def is_tombstone(event: object) -> bool:
@@ -51,7 +60,30 @@ def is_envelope(event: object, columns: Sequence[pa.Field]) -> bool:
     if event.keys() == {"schema", "payload"}:
         return is_envelope(event["payload"], columns)
     images = [event[key] for key in ("before", "after") if key in event]
-    return "op" in event and bool(images) and all(isinstance(i, Mapping | None) for i in images)
+    has_no_row = event.get("op") in ("t", "m") and isinstance(event.get("source"), Mapping)
+    return (
+        "op" in event
+        and (bool(images) or has_no_row)
+        and all(isinstance(i, Mapping | None) for i in images)
+    )
+
+
+def declared_types(events: Iterable[Any]) -> dict[str, str]:
+    """The Iceberg type of each column that the events' schemas settle, if the first has a schema.
+
+    Numbers get the widest type of their kind, so the source can widen its own columns later.
+    """
+    found: dict[str, str | None] = {}
+    last = None
+    for event in filterfalse(is_tombstone, events):
+        schema = event.get("schema") if isinstance(event, Mapping) and "payload" in event else None
+        if schema is None and last is None:
+            break
+        if schema not in (None, last):
+            last = schema
+            with suppress(KeyError, TypeError, ValueError):  # Reading the event reports that.
+                found |= {field["field"]: _declared(field) for field in _row_fields(schema)}
+    return {name: kind for name, kind in found.items() if kind and isinstance(name, str)}
 
 
 class Envelopes:
@@ -84,8 +116,7 @@ class Envelopes:
         if schema is None or schema == self._schema:
             return
         try:
-            images = [f for f in schema["fields"] if f["field"] in ("before", "after")]
-            decoders = {f["field"]: _described(f) for image in images for f in image["fields"]}
+            decoders = {field["field"]: _described(field) for field in _row_fields(schema)}
         except (KeyError, TypeError, ValueError):
             raise InvalidArgumentError(f"event {number} has a malformed schema") from None
         self._schema = schema
@@ -101,7 +132,7 @@ class Envelopes:
             raise InvalidArgumentError(f"event {number} has the op {op!r}, but no row")
         row = {}
         for name, value in image.items() if isinstance(image, Mapping) else ():
-            if value in _PLACEHOLDERS:
+            if value in _PLACEHOLDERS.get(type(value), ()):
                 continue
             decode = None if value is None else self._decoder(name)
             try:
@@ -140,6 +171,10 @@ class DebeziumReader(FileReader):
         with closing(text_blocks(self, whole_lines=False)) as blocks:
             return next(filterfalse(is_tombstone, self._events(blocks)), None)
 
+    def declared_types(self) -> dict[str, str]:
+        with closing(text_blocks(self, whole_lines=False)) as blocks:
+            return declared_types(self._events(blocks))
+
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
         envelopes = Envelopes(self.known, self.options.get("time_unit"), self.extra)
         rows = envelopes.rows(self._events(text_blocks(self, whole_lines=False)))
@@ -154,9 +189,27 @@ class _UnknownUnit(ValueError):
     pass
 
 
+def _row_fields(schema: Any) -> list[Mapping[str, Any]]:
+    images = [field for field in schema["fields"] if field["field"] in ("before", "after")]
+    return [field for image in images for field in image["fields"]]
+
+
+def _logical_name(field: Mapping[str, Any]) -> str:
+    return str(field.get("name") or "").rpartition(".")[2]
+
+
+def _declared(field: Mapping[str, Any]) -> str | None:
+    if (name := _logical_name(field)) == "Decimal":
+        scale = int(field["parameters"]["scale"])
+        return f"decimal(38, {scale})" if 0 <= scale <= 38 else None
+    if field["type"] == "array":
+        return (element := _declared(field["items"])) and f"list<{element}>"
+    return _DECLARED.get(name if name in _LOGICAL_TYPES else field["type"])
+
+
 def _described(field: Mapping[str, Any]) -> _Decode | None:
     """How to decode the values of a field of Kafka Connect's schema, if they are not plain."""
-    name = field.get("name", "").rpartition(".")[2]
+    name = _logical_name(field)
     if name in _LOGICAL_TYPES:
         return _LOGICAL_TYPES[name]
     if name == "Decimal":
@@ -221,6 +274,17 @@ def _instant(text: str) -> dt.datetime | str:
     return text
 
 
+_DECLARED = {
+    **dict.fromkeys(("int8", "int16", "int32", "int64"), "long"),
+    **dict.fromkeys(("float", "float32", "double", "float64"), "double"),
+    **dict.fromkeys(("Time", "MicroTime"), "time"),
+    **dict.fromkeys(("Timestamp", "MicroTimestamp"), "timestamp"),
+    "ZonedTimestamp": "timestamptz",
+    "Date": "date",
+    "boolean": "boolean",
+    "string": "string",
+    "bytes": "binary",
+}
 _LOGICAL_TYPES: dict[str, _Decode] = {
     "Date": _date,
     "Time": partial(_time, "ms"),

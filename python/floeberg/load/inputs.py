@@ -23,7 +23,13 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.load.binary_files import AvroReader, ParquetReader
 from floeberg.load.combine import TypeGuess, combine
 from floeberg.load.csv_file import CsvReader
-from floeberg.load.debezium import DebeziumReader, Envelopes, is_envelope, is_tombstone
+from floeberg.load.debezium import (
+    DebeziumReader,
+    Envelopes,
+    declared_types,
+    is_envelope,
+    is_tombstone,
+)
 from floeberg.load.input_file import InputFile
 from floeberg.load.json_file import JsonReader
 from floeberg.load.options import ReadOptions, checked_options
@@ -124,7 +130,8 @@ class _Opener:
         if isinstance(head, Mapping):
             rows = data if isinstance(data, Sequence) else chain([head], rest)
             if self._envelope_fields is not None and is_envelope(head, self._fields):
-                unit = self._options.get("time_unit")
+                unit, rows = self._options.get("time_unit"), [*rows]
+                self._declare(declared_types(rows))
                 rows = [*Envelopes(self._fields, unit, self._envelope_fields).rows(rows)]
             dicts = _DictReader(rows, self._options, self._fields)
             return combine([dicts], self._known, self._omitted)
@@ -151,7 +158,16 @@ class _Opener:
         events.extra = self._envelope_fields or ()
         if (first := events.first_event()) is None:
             return None
-        return events if is_envelope(first, self._fields) else reader
+        if not is_envelope(first, self._fields):
+            return reader
+        self._declare(events.declared_types())
+        return events
+
+    def _declare(self, column_types: Mapping[str, str]) -> None:
+        """Give types to more columns. The readers share the list of fields."""
+        added = _column_type_targets(column_types, self._known)
+        self._known = self._known + added
+        self._fields += [target.field for target in added]
 
     def _open_file(self, stream: Any) -> pa.RecordBatchReader:
         """Copy the stream to disk first, because a pipe can be read only once."""

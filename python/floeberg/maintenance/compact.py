@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import msgspec
 
@@ -34,6 +35,8 @@ _log = logging.getLogger(__name__)
 
 _ROUNDS = 3
 """How many times a group is rewritten at most, if other writers keep changing it."""
+_LAST_ROUND_PARTS = 8
+"""The last round divides a group into this many, so that a changed file spoils only a part."""
 _FILES_PER_GROUP = {"binpack": 8, "sort": 32}
 _COMMIT_SECONDS = 10
 """Finished groups are committed once this long has passed since the last commit."""
@@ -43,7 +46,7 @@ _COMMITS_BY_SIZE = 10
 
 @dataclass(frozen=True)
 class CompactionSettings:
-    """The arguments of `Maintenance.compact`, and two that only a stream's upkeep sets."""
+    """The arguments of `Maintenance.compact`, and three that only a stream's upkeep sets."""
 
     row_filter: RowFilter | None = None
     strategy: str = "binpack"
@@ -58,7 +61,9 @@ class CompactionSettings:
     outdated_only: bool = False
     tiered: bool = False
     """Whether to leave a file alone until the smaller ones beside it have reached its size."""
-    should_stop: Callable[[], bool] = bool
+    expects_deletes: bool = False
+    """Whether a writer uses merge-on-read, even if the table's properties do not say so."""
+    should_stop: Callable[[], bool] = lambda: False
     """Asked after each group. If it returns True, the other groups are left as they are."""
 
     def target(self, state: TableState) -> int:
@@ -102,6 +107,7 @@ def compact(table: MaintainedTable, settings: CompactionSettings) -> CompactionR
     WriteSettings.checked(None, settings.branch, None)
     job = _Job(table, settings)
     for number in range(1, _ROUNDS + 1):
+        job.is_last_round = number == _ROUNDS
         table.commit(job.run_round)
         if not job.report.conflicted_files or settings.should_stop():
             break
@@ -138,6 +144,7 @@ class _Job:
     def __init__(self, table: MaintainedTable, settings: CompactionSettings) -> None:
         self._table, self._settings = table, settings
         self.report = CompactionReport(table.state.name, table.dry_run)
+        self.is_last_round = False
         self._committed: list[Files] = []
         self._last_commit = time.monotonic()
 
@@ -184,8 +191,17 @@ class _Job:
         if settings.outdated_only:
             selected = _native.outdated_files(selected)
         number = read.head.sequence_number if read.head else 0
-        core = _native.Compaction(files, number, selected, _joined(self._committed), policy)
-        return CompactionPlan(read, files, number, core, core.groups(), settings.tiered)
+        choose = partial(_native.Compaction, files, number, selected, _joined(self._committed))
+        core = choose(policy)
+        if self.is_last_round and (groups := [group.data_files() for group in core.groups()]):
+            largest = max(groups, key=lambda group: group.size)
+            worth_merging = largest.size * (settings.min_input_files + 1) // len(largest)
+            size = min(
+                max(largest.size // _LAST_ROUND_PARTS, worth_merging, 1),
+                settings.group_bytes(state),
+            )
+            core = choose(replace(settings, max_group_bytes=size).policy(state))
+        return CompactionPlan(read, files, number, core, core.groups(), settings.expects_deletes)
 
     def _commit(self, plan: CompactionPlan, finished: dict[int, Files]) -> None:
         """Commit the finished groups, and take them out of `finished`."""

@@ -25,7 +25,8 @@ from floeberg.maintenance.sweeping import (
     statistics_files,
 )
 from floeberg.maintenance.table import MaintainedTable
-from floeberg.spec.metadata import now_ms
+from floeberg.spec.metadata import TableMetadata, now_ms
+from floeberg.spec.properties import DELETE_AFTER_COMMIT, GC_ENABLED
 
 _log = logging.getLogger(__name__)
 
@@ -68,6 +69,12 @@ def remove_orphans(
     report, _ = delete_unreachable(table, sweep)
     _log_deletion("removed the orphans of", table, report, started)
     return report
+
+
+def may_free_metadata(table: TableMetadata) -> bool:
+    """Whether routine maintenance may delete superseded metadata files."""
+    is_declined = DELETE_AFTER_COMMIT.key in table.properties and not DELETE_AFTER_COMMIT.of(table)
+    return GC_ENABLED.of(table) and not is_declined
 
 
 def remove_superseded_metadata(table: MaintainedTable) -> DeletionReport:

@@ -11,12 +11,14 @@ from floeberg.spec.properties import MAX_REF_AGE_MS, MAX_SNAPSHOT_AGE_MS, MIN_SN
 class Retention:
     """The arguments of one expiry. Where one is None, the table's properties decide.
 
-    A branch's own retention settings take precedence over both.
+    A branch's own retention settings take precedence over both. If `branch` is given, the arguments
+    apply to that branch alone.
     """
 
     now_ms: int
     before_ms: int | None = None
     retain_last: int | None = None
+    branch: str | None = None
 
     def expired_refs(self, table: TableMetadata) -> list[str]:
         """The branches and tags whose snapshot is older than the ref's maximum age."""
@@ -30,9 +32,8 @@ class Retention:
 
     def expired_snapshots(self, table: TableMetadata) -> list[int]:
         """The ids of the snapshots that none of the remaining refs needs to keep."""
-        default_ms = self.before_ms
-        if default_ms is None:
-            default_ms = self.now_ms - MAX_SNAPSHOT_AGE_MS.of(table)
+        table_ms = self.now_ms - MAX_SNAPSHOT_AGE_MS.of(table)
+        default_ms = table_ms if self.before_ms is None else self.before_ms
         # `retain_last` alone keeps only that many snapshots, unless the table sets an age to keep.
         by_count = (
             self.before_ms is None
@@ -40,17 +41,17 @@ class Retention:
             and MAX_SNAPSHOT_AGE_MS.key not in table.properties
         )
         expired_refs = {*self.expired_refs(table)}
-        refs = [ref for name, ref in table.refs.items() if name not in expired_refs]
-        kept = {ref.snapshot_id for ref in refs}
+        refs = {name: ref for name, ref in table.refs.items() if name not in expired_refs}
+        kept = {ref.snapshot_id for ref in refs.values()}
         # A consumer's tag also keeps the snapshots after it, which the consumer has yet to read.
         names = (name for name in table.refs.keys() - expired_refs if name.startswith(CONSUMER_TAG))
         held = {table.refs[name].snapshot_id for name in names}
         on_a_branch: set[int] = set()
-        for ref in (ref for ref in refs if ref.type == "branch"):
-            min_kept = (
-                ref.min_snapshots_to_keep or self.retain_last or MIN_SNAPSHOTS_TO_KEEP.of(table)
-            )
-            before_ms = float("inf") if by_count else default_ms
+        for name, ref in ((name, ref) for name, ref in refs.items() if ref.type == "branch"):
+            count, before_ms = self.retain_last, float("inf") if by_count else default_ms
+            if self.branch not in (None, name):
+                count, before_ms = None, table_ms
+            min_kept = ref.min_snapshots_to_keep or count or MIN_SNAPSHOTS_TO_KEEP.of(table)
             if ref.max_snapshot_age_ms is not None:
                 before_ms = self.now_ms - ref.max_snapshot_age_ms
             ancestors = [*table.ancestors(table.snapshot_by_id(ref.snapshot_id))]

@@ -12,7 +12,7 @@ from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.index import build_index, wants_index
 from floeberg.maintenance.manifests import rewrite_manifests
-from floeberg.maintenance.orphans import remove_superseded_metadata
+from floeberg.maintenance.orphans import may_free_metadata, remove_superseded_metadata
 from floeberg.maintenance.reports import Health, RunReport
 from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.table import MaintainedTable
@@ -52,7 +52,7 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
             index = build_index(table)
         except StorageError as error:  # The index is optional, and the other steps have committed.
             warn(f"could not build the planning index of table {table.state.name!r}: {error}")
-    if GC_ENABLED.of(table.state.metadata):
+    if may_free_metadata(table.state.metadata):
         try:
             metadata = remove_superseded_metadata(table)
         except (StorageError, CorruptFileError, InvalidArgumentError) as error:

@@ -21,6 +21,7 @@ from floeberg.load.debezium import CHANGE_TYPE
 from floeberg.operations.upsert import key_ids
 from floeberg.spec.schema import Schema
 from floeberg.spec.transforms import terms_of
+from floeberg.warn import warn
 
 if TYPE_CHECKING:
     from floeberg.load import ReadOptions
@@ -39,8 +40,8 @@ class ChangeForm:
     order_by: str | None
     evolve: bool
     options: ReadOptions
-    usual_op: str | None = None
-    """Without `op`, a column of this name is taken for it, unless the table has one too."""
+    finds_op: bool = False
+    """Whether a column named `op` is taken for it by default, unless the table has one too."""
 
     @classmethod
     def checked(
@@ -95,10 +96,7 @@ class ChangeBatch:
         unstored = [
             n for n, at in zip(names, match_names(stored, names), strict=True) if at is None
         ]
-        op = next((name for name in (CHANGE_TYPE, form.usual_op) if name in unstored), None)
-        if form.op is not None and (op != CHANGE_TYPE or match_names(names, [form.op]) != [None]):
-            op = _find(names, form.op, "op")
-        if op is not None:
+        if (op := _op_column(rows, unstored, form)) is not None:
             deletes = _deletes(rows[op].combine_chunks(), op)
         order_by = None if form.order_by is None else _find(names, form.order_by, "order_by")
         order = None if order_by is None else _checked_order(rows[order_by], order_by)
@@ -192,6 +190,30 @@ def _joined_order(batches: Sequence[ChangeBatch], form: ChangeForm) -> pa.Array 
     except pa.ArrowException as error:
         raise SchemaError(f"the column {form.order_by!r} has types that differ: {error}") from None
     return table.column(0).combine_chunks()
+
+
+def _op_column(rows: pa.Table, unstored: Sequence[str], form: ChangeForm) -> str | None:
+    """The column with the kind of each change. `unstored` are the columns that the table lacks."""
+    names = rows.column_names
+    [place] = match_names(names, [form.op or "op"])
+    named = None if place is None else names[place]
+    if CHANGE_TYPE in unstored and not (form.op and named in unstored):
+        return CHANGE_TYPE
+    if form.op is not None:
+        return _find(names, form.op, "op")
+    if named is None or (form.finds_op and named in unstored):
+        return named
+    # Without `op` every row is put, which would store deletes as rows.
+    try:
+        has_deletes = _deletes(rows[named].combine_chunks(), named).true_count > 0
+    except InvalidArgumentError:
+        return None
+    hint = f"pass --op {named}" if form.finds_op else f"pass op={named!r}"
+    if named in unstored:
+        raise SchemaError(f"the column {named!r} holds kinds of change; {hint}", column=named)
+    if has_deletes:
+        warn(f"every row is put, although the column {named!r} has deletes; to apply them, {hint}")
+    return None
 
 
 def _has_no_type_yet(values: pa.ChunkedArray) -> bool:

@@ -14,12 +14,12 @@ from floeberg.maintenance.arguments import cutoff_ms
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.manifests import rewrite_manifests
-from floeberg.maintenance.orphans import remove_superseded_metadata
+from floeberg.maintenance.orphans import may_free_metadata, remove_superseded_metadata
 from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.run import health_of, surplus_manifests
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import now_ms
-from floeberg.spec.properties import GC_ENABLED
+from floeberg.spec.properties import GC_ENABLED, WRITE_MODE
 from floeberg.stream.writer import StreamWriter
 from floeberg.warn import warn
 
@@ -112,11 +112,13 @@ class Upkeep:
                 self._warn_once(action, f"the stream could not {action} table {name!r}: {error}")
 
     def _compact(self, table: MaintainedTable) -> None:
+        mode = WRITE_MODE["changes"].of(table.state.metadata)
         settings = CompactionSettings(
             min_input_files=_SMALL_FILES,
             min_delete_ratio=_DELETE_RATIO,
             branch=self._writer.settings.branch,
             tiered=True,
+            expects_deletes=self._writer.is_keyed and mode == "merge-on-read",
             should_stop=lambda: time.monotonic() >= self._deadline,
         )
         if not settings.should_stop():
@@ -137,7 +139,7 @@ class Upkeep:
         table.reload()
         metadata = table.state.metadata
         before_ms = None if self._retain_for is None else cutoff_ms(self._retain_for)
-        retention = Retention(now_ms(), before_ms, self._retain_last)
+        retention = Retention(now_ms(), before_ms, self._retain_last, self._writer.settings.branch)
         expired = len(retention.expired_snapshots(metadata)) if GC_ENABLED.of(metadata) else 0
         kept = len(metadata.snapshots) - expired
         if kept > _MANY_SNAPSHOTS:
@@ -157,5 +159,5 @@ class Upkeep:
 
 
 def _free_metadata(table: MaintainedTable) -> None:
-    if GC_ENABLED.of(table.state.metadata):
+    if may_free_metadata(table.state.metadata):
         remove_superseded_metadata(table)

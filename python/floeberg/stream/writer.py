@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit, TableStore, WriteSettings, commit, reload
@@ -46,8 +48,8 @@ class StreamWriter:
         branch_head(self.state, settings.branch)
         if form.key is not None:
             key_ids(self.state.metadata.schema(), form.key, None, "key")
-        self.turn = Turn()
-        self.index = _native.KeyIndex(index_bytes) if form.key is not None and index_bytes else None
+        self.turn, self.is_keyed = Turn(), form.key is not None
+        self.index = _native.KeyIndex(index_bytes) if self.is_keyed and index_bytes else None
         self._on_version, self._form = on_version, form
         self._expected = self.state
         """The table with the columns that the writes so far add."""
@@ -63,7 +65,7 @@ class StreamWriter:
         try:
             batch = self._fitted(batch, self._expected)
         except SchemaError:  # Another writer may have changed the columns to suit these rows.
-            batch = self._fitted(batch, reload(self.store, self.state))
+            batch = self._fitted(batch, self._latest())
         self._accepted = _advanced(self._accepted, checkpoint)
         return Write(batch.copied(), checkpoint)
 
@@ -79,12 +81,22 @@ class StreamWriter:
 
     def _fitted(self, batch: ChangeBatch, table: TableState) -> ChangeBatch:
         if self._form.evolve and len(batch):
-            trial = PendingCommit(self.store, table, check=False)
-            evolve_to_fit(trial, batch.rows.schema)
-            table = trial.state
+            table = self._evolved(table, batch.rows.schema)
         batch = batch.fitted(table.metadata.schema(), self._form)
         self._expected = table
         return batch
+
+    def _latest(self) -> TableState:
+        """The table's latest version, with the columns that the buffered writes will add."""
+        committed, latest = self.state.metadata.schema(), reload(self.store, self.state)
+        expected = self._expected.metadata.schema().as_arrow()
+        added = [field for field in expected if field.name not in committed.column_names]
+        return self._evolved(latest, pa.schema(added)) if self._form.evolve and added else latest
+
+    def _evolved(self, table: TableState, columns: pa.Schema) -> TableState:
+        trial = PendingCommit(self.store, table, check=False)
+        evolve_to_fit(trial, columns)
+        return trial.state
 
     def _stage(self, pending: PendingCommit, writes: Sequence[Write]) -> Checkpoints:
         """Stage the writes that the table lacks, and return its checkpoints afterwards."""

@@ -79,6 +79,9 @@ def load(
     commit_every: Annotated[
         float | None, _changing("Commit JSON Lines from a pipe as they arrive.", "SECONDS")
     ] = None,
+    retain_last: Annotated[
+        int | None, _changing("With --commit-every, keep only this many snapshots.", "N")
+    ] = None,
     time_unit: Annotated[
         str | None, _changing("The unit of Debezium's times: ms, us or ns.", "UNIT")
     ] = None,
@@ -155,6 +158,8 @@ def load(
         raise BadParameter(
             "--key, --op, --order-by, --checkpoint and --commit-every need --changes"
         )
+    if retain_last is not None and commit_every is None:
+        raise BadParameter("--retain-last needs --commit-every")
     if changes and overwrite:
         raise BadParameter("give either --changes or --overwrite")
     if commit_every is not None and (checkpoint or idempotency_key):
@@ -188,7 +193,7 @@ def load(
             if commit_every is None:
                 job.apply(data, pairs(checkpoint, "--checkpoint"), idempotency_key, out)
             else:
-                job.follow(data, commit_every, out)
+                job.follow(data, commit_every, retain_last, out)
             return
         options |= {"branch": branch, "evolve": evolve, "idempotency_key": idempotency_key}
         stack.enter_context(messages.progress())

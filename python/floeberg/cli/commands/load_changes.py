@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import json
+import re
+import signal
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from floeberg.cli import messages
+from floeberg.commit.checkpoints import is_reached
 from floeberg.convert.python_values import JsonNumber
-from floeberg.errors import InvalidArgumentError
+from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.operations.change_batch import ChangeBatch, ChangeForm
 from floeberg.operations.new_columns import to_schema
 from floeberg.spec.create import requested_format_version
@@ -19,6 +22,7 @@ from floeberg.spec.create import requested_format_version
 if TYPE_CHECKING:
     from floeberg import Catalog, Table
     from floeberg.cli.output import Output
+    from floeberg.stream.stream import Stream
 
 _CHUNK_BYTES = 1 << 20
 
@@ -39,30 +43,65 @@ class ChangeLoad:
         """Apply all of the input in one commit. `key` is its idempotency key."""
         numbers = {source: _integer(text) for source, text in checkpoint.items()}
         table, batch = self._read(data)
+        is_skipped = (
+            is_reached(numbers, table.checkpoints(branch=self.branch)) if numbers else False
+        )
         result = table.apply_changes(
             batch, **self._arguments(), checkpoint=numbers, idempotency_key=key
         )
         counts = asdict(result)
         done = [f"{what.removeprefix('rows_')} {count:,}" for what, count in counts.items()]
         sentence = f"Applied the changes to {self.name}: {', '.join(done)}."
+        if is_skipped:
+            sentence = f"Skipped the changes, because {self.name} has reached their checkpoint."
         out.done(
             {"table": self.name, **counts, "checkpoints": table.checkpoints(branch=self.branch)},
             sentence,
         )
 
-    def follow(self, source: object, commit_every: float, out: Output) -> None:
-        """Apply JSON Lines as they arrive, until the input ends."""
+    def follow(
+        self, source: object, commit_every: float, retain_last: int | None, out: Output
+    ) -> None:
+        """Apply JSON Lines as they arrive. However that ends, the lines so far are committed."""
         if not isinstance(source, io.BufferedIOBase):
             raise InvalidArgumentError("--commit-every reads from a pipe: give - as the file")
         chunks, count = _objects(source), 0
         if (first := next(chunks, None)) is not None:
-            table, _ = self._read(first)
-            with table.stream(**self._arguments(), commit_every=commit_every) as stream:
+            table = self._existing() or self._read([*first.values()])[0]
+            # If the first line has an op, a line without one must not be taken for a put.
+            head, stored = next(iter(first.values())), map(str.lower, table.schema().column_names)
+            has_op = isinstance(head, dict) and "op" in {*map(str.lower, head)} - {*stored}
+            job = (
+                replace(self, form=replace(self.form, op=self.form.op or "op")) if has_op else self
+            )
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            pace: dict[str, Any] = {"commit_every": commit_every, "retain_last": retain_last}
+            with table.stream(**self._arguments(), **pace) as stream:
                 for chunk in chain([first], chunks):
-                    stream.write(self._read(chunk, table)[1])
+                    job._write(stream, table, chunk)
                     count += len(chunk)
         sentence = f"Applied {messages.counted(count, 'change')} to {self.name}."
         out.done({"table": self.name, "changes": count}, sentence)
+
+    def _write(self, stream: Stream, table: Table, lines: Mapping[int, Any]) -> None:
+        """Write lines, given by their numbers. If one is refused, those before it are written."""
+        try:
+            stream.write(self._read([*lines.values()], table)[1])
+        except (InvalidArgumentError, SchemaError) as error:
+            stream.flush()  # This raises if the fault is an earlier commit's.
+            numbers = [*lines]
+            if len(numbers) == 1:
+                cause = re.sub(r"\b(row|event) 1\b", r"its \1", str(error))
+                raise InvalidArgumentError(f"line {numbers[0]} of the input: {cause}") from None
+            for half in numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]:
+                self._write(stream, table, {number: lines[number] for number in half})
+
+    def _existing(self) -> Table | None:
+        if not self.catalog.table_exists(self.name):
+            return None
+        if any(self.layout.values()):
+            self.catalog.write(self.name, [], **self.layout)  # This checks that they agree.
+        return self.catalog.load_table(self.name)
 
     def _arguments(self) -> dict[str, Any]:
         form = self.form
@@ -71,11 +110,7 @@ class ChangeLoad:
 
     def _read(self, data: object, table: Table | None = None) -> tuple[Table, ChangeBatch]:
         """Read the changes. If the table is missing, create it once they are known to be valid."""
-        if table is None and self.catalog.table_exists(self.name):
-            if any(self.layout.values()):
-                self.catalog.write(self.name, [], **self.layout)  # This checks that they agree.
-            table = self.catalog.load_table(self.name)
-        form = replace(self.form, usual_op="op")
+        table, form = table or self._existing(), replace(self.form, finds_op=True)
         batch = ChangeBatch.read(data, table.schema() if table else None, form)
         if table is not None:
             return table, batch
@@ -93,17 +128,19 @@ def _integer(text: str) -> int:
         raise InvalidArgumentError(f"a checkpoint is an integer, not {text!r}") from None
 
 
-def _objects(source: io.BufferedIOBase) -> Iterator[list[Any]]:
-    """Parse JSON Lines. Each list has the objects that could be read without waiting."""
+def _objects(source: io.BufferedIOBase) -> Iterator[dict[int, Any]]:
+    """Parse JSON Lines. Yields the objects that could be read without waiting, by line number."""
     rest, number = b"", 0
     while (chunk := source.read1(_CHUNK_BYTES)) or rest:
         *lines, rest = (rest + (chunk or b"\n")).split(b"\n")
-        objects = []
+        objects: dict[int, Any] = {}
         for line in lines:
             number += 1
             try:
-                objects.append(json.loads(line.strip() or b"null", parse_float=JsonNumber))
+                parsed = json.loads(line.strip() or b"null", parse_float=JsonNumber)
             except (ValueError, RecursionError):
+                yield from filter(None, [objects])
                 raise InvalidArgumentError(f"line {number} of the input is not JSON") from None
-        if objects := [each for each in objects if each is not None]:
-            yield objects
+            if parsed is not None:
+                objects[number] = parsed
+        yield from filter(None, [objects])
