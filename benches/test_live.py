@@ -41,7 +41,7 @@ LAST, SECOND, SCAN = "floeberg, last hundred", "floeberg, second hundred", "floe
 STEADY = Job(
     "Make 10,000 commits of 100 keys, retaining 100 snapshots",
     AtMost(LAST, than=SECOND, times=1.5),
-    Figure(LAST, "storage", "storage peaks at {:.2f}x the live data plus 50 MB", at_most=3),
+    Figure(LAST, "storage", "storage peaks at {:.0%} of 3 times the live data plus 50 MB", 1),
 )
 SCANNED = Job("Scan that table", AtMost(SCAN, than="floeberg, compacted", times=1.5))
 KILLS = Job(
@@ -236,11 +236,10 @@ def test_commits_stay_cheap(result_of, catalog, stored):
     live_bytes = table.maintenance.compact(rewrite_all=True).added_bytes
     result_of(STEADY, SECOND).seconds = sum(times[100:200])
     result_of(STEADY, LAST).seconds = sum(times[-100:])
-    result_of(STEADY, LAST).figures["storage"] = (max(sizes) - 50e6) / live_bytes
+    result_of(STEADY, LAST).figures["storage"] = max(sizes) / (3 * live_bytes + 50e6)
     result_of(STEADY, LAST).file_bytes = max(sizes)
     worst = max(scans, key=lambda both: both[0] / both[1])
     result_of(SCANNED, SCAN).seconds, result_of(SCANNED, "floeberg, compacted").seconds = worst
-    print([round(sum(times[at : at + 100]), 2) for at in range(0, 10**4, 100)], scans, live_bytes)
 
 
 @pytest.mark.full

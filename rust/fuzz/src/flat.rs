@@ -122,10 +122,22 @@ impl Choices {
         };
         let (group, wanted) = (footer.row_group(0), self.has(Self::COMPACT).then_some(&compact));
         let rows = group.num_rows() as usize;
-        let mut column =
-            FlatColumn::open(&Arc::new(file.clone()), group.column(0), rows, ty, wanted).ok()??;
-        let batch = |start| column.read(self.batch_rows.min(rows - start)).ok();
-        (0..rows).step_by(self.batch_rows).map(batch).map(|b| Some(widened(b?, ty))).collect()
+        let open = || FlatColumn::open(&Arc::new(file.clone()), group.column(0), rows, ty, wanted);
+        let (mut column, mut filtered) = (open().ok()??, open().ok()??);
+        let batch = |start: usize| {
+            let count = self.batch_rows.min(rows - start);
+            let whole = widened(column.read(count, None).ok()?, ty);
+            // Reading only some rows must give the same values for them.
+            let is_kept = |row: usize| file[(start + row) % file.len()] % 3 != 1;
+            let kept = BooleanArray::from_iter((0..count).map(is_kept));
+            let some = widened(filtered.read(count, Some(kept.values())).unwrap(), ty);
+            assert_eq!(some.len(), kept.true_count());
+            for (place, row) in kept.values().set_indices().enumerate() {
+                assert_eq!(&some.slice(place, 1), &whole.slice(row, 1));
+            }
+            Some(whole)
+        };
+        (0..rows).step_by(self.batch_rows).map(batch).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use ahash::HashMap;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
-use arrow_select::filter::filter_record_batch;
+use arrow_select::filter::FilterBuilder;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
@@ -31,7 +31,7 @@ pub struct Batches {
     /// The crate's reader for all other columns.
     others: Option<ParquetRecordBatchReader>,
     schema: SchemaRef,
-    /// The rows to keep after decoding, if the decoders do not skip the others themselves.
+    /// The rows to keep, if the crate's reader does not skip the others by page.
     kept: Option<BooleanBuffer>,
     batch_rows: usize,
     unread: std::ops::Range<usize>,
@@ -114,21 +114,24 @@ impl Batches {
             let batch = batch.filter(|batch| (1..=self.unread.len()).contains(&batch.num_rows()));
             (_, others, rows) = batch.ok_or_else(miscounted)?.into_parts();
         }
-        let flat = self.flat.iter_mut().map(|column| column.read(rows));
+        let kept = self.kept.as_ref().map(|kept| kept.slice(self.unread.start, rows));
+        let left = kept.as_ref().map_or(rows, BooleanBuffer::count_set_bits);
+        let kept = kept.filter(|_| left < rows);
+        if let Some(kept) = kept.as_ref().filter(|_| !others.is_empty()) {
+            let filter =
+                FilterBuilder::new(&BooleanArray::new(kept.clone(), None)).optimize().build();
+            others =
+                others.iter().map(|column| Ok(filter.filter(column)?)).collect::<Result<_>>()?;
+        }
+        let flat = self.flat.iter_mut().map(|column| column.read(rows, kept.as_ref()));
         let columns = flat.chain(others.into_iter().map(Ok)).collect::<Result<_>>()?;
-        let (batch, first) = (arrow::batch(self.schema.clone(), columns, rows)?, self.unread.start);
         self.unread.start += rows;
         if let Some(reader) = self.others.as_mut().filter(|_| self.unread.is_empty())
             && guard_decoder(|| reader.next().transpose())?.is_some()
         {
             return Err(miscounted());
         }
-        Ok(match &self.kept {
-            Some(kept) => {
-                filter_record_batch(&batch, &BooleanArray::new(kept.slice(first, rows), None))?
-            }
-            None => batch,
-        })
+        arrow::batch(self.schema.clone(), columns, left)
     }
 }
 

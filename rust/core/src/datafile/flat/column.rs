@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
 use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
 use parquet::basic::{Encoding, Type as Physical};
@@ -83,8 +83,9 @@ impl FlatColumn {
         self.values.widest()
     }
 
-    /// Decodes the next `rows` rows. It is an error if the chunk has fewer.
-    pub fn read(&mut self, rows: usize) -> Result<ArrayRef> {
+    /// Decodes the next `rows` rows, and returns those that are set in `kept`, or else all. It is an
+    /// error if the chunk has fewer.
+    pub fn read(&mut self, rows: usize, kept: Option<&BooleanBuffer>) -> Result<ArrayRef> {
         let (mut valid, mut wanted, mut nulls) = (BooleanBufferBuilder::new(rows), rows, 0);
         self.values.start(rows);
         while wanted > 0 {
@@ -96,11 +97,26 @@ impl FlatColumn {
                 Some(levels) => levels.bits(count, &mut valid)?,
                 None => count,
             };
-            self.decode(present)?;
+            let done = rows - wanted;
+            let kept = kept.map(|kept| kept.slice(done, count)).map(|kept| match present < count {
+                true => kept
+                    .iter()
+                    .zip(done..)
+                    .filter(|(_, row)| valid.get_bit(*row))
+                    .map(|(is_kept, _)| is_kept)
+                    .collect(),
+                false => kept,
+            });
+            self.decode(present, kept.as_ref())?;
             (wanted, self.left, nulls) =
                 (wanted - count, self.left - count, nulls + count - present);
         }
-        self.values.finish(rows, (nulls > 0).then(|| NullBuffer::new(valid.finish())))
+        let valid = (nulls > 0).then(|| valid.finish()).map(|valid| match kept {
+            Some(kept) => kept.set_indices().map(|row| valid.value(row)).collect(),
+            None => valid,
+        });
+        let rows = kept.map_or(rows, BooleanBuffer::count_set_bits);
+        self.values.finish(rows, valid.map(NullBuffer::new))
     }
 
     fn next_page(&mut self) -> Result<()> {
@@ -121,18 +137,25 @@ impl FlatColumn {
         Ok(())
     }
 
-    fn decode(&mut self, count: usize) -> Result<()> {
+    /// Dictionary indices are dropped before their values are looked up, which is most of the work.
+    fn decode(&mut self, count: usize, kept: Option<&BooleanBuffer>) -> Result<()> {
         match &mut self.encoded {
-            Encoded::Plain(data) => self.values.push_plain(data, count),
-            Encoded::Deltas(deltas) => self.values.push_plain(&mut deltas.plain(count)?, count),
+            Encoded::Plain(data) => self.values.push_plain(data, count)?,
+            Encoded::Deltas(deltas) => self.values.push_plain(&mut deltas.plain(count)?, count)?,
             Encoded::Indices(hybrid) => {
                 let mut indices = [0; INDICES];
-                (0..count).step_by(INDICES).try_for_each(|done| {
+                return (0..count).step_by(INDICES).try_for_each(|done| {
                     let indices = &mut indices[..INDICES.min(count - done)];
                     hybrid.fill(indices)?;
-                    self.values.push_indexed(indices)
-                })
+                    let left = match kept {
+                        Some(kept) => values::close_gaps(indices, &kept.slice(done, indices.len())),
+                        None => indices.len(),
+                    };
+                    self.values.push_indexed(&indices[..left])
+                });
             }
         }
+        kept.into_iter().for_each(|kept| self.values.retain_last(kept));
+        Ok(())
     }
 }

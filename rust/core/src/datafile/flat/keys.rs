@@ -2,15 +2,14 @@
 //!
 //! All batches of the column chunk share one dictionary.
 
-use std::mem::take;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, DictionaryArray, Int32Array};
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use bytes::Bytes;
 
 use super::error::truncated_page;
-use super::values::Values;
+use super::values::{Values, retain_last, take_fitted};
 use crate::{Error, Result};
 
 /// Collects the dictionary indices of a batch.
@@ -60,8 +59,12 @@ impl Values for Keys {
         Ok(())
     }
 
+    fn retain_last(&mut self, kept: &BooleanBuffer) {
+        retain_last(&mut self.keys, kept);
+    }
+
     fn finish(&mut self, rows: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let mut keys = take(&mut self.keys);
+        let mut keys = take_fitted(&mut self.keys);
         if let Some(nulls) = &nulls {
             let mut spread = vec![0; rows];
             nulls.valid_indices().zip(keys).for_each(|(row, key)| spread[row] = key);

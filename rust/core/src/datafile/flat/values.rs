@@ -3,11 +3,11 @@
 //! Parquet does not store nulls among the values. So a batch's values are first collected without
 //! gaps, and then spread out to their rows.
 
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BinaryArray, StringArray, make_array};
-use arrow_buffer::{ArrowNativeType, Buffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use bytes::{Buf, Bytes};
@@ -29,6 +29,8 @@ pub trait Values: Send {
     fn push_plain(&mut self, data: &mut Bytes, count: usize) -> Result<()>;
     /// Appends the dictionary's values at these indices.
     fn push_indexed(&mut self, indices: &[u32]) -> Result<()>;
+    /// Of the values that were pushed last, one for each bit, keeps those whose bit is set.
+    fn retain_last(&mut self, kept: &BooleanBuffer);
     /// Returns the batch, with the pushed values in the rows that are not null.
     fn finish(&mut self, rows: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef>;
 }
@@ -85,6 +87,27 @@ fn read_big_endian(data: &[u8], width: usize, out: &mut Vec<i128>) {
     }));
 }
 
+/// Moves the values whose bit is set to the front, and returns their number.
+pub fn close_gaps<T: Copy>(values: &mut [T], kept: &BooleanBuffer) -> usize {
+    kept.set_indices().fold(0, |count, index| {
+        values[count] = values[index];
+        count + 1
+    })
+}
+
+/// Does [`Values::retain_last`] on values of a fixed size.
+pub fn retain_last<T: Copy>(values: &mut Vec<T>, kept: &BooleanBuffer) {
+    let first = values.len() - kept.len();
+    let left = close_gaps(&mut values[first..], kept);
+    values.truncate(first + left);
+}
+
+/// Takes a batch's buffer. One that is mostly unused is copied, so that its memory is freed.
+pub fn take_fitted<T: Copy>(buffer: &mut Vec<T>) -> Vec<T> {
+    let values = take(buffer);
+    if values.capacity() > values.len() + values.len() / 4 { values.to_vec() } else { values }
+}
+
 fn check_indices(indices: &[u32], dictionary: usize) -> Result<()> {
     let highest = runtime::vectorised(
         #[inline(always)]
@@ -136,13 +159,16 @@ impl<T: ArrowNativeType> Values for Numbers<T> {
         Ok(())
     }
 
+    fn retain_last(&mut self, kept: &BooleanBuffer) {
+        retain_last(&mut self.values, kept);
+    }
+
     fn finish(&mut self, rows: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let mut values = take(&mut self.values);
         if let Some(nulls) = &nulls {
-            let mut spread = vec![T::default(); rows];
-            nulls.valid_indices().zip(values).for_each(|(row, value)| spread[row] = value);
-            values = spread;
+            let values = replace(&mut self.values, vec![T::default(); rows]);
+            nulls.valid_indices().zip(values).for_each(|(row, value)| self.values[row] = value);
         }
+        let values = take_fitted(&mut self.values);
         let data = ArrayData::builder(self.ty.clone()).len(rows).nulls(nulls);
         Ok(make_array(data.add_buffer(Buffer::from_vec(values)).build()?))
     }
@@ -267,9 +293,20 @@ impl Values for Strings {
         Ok(())
     }
 
+    fn retain_last(&mut self, kept: &BooleanBuffer) {
+        let first = self.ends.len() - 1 - kept.len();
+        let old_ends = self.ends[first..].to_vec();
+        self.ends.truncate(first + 1);
+        for (from, to) in kept.set_slices() {
+            let (start, end) = (old_ends[from], self.end());
+            self.data.copy_within(start as usize..old_ends[to] as usize, end);
+            self.ends.extend(old_ends[from + 1..=to].iter().map(|old| old - start + end as i32));
+        }
+    }
+
     fn finish(&mut self, _rows: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
         self.data.truncate(self.end());
-        let (mut ends, mut data) = (take(&mut self.ends), take(&mut self.data));
+        let (mut ends, mut data) = (take_fitted(&mut self.ends), take(&mut self.data));
         if data.capacity() > data.len() + data.len() / 4 + SLACK {
             data.shrink_to_fit();
         }
