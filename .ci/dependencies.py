@@ -38,6 +38,7 @@ TESTS = {
     "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],
     "pandas": ["load/test_inputs.py", "scan/test_time_travel.py"],
     "polars": ["engines", "load/test_inputs.py"],
+    "prometheus-client": ["server/test_command.py"],
     "psycopg": [],
     "pure-sasl": [],
     "pyarrow": [
@@ -55,6 +56,7 @@ TESTS = {
     "sqlglot": ["sql", "catalog/test_views.py", "catalog/test_views_in_spark.py"],
     "thrift": [],
     "typer": ["cli"],
+    "uvicorn": ["server/test_command.py", "server/test_protocol.py"],
 }
 # The tests above run without those marked `servers`. These run with their servers.
 SERVER_TESTS = {

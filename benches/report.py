@@ -29,6 +29,7 @@ _KINDS = {
     "SQL": ["test_sql"],
     "Loading and changing rows": ["test_ingest", "test_commits", "test_upsert", "test_merge"],
     "Live tables": ["test_live"],
+    "The server": ["test_server"],
     "Maintenance": ["test_maintenance"],
     "The command line": ["test_startup"],
     "Growth": ["test_growth"],

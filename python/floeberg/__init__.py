@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from floeberg.api.load_catalog import load_catalog
     from floeberg.api.open_table import open_table
     from floeberg.api.scan import Scan
+    from floeberg.api.serving import create_app
     from floeberg.api.table import Table
     from floeberg.api.transaction import Transaction
     from floeberg.filters import Expression, col
@@ -80,6 +81,7 @@ _LAZY = {
     "Transaction": "api.transaction",
     "clear_cache": "api.cache",
     "col": "filters",
+    "create_app": "api.serving",
     "load_catalog": "api.load_catalog",
     "open_table": "api.open_table",
     "set_cache_size": "api.cache",
@@ -119,6 +121,7 @@ __all__ = [
     "__version__",
     "clear_cache",
     "col",
+    "create_app",
     "load_catalog",
     "open_table",
     "set_cache_size",

@@ -117,6 +117,8 @@ class Storage:
         relocate: dict[str, str] | None = None,
         credentials: Callable[[str, bool], tuple[list[tuple[str, dict[str, str]]], float | None]]
         | None = None,
+        signer: Callable[[str, str, str, dict[str, list[str]]], tuple[str, dict[str, list[str]]]]
+        | None = None,
     ) -> Storage:
         """Create a storage from its properties.
 
@@ -125,7 +127,14 @@ class Storage:
         `credentials` is called with a URL scheme, and whether the store refused the credentials
         that it returned last. It returns the properties for each location prefix, and the number of
         seconds after which to call it again.
+
+        `signer` signs the requests to S3 for which there are no keys. It is called with the region,
+        method, URL and headers, and returns the URL and the headers to send.
         """
+    def within(self, folders: Sequence[str]) -> Storage:
+        """Return a storage that refuses locations outside these folders, by `..` or links too."""
+    def reaches(self, location: str) -> bool:
+        """Return whether the location is one that `within` allows."""
     def read(self, location: str) -> bytes:
         """Read a whole file."""
     def write(self, location: str, data: bytes) -> None:
@@ -180,6 +189,8 @@ class Filter:
 
     @property
     def always_true(self) -> bool: ...
+    def steps(self) -> list[_FilterStep]:
+        """Return the filter with the schema's own names, and literals of the columns' types."""
 
 @final
 class Files:
@@ -263,6 +274,18 @@ class Plan:
 
         Large files are divided between row groups. Each split is returned as its state for
         `TableFiles.restore`, its size in bytes, and its number of rows if metadata proves it.
+        """
+    def serve(
+        self,
+        start: int,
+        page_bytes: int,
+        conjuncts: Sequence[tuple[bytes, Sequence[int] | None]],
+        statistics: Sequence[int],
+    ) -> tuple[bytes, bytes, int]:
+        """Encode a page of tasks and their delete files as two JSON arrays of the REST protocol.
+
+        Also returns where the next page starts. A residual has those of the `conjuncts` whose
+        columns are still undecided or are None. `statistics` are field ids.
         """
     def without_deletes(self) -> Plan:
         """Return a plan of the same files that ignores their delete files."""
@@ -489,6 +512,8 @@ class TableFiles:
         self, state: bytes, row_filter: Filter | None = None, schema_id: int | None = None
     ) -> Plan:
         """Rebuild one split of `Plan.split`, given the filter and schema of the original plan."""
+    def served_plan(self, pages: bytes, row_filter: Filter, schema_id: int | None) -> Plan:
+        """Build a plan from a JSON array of a REST catalog's replies, with floats as strings."""
     def buffer_bytes(self) -> int:
         """Return the size of the rows that a write may hold in memory before it spills them."""
     def plan_files(self, files: Files) -> Plan:

@@ -34,6 +34,8 @@ def properties_of(kind, request, folder):
             return {"uri": request.getfixturevalue("postgres_uri"), **warehouse}
         case "rest":
             return {"uri": request.getfixturevalue("rest_uri")}
+        case "served":
+            return {"uri": request.getfixturevalue("served_uri")}
         case "hive":
             return {"uri": request.getfixturevalue("hive_uri"), "hive.hive2-compatible": "true"}
         case "glue":
@@ -51,7 +53,10 @@ def properties_of(kind, request, folder):
     params=[
         "sqlite",
         "sqlalchemy",
-        *(pytest.param(k, marks=pytest.mark.servers) for k in ("postgres", "rest", "hive", "glue")),
+        *(
+            pytest.param(k, marks=pytest.mark.servers)
+            for k in ("postgres", "rest", "served", "hive", "glue")
+        ),
     ]
 )
 def kind(request):

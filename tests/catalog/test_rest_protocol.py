@@ -1,10 +1,12 @@
 """The REST client against a scripted server: what it sends, and to whom."""
 
 import base64
+import json
 import ssl
 import time
 import traceback
 import uuid
+from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
@@ -278,11 +280,42 @@ def test_a_private_authority_and_a_client_certificate(tmp_path):
         assert len(server.requests) == 1
 
 
-def test_a_table_that_only_the_server_may_plan_is_refused(server):
-    catalog = connect(server)
-    server.on("GET", answer(200, {"metadata": {}, "config": {"scan-planning-mode": "server"}}))
-    with pytest.raises(fb.UnsupportedError, match="planning"):
-        catalog.load_table("a.b")
+@pytest.fixture
+def load_with(server, tmp_path):
+    """Loads a table of one row, for which the server gives a configuration."""
+    local = fb.load_catalog(warehouse=tmp_path).write("a.b", {"id": [1]})
+
+    def load(config, **properties):
+        catalog, metadata = connect(server, **properties), Path(local.metadata_location).read_text()
+        server.on("GET", answer(200, {"metadata": json.loads(metadata), "config": config}))
+        return catalog.load_table("a.b")
+
+    return load
+
+
+def test_a_plan_that_the_server_makes_later_is_waited_for(server, load_with):
+    table = load_with({"scan-planning-mode": "server"})
+    file = {"content": "DATA", "file-path": "/x", "file-format": "PARQUET", "spec-id": 0}
+    file |= {"file-size-in-bytes": 9, "record-count": 7}
+    server.on("/plan$", answer(200, {"status": "submitted", "plan-id": "p/1"}), 2)
+    server.on("/plan/p%2F1$", answer(200, {"status": "completed", "plan-tasks": ["t"]}))
+    server.on("/tasks$", answer(200, {"file-scan-tasks": [{"data-file": file}]}))
+    assert table.scan().count() == 7
+    server.on("/plan/p%2F1$", answer(200, {"status": "failed", "error": {"message": "too big"}}))
+    with pytest.raises(fb.CatalogError, match=r"failed.*too big"):
+        table.scan().count()
+
+
+def test_credentials_go_to_no_signer_that_only_the_server_names(server, load_with):
+    with HttpProxy() as other:
+        config = {
+            "s3.remote-signing-enabled": "true",
+            "s3.endpoint": other.url,
+            "signer.uri": other.url,
+        }
+        with pytest.raises(fb.StorageError, match="signer on another host"):
+            load_with(config, token="secret")._state.storage.read("s3://bucket/key")
+        assert other.requests == []
 
 
 def test_a_uri_that_ends_in_v1_is_explained(server):

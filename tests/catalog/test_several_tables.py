@@ -25,7 +25,7 @@ def on(*kinds):
     return pytest.mark.parametrize("kind", params)
 
 
-everywhere = on("sqlite", "sqlalchemy", "postgres", "rest")
+everywhere = on("sqlite", "sqlalchemy", "postgres", "rest", "served")
 
 
 @pytest.fixture

@@ -43,9 +43,9 @@ class Shell:
         assert (code, err) == (0, "")
         return out
 
-    def fails(self, *arguments, code=1):
+    def fails(self, *arguments, code=1, stdin=""):
         """The one line of a run that fails."""
-        result = self.run(*arguments, "--warehouse", "lake")
+        result = self.run(*arguments, "--warehouse", "lake", stdin=stdin)
         assert result[:2] == (code, ""), result
         assert re.fullmatch(r"error: [^\n]+\n", result[2]), result[2]
         return result[2]

@@ -36,6 +36,7 @@ CHAPTERS = {
         "DeletionReport "
         "VerifyReport Problem",
     ),
+    "Serving": ("server", "create_app"),
     "Metadata": (
         "",
         "Schema Field PartitionSpec PartitionField SortOrder SortField Snapshot SnapshotRef "

@@ -8,6 +8,7 @@ import pytest
 from tests.servers import cloud, jvm
 from tests.servers.postgres import postgres_server
 from tests.servers.process import HOST
+from tests.servers.served import served_catalog
 
 _METADATA_URLS = ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "IDENTITY_ENDPOINT")
 
@@ -44,6 +45,7 @@ s3 = _for_the_session("s3", cloud.s3_server)
 moto_endpoint = _for_the_session("moto_endpoint", cloud.moto_server)
 azure_connection = _for_the_session("azure_connection", cloud.azure_server)
 rest_uri = _for_the_session("rest_uri", jvm.rest_server)
+served_uri = _for_the_session("served_uri", served_catalog)
 hive_uri = _for_the_session("hive_uri", jvm.hive_server)
 hdfs_uri = _for_the_session("hdfs_uri", jvm.hdfs_server)
 postgres_uri = _for_the_session("postgres_uri", lambda folder: postgres_server())

@@ -11,8 +11,8 @@ _QUICK_START = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"]
 
 
 @contextmanager
-def rest_server(folder):
-    """Yields the catalog's URI. Its warehouse is on local disk."""
+def rest_server(folder, *, timed=False):
+    """Yields the catalog's URI. Its warehouse is on local disk. `timed` turns all compilers on."""
     libraries = jars(
         f"org.apache.iceberg:iceberg-core:{ICEBERG_VERSION}",
         f"org.apache.iceberg:iceberg-core:{ICEBERG_VERSION}:tests",
@@ -21,7 +21,8 @@ def rest_server(folder):
         transitive=True,
     )
     [port] = free_ports(1)
-    command = _java("RestServer", libraries + _hadoop(), port, f"file://{folder}/warehouse")
+    command = _java("RestServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
+    command = [word for word in command if not (timed and word in _QUICK_START)]
     with serving(command, folder, lambda: listening(port)):
         yield f"http://{HOST}:{port}"
 
@@ -43,7 +44,7 @@ def hive_server(folder):
     libraries = jars("org.apache.hive:hive-metastore:2.3.10", transitive=True, exclude=unused)
     libraries += jars("org.apache.hive:hive-exec:2.3.10:core")
     [port] = free_ports(1)
-    command = _java("HiveServer", libraries + _hadoop(), port, f"file://{folder}/warehouse")
+    command = _java("HiveServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
     with serving(command, folder, lambda: listening(port)):
         yield f"thrift://{HOST}:{port}"
 
@@ -58,12 +59,12 @@ def hdfs_server(folder):
     )
     [port] = free_ports(1)
     with serving(
-        _java("HdfsServer", libraries + _hadoop(), port), folder, (folder / "ready").exists
+        _java("HdfsServer", libraries + hadoop(), port), folder, (folder / "ready").exists
     ):
         yield f"hdfs://{HOST}:{port}"
 
 
-def _hadoop():
+def hadoop():
     clients = [f"org.apache.hadoop:hadoop-client-{p}:{_HADOOP_VERSION}" for p in ("api", "runtime")]
     return jars(*clients, transitive=True)
 

@@ -45,7 +45,7 @@ class Rest:
         world, path = self.world, request.url.path
         is_commit = request.method == "POST" and ("/tables/" in path or "/transactions/" in path)
         world.sleep()
-        kind = world.fault(*self.FAULTS[: None if is_commit else 2], boost=2 if is_commit else 0.5)
+        kind = world.fault(*Rest.FAULTS[: None if is_commit else 2], boost=2 if is_commit else 0.5)
         deliver = functools.partial(self._deliver, request)
         if kind:
             world.inject(kind, f"{request.method} {request.url.path}")

@@ -18,12 +18,13 @@ from floeberg.commit import retry
 from tests.simulation import lines, oracle
 from tests.simulation.on_hive import Hive
 from tests.simulation.on_rest import Rest
+from tests.simulation.on_server import Server
 from tests.simulation.on_sqlite import Sqlite
 from tests.simulation.operations import ON_BOTH_TABLES, OPERATIONS, Call, rows
 from tests.simulation.world import Violation, World
 from tests.support.tables import KINDS, settings_of
 
-BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive}
+BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive, "server": Server}
 _ACTORS = {"writer 1": 4, "writer 2": 3, "writer 3": 3, "maintainer": 4, "reader": 2}
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
@@ -33,7 +34,7 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
     if faults != []:
         _warm_up()
     dice = random.Random(f"setup {seed}")
-    kind = BACKENDS[backend or dice.choice(["sqlite", "sqlite", "rest", "rest", "hive"])]
+    kind = BACKENDS[backend or dice.choice(["sqlite", "sqlite", "rest", "rest", "hive", "server"])]
     if faults is None:
         # With fewer kinds of fault, a run gets further into the paths that each one opens.
         share = dice.choice([0, 0.3, 0.3, 0.6, 0.6, 1, 1])

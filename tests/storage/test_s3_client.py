@@ -132,9 +132,11 @@ def test_an_instance_has_keys_of_its_own(server, instance, monkeypatch):
 
 
 @pytest.mark.usefixtures("instance")
-def test_remote_signing_is_refused_unless_there_are_other_keys(server, monkeypatch):
+def test_without_a_signer_remote_signing_is_refused_unless_there_are_other_keys(
+    server, monkeypatch
+):
     offered = {"s3.remote-signing-enabled": "true"}
-    with pytest.raises(fb.UnsupportedError, match="only remote signing"):
+    with pytest.raises(fb.UnsupportedError, match="remote signing works only"):
         storage(server, offered).read(FILE)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ambient")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")

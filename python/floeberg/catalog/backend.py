@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from floeberg.catalog.names import dotted
+from floeberg.catalog.names import absolute, dotted, folder_name
 from floeberg.catalog.state import Identifier, Kind, TableState, ViewState
 from floeberg.catalog.store import TableStore
 from floeberg.errors import (
@@ -68,6 +68,14 @@ class Backend(TableStore):
     def register(self, identifier: Identifier, metadata_location: str) -> TableState:
         """Give a name to the table that an existing metadata file describes."""
 
+    def register_again(self, identifier: Identifier, metadata_location: str) -> TableState:
+        """Like `register`, in place of the table that has the name."""
+        raise UnsupportedError(f"catalog {self.name!r} cannot register a table over another")
+
+    def unregister(self, identifier: Identifier) -> TableState:
+        """Like `drop_table`, but return the table's last version."""
+        raise UnsupportedError(f"catalog {self.name!r} cannot unregister a table; drop it instead")
+
     def table_exists(self, identifier: Identifier) -> bool:
         try:
             self.load(identifier)
@@ -106,6 +114,10 @@ class Backend(TableStore):
     @abstractmethod
     def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
         """Apply the updates atomically. The exceptions mean the same as those of `commit`."""
+
+    def register_view(self, identifier: Identifier, metadata_location: str) -> ViewState:
+        """Give a name to the view that an existing metadata file describes."""
+        raise UnsupportedError(f"catalog {self.name!r} cannot register a view")
 
     def view_exists(self, identifier: Identifier) -> bool:
         try:
@@ -153,6 +165,22 @@ class Backend(TableStore):
     @abstractmethod
     def drop_namespace(self, namespace: Identifier) -> None:
         """Raises `NamespaceNotEmptyError` if the namespace holds anything."""
+
+    def folder_of(self, namespace: Identifier) -> str | None:
+        """The folder in which the namespace's tables get theirs, if that is known."""
+        with suppress(NoSuchNamespaceError):
+            if location := self.namespace_properties(namespace).get("location"):
+                return absolute(location)
+        warehouse = self.warehouse_folder
+        return warehouse and f"{warehouse}/{self._namespace_folder(namespace)}"
+
+    @property
+    def warehouse_folder(self) -> str | None:
+        return absolute(self.properties["warehouse"]) if self.properties.get("warehouse") else None
+
+    def _namespace_folder(self, namespace: Identifier) -> str:
+        """The folder, under the warehouse, of a namespace that has no `location` property."""
+        return folder_name(dotted(namespace))
 
     # Errors that all back ends word in the same way
 

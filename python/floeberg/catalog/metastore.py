@@ -11,13 +11,12 @@ import re
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from floeberg import _native
 from floeberg.catalog.backend import Backend
-from floeberg.catalog.names import absolute, dotted, folder_name
+from floeberg.catalog.names import dotted, folder_name
 from floeberg.catalog.state import Identifier, Kind, State, TableState, ViewState
 from floeberg.errors import (
     InvalidArgumentError,
@@ -77,10 +76,6 @@ class MetastoreBackend(Backend):
     def _check_new(self, identifier: Identifier, kind: Kind) -> None:
         """Raise if this catalog cannot have a table or view of this name."""
 
-    def _namespace_folder(self, namespace: Identifier) -> str:
-        """The folder, under the warehouse, of a namespace that has no `location` property."""
-        return folder_name(dotted(namespace))
-
     @cached_property
     def _storage(self) -> _native.Storage:
         return open_storage(self.properties)
@@ -133,6 +128,14 @@ class MetastoreBackend(Backend):
             self._create_pointer(table)
         return table
 
+    def register_again(self, identifier: Identifier, metadata_location: str) -> TableState:
+        table, old = (
+            self._read(identifier, metadata_location),
+            self._read_pointer(identifier, "table"),
+        )
+        self._swap_pointer(replace(table, metadata_location=old), table)
+        return table
+
     def commit(self, request: CommitRequest) -> TableState:
         new = self._write_table(request)
         request.may_be_duplicated = not self._has_direct_connection
@@ -172,9 +175,19 @@ class MetastoreBackend(Backend):
             self._rename(source, target, "view")
 
     def load_view(self, identifier: Identifier) -> ViewState:
+        return self._read_view(identifier, self._read_pointer(identifier, "view"))
+
+    def register_view(self, identifier: Identifier, metadata_location: str) -> ViewState:
+        self._check_new(identifier, "view")
+        self.namespace_properties(identifier[:-1])
+        view = self._read_view(identifier, metadata_location)
+        with self._taking(identifier):
+            self._create_pointer(view)
+        return view
+
+    def _read_view(self, identifier: Identifier, location: str) -> ViewState:
         from floeberg.spec.view.codec import decode_view
 
-        location = self._read_pointer(identifier, "view")
         data = self._storage_for(self._relocation(location)).read(location)
         return ViewState(identifier, decode_view(data, location), location)
 
@@ -238,19 +251,13 @@ class MetastoreBackend(Backend):
 
     def _unused_folder(self, identifier: Identifier, kind: Kind) -> str:
         """Choose a new folder. If two tables shared one, cleaning up one would break the other."""
-        parent = None
-        with suppress(NoSuchNamespaceError):
-            parent = self.namespace_properties(identifier[:-1]).get("location")
-        if not parent:
-            if not self.properties.get("warehouse"):
-                raise InvalidArgumentError(
-                    f"{kind} {dotted(identifier)!r} needs a folder: give a location, or set the "
-                    f"property warehouse of catalog {self.name!r}"
-                )
-            warehouse = absolute(self.properties["warehouse"])
-            parent = f"{warehouse}/{self._namespace_folder(identifier[:-1])}"
+        if not (parent := self.folder_of(identifier[:-1])):
+            raise InvalidArgumentError(
+                f"{kind} {dotted(identifier)!r} needs a folder: give a location, or set the "
+                f"property warehouse of catalog {self.name!r}"
+            )
         name = folder_name(identifier[-1])
-        folder = f"{absolute(parent)}/{name}"
+        folder = f"{parent}/{name}"
         # An altered name always gets a suffix: two names could map to the same empty folder.
         # So does a view, since a table of the same name may be staged and have no files yet.
         in_use = (

@@ -63,11 +63,11 @@ class SqlBackend(MetastoreBackend):
         if properties.get("warehouse"):
             self.properties["warehouse"] = absolute(properties["warehouse"])
         create = all(flag(properties, key, True) for key in _INIT_KEYS)
-        self._database = self._open_database(properties.get("uri"), create)
-        self._copies = CopyGuard(self._database.file, _pointers)
+        self.database = self._open_database(properties.get("uri"), create)
+        self._copies = CopyGuard(self.database.file, _pointers)
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     def _open_database(self, uri: str | None, create_tables: bool) -> Database:
         if not uri:
@@ -88,9 +88,9 @@ class SqlBackend(MetastoreBackend):
         return f"{folder}/catalog.db"
 
     def _read_pointer(self, identifier: Identifier, kind: Kind) -> str:
-        marker = "iceberg_type" if self._database.has_types else "NULL"
+        marker = "iceberg_type" if self.database.has_types else "NULL"
         query = f"SELECT metadata_location, {marker} FROM {TABLES} WHERE {_IS_NAMED}"
-        rows = self._database.rows(query, self._table_values(identifier))
+        rows = self.database.rows(query, self._table_values(identifier))
         if not rows or not rows[0][0]:
             raise self._missing(identifier, kind)
         if (found := _KINDS.get(rows[0][1])) != kind:
@@ -120,7 +120,7 @@ class SqlBackend(MetastoreBackend):
         requests = sorted(requests, key=lambda request: request.base.identifier)
         statements = [self._statement_for(request) for request in requests]
         try:
-            self._database.write(*statements, all_must_match=True)
+            self.database.write(*statements, all_must_match=True)
         except NoMatchError as error:
             name = requests[error.statement].base.name
             raise CommitConflictError(f"another writer committed to {name!r} first") from None
@@ -148,15 +148,15 @@ class SqlBackend(MetastoreBackend):
 
     def _check_new(self, identifier: Identifier, kind: Kind) -> None:
         _key(identifier)
-        if kind == "table" or self._database.has_types:
+        if kind == "table" or self.database.has_types:
             return
         # A client that does not know the new column would take each view for a damaged table.
         if all(self.properties.get(key, "").upper() != "V1" for key in _LAYOUT_KEYS):
             raise UnsupportedError(
-                f"{self._database} has the older layout, which cannot hold views. To add the "
+                f"{self.database} has the older layout, which cannot hold views. To add the "
                 f"column that marks them, set the catalog's property {_LAYOUT_KEYS[0]} to V1"
             )
-        self._database.add_types()
+        self.database.add_types()
 
     def _unused_folder(self, identifier: Identifier, kind: Kind) -> str:
         folder = super()._unused_folder(identifier, kind)
@@ -165,12 +165,12 @@ class SqlBackend(MetastoreBackend):
 
     def _create_pointer(self, new: State) -> None:
         try:
-            self._database.write(self._creation(new))
+            self.database.write(self._creation(new))
         except DuplicateKeyError:
             raise self._table_taken(new.identifier) from None
 
     def _swap_pointer(self, base: State, new: State) -> None:
-        if not self._database.write(self._swap(base, new)):
+        if not self.database.write(self._swap(base, new)):
             raise CommitConflictError(f"another writer committed to {base.name!r} first")
 
     def _creation(self, new: State) -> Statement:
@@ -179,7 +179,7 @@ class SqlBackend(MetastoreBackend):
             **_key(new.identifier),
             "metadata_location": new.metadata_location,
         }
-        if self._database.has_types:
+        if self.database.has_types:
             row["iceberg_type"] = new.kind.upper()
         return _insertion(TABLES, row)
 
@@ -194,7 +194,7 @@ class SqlBackend(MetastoreBackend):
 
     def _list(self, namespace: Identifier, kind: Kind) -> Iterable[Identifier]:
         query = f"SELECT table_name FROM {TABLES} WHERE {_IN_NAMESPACE} AND {self._is_a(kind)}"
-        rows = self._database.rows(query, self._namespace_values(namespace))
+        rows = self.database.rows(query, self._namespace_values(namespace))
         if not rows:
             self.namespace_properties(namespace)
         return [(*namespace, name) for (name,) in rows]
@@ -202,8 +202,16 @@ class SqlBackend(MetastoreBackend):
     def _drop(self, identifier: Identifier, kind: Kind) -> None:
         self._read_pointer(identifier, kind)
         drop = f"DELETE FROM {TABLES} WHERE {self._is_named(kind)}"
-        if not self._database.write((drop, self._table_values(identifier))):
+        if not self.database.write((drop, self._table_values(identifier))):
             raise self._missing(identifier, kind)
+
+    def unregister(self, identifier: Identifier) -> TableState:
+        drop = f"DELETE FROM {TABLES} WHERE {self._is_named('table')} AND metadata_location = :last"
+        while True:
+            table = self.load(identifier)
+            values = {**self._table_values(identifier), "last": table.metadata_location}
+            if self.database.write((drop, values)):
+                return table
 
     def _rename(self, source: Identifier, target: Identifier, kind: Kind) -> None:
         self._read_pointer(source, kind)
@@ -216,7 +224,7 @@ class SqlBackend(MetastoreBackend):
         )
         values = {**_key(target), **self._table_values(source)}
         try:
-            if not self._database.write((rename, values)):
+            if not self.database.write((rename, values)):
                 raise self._missing(source, kind)
         except DuplicateKeyError:
             raise self._table_taken(target) from None
@@ -226,7 +234,7 @@ class SqlBackend(MetastoreBackend):
         if self._names_within(namespace):
             raise self._namespace_taken(namespace)
         try:
-            self._database.write(*insertions)
+            self.database.write(*insertions)
         except DuplicateKeyError:
             raise self._namespace_taken(namespace) from None
 
@@ -238,7 +246,7 @@ class SqlBackend(MetastoreBackend):
 
     def namespace_properties(self, namespace: Identifier) -> dict[str, str]:
         query = f"SELECT property_key, property_value FROM {NAMESPACES} WHERE {_IS_NAMESPACE}"
-        rows = self._database.rows(query, self._namespace_values(namespace))
+        rows = self.database.rows(query, self._namespace_values(namespace))
         if not rows and not self._names_within(namespace):
             raise self._no_namespace(namespace)
         return {key: value or "" for key, value in rows if key != _EXISTS}
@@ -252,17 +260,17 @@ class SqlBackend(MetastoreBackend):
         values = self._namespace_values(namespace)
         # All writers take their row locks in the same order, so that they cannot deadlock.
         deletions = [(delete, {**values, "key": key}) for key in sorted({*removals, *updates})]
-        self._database.write(*deletions, *insertions)
+        self.database.write(*deletions, *insertions)
 
     def drop_namespace(self, namespace: Identifier) -> None:
         children = [*self.list_namespaces(namespace)]
         values = self._namespace_values(namespace)
-        held = self._database.rows(f"SELECT table_name FROM {TABLES} WHERE {_IN_NAMESPACE}", values)
+        held = self.database.rows(f"SELECT table_name FROM {TABLES} WHERE {_IN_NAMESPACE}", values)
         if contents := children or [(*namespace, name) for (name,) in held]:
             raise NamespaceNotEmptyError(
                 f"namespace {dotted(namespace)!r} still holds {dotted(min(contents))!r}"
             )
-        self._database.write((f"DELETE FROM {NAMESPACES} WHERE {_IS_NAMESPACE}", values))
+        self.database.write((f"DELETE FROM {NAMESPACES} WHERE {_IS_NAMESPACE}", values))
 
     def _names_within(self, parent: Identifier) -> set[Identifier]:
         """The namespaces at or under `parent` that have properties or tables."""
@@ -273,13 +281,13 @@ class SqlBackend(MetastoreBackend):
             query = f"SELECT DISTINCT {column} FROM {table} WHERE catalog_name = :catalog"
             if parent:
                 query += f" AND ({column} = :namespace OR {column} LIKE :inner ESCAPE '/')"
-            names.update(tuple(name.split(".")) for (name,) in self._database.rows(query, values))
+            names.update(tuple(name.split(".")) for (name,) in self.database.rows(query, values))
         # SQLite's LIKE ignores case.
         return {name for name in names if name[: len(parent)] == parent}
 
     def _is_a(self, kind: Kind) -> str:
         """The condition for rows of one kind. A layout without types holds only tables."""
-        if not self._database.has_types:
+        if not self.database.has_types:
             return "1 = 1" if kind == "table" else "1 = 0"
         return f"COALESCE(iceberg_type, 'TABLE') = '{kind.upper()}'"
 

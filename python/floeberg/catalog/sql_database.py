@@ -10,6 +10,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from floeberg.errors import CatalogError, CommitStateUnknownError
@@ -24,7 +25,10 @@ NAME_LENGTH = 255
 VALUE_LENGTH = 1000
 TABLES = "iceberg_tables"
 NAMESPACES = "iceberg_namespace_properties"
+REQUESTS = "floeberg_requests"
+"""A third table, which only a server creates. It holds the idempotency keys of recent requests."""
 KEYS = {
+    REQUESTS: ("request_key",),
     TABLES: ("catalog_name", "table_namespace", "table_name"),
     NAMESPACES: ("catalog_name", "namespace", "property_key"),
 }
@@ -36,8 +40,11 @@ OTHER_COLUMNS = {
         "iceberg_type": 5,
     },
     NAMESPACES: {"property_value": VALUE_LENGTH},
+    REQUESTS: {"outcome": VALUE_LENGTH, "created": 20},
 }
 """The other columns of each table, and the length of the text that they hold."""
+
+_ALSO_WRITTEN: ContextVar[Statement | None] = ContextVar("also_written", default=None)
 
 
 class DuplicateKeyError(CatalogError):
@@ -84,7 +91,8 @@ class Database(ABC):
     def add_types(self) -> None:
         """Add the column `iceberg_type`, unless another client has just done so."""
         try:
-            self.write((f"ALTER TABLE {TABLES} ADD COLUMN iceberg_type VARCHAR(5)", {}))
+            with self.also_writing(None):
+                self.write((f"ALTER TABLE {TABLES} ADD COLUMN iceberg_type VARCHAR(5)", {}))
         except (CatalogError, CommitStateUnknownError):
             if "iceberg_type" not in map(str.lower, self._columns(TABLES)):
                 raise
@@ -106,7 +114,28 @@ class Database(ABC):
         if not self._find_tables():
             self._make_tables()
         with self._logged("write"):
-            return self._transact(statements, all_must_match)
+            if (extra := _ALSO_WRITTEN.get()) is None:
+                return self._transact(statements, all_must_match)
+            try:
+                return self._transact([*statements, extra], all_must_match or len(statements) == 1)
+            except NoMatchError:
+                if all_must_match:
+                    raise
+                return 0
+
+    @contextmanager
+    def also_writing(self, statement: Statement | None) -> Iterator[None]:
+        """Add a statement to each of this thread's writes, unless that changes no row."""
+        before = _ALSO_WRITTEN.set(statement)
+        try:
+            yield
+        finally:
+            _ALSO_WRITTEN.reset(before)
+
+    def add_table(self, table: str) -> None:
+        """Create the catalog's tables and one more, where they are missing."""
+        if not (self._find_tables() and self._columns(table)):
+            self._make_tables(table)
 
     def close(self) -> None:  # noqa: B027
         """Close the connections. They open again when needed."""
@@ -133,7 +162,7 @@ class Database(ABC):
                     self._has_types = "iceberg_type" in map(str.lower, columns)
         return self._has_types is not None
 
-    def _make_tables(self) -> None:
+    def _make_tables(self, *others: str) -> None:
         if not self._create_tables:
             raise CatalogError(f"{self} lacks the catalog's tables, and init_catalog_tables is off")
         try:
@@ -141,7 +170,7 @@ class Database(ABC):
                 os.makedirs(os.path.dirname(self.file), exist_ok=True)
         except OSError as error:
             raise CatalogError(f"cannot create {self}: {error.strerror}") from None
-        for table in KEYS:
+        for table in (TABLES, NAMESPACES, *others):
             try:
                 with self._logged("table creation"):
                     self._create(table)

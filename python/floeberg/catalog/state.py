@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
@@ -19,6 +19,10 @@ Kind: TypeAlias = Literal["table", "view"]
 """What a name in a catalog stands for. Tables and views share one set of names."""
 Identifier: TypeAlias = tuple[str, ...]
 """The levels of a namespace, followed by the table's own name if it identifies a table."""
+ScanRange: TypeAlias = int | tuple[int | None, int]
+"""The id of a snapshot to scan, or the ids of the snapshots after and up to which appends count."""
+Planner: TypeAlias = Callable[["TableState", ScanRange, _native.Filter, int | None], _native.Plan]
+"""Has a catalog plan a scan of a table, given the filter and the id of the schema."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,8 @@ class TableState:
     storage: _native.Storage = field(repr=False)
     storage_properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     relocate: Mapping[str, str] | None = field(default=None, repr=False)
+    planner: Planner | None = field(default=None, repr=False)
+    """Set if the catalog wants to plan scans itself."""
 
     @property
     def name(self) -> str:
@@ -49,8 +55,8 @@ class TableState:
         return _native.TableFiles(self.storage, encode_layout(self.metadata))
 
     def with_metadata(self, metadata: TableMetadata) -> TableState:
-        """This table with changes that are not committed yet."""
-        return replace(self, metadata=metadata)
+        """This table with changes that are not committed yet, which its catalog cannot plan."""
+        return replace(self, metadata=metadata, planner=None)
 
     def plan(
         self,

@@ -21,6 +21,7 @@ from floeberg.cli.commands import (
     maintain,
     refs,
     scan,
+    serve,
     sql,
     tree,
 )
@@ -47,6 +48,7 @@ _COMMANDS: dict[str, dict[str, Any]] = {
         "verify": maintain.verify,
         "drop": drop.drop,
     },
+    "Share a catalog": {"serve": serve.serve, "client": serve.client},
 }
 
 

@@ -8,17 +8,18 @@ import operator
 import re
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from floeberg.errors import CatalogError
 from floeberg.spec.create import TableDefinition
-from floeberg.spec.layout import PartitionSpec, SortOrder
+from floeberg.spec.layout import FIRST_PARTITION_FIELD_ID, PartitionSpec, SortOrder
 from floeberg.spec.properties import FORMAT_VERSION
 from floeberg.spec.requirements import Requirement
 from floeberg.spec.schema import Schema
+from floeberg.spec.unknown import remove_unknown
 from floeberg.spec.updates import Update
 from floeberg.spec.view import ViewDefinition, ViewVersion
 from floeberg.spec.view.updates import AssertViewUuid, ViewUpdate
@@ -32,6 +33,7 @@ else:
     AnyUpdate = reduce(operator.or_, Update.__subclasses__())
 
 _Reply = TypeVar("_Reply")
+_Message = TypeVar("_Message", bound="Message")
 _Properties = dict[str, Any] | None
 """The spec asks for strings, but some servers send numbers, booleans or nested objects."""
 
@@ -87,9 +89,12 @@ class CreateTableRequest(Message):
         )
 
 
-class RegisterTableRequest(Message):
+class RegisterTableRequest(Message, omit_defaults=True):
+    """Also the request that registers a view."""
+
     name: str
     metadata_location: str
+    overwrite: bool = False
 
 
 class CommitTableRequest(Message, kw_only=True):
@@ -127,7 +132,71 @@ class RenameTableRequest(Message):
     destination: TableIdentifier
 
 
+class PlanTableScanRequest(Message, omit_defaults=True):
+    snapshot_id: int | None = None
+    start_snapshot_id: int | None = None
+    end_snapshot_id: int | None = None
+    filter: Any = None
+    case_sensitive: bool = True
+    use_snapshot_schema: bool = False
+    stats_fields: list[str] | None = None
+
+
+class FetchScanTasksRequest(Message):
+    plan_task: str
+
+
+class RemoteSignRequest(Message, omit_defaults=True):
+    region: str
+    uri: str
+    method: str
+    headers: dict[str, list[str]]
+    properties: dict[str, str] | None = None
+    body: str | None = None
+
+
+class ReportMetricsRequest(Message):
+    report_type: Literal["scan-report", "commit-report"]
+    metrics: Any = None
+
+
+def decode_request(body: bytes, kind: type[_Message]) -> _Message:
+    """Decode a request, which may have nulls and unknown keys, and lack ids that are optional."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.ValidationError:
+        document = msgspec.json.decode(body, type=dict[str, Any])
+    remove_unknown(document, kind)
+    _fill_in_ids(document)
+    return msgspec.convert(document, kind)
+
+
+def _fill_in_ids(value: Any) -> None:
+    """The server assigns the id of a partition spec, and of a new table's partition fields."""
+    match value:
+        case {"partition-spec": {"fields": list(fields)} as spec}:
+            spec.setdefault("spec-id", 0)
+            for number, field in enumerate(fields, FIRST_PARTITION_FIELD_ID):
+                if isinstance(field, dict):
+                    field.setdefault("field-id", number)
+        case {"action": "add-spec", "spec": dict(spec)}:
+            spec.setdefault("spec-id", 0)
+        case {"table-changes": list(parts)} | {"updates": list(parts)}:
+            for part in parts:
+                _fill_in_ids(part)
+
+
 # Replies
+
+
+class RemoteSignResult(Message):
+    uri: str
+    headers: dict[str, list[str]]
+
+
+class RemoteSigningConfig(Message):
+    properties: dict[str, str] | None = None
+    headers: dict[str, list[str]] | None = None
 
 
 class CatalogConfig(Message):
@@ -152,6 +221,7 @@ class LoadTableResult(Message):
     metadata_location: str | None = None
     config: _Properties = None
     storage_credentials: list[StorageCredential] | None = None
+    remote_signing_config: RemoteSigningConfig | None = None
 
 
 class LoadViewResult(Message):

@@ -13,10 +13,17 @@ REGISTER = f"{NAMESPACE}/register"
 TABLES = f"{NAMESPACE}/tables"
 TABLE = f"{TABLES}/{{table}}"
 CREDENTIALS = f"{TABLE}/credentials"
+METRICS = f"{TABLE}/metrics"
+SIGN = f"{TABLE}/sign"
+UNREGISTER = f"{TABLE}/unregister"
+PLAN = f"{TABLE}/plan"
+PLAN_BY_ID = f"{PLAN}/{{plan-id}}"
+TASKS = f"{TABLE}/tasks"
 RENAME = "tables/rename"
 TRANSACTION = "transactions/commit"
 VIEWS = f"{NAMESPACE}/views"
 VIEW = f"{VIEWS}/{{view}}"
+REGISTER_VIEW = f"{NAMESPACE}/register-view"
 RENAME_VIEW = "views/rename"
 
 
@@ -43,11 +50,12 @@ class Paths:
                 )
         return self._separator.join(namespace)
 
-    def of(self, template: str, name: tuple[str, ...]) -> str:
+    def of(self, template: str, name: tuple[str, ...], plan_id: str = "") -> str:
         """The path after `/v1/`. `name` is the template's table or view, or else a namespace."""
         is_namespace = "{table}" not in template and "{view}" not in template
         namespace, last = (name, "") if is_namespace else (name[:-1], name[-1])
         segments = {"namespace": self.joined(namespace), "table": last, "view": last}
+        segments["plan-id"] = plan_id
         # In a URL these would lead to another resource, however they are escaped.
         if {".", ".."} & {*segments.values()}:
             raise InvalidArgumentError("a REST catalog cannot have a name that is . or ..")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from floeberg import _native
-from floeberg.catalog.state import TableState
+from floeberg.catalog.state import Planner, TableState
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import TRUE, Expression, RowFilter, to_steps
 from floeberg.lazy import cached_property
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from floeberg.scan.explain import Explanation
     from floeberg.scan.split import ScanSplit
 
+_SEQUENCE_NUMBER = "_last_updated_sequence_number"
 _MAX_COUNT = 2**63 - 1
 
 
@@ -68,7 +69,15 @@ class ScanDescription:
     def plan(self) -> _native.Plan:
         """The files that can hold matching rows."""
         snapshot, schema_id = self.version()
-        return self.state.plan(snapshot, self._bind(self.row_filter, schema_id), schema_id)
+        bound = self._bind(self.row_filter, schema_id)
+        if snapshot and self.state.planner and (planner := self._planner(bound)):
+            return planner(self.state, snapshot.snapshot_id, bound, schema_id)
+        return self.state.plan(snapshot, bound, schema_id)
+
+    def _planner(self, bound: _native.Filter) -> Planner | None:
+        """The catalog's planner, unless the scan needs sequence numbers, which its plans lack."""
+        named = (*self.columns, str(bound))
+        return None if any(_SEQUENCE_NUMBER in n.lower() for n in named) else self.state.planner
 
     def explain(self) -> Explanation:
         """Report what each stage of planning skipped."""

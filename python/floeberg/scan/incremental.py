@@ -44,6 +44,9 @@ class AppendScanDescription(ScanDescription):
                 stacklevel=4,
             )
         bound = self.bind(self.row_filter)
+        if commits and (planner := self._planner(bound)):
+            after = commits[0].parent_snapshot_id
+            return planner(state, (after, commits[-1].snapshot_id), bound, None)
         plans = []
         for commit in (commit for commit in commits if commit.operation == "append"):
             if (plan := appended_files(state, commit, bound)) is not None:

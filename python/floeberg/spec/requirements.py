@@ -24,7 +24,7 @@ class AssertTableUuid(Requirement, frozen=True, tag="assert-table-uuid"):
 
 class AssertRefSnapshotId(Requirement, frozen=True, tag="assert-ref-snapshot-id"):
     ref: str
-    snapshot_id: int | None
+    snapshot_id: int | None = None
 
 
 class AssertLastAssignedFieldId(Requirement, frozen=True, tag="assert-last-assigned-field-id"):

@@ -47,13 +47,17 @@ def _items(values: Sequence[Any]) -> Iterator[tuple[str | int, Any]]:
         yield name if isinstance(name, int) else position, value
 
 
+def _has_tag(value: dict[str, Any], kind: inspect.StructType) -> bool:
+    return kind.tag_field is None or kind.tag == value.get(kind.tag_field)
+
+
 def _remove(value: Any, kind: inspect.Type, path: tuple[str | int, ...]) -> Iterator[UnknownKey]:
     match kind, value:
         case inspect.UnionType(), dict():
             for option in kind.types:
-                if isinstance(option, inspect.StructType) and option.tag == value.get("type"):
+                if isinstance(option, inspect.StructType) and _has_tag(value, option):
                     yield from _remove(value, option, path)
-        case inspect.VarTupleType(), list():
+        case inspect.VarTupleType() | inspect.ListType(), list():
             for name, item in _items(value):
                 yield from _remove(item, kind.item_type, (*path, name))
         case inspect.DictType(value_type=inspect.StructType()), dict():

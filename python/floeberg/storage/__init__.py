@@ -17,23 +17,34 @@ Vendor = Callable[[bool], tuple[Grants, float | None]]
 """A source of grants. It takes whether storage refused the last ones. It returns the grants, and
 how many seconds they may be used for, or None if there is no limit."""
 
+Headers = dict[str, list[str]]
+Signer = Callable[[str, str, str, Headers], tuple[str, Headers]]
+"""Takes the region, method, URL and headers of a request to S3. Returns the URL and the headers to
+send. It is used unless the settings or the grants name keys, a profile or a role."""
+
 _S3_SCHEMES = ("s3", "s3a", "s3n")
 # boto3 renews keys at least ten minutes before they expire, but only when asked for them.
 _ASK_AGAIN_SECONDS = 120.0
 
 
 def open_storage(
-    properties: Settings, relocate: Mapping[str, str] | None = None, vendor: Vendor | None = None
+    properties: Settings,
+    relocate: Mapping[str, str] | None = None,
+    vendor: Vendor | None = None,
+    signer: Signer | None = None,
 ) -> Storage:
     """Open the storage of one catalog or table. Credentials are looked up on first use."""
     s3_keys = S3Keys(properties)
+    if any(key.endswith((".role-arn", ".profile-name")) for key in properties):
+        signer = None
 
     def credentials(scheme: str, refused: bool) -> tuple[Grants, float | None]:
         grants, seconds = vendor(refused) if vendor else ([], None)
         vended_keys = any("s3.access-key-id" in settings for _, settings in grants)
-        if scheme in _S3_SCHEMES and not vended_keys and (keys := s3_keys.current()):
+        if scheme in _S3_SCHEMES and not (vended_keys or signer) and (keys := s3_keys.current()):
             grants = [(prefix, keys | settings) for prefix, settings in [*grants, ("", {})]]
             seconds = min(_ASK_AGAIN_SECONDS, _ASK_AGAIN_SECONDS if seconds is None else seconds)
         return grants, seconds
 
-    return Storage(dict(properties), None if relocate is None else dict(relocate), credentials)
+    relocation = None if relocate is None else dict(relocate)
+    return Storage(dict(properties), relocation, credentials, signer)

@@ -104,7 +104,7 @@ class S3Keys:
             raise StorageError(f"cannot get AWS credentials: {error}") from None
         if not keys:
             if self._settings.get("s3.signer") or flag(self._settings, "s3.remote-signing-enabled"):
-                return {}  # The core then reports that remote signing is not supported.
+                return {}  # The core then reports that this process has no signer.
             raise StorageError(
                 "no AWS credentials were found: set s3.access-key-id and s3.secret-access-key, "
                 "or s3.profile-name, or s3.anonymous for a public bucket"

@@ -35,6 +35,10 @@ impl Filter {
         self.0.is_true()
     }
 
+    fn steps<'py>(&self, py: Python<'py>) -> PyResult<Vec<Step<'py>>> {
+        write_steps(py, &self.0)
+    }
+
     fn __str__(&self) -> String {
         self.0.to_string()
     }

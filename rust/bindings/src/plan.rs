@@ -84,6 +84,19 @@ impl Plan {
         })
     }
 
+    fn serve(
+        &self,
+        py: Python<'_>,
+        start: usize,
+        page_bytes: usize,
+        conjuncts: Vec<(Vec<u8>, Option<Vec<i32>>)>,
+        statistics: Vec<i32>,
+    ) -> PyResult<(Vec<u8>, Vec<u8>, usize)> {
+        let filter: Vec<_> =
+            conjuncts.into_iter().map(|(json, columns)| plan::Conjunct { json, columns }).collect();
+        call(py, || self.0.serve(start, page_bytes, &filter, &statistics))
+    }
+
     fn split(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Split>> {
         let splits = call(py, || self.0.split(count))?;
         Ok(splits.into_iter().map(|split| (split.state, split.size, split.rows)).collect())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_pyarrow::PyArrowType;
-use floeberg_core::storage::{self, Credentials, Relocation};
+use floeberg_core::storage::{self, Credentials, Relocation, Signer};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -17,22 +17,37 @@ pub struct Storage(pub Arc<storage::Storage>);
 #[pymethods]
 impl Storage {
     #[new]
-    #[pyo3(signature = (properties, relocate=None, credentials=None))]
+    #[pyo3(signature = (properties, relocate=None, credentials=None, signer=None))]
     fn new(
         properties: HashMap<String, String>,
         relocate: Option<HashMap<String, String>>,
         credentials: Option<Py<PyAny>>,
+        signer: Option<Py<PyAny>>,
     ) -> Self {
         let credentials = credentials.map(|callback| -> Credentials {
             Arc::new(move |scheme, refused| {
                 call_back(|py| callback.call1(py, (scheme, refused))?.extract(py))
             })
         });
-        Self(Arc::new(storage::Storage::new(
+        let signer = signer.map(|callback| -> Signer {
+            Arc::new(move |region, method, url, headers| {
+                call_back(|py| callback.call1(py, (region, method, url, headers))?.extract(py))
+            })
+        });
+        Self(Arc::new(storage::Storage::signed_by(
+            signer,
             properties,
             relocate.map(Relocation::new),
             credentials,
         )))
+    }
+
+    fn within(&self, py: Python<'_>, folders: Vec<String>) -> Self {
+        py.detach(|| Self(Arc::new(self.0.within(&folders))))
+    }
+
+    fn reaches(&self, py: Python<'_>, location: &str) -> bool {
+        py.detach(|| self.0.reaches(location))
     }
 
     fn read<'py>(&self, py: Python<'py>, location: &str) -> PyResult<Bound<'py, PyBytes>> {

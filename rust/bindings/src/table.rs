@@ -136,6 +136,19 @@ impl TableFiles {
         })
     }
 
+    fn served_plan(
+        &self,
+        py: Python<'_>,
+        pages: &[u8],
+        row_filter: &Filter,
+        schema_id: Option<i32>,
+    ) -> PyResult<Plan> {
+        call(py, || {
+            let schema = self.0.schema(schema_id)?;
+            plan::Plan::from_served(self.0.clone(), schema, &row_filter.0, pages).map(Plan)
+        })
+    }
+
     fn plan_files(&self, py: Python<'_>, files: &Files) -> PyResult<Plan> {
         call(py, || plan::Plan::of_files(self.0.clone(), &files.0).map(Plan))
     }

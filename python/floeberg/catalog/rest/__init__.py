@@ -1,7 +1,8 @@
 """The back end for a REST catalog.
 
 This module turns calls into the messages of `floeberg.protocol`, and statuses into errors.
-`session` sends and retries the HTTP requests, and `auth` adds their credentials.
+`session` sends and retries the HTTP requests, and `auth` adds their credentials. `planning` and
+`signing` serve catalogs that plan scans, or sign requests to storage, for their clients.
 """
 
 import hashlib
@@ -9,14 +10,17 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
+from floeberg import _native
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.config import flatten
 from floeberg.catalog.names import dotted, tables_of
 from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.rest.session import Reply, Session
-from floeberg.catalog.state import Identifier, Kind, TableState, ViewState
+from floeberg.catalog.rest.signing import signer_of
+from floeberg.catalog.state import Identifier, Kind, ScanRange, TableState, ViewState
 from floeberg.errors import (
     CatalogError,
     CommitConflictError,
@@ -76,6 +80,15 @@ class RestBackend(Backend):
 
     def close(self) -> None:
         self._session.close()
+
+    @property
+    def warehouse_folder(self) -> str | None:
+        """To many servers, the property `warehouse` is a name and not a folder."""
+        return (
+            super().warehouse_folder
+            if re.match(r"(\w+:)?/", self.properties.get("warehouse", ""))
+            else None
+        )
 
     # Tables
 
@@ -335,11 +348,8 @@ class RestBackend(Backend):
 
     def _state(self, identifier: Identifier, table: messages.LoadTableResult) -> TableState:
         config = flatten(table.config or {})
-        if (self.properties | config).get("scan-planning-mode", "").lower() == "server":
-            raise UnsupportedError(
-                f"catalog {self.name!r} allows only its own planning of scans of "
-                f"{dotted(identifier)!r}, which floeberg does not support"
-            )
+        merged = self.properties | config
+        planner = self._plan if merged.get("scan-planning-mode", "").lower() == "server" else None
         source = table.metadata_location or f"the reply of {self._session}"
         metadata = decode_metadata(bytes(table.metadata), source)
         if config.get("token"):
@@ -353,10 +363,32 @@ class RestBackend(Backend):
         vendor = (
             vended.VendedCredentials(grants, lambda: self._grants(identifier)) if grants else None
         )
-        storage = open_storage(settings, vendor=vendor)
+        path, session = (
+            self._paths.of(paths.SIGN, identifier),
+            partial(self._session_for, identifier),
+        )
+        signer = signer_of(merged, table.remote_signing_config, path, session)
+        storage = open_storage(settings, vendor=vendor, signer=signer)
         # Other processes get the current credentials, and cannot renew them.
         portable = vended.with_current_credentials(settings, grants, metadata.location)
-        return TableState(identifier, metadata, table.metadata_location or "", storage, portable)
+        location = table.metadata_location or ""
+        return TableState(identifier, metadata, location, storage, portable, planner=planner)
+
+    def _plan(
+        self,
+        state: TableState,
+        scanned: ScanRange,
+        row_filter: _native.Filter,
+        schema_id: int | None,
+    ) -> _native.Plan:
+        from floeberg.catalog.rest.planning import plan_on_server
+
+        def send(method: str, template: str, body: messages.Message | None, plan_id: str) -> bytes:
+            reply = self._send_for_table(method, template, state.identifier, body, plan_id)
+            self._check(reply, f"plan a scan of {state.name!r}", {})
+            return reply.body
+
+        return plan_on_server(send, state, scanned, row_filter, schema_id)
 
     def _grants(self, identifier: Identifier) -> Grants:
         """Fetch new storage credentials for a table."""
@@ -374,19 +406,22 @@ class RestBackend(Backend):
         template: str,
         identifier: Identifier,
         body: messages.Message | None = None,
+        plan_id: str = "",
     ) -> Reply:
         """Send with the table's own token, if it has one. Loading the table renews that token."""
         self._check_offered(method, template)
-        path = self._paths.of(template, identifier)
-        if token := self._table_tokens.get(identifier):
-            reply = self._session.with_token(token).send(method, path, body=body)
+        path, is_read = self._paths.of(template, identifier, plan_id), template != paths.TABLE
+        if identifier in self._table_tokens:
+            reply = self._session_for(identifier).send(method, path, body=body, is_read=is_read)
             if reply.status not in _LOGIN_HINTS or reply.in_doubt:
                 return reply
             _LOG.warning("the token of table %r was refused; renewing it", dotted(identifier))
             self.load(identifier)
+        return self._session_for(identifier).send(method, path, body=body, is_read=is_read)
+
+    def _session_for(self, identifier: Identifier) -> Session:
         token = self._table_tokens.get(identifier)
-        session = self._session.with_token(token) if token else self._session
-        return session.send(method, path, body=body)
+        return self._session.with_token(token) if token else self._session
 
     # Requests
 

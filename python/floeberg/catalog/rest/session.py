@@ -22,7 +22,7 @@ from floeberg._native import __version__
 from floeberg.catalog.rest.auth import Auth, FixedHeader, SigV4, auth_of
 from floeberg.errors import CatalogError, InvalidArgumentError, hide_url_secrets
 from floeberg.protocol.messages import Message, json_or_none, parse_error
-from floeberg.storage.settings import Settings, number
+from floeberg.storage.settings import Settings, first, number
 
 _LOG = logging.getLogger(__name__)
 
@@ -125,23 +125,62 @@ class Session:
         path: str,
         query: Mapping[str, str] | None = None,
         body: Message | None = None,
+        *,
+        is_read: bool = False,
     ) -> Reply:
-        """Send a request to `/v1/{path}`. A failure is returned, and not raised."""
+        """Send a request to `/v1/{path}`. A failure is returned, and not raised.
+
+        `is_read` says that the request changes nothing, whatever its method.
+        """
         # A gateway may expect its key in the uri's own query, so each request carries that too.
         parts = (self._base.query.decode(), urlencode(query or {}, quote_via=quote))
         root = str(self._base.copy_with(query=None, fragment=None)).rstrip("/")
         url = f"{root}/v1/{path}?{'&'.join(filter(None, parts))}".removesuffix("?")
-        content = b"" if body is None else msgspec.json.encode(body)
         headers = httpx.Headers(self._headers)
-        headers["Content-Type"] = "application/json"
-        # A stale table from a proxy's cache could make a successful commit look failed.
-        headers["Cache-Control"] = "no-cache"
-        safe_for = float("inf") if method in ("GET", "HEAD") else 0.0
+        safe_for = float("inf") if is_read or method in ("GET", "HEAD") else 0.0
         if self._key_lifetime and not safe_for:
             headers["Idempotency-Key"] = _uuid7()
             safe_for = self._key_lifetime
         elif method == "DELETE":
             safe_for = float("inf")
+        return self._send_json(f"{method} /v1/{path}", method, url, headers, body, safe_for)
+
+    def ask_signer(
+        self, base: str | None, endpoint: str, body: Message, extra_headers: Mapping[str, str]
+    ) -> Reply:
+        """Post to an endpoint that is a URL, or a path under `base`, or else under the catalog."""
+        text = (
+            endpoint
+            if "://" in endpoint
+            else f"{base or self}".rstrip("/") + f"/{endpoint.lstrip('/')}"
+        )
+        url, own = _parse_url(text, "the signer's uri"), self._base
+        if (url.scheme, url.netloc) != (own.scheme, own.netloc):
+            chosen = first(self._settings, "signer.uri", "s3.signer.uri")
+            if not chosen or _parse_url(chosen, "signer.uri").netloc != url.netloc:
+                raise InvalidArgumentError(
+                    f"the catalog names a signer on another host, {url.host}. To send it your "
+                    "credentials, set the property signer.uri to its URL"
+                )
+        elif own.query and not url.query:
+            url = url.copy_with(query=own.query)
+        headers = httpx.Headers(self._headers)
+        headers.update(_headers({f"header.{name}": value for name, value in extra_headers.items()}))
+        return self._send_json("the request to sign", "POST", str(url), headers, body, float("inf"))
+
+    def _send_json(
+        self,
+        label: str,
+        method: str,
+        url: str,
+        headers: httpx.Headers,
+        body: Message | None,
+        safe_for: float,
+    ) -> Reply:
+        content = b"" if body is None else msgspec.json.encode(body)
+        headers["Content-Type"] = "application/json"
+        # A stale table from a proxy's cache could make a successful commit look failed.
+        headers["Cache-Control"] = "no-cache"
 
         def request() -> httpx.Request:
             made = self._client().build_request(method, url, headers=headers, content=content)
@@ -149,7 +188,7 @@ class Session:
                 made.headers["Authorization"] = _header_value("the token", self._auth.header())
             return made
 
-        return self._exchange(f"{method} /v1/{path}", request, safe_for, self._auth, self._signer)
+        return self._exchange(label, request, safe_for, self._auth, self._signer)
 
     def _post_form(self, url: str, form: dict[str, str], login: dict[str, str]) -> Any:
         target = _parse_url(url, "the OAuth2 server's uri")

@@ -1,6 +1,7 @@
 """Creates view metadata, and applies updates to it by the same rules as Iceberg Java."""
 
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -146,8 +147,12 @@ class _Commit:
         view = self._view
         if fault := representation_fault(version):
             raise InvalidArgumentError(fault)
-        if len(version.queries()) < sum(each["type"] == "sql" for each in version.representations):
-            raise InvalidArgumentError("a version of a view has at most one query in each dialect")
+        sql = (each for each in version.representations if each["type"] == "sql")
+        for dialect, count in Counter(each["dialect"].lower() for each in sql).items():
+            if count > 1:  # The server passes this on, and clients match on Iceberg Java's words.
+                raise InvalidArgumentError(
+                    f"Invalid view version: Cannot add multiple queries for dialect {dialect}"
+                )
         known = [schema.schema_id for schema in view.schemas]
         schema_id = _resolved(version.schema_id, self._added_schemas, known, "schema")
         version = replace(version, schema_id=schema_id)

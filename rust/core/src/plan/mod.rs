@@ -8,7 +8,7 @@
 //!
 //! - `tally` and `report` count what each stage skipped, and `outline` shows it file by file.
 //! - `split` and `share` divide a plan among processes, and `chain` joins plans.
-//! - `export` turns a plan into Arrow batches.
+//! - `export` turns a plan into Arrow batches, and `served` into the REST protocol's JSON and back.
 
 mod chain;
 mod export;
@@ -16,6 +16,7 @@ mod outline;
 mod planner;
 mod prune;
 mod report;
+mod served;
 mod share;
 mod split;
 mod tally;
@@ -24,6 +25,7 @@ mod tasks;
 pub use export::partition_column;
 pub use outline::outline;
 pub use planner::{Scope, live_deletes};
+pub use served::Conjunct;
 pub use share::Share;
 pub use split::Split;
 pub use tally::{Report, TermReport};

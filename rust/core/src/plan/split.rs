@@ -33,18 +33,18 @@ pub struct Split {
 
 /// The tasks of a split. Each file is paired with its data sequence number.
 #[derive(Default, Serialize, Deserialize)]
-struct State {
-    data: Vec<Assigned>,
-    deletes: Vec<(DataFile, i64)>,
+pub(super) struct State {
+    pub(super) data: Vec<Assigned>,
+    pub(super) deletes: Vec<(DataFile, i64)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Assigned {
-    file: (DataFile, i64),
+pub(super) struct Assigned {
+    pub(super) file: (DataFile, i64),
     /// Indices into [`State::deletes`].
-    deletes: Vec<u32>,
-    share: Option<Share>,
-    counts_in_doubt: bool,
+    pub(super) deletes: Vec<u32>,
+    pub(super) share: Option<Share>,
+    pub(super) counts_in_doubt: bool,
 }
 
 impl Plan {
@@ -131,7 +131,7 @@ impl Plan {
         Self::of_state(table, schema, &Tree::Const(true), state)
     }
 
-    fn of_state(
+    pub(super) fn of_state(
         table: Arc<Table>,
         schema: Arc<Schema>,
         filter: &Filter,

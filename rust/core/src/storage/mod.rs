@@ -3,8 +3,10 @@
 //! [`Storage`] is the entry point. It parses a location into a [`Location`], applies the
 //! [`Relocation`] of a moved table, and picks the [`Store`] for the scheme: `local` for the disk,
 //! or `remote` for S3, GCS, Azure and HDFS. The result is a [`File`], which can be read, or written
-//! through a [`Sink`]. Every call blocks, and is logged by `request_log`.
+//! through a [`Sink`]. Every call blocks, and is logged by `request_log`. `bounds` can confine a
+//! storage to some folders.
 
+mod bounds;
 mod local;
 mod location;
 mod remote;
@@ -18,9 +20,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use location::{Location, Relocation};
-pub use remote::{Credentials, Granted};
+pub use remote::{Credentials, Granted, Signer};
 pub use store::{Listed, Sink, Store};
 
+use self::bounds::Bounds;
 use self::request_log::{Amount, LoggedSink, Name, logged};
 use crate::{Error, ErrorKind, Result, runtime};
 
@@ -38,8 +41,9 @@ pub struct Identity {
 /// Access to files at any supported location, with one set of storage properties.
 pub struct Storage {
     local: Arc<dyn Store>,
-    remote: remote::Stores,
-    relocation: Option<Relocation>,
+    remote: Arc<remote::Stores>,
+    relocation: Option<Arc<Relocation>>,
+    bounds: Option<Bounds>,
 }
 
 /// A location together with the store that holds it. The file need not exist.
@@ -57,9 +61,41 @@ impl Storage {
         relocation: Option<Relocation>,
         credentials: Option<Credentials>,
     ) -> Self {
-        let (local, remote) =
-            (Arc::new(local::Disk::default()), remote::Stores::new(properties, credentials));
-        Self { local, remote, relocation }
+        Self::signed_by(None, properties, relocation, credentials)
+    }
+
+    /// Like [`Self::new`]. Requests to S3 for which there are no keys are signed by `signer`.
+    pub fn signed_by(
+        signer: Option<Signer>,
+        properties: HashMap<String, String>,
+        relocation: Option<Relocation>,
+        credentials: Option<Credentials>,
+    ) -> Self {
+        Self {
+            local: Arc::new(local::Disk::default()),
+            remote: Arc::new(remote::Stores::new(properties, credentials, signer)),
+            relocation: relocation.map(Arc::new),
+            bounds: None,
+        }
+    }
+
+    /// Returns a storage with the same connections that reaches nothing outside these folders.
+    pub fn within(&self, folders: &[String]) -> Self {
+        Self {
+            local: self.local.clone(),
+            remote: self.remote.clone(),
+            relocation: self.relocation.clone(),
+            bounds: Some(Bounds::new(folders.iter().filter_map(|at| self.locate(at).ok()))),
+        }
+    }
+
+    /// Whether the storage's bounds, if it has any, include this location.
+    pub fn reaches(&self, location: &str) -> bool {
+        self.locate(location).is_ok_and(|location| self.is_in_bounds(&location))
+    }
+
+    fn is_in_bounds(&self, location: &Location) -> bool {
+        self.bounds.as_ref().is_none_or(|bounds| bounds.allow(location))
     }
 
     fn locate(&self, location: &str) -> Result<Location> {
@@ -72,6 +108,9 @@ impl Storage {
     /// Relocates a location and finds its store. The file is not opened.
     pub fn file(&self, location: &str) -> Result<File> {
         let location = self.locate(location)?;
+        if !self.is_in_bounds(&location) {
+            return Err(Error::invalid(format!("{location} lies outside the table's folders")));
+        }
         let store =
             if location.is_local() { self.local.clone() } else { self.remote.get(&location)? };
         Ok(File { store, location })

@@ -13,6 +13,7 @@ use url::Url;
 use super::network::Handshake;
 use super::service::Service;
 use super::settings::Settings;
+use super::signing::NotSigned;
 use crate::Error;
 use crate::storage::Location;
 
@@ -140,7 +141,9 @@ impl Failure {
         let (key, detail) = (service.property_prefix(), root_cause(&self.error, settings));
         let kind = self.find::<HttpError>().map(HttpError::kind);
         let (text, server) = (self.error.to_string(), self.server());
-        if let Some(handshake) = self.find::<Handshake>() {
+        if let Some(refusal) = self.find::<NotSigned>() {
+            refusal.to_string()
+        } else if let Some(handshake) = self.find::<Handshake>() {
             format!("cannot connect to {server}: {handshake}")
         } else if kind == Some(HttpErrorKind::Timeout) || self.find::<Elapsed>().is_some() {
             format!("{server} did not answer in time; see {key}request-timeout")

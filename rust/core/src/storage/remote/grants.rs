@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use object_store::CredentialProvider;
 
 use super::settings::Settings;
+use super::signing::Signer;
 use crate::runtime::lock;
 use crate::storage::Location;
 use crate::{Error, ErrorKind, Result};
@@ -130,6 +131,8 @@ pub struct Access {
     pub grants: Arc<Grants>,
     /// The location that selects the grant.
     pub location: Location,
+    /// What signs requests if the settings hold no keys.
+    pub signer: Option<Signer>,
 }
 
 /// What the library asks for a credential before each request.
@@ -170,7 +173,7 @@ impl<T: Send + Sync> CredentialProvider for CurrentCredential<T> {
     type Credential = T;
 
     async fn get_credential(&self) -> object_store::Result<Arc<T>> {
-        let Access { grants, location } = &self.access;
+        let Access { grants, location, .. } = &self.access;
         let gone = || Error::storage("the renewed credentials do not cover it");
         let found = grants.matching(location, |_, settings| (self.read)(settings, location));
         found.and_then(|found| found.ok_or_else(gone)).map(Arc::new).map_err(|error| {

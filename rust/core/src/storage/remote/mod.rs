@@ -4,6 +4,7 @@
 //!
 //! - `settings` and `grants`: the storage properties, and temporary credentials that override them.
 //! - `s3`, `gcs`, `azure` and `hdfs`: build each `service`'s client from the settings.
+//! - `signing`: has a catalog sign the requests to S3.
 //! - `network`: the async runtime and the connection pools.
 //! - `operations`: the [`Store`] methods of a bucket, which use `ranges` and `upload`.
 //! - `failure`: rewords the library's errors.
@@ -20,12 +21,14 @@ mod ranges;
 mod s3;
 mod service;
 mod settings;
+mod signing;
 mod upload;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 pub use grants::{Credentials, Granted};
+pub use signing::Signer;
 
 use self::bucket::Bucket;
 use self::grants::{Access, Grants};
@@ -39,6 +42,7 @@ use crate::{ErrorKind, Result};
 pub struct Stores {
     settings: Settings,
     credentials: Option<Credentials>,
+    signer: Option<Signer>,
     opened: PerProcess<Opened>,
 }
 
@@ -52,8 +56,12 @@ struct Opened {
 
 impl Stores {
     /// Keeps the settings. Nothing is opened until it is needed.
-    pub fn new(properties: HashMap<String, String>, credentials: Option<Credentials>) -> Self {
-        Self { settings: Settings::new(properties), credentials, opened: PerProcess::new() }
+    pub fn new(
+        properties: HashMap<String, String>,
+        credentials: Option<Credentials>,
+        signer: Option<Signer>,
+    ) -> Self {
+        Self { settings: Settings::new(properties), credentials, signer, opened: PerProcess::new() }
     }
 
     /// Returns the store for a location, opening it on first use.
@@ -79,7 +87,7 @@ impl Stores {
         if let Some(bucket) = buckets.get(&key) {
             return Ok(bucket.clone());
         }
-        let access = Access { grants, location: location.clone() };
+        let access = Access { grants, location: location.clone(), signer: self.signer.clone() };
         let bucket = Arc::new(Bucket::open(service, access, self.settings.scope(service))?);
         buckets.insert(key, bucket.clone());
         Ok(bucket)

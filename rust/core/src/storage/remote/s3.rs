@@ -11,6 +11,7 @@ use super::grants::Access;
 use super::network::{self, PooledConnector, RegionHint};
 use super::service::Service;
 use super::settings::{Settings, checked_name};
+use super::signing::Signing;
 use crate::runtime::{PerProcess, lock};
 use crate::storage::Location;
 use crate::{Error, Result};
@@ -48,7 +49,7 @@ pub fn open(access: &Access, hint: &RegionHint, bulk: bool) -> Result<Arc<dyn Ob
         builder = builder.with_request_payer(true);
     }
     let builder = with_encryption(with_addressing(builder, &settings, bucket)?, &settings)?;
-    let store = with_signing(builder, access, &settings)?.build();
+    let store = with_signing(builder, access, &settings, hint)?.build();
     Ok(Arc::new(store.map_err(|error| settings_error(&error, &settings))?))
 }
 
@@ -104,12 +105,20 @@ fn with_signing(
     builder: AmazonS3Builder,
     access: &Access,
     settings: &Settings,
+    hint: &RegionHint,
 ) -> Result<AmazonS3Builder> {
     if settings.flag("s3.anonymous")? {
         return Ok(builder.with_skip_signature(true));
     }
     if let Some(provider) = access.provider(keys)? {
         return Ok(builder.with_credentials(provider));
+    }
+    if let Some(signer) = access.signer.clone() {
+        let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".into());
+        let signing = Signing { signer, region, pool: PooledConnector(hint.clone()) };
+        // A signer would have to be sent the body of a bulk delete, which names the files.
+        let builder = builder.with_skip_signature(true).with_disable_bulk_delete(true);
+        return Ok(builder.with_http_connector(signing));
     }
     // The library asks the instance metadata service unless all keys of one of these are set.
     let sources: [&[Key]; 4] = [
@@ -123,8 +132,8 @@ fn with_signing(
         return Ok(builder);
     }
     if settings.get("s3.signer").is_some() || settings.flag("s3.remote-signing-enabled")? {
-        let why = "the catalog offers only remote signing, which floeberg does not support: have \
-                   it vend credentials, or set s3.access-key-id and s3.secret-access-key";
+        let why = "remote signing works only in the process that loaded the table from its \
+                   catalog: have that vend credentials, or set s3.access-key-id and s3.secret-access-key";
         return Err(Error::unsupported(why));
     }
     // AWS's own clients obey the next two variables, but the library does not read them.

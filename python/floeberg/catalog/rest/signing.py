@@ -1,0 +1,35 @@
+"""Remote signing: the catalog signs each of a table's requests to S3."""
+
+from collections.abc import Callable, Mapping
+
+from floeberg.catalog.rest.session import Session
+from floeberg.errors import StorageError
+from floeberg.protocol import messages
+from floeberg.storage import Headers, Signer
+from floeberg.storage.settings import first, flag
+
+
+def signer_of(
+    settings: Mapping[str, str],
+    config: messages.RemoteSigningConfig | None,
+    default_path: str,
+    session: Callable[[], Session],
+) -> Signer | None:
+    """The signer that a table's settings ask for, if any. `default_path` follows `/v1/`."""
+    if not (settings.get("s3.signer") or flag(settings, "s3.remote-signing-enabled")):
+        return None
+    config = config or messages.RemoteSigningConfig()
+    base = first(settings, "signer.uri", "s3.signer.uri")
+    endpoint = first(settings, "signer.endpoint", "s3.signer.endpoint") or f"v1/{default_path}"
+    extra = {name: ",".join(values) for name, values in (config.headers or {}).items()}
+
+    def sign(region: str, method: str, url: str, headers: Headers) -> tuple[str, Headers]:
+        request = messages.RemoteSignRequest(region, url, method, headers, config.properties or {})
+        catalog = session()
+        reply = catalog.ask_signer(base, endpoint, request, extra)
+        if not reply.ok:
+            raise StorageError(f"the catalog did not sign the request: {reply.problem}")
+        signed = messages.parse_reply(reply.body, messages.RemoteSignResult, catalog)
+        return signed.uri, signed.headers
+
+    return sign
