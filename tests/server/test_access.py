@@ -11,7 +11,8 @@ import floeberg as fb
 from floeberg import _native
 from floeberg.server import routes
 from floeberg.server.access import remove_client
-from tests.support.tables import files_under, ids_of, pairs
+from tests.support.racing import race
+from tests.support.tables import assert_tidy, files_under, ids_of, pairs
 
 SCHEMA = {"type": "struct", "fields": [{"id": 1, "name": "id", "type": "long", "required": False}]}
 VERSION = {"version-id": 1, "schema-id": 0, "timestamp-ms": 0, "summary": {}}
@@ -193,3 +194,27 @@ def test_only_what_lies_in_the_warehouse_is_registered(
     assert [register(file, root) for file in (foreign.metadata_location, copied)] == [403, 403]
     server.serve(catalog, access=access, allowed_locations=[tmp_path / "other"])
     assert register(foreign.metadata_location, root) == 200
+
+
+def test_a_folder_goes_to_one_table_and_only_if_it_is_empty(server, secret, warehouse, save):
+    def create(name, folder, **more):
+        body = {"name": name, "schema": SCHEMA, "location": f"{warehouse}/db/{folder}", **more}
+        return server.status("POST namespaces/db/tables", body, secret)
+
+    save("someone else's", "lake/db/landing/rows.parquet")
+    assert create("landing", "landing") == 403
+    assert race(lambda number: create(f"n{number}", "shared"), 4).count(200) <= 1
+    assert [create(name, "held", **{"stage-create": True}) for name in "aab"] == [200, 200, 403]
+    assert_tidy(server.client(token=secret).write("db.staged", pairs(1)))
+
+
+def test_a_moved_table_keeps_no_hold_on_its_old_folder(server, secret, table, grant, warehouse):
+    move, root = (
+        {"action": "set-location", "location": f"{warehouse}/db/new"},
+        grant("root", {"*": "admin"}),
+    )
+    assert server.change("db.t", move, token=secret).status_code == 403
+    table.set_properties({"write.data.path": table.location()})
+    assert server.change("db.t", move, token=root).status_code == 403
+    removal = {"action": "remove-properties", "removals": ["write.data.path"]}
+    assert server.change("db.t", move, removal, token=root).status_code == 200

@@ -3,6 +3,7 @@
 import json
 import random
 
+import pyarrow as pa
 import pytest
 
 import floeberg as fb
@@ -186,3 +187,17 @@ def test_sequence_numbers_are_right_although_plans_lack_them(server, catalog):
     remote = server.client(**ON_SERVER).load_table("db.t")
     assert sorted(remote.scan(selected_fields=["_row_id"]).to_arrow()[0].to_pylist()) == [0, 1]
     assert ids_of(remote, "_last_updated_sequence_number = 2") == [2]
+
+
+def test_the_server_takes_no_name_for_another_column(server, catalog):
+    table = catalog.write("db.t", pa.table({"x": [1], "y": [10], "a.b": [1], "a": [{"b": 2}]}))
+    remote = server.client(**ON_SERVER).load_table("db.t")
+    table.update_schema().rename_column("x", "old").commit()
+    table.update_schema().rename_column("y", "x").commit()
+    assert [remote.scan(wanted).count() for wanted in ("x = 1", "a.b = 2", '"a.b" = 1')] == [
+        1,
+        1,
+        1,
+    ]
+    assert remote.incremental_append_scan(row_filter="x = 1").count() == 1
+    assert [len(remote.refresh().scan(f"x = {n}").plan_files()) for n in (1, 10)] == [0, 1]

@@ -1,5 +1,7 @@
 """Remote signing, against a store that checks signatures."""
 
+import subprocess
+
 import httpx
 import pytest
 
@@ -7,6 +9,8 @@ import floeberg as fb
 from floeberg.protocol.messages import RemoteSignRequest
 from floeberg.server.s3 import Effect, S3Signer
 from tests.servers.cloud import BUCKET, KEYS
+from tests.servers.jars import ICEBERG_VERSION, jars
+from tests.servers.jvm import java_command
 from tests.support.racing import unique
 from tests.support.tables import ids_of, pairs
 
@@ -34,12 +38,28 @@ def test_a_client_without_keys_works_as_far_as_its_grant_goes(web_server, lake, 
     table.delete("id = 1")
     assert table.maintenance.expire_snapshots(retain_last=1).deleted_files
     assert ids_of(lake.load_table("db.new 서울")) == [2, 3]
+    assert writer.purge_table("db.new 서울").deleted_files
+    assert not lake.load_table("db.t")._state.storage.list(table.location()).num_rows
     assert KEYS["admin"] not in web_server.ask("GET namespaces/db/tables/t", token=secret).text
 
     readable = web_server.client(token=grant("guest", {"db": "read"})).load_table("db.t")
     assert ids_of(readable) == [1]
     with pytest.raises(fb.StorageError, match="needs the grant write"):
         readable.append(pairs(2))
+
+
+@pytest.mark.servers
+def test_iceberg_java_signs_remotely(web_server, lake, grant):
+    parts = (
+        f"org.apache.iceberg:iceberg-{name}:{ICEBERG_VERSION}"
+        for name in ("core", "aws", "aws-bundle")
+    )
+    command = java_command(
+        "SignedFiles", jars(*parts, transitive=True), web_server.uri, grant("etl", {"db": "write"})
+    )
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.stdout.splitlines() == ["read 7", "listed 2", "exists false"], done.stderr
+    assert ids_of(lake.load_table("db.t")) == [], done.stderr
 
 
 @pytest.mark.servers
@@ -78,17 +98,24 @@ def test_nothing_beyond_the_table_is_signed(web_server, s3, lake, grant):
         sign("PUT", f"{own}/x", headers={"x-amz-acl": ["public-read"]}),
         sign("POST", f"{bucket}?delete", body=deleting("db/t/x", "private/t/x")),
         sign("GET", f"{own}2/x", name="staged"),
+        sign("GET", f"{bucket}/{root}/db/landing/x", name="landing"),
+        sign("PUT", f"{own}/metadata/a.staged"),
         sign("PUT", f"{bucket}/{root}/private/new/x", name="staged"),
         sign("GET", f"{bucket}?list-type=2&prefix={root}/db/", name="staged"),
     ]
     assert [reply.status_code for reply in refused] == [403] * len(refused)
 
-    def send(method, uri, signed, content=None):
-        headers = {name: values[0] for name, values in signed.json()["headers"].items()}
+    def send(method, uri, signed, content=None, added=()):
+        headers = {name: values[0] for name, values in signed.json()["headers"].items()} | dict(
+            added
+        )
         return httpx.request(method, uri, headers=headers, content=content).is_success
 
     signed = sign("GET", listing := f"{bucket}?list-type=2&prefix={root}%2Fdb%2Ft%2F")
     assert (send("GET", listing, signed), send("GET", listing[:-3], signed)) == (True, False)
+    signed, private = sign("PUT", f"{own}/x"), lake.load_table("private.t").metadata_location
+    assert send("PUT", f"{own}/x", signed, b"x")
+    assert not send("PUT", f"{own}/x", signed, added={"x-amz-copy-source": private[4:]})
     signed = sign("POST", f"{bucket}?delete", body=deleting("db/t/x"))
     assert send("POST", f"{bucket}?delete", signed, deleting("db/t/x"))
 

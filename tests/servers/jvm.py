@@ -21,7 +21,7 @@ def rest_server(folder, *, timed=False):
         transitive=True,
     )
     [port] = free_ports(1)
-    command = _java("RestServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
+    command = java_command("RestServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
     command = [word for word in command if not (timed and word in _QUICK_START)]
     with serving(command, folder, lambda: listening(port)):
         yield f"http://{HOST}:{port}"
@@ -44,7 +44,7 @@ def hive_server(folder):
     libraries = jars("org.apache.hive:hive-metastore:2.3.10", transitive=True, exclude=unused)
     libraries += jars("org.apache.hive:hive-exec:2.3.10:core")
     [port] = free_ports(1)
-    command = _java("HiveServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
+    command = java_command("HiveServer", libraries + hadoop(), port, f"file://{folder}/warehouse")
     with serving(command, folder, lambda: listening(port)):
         yield f"thrift://{HOST}:{port}"
 
@@ -59,7 +59,7 @@ def hdfs_server(folder):
     )
     [port] = free_ports(1)
     with serving(
-        _java("HdfsServer", libraries + hadoop(), port), folder, (folder / "ready").exists
+        java_command("HdfsServer", libraries + hadoop(), port), folder, (folder / "ready").exists
     ):
         yield f"hdfs://{HOST}:{port}"
 
@@ -69,7 +69,7 @@ def hadoop():
     return jars(*clients, transitive=True)
 
 
-def _java(name, libraries, *arguments):
+def java_command(name, libraries, *arguments):
     classes = compiled(Path(__file__).parent / "java" / f"{name}.java", libraries)
     path = classpath([classes, *libraries])
     return ["java", *_QUICK_START, "-cp", path, name, *map(str, arguments)]

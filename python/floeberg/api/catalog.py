@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from floeberg.api.queries import Queries
@@ -472,10 +472,13 @@ class Catalog(Queries, Statements, Views):
         from floeberg.maintenance.table import MaintainedTable
 
         name = table_of(identifier)
-        table = MaintainedTable(
-            self._backend, self._backend.load(name), lambda _: None, bool(dry_run)
-        )
-        return purge(table, lambda: self._backend.drop_table(name))
+        state = self._backend.load(name)
+        remote_purge = None if dry_run else self._backend.remote_purge(state)
+        table = MaintainedTable(self._backend, state, lambda _: None, bool(dry_run or remote_purge))
+        report = purge(table, lambda: self._backend.drop_table(name))
+        if remote_purge:
+            remote_purge()
+        return replace(report, dry_run=bool(dry_run))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         """Rename a table, or move it to another namespace. Its files stay where they are.

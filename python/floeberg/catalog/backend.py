@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -90,6 +90,10 @@ class Backend(TableStore):
     @abstractmethod
     def drop_table(self, identifier: Identifier) -> None:
         """Remove the table's name, and keep its files."""
+
+    def remote_purge(self, state: TableState) -> Callable[[], None] | None:
+        """If only the catalog can delete a dropped table's files, a call that has it purge them."""
+        return None
 
     @abstractmethod
     def rename_table(self, source: Identifier, target: Identifier) -> None:

@@ -20,18 +20,30 @@ _DEEPEST = 60
 _MOST_VALUES = 10_000
 
 
-def predicate_of(node: f.Expression, schema: Schema, depth: int = 0) -> Any:
-    """The expression as JSON values. Only tests of columns may be negated in `node`."""
+def predicate_of(node: f.Expression, ours: Schema, theirs: Schema, depth: int = 0) -> Any:
+    """The expression as JSON values. Only tests of columns may be negated in `node`.
+
+    `node` has the names of the schema `ours`, and the catalog will look names up in `theirs`.
+    """
     match node:
         case f.Constant(value):
             return value
         case f.And(parts) | f.Or(parts) if depth < _DEEPEST:
             below = depth + len(parts).bit_length()
             name = "and" if isinstance(node, f.And) else "or"
-            return _joined(name, [predicate_of(part, schema, below) for part in parts])
-        case f.Not(part):
-            return _test(part, schema, negated=True)
-    return _test(node, schema, negated=False)
+            return _joined(name, [predicate_of(part, ours, theirs, below) for part in parts])
+    test = node.part if isinstance(node, f.Not) else node
+    try:
+        field = ours.find_field(getattr(test, "path", ()), case_sensitive=True)
+    except SchemaError:
+        return True  # It tests no column, or a metadata column such as `_file`.
+    names = {at: ".".join(step.name for step in path) for at, path in theirs.paths.items()}
+    term = names.get(field.field_id)
+    if term is None or [*names.values()].count(term) > 1:
+        return True
+    if theirs.paths[field.field_id][-1].field_type != field.field_type:
+        return True
+    return _test(test, term, field.field_type in ("float", "double"), negated=test is not node)
 
 
 def _joined(name: str, parts: Sequence[Any]) -> Any:
@@ -41,13 +53,8 @@ def _joined(name: str, parts: Sequence[Any]) -> Any:
     return {"type": name, "left": _joined(name, parts[:half]), "right": _joined(name, parts[half:])}
 
 
-def _test(node: f.Expression, schema: Schema, negated: bool) -> Any:
-    path: f.Path = getattr(node, "path", ())
-    try:
-        kind = schema.find_field(path, case_sensitive=True).field_type
-    except SchemaError:
-        return True  # It tests no column, or a metadata column such as `_file`.
-    term, prefix = ".".join(path), "not-" * negated
+def _test(node: f.Expression, term: str, is_float: bool, negated: bool) -> Any:
+    prefix = "not-" * negated
     match node:
         case f.IsNull() | f.IsNan():
             what = "null" if isinstance(node, f.IsNull) else "nan"
@@ -63,7 +70,7 @@ def _test(node: f.Expression, schema: Schema, negated: bool) -> Any:
                 "term": term,
                 "value": value,
             }
-            has_nans = negated and kind in ("float", "double")
+            has_nans = negated and is_float
             return _joined("or", [test, {"type": "is-nan", "term": term}]) if has_nans else test
     return True
 

@@ -9,8 +9,9 @@ import hashlib
 import logging
 import os
 import secrets
-import tempfile
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -116,29 +117,28 @@ class Access:
 
 def add_client(path: Path, name: str, grants: Mapping[str, str], *, replace: bool) -> str:
     """Add a client to the file, which is created if it is missing. Returns the new secret."""
-    document = _read(path) if path.exists() else _Document()
-    if name in document.clients and not replace:
-        raise InvalidArgumentError(
-            f"{path} already has a client {name!r}; --replace gives it a new secret and new grants"
-        )
     secret = secrets.token_hex(32)
-    added = {"clients": {name: {"secret-sha256": _hashed(secret), "grants": grants}}}
+    entry = {"secret-sha256": _hashed(secret), "grants": grants}
     try:
-        document.clients |= msgspec.convert(added, _Document).clients
+        added = msgspec.convert({"clients": {name: entry}}, _Document).clients
     except msgspec.ValidationError:
         raise InvalidArgumentError(
             f"{name!r} cannot name a client: use letters, digits, dots, hyphens and @"
         ) from None
-    _grants(document.clients[name])
-    _write(path, document)
+    _grants(added[name])
+    with _changing(path) as document:
+        if name in document.clients and not replace:
+            raise InvalidArgumentError(
+                f"{path} already has a client {name!r}; --replace gives it a new secret and grants"
+            )
+        document.clients |= added
     return secret
 
 
 def remove_client(path: Path, name: str) -> None:
-    document = _read(path)
-    if document.clients.pop(name, None) is None:
-        raise InvalidArgumentError(f"{path} has no client {name!r}")
-    _write(path, document)
+    with _changing(path) as document:
+        if document.clients.pop(name, None) is None:
+            raise InvalidArgumentError(f"{path} has no client {name!r}")
 
 
 def _grants(entry: _Entry) -> dict[Identifier, Level]:
@@ -167,11 +167,27 @@ def _read(path: Path) -> _Document:
         raise InvalidArgumentError(f"the access file {path} is not valid: {why}") from None
 
 
-def _write(path: Path, document: _Document) -> None:
-    """Replace the file in one step, since a running server may be reading it."""
+@contextmanager
+def _changing(path: Path) -> Iterator[_Document]:
+    """Replace the file in one step, since a server may be reading it. The new file is the lock."""
     path = path.resolve()
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.name, delete=False) as file:
-        file.write(msgspec.yaml.encode(document))
-    if path.exists():
-        os.chmod(file.name, path.stat().st_mode)
-    os.replace(file.name, path)
+    new = path.with_name(f"{path.name}.new")
+    try:
+        new.touch(0o600, exist_ok=False)
+    except FileExistsError:
+        raise InvalidArgumentError(
+            f"another command is changing {path}, or has left {new}"
+        ) from None
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot write in {path.parent}: {error.strerror}") from None
+    try:
+        yield (document := _read(path) if path.exists() else _Document())
+        new.write_bytes(msgspec.yaml.encode(document))
+        if path.exists():
+            shutil.copymode(path, new)
+            if (old := path.stat()).st_uid != new.stat().st_uid:
+                os.chown(new, old.st_uid, old.st_gid)
+        new.replace(path)
+    except BaseException:
+        new.unlink(missing_ok=True)
+        raise

@@ -104,7 +104,7 @@ class App:
         }
         method, path = scope["method"], scope["raw_path"].decode()
         path = path.removeprefix(scope.get("root_path", ""))
-        if (method, path) == ("GET", "/health"):
+        if path == "/health" and method in ("GET", "HEAD"):
             return "health", self._on_thread("read", self._health)
         self._check_not_from_web_page(headers)
         if (method, path) == ("POST", "/v1/oauth/tokens"):
@@ -118,7 +118,9 @@ class App:
         route, values = routes.find(method, path)
         query = parse_qsl(scope["query_string"].decode(), keep_blank_values=True, errors="strict")
         call = Call(self._service, client, route.kind, values, dict(query), headers, b"")
-        return route.handler.__name__, self._answer(route, call, f"{method} {path}", receive)
+        return route.handler.__name__, self._answer(
+            route, call, f"{method} {path} {query}", receive
+        )
 
     def _check_not_from_web_page(self, headers: Mapping[str, str]) -> None:
         """A page can reach loopback from its own origin, or through a name that it points there."""
@@ -195,8 +197,9 @@ async def _read(headers: Mapping[str, str], receive: _Receive, limit: int) -> by
 
 
 def _log(route: routes.Route, call: Call, reply: Reply) -> None:
-    names = call.names or filter(None, [call.source, call.name or call.namespace])
+    names = call.names or filter(None, [call.source, call.name])
     shown = ", ".join(repr(dotted(name)) for name in names)
+    shown = shown or f"(namespace {dotted(call.namespace)!r})"
     _LOG.info(
         "client %r: %s %s: HTTP %d", call.client.name, route.handler.__name__, shown, reply.status
     )

@@ -53,13 +53,13 @@ class Service:
         self.tables = LoadedTables(backend)
         self.signer = S3Signer(backend.properties)
         self.metrics = Metrics()
-        self.last_plan: tuple[bytes, _native.Plan] | None = None
-        """The plan whose next page is likely to be asked for, with what identifies it."""
+        self.open_plans: dict[bytes, _native.Plan] = {}
+        """The latest plans that have pages left, by what identifies them."""
         self._locks = [threading.Lock() for _ in range(_LOCKS)]
 
     @contextmanager
     def turn(self, *names: Identifier) -> Iterator[None]:
-        """Wait for this process's other commits to these tables, since a lost race costs more."""
+        """Take turns with this process's other commits to these tables, which spares retries."""
         with ExitStack() as held:
             for place in sorted({hash(name) % _LOCKS for name in names}):
                 held.enter_context(self._locks[place])

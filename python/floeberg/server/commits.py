@@ -18,7 +18,7 @@ from floeberg.spec import requirements as r
 from floeberg.spec import updates as u
 from floeberg.spec.apply import apply_updates
 from floeberg.spec.create import TableDefinition, define_table
-from floeberg.spec.metadata import TableMetadata, now_ms
+from floeberg.spec.metadata import MAIN, TableMetadata, now_ms
 from floeberg.spec.properties import FORMAT_VERSION
 from floeberg.spec.rules.faults import refuse_new
 from floeberg.spec.rules.properties import property_faults
@@ -62,7 +62,10 @@ def create_table(call: Call) -> Reply:
         make_folders(state.metadata)
         if request.stage_create:
             return table_reply(call, Loaded(state))
-        _, state = commit(PendingCommit(call.backend, state), lambda _: None)
+        try:
+            _, state = commit(PendingCommit(call.backend, state), lambda _: None)
+        finally:
+            call.service.places.release(call.client, name, state.metadata.location)
     return table_reply(call, call.service.tables.keep(state))
 
 
@@ -95,18 +98,28 @@ def commit_transaction(call: Call) -> Reply:
                 pending, change = _prepared(call, request)
                 pending.add(change)
                 pendings.append(pending)
+            bases = [pending.base for pending in pendings]
             commit_together(pendings)
+            _release_claims(call, bases)
     return Reply()
 
 
 def _commit(call: Call, request: messages.CommitTableRequest) -> TableState:
     try:
         pending, change = _prepared(call, request)
-        return commit(pending, lambda staging: staging.add(change))[1]
+        base, (_, state) = pending.base, commit(pending, lambda staging: staging.add(change))
     except ViewAlreadyExistsError:
         raise
     except TableAlreadyExistsError:
         raise _failed(r.AssertCreate()) from None
+    _release_claims(call, [base])
+    return state
+
+
+def _release_claims(call: Call, bases: Sequence[TableState]) -> None:
+    for base in bases:
+        if base.metadata_location is None:
+            call.service.places.release(call.client, base.identifier, base.metadata.location)
 
 
 def _prepared(
@@ -138,6 +151,8 @@ def _staged(call: Call, definition: TableDefinition, whole: TableMetadata | None
     try:
         is_chosen = definition.location or backend.folder_of(call.namespace)
         places.check_change(call.client, call.name, None, metadata, is_folder_new=bool(is_chosen))
+        if is_chosen:
+            places.claim(call.client, call.name, metadata.location)
     except Refusal:
         backend.stage(call.name, definition)  # The folder's table may have just taken the name.
         raise
@@ -147,8 +162,8 @@ def _staged(call: Call, definition: TableDefinition, whole: TableMetadata | None
 class _ClientChange(MetadataChange):
     """A client's updates, whose requirements are checked again on each version of the table."""
 
-    # With a branch, even a change without updates makes a transaction depend on its table.
-    branch = "main"
+    # The loop leaves a change without updates out of a transaction, unless it names some branch.
+    branch = MAIN
 
     def __init__(self, call: Call, request: messages.CommitTableRequest) -> None:
         self._call, self._request = call, request

@@ -56,7 +56,7 @@ class Keys:
         change: Callable[[Call], Reply],
         replay: Callable[[Call], Reply],
     ) -> Reply:
-        """Make the change, or `replay` its reply. `request` is the method and the path."""
+        """Make the change, or `replay` its reply. `request` is the method and the URL."""
         parts = call.client.name, call.headers["idempotency-key"], request, call.body
         key = hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
         self._forget_old_keys()

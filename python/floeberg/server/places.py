@@ -1,15 +1,21 @@
 """Decides which locations a client may give to a table or a view.
 
-A new one gets a folder directly in its namespace's folder, which nothing else uses. Whatever its
-metadata names must lie in that folder. So a client cannot make the server read, write, delete or
-sign anywhere else. Locations that were set without the server are trusted.
+A new one gets a folder directly in its namespace's folder, and whatever its metadata names must lie
+in there. So a client cannot make the server read, write, delete or sign anywhere else. Locations
+that were set without the server are trusted.
+
+A table's folder must be empty at first. Until the table has a metadata file, an empty marker file
+shows whose folder it is. Admins of the whole catalog need no marker, as they may reach every table.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+
+import msgspec
 
 from floeberg import _native
 from floeberg.catalog.backend import Backend
@@ -28,10 +34,16 @@ _FOLDER_KEYS = tuple(
 _LONGEST_LOCATION = 900
 """In bytes. It leaves room for a metadata file's name in an SQL catalog's column."""
 _LONGEST_STEP = 255
+_MARKER_SUFFIX = ".staged"
 
 
 def is_metadata_file(location: str) -> bool:
     return location.endswith((".metadata.json", ".metadata.json.gz"))
+
+
+def is_written_by_server(location: str) -> bool:
+    """These files say which folders are a table's, so no client may write one."""
+    return is_metadata_file(location) or location.endswith(_MARKER_SUFFIX)
 
 
 def confined(state: TableState) -> TableState:
@@ -66,43 +78,79 @@ class Places:
         is_folder_new: bool,
     ) -> None:
         """Check what `new` names and `old` does not, and with `is_folder_new` its location."""
-        known = {*_named(old)} if old else set()
         if is_folder_new:
-            self.check_new_folder(client, name[:-1], new.location)
-        own = [new.location, *(_folders(old) if old else ()), *self._allowed_for(client)]
+            if old:
+                client.require(Level.ADMIN, (), "changing a location")
+            self._check_new_folder(client, name[:-1], new.location, recursive=True)
+        known = {*_named(old)} if old else set()
+        own = [new.location, *self._allowed_for(client)]
+        if old and is_folder_new:
+            # Through these, a table that has moved would keep a folder that another may be given.
+            known.difference_update(_folders(old))
+        elif old:
+            own += _folders(old)
         self._check_inside({*_named(new)} - known, own, f"the folder of {dotted(name)!r}")
         # The server is about to write there, and a link may have appeared since the last commit.
         folder = new.properties.get("write.metadata.path") or f"{new.location}/metadata"
-        if new.location and not self._holds(own, folder):
-            raise forbidden(f"{folder!r} leads out of the folder of {dotted(name)!r}")
+        if new.location and not self._holds(own, f"{folder}/new"):
+            raise forbidden(f"{folder!r} is no folder, or leads out of that of {dotted(name)!r}")
 
-    def check_new_folder(self, client: Client, namespace: Identifier, location: str) -> None:
+    def claim(self, client: Client, name: Identifier, folder: str) -> None:
+        """Reserve an empty folder for a new table, unless it is reserved for that name already.
+
+        Of two claims that race, at least one sees the other's marker and gives up.
+        """
+        marker = _marker(name, folder)
+        if client.may(Level.ADMIN, ()) or marker in (files := self._files(folder, True)):
+            return
+        if not files:
+            self._storage.write(marker, b"")
+            if self._files(folder, True) == [marker]:
+                return
+            self._storage.delete([marker])
+        raise forbidden(f"the location {folder!r} is not empty")
+
+    def release(self, client: Client, name: Identifier, folder: str) -> None:
+        """End a claim. From now on the table's metadata file shows that the folder is in use."""
+        if not client.may(Level.ADMIN, ()):
+            self._storage.delete([_marker(name, folder)])
+
+    def _check_new_folder(
+        self, client: Client, namespace: Identifier, location: str, *, recursive: bool
+    ) -> list[str]:
+        """Returns the files that were found there: all, or else those in its folder `metadata`."""
         location = _well_formed(location).rstrip("/")
         parent, _, last = location.rpartition("/")
         is_plain = last not in (".", "..") and not os.path.islink(local_path(location) or "")
         if is_plain and self._holds(self._allowed_for(client), parent):
-            return
+            return []
         folder = self._backend.folder_of(namespace)
         if not (
             is_plain and folder and self._holds([folder], parent) and self._holds([parent], folder)
         ):
             where = f"a folder directly in {folder!r}" if folder else "allowed by the server"
             raise forbidden(f"the location {location!r} must be {where}")
-        if any(map(is_metadata_file, self._storage.list(location)["location"].to_pylist())):
+        files = self._files(location if recursive else f"{location}/metadata", recursive)
+        if any(map(is_metadata_file, files)):
             raise forbidden(f"the location {location!r} holds another table or view")
+        return files
+
+    def _files(self, folder: str, recursive: bool) -> list[str]:
+        return [*self._storage.list(folder, recursive=recursive)["location"].to_pylist()]
 
     def check_namespace_folder(self, client: Client, location: str) -> None:
         client.require(Level.ADMIN, (), "setting a namespace's location")
         self._check_inside({location}, self._roots, "the warehouse")
 
-    def check_staged_file(self, client: Client, namespace: Identifier, location: str) -> None:
-        """Check a file of a table that is not created yet, and so has only a new folder."""
+    def check_staged_file(self, client: Client, name: Identifier, location: str) -> None:
+        """Check a file of a table that is not created yet, and so has only its claimed folder."""
         if self._holds(self._allowed_for(client), location):
             return
-        folder = self._backend.folder_of(namespace)
-        depth = folder.count("/") if folder else 0
+        depth = (self._backend.folder_of(name[:-1]) or "").count("/")
         own = "/".join(location.split("/")[: depth + 2])
-        self.check_new_folder(client, namespace, own)
+        files = self._check_new_folder(client, name[:-1], own, recursive=False)
+        if not (_marker(name, own) in files or client.may(Level.ADMIN, ())):
+            raise forbidden(f"no table {dotted(name)!r} exists, or is staged in {own!r}")
         self._check_inside({location}, [own], "the new table's folder")
 
     def read_to_register(self, client: Client, location: str) -> bytes:
@@ -130,6 +178,11 @@ class Places:
         for location in sorted(locations):
             if not self._holds(folders, _well_formed(location)):
                 raise forbidden(f"{location!r} lies outside {what}")
+
+
+def _marker(name: Identifier, folder: str) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(name)).hexdigest()[:32]
+    return f"{folder.rstrip('/')}/metadata/{digest}{_MARKER_SUFFIX}"
 
 
 def _folders(metadata: _Metadata) -> list[str]:

@@ -23,6 +23,8 @@ from floeberg.server.refusals import Refusal, bad_request
 from floeberg.server.tables import table_exists
 
 PAGE_BYTES = 2**20
+_OPEN_PLANS = 4
+"""A plan keeps its manifests in memory, even if the cache has dropped them."""
 _LONGEST_PLAN_ID = 2000
 """A plan's id goes into URLs. A plan with a longer token cannot be fetched by its id."""
 
@@ -93,18 +95,18 @@ def _page(call: Call, state: TableState, token: _Token) -> dict[str, object]:
     statistics = [schema.find_field(name, exactly).field_id for name in request.stats_fields or ()]
     # The name is part of the key, because a client can give its own table another one's UUID.
     key = msgspec.json.encode([call.name, token.table_uuid, token.schema_id, request])
-    last = service.last_plan
-    plan = last[1] if token.start and last and last[0] == key else _plan(state, token, conjuncts)
+    known = service.open_plans.pop(key, None) if token.start else None
+    plan = known or _plan(state, token, conjuncts)
     if token.total not in (None, len(plan)):
         raise NoSuchSnapshotError("its snapshot now has other files")
     residuals = [(msgspec.json.encode(each.expression), each.columns) for each in conjuncts]
     tasks, deletes, rest = plan.serve(token.start, PAGE_BYTES, residuals, statistics)
     following = None
     if rest < len(plan):
-        service.last_plan = key, plan
+        service.open_plans[key] = plan
+        for oldest in [*service.open_plans][:-_OPEN_PLANS]:
+            service.open_plans.pop(oldest, None)
         following = [str(msgspec.structs.replace(token, start=rest, total=len(plan)))]
-    elif last and last[0] == key:
-        service.last_plan = None
     return present(
         delete_files=msgspec.Raw(deletes), file_scan_tasks=msgspec.Raw(tasks), plan_tasks=following
     )

@@ -1,7 +1,9 @@
 """Works out what a request to S3 would touch, and signs it with the server's keys.
 
 Whatever is not known to be harmless is refused. A signature covers the method, the URL and the
-`x-amz-` headers, so a client cannot use it for anything else.
+`x-amz-` headers. Amazon refuses a request with such a header that is not signed, but other stores
+do not. For those, a write is signed with an empty `x-amz-copy-source`, or a client could add that
+header, and so copy any file into its table.
 """
 
 import hashlib
@@ -50,6 +52,8 @@ class S3Signer:
         endpoint = settings.get("s3.endpoint") or variables
         self._endpoint = endpoint and (endpoint if "://" in endpoint else f"https://{endpoint}")
         self._session: Any = None
+        is_amazon = not endpoint or ".amazonaws.com" in endpoint
+        self._forbids_copies = flag(settings, "s3.sign-empty-copy-source", not is_amazon)
 
     def client_settings(self, location: str) -> dict[str, str]:
         """What tells a client where a table's store is, and to have its requests signed."""
@@ -123,6 +127,8 @@ class S3Signer:
         digest = hashlib.sha256((request.body or "").encode()).hexdigest()
         payload = digest if is_bulk else "UNSIGNED-PAYLOAD"
         headers.pop("x-amz-date", None)
+        if request.method == "PUT" and self._forbids_copies:
+            headers["x-amz-copy-source"] = ""
 
         class Signature(S3SigV4Auth):  # type: ignore[misc]
             def payload(self, _: Any) -> str:

@@ -4,7 +4,7 @@ from floeberg.errors import NoSuchTableError
 from floeberg.protocol.messages import RemoteSignRequest, RemoteSignResult
 from floeberg.server.access import Level
 from floeberg.server.call import Call, Reply
-from floeberg.server.places import is_metadata_file
+from floeberg.server.places import is_written_by_server
 from floeberg.server.refusals import forbidden
 
 
@@ -23,11 +23,10 @@ def sign_request(call: Call) -> Reply:
         if {"", "."} & {*location.removesuffix("/").split("/")[2:]}:
             raise forbidden(f"{location!r} has an empty step, or one that is a dot")
         if table is None:
-            service.places.check_staged_file(call.client, call.namespace, location)
+            service.places.check_staged_file(call.client, call.name, location)
         elif not table.storage.reaches(location):
             raise forbidden(f"{location!r} lies outside the folders of {table.name!r}")
-        # Metadata says where the table's folders are, so only the server may write it.
-        if effect.action == "write" and is_metadata_file(location.rstrip("/")):
+        if effect.action == "write" and is_written_by_server(location.rstrip("/")):
             raise forbidden("only the server writes metadata files")
         name = location.rstrip("/").rpartition("/")[2]
         if (

@@ -20,7 +20,7 @@ how many seconds they may be used for, or None if there is no limit."""
 Headers = dict[str, list[str]]
 Signer = Callable[[str, str, str, Headers], tuple[str, Headers]]
 """Takes the region, method, URL and headers of a request to S3. Returns the URL and the headers to
-send. It is used unless the settings or the grants name keys, a profile or a role."""
+send. It is used unless the settings or the grants hold keys."""
 
 _S3_SCHEMES = ("s3", "s3a", "s3n")
 # boto3 renews keys at least ten minutes before they expire, but only when asked for them.
@@ -35,8 +35,6 @@ def open_storage(
 ) -> Storage:
     """Open the storage of one catalog or table. Credentials are looked up on first use."""
     s3_keys = S3Keys(properties)
-    if any(key.endswith((".role-arn", ".profile-name")) for key in properties):
-        signer = None
 
     def credentials(scheme: str, refused: bool) -> tuple[Grants, float | None]:
         grants, seconds = vendor(refused) if vendor else ([], None)

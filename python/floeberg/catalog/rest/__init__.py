@@ -8,7 +8,7 @@ This module turns calls into the messages of `floeberg.protocol`, and statuses i
 import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -19,7 +19,7 @@ from floeberg.catalog.config import flatten
 from floeberg.catalog.names import dotted, tables_of
 from floeberg.catalog.request import CommitRequest
 from floeberg.catalog.rest.session import Reply, Session
-from floeberg.catalog.rest.signing import signer_of
+from floeberg.catalog.rest.signing import signer_of, signs_remotely
 from floeberg.catalog.state import Identifier, Kind, ScanRange, TableState, ViewState
 from floeberg.errors import (
     CatalogError,
@@ -195,9 +195,16 @@ class RestBackend(Backend):
     def list_tables(self, namespace: Identifier) -> Iterator[Identifier]:
         return self._list(paths.TABLES, namespace)
 
-    def drop_table(self, identifier: Identifier) -> None:
-        reply = self._send("DELETE", paths.TABLE, identifier, query={"purgeRequested": "false"})
-        self._check_dropped(reply, identifier, "table")
+    def drop_table(self, identifier: Identifier, *, purge: bool = False) -> None:
+        query = {"purgeRequested": str(purge).lower()}
+        self._check_dropped(
+            self._send("DELETE", paths.TABLE, identifier, query=query), identifier, "table"
+        )
+
+    def remote_purge(self, state: TableState) -> Callable[[], None] | None:
+        """A catalog signs no requests for a table that it no longer has."""
+        is_signed = signs_remotely(state.storage_properties)
+        return partial(self.drop_table, state.identifier, purge=True) if is_signed else None
 
     def rename_table(self, source: Identifier, target: Identifier) -> None:
         self._rename(paths.RENAME, source, target, "table")
@@ -456,7 +463,14 @@ class RestBackend(Backend):
 
     def _check_offered(self, method: str, template: str) -> None:
         if self._endpoints and paths.endpoint(method, template) not in self._endpoints:
-            raise UnsupportedError(f"catalog {self.name!r} does not offer {method} {template}")
+            hint = (
+                ""
+                if paths.endpoint("POST", paths.TABLE) in self._endpoints
+                else "; it is read-only"
+            )
+            raise UnsupportedError(
+                f"catalog {self.name!r} does not offer {method} {template}{hint}"
+            )
 
     def _parse(self, reply: Reply, kind: type[_Message]) -> _Message:
         return messages.parse_reply(reply.body, kind, self._session)

@@ -33,12 +33,13 @@ def plan_on_server(
     """The filter is applied to the rows in full, so the catalog's residuals are not needed."""
     metadata = state.metadata
     schema = (schema_id is not None and metadata.schema_by_id(schema_id)) or metadata.schema()
-    request = PlanTableScanRequest(
-        filter=predicate_of(from_steps(row_filter.steps()), schema),
-        use_snapshot_schema=schema_id is not None,
-    )
+    request = PlanTableScanRequest()
+    # Names are safe to send only in a snapshot's schema, since the current one may have changed.
     if isinstance(scanned, int):
-        request.snapshot_id = scanned
+        request.snapshot_id, request.use_snapshot_schema = scanned, True
+        written_in = metadata.require_snapshot(scanned).schema_id
+        if written_in is not None and (theirs := metadata.schema_by_id(written_in)):
+            request.filter = predicate_of(from_steps(row_filter.steps()), schema, theirs)
     else:
         request.start_snapshot_id, request.end_snapshot_id = scanned
 

@@ -8,6 +8,18 @@ from floeberg.protocol import messages
 from floeberg.storage import Headers, Signer
 from floeberg.storage.settings import first, flag
 
+_OWN_IDENTITY = tuple(
+    f"{scope}.{name}"
+    for scope in ("s3", "client")
+    for name in ("access-key-id", "profile-name", "role-arn")
+)
+
+
+def signs_remotely(settings: Mapping[str, str]) -> bool:
+    """Whether the catalog offers to sign, and the settings name no keys, profile or role."""
+    is_offered = bool(settings.get("s3.signer")) or flag(settings, "s3.remote-signing-enabled")
+    return is_offered and not first(settings, *_OWN_IDENTITY)
+
 
 def signer_of(
     settings: Mapping[str, str],
@@ -16,7 +28,7 @@ def signer_of(
     session: Callable[[], Session],
 ) -> Signer | None:
     """The signer that a table's settings ask for, if any. `default_path` follows `/v1/`."""
-    if not (settings.get("s3.signer") or flag(settings, "s3.remote-signing-enabled")):
+    if not signs_remotely(settings):
         return None
     config = config or messages.RemoteSigningConfig()
     base = first(settings, "signer.uri", "s3.signer.uri")
