@@ -38,7 +38,7 @@ TESTS = {
     "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],
     "pandas": ["load/test_inputs.py", "scan/test_time_travel.py"],
     "polars": ["engines", "load/test_inputs.py"],
-    "prometheus-client": ["server/test_command.py"],
+    "prometheus-client": [],
     "psycopg": [],
     "pure-sasl": [],
     "pyarrow": [
@@ -56,14 +56,16 @@ TESTS = {
     "sqlglot": ["sql", "catalog/test_views.py", "catalog/test_views_in_spark.py"],
     "thrift": [],
     "typer": ["cli"],
-    "uvicorn": ["server/test_command.py", "server/test_protocol.py"],
+    "uvicorn": ["server/test_protocol.py"],
 }
 # The tests above run without those marked `servers`. These run with their servers.
 SERVER_TESTS = {
     "boto3": ["catalog/test_glue.py"],
+    "prometheus-client": ["server/test_command.py"],
     "psycopg": ["catalog/test_postgres.py"],
     "ray": ["engines/test_ray.py"],
     "thrift": ["catalog/test_hive.py"],
+    "uvicorn": ["server/test_command.py"],
 }
 
 # What a job leaves out, and why. Each is a dependency, or the start of tests' ids under tests/.

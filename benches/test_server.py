@@ -19,7 +19,7 @@ from tests.servers.jvm import rest_server
 from tests.servers.served import served_process
 from tests.support.killed_server import kill_under_writers
 
-OURS, JAVA = "floeberg serve", "Iceberg Java's server"
+OURS, JAVA = "floeberg", "Iceberg Java's server"
 CLIENTS, LOAD_COUNT, COMMIT_COUNT = 4, 4000, 400
 LOADS = Job(
     f"Load a table of 20 snapshots {LOAD_COUNT:,} times, over {CLIENTS} connections",
@@ -31,14 +31,14 @@ COMMITS = Job(
     Faster(OURS, times=1),
     Rate(OURS, COMMIT_COUNT, "commits"),
 )
-THROUGH, LOCAL = "floeberg serve, for Iceberg Java's client", "Iceberg Java"
+THROUGH, LOCAL = "floeberg, for Iceberg Java's client", "Iceberg Java"
 SELECTIVE = Job(
     "Plan 1 of 200,000 files over HTTP, with a new literal",
     Faster(OURS, than=LOCAL, times=100),
     Faster(THROUGH, than=LOCAL, times=20),
 )
 LARGE = Job("Plan all 200,000 files over HTTP", Within(OURS, megabytes=CACHE_BUDGET_MB + 300))
-BESIDE, ALONE = "floeberg serve, beside that plan", "floeberg serve, idle"
+BESIDE, ALONE = "floeberg, beside that plan", "floeberg, idle"
 SMALL = Job("Load a table, 99th percentile", AtMost(BESIDE, than=ALONE))
 KILLS = Job(
     "Kill the server 50 times under 16 writers",

@@ -16,6 +16,8 @@ from tests.servers.served import served_process
 from tests.support.killed_server import kill_under_writers
 from tests.support.tables import ids_of, pairs
 
+pytestmark = pytest.mark.servers
+
 
 def run(folder, *arguments):
     command = [sys.executable, "-m", "floeberg", *arguments]
@@ -72,7 +74,6 @@ def test_mistakes_are_reported_in_one_line(tmp_path, arguments, message):
     assert message in done.stderr
 
 
-@pytest.mark.servers
 def test_kills_lose_no_acknowledged_commit(tmp_path):
     acknowledged, wrong = kill_under_writers(tmp_path, 3)
     assert (acknowledged >= 48, wrong) == (True, [])

@@ -1,6 +1,7 @@
 """What the server answers on the wire. `tests/catalog` also runs against it, through the client."""
 
 import json
+import shutil
 import uuid
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 import floeberg as fb
 from floeberg.catalog import sqlite
 from floeberg.server.app import MAX_BODY_BYTES
-from tests.support.racing import race
+from tests.catalog.conftest import properties_of
+from tests.support.racing import race, unique
 from tests.support.tables import assert_tidy, files_under, ids_of, pairs
 
 TABLE = "namespaces/db/tables/t"
@@ -37,6 +39,16 @@ def test_a_table_is_sent_again_only_when_it_has_changed(server, table):
     table.append(pairs(4))
     assert len(server.ask(f"GET {TABLE}", If_None_Match=tag).json()["metadata"]["snapshots"]) == 2
     assert len(server.ask(f"GET {TABLE}?snapshots=refs").json()["metadata"]["snapshots"]) == 1
+
+
+def test_a_restored_database_is_noticed(server, table, warehouse):
+    first = table.metadata_location
+    shutil.copy(warehouse / "catalog.db", warehouse / "backup.db")
+    table.append(pairs(4))
+    for _ in range(2):
+        assert server.ask(f"GET {TABLE}").json()["metadata-location"] == table.metadata_location
+    (warehouse / "backup.db").replace(warehouse / "catalog.db")
+    assert server.ask(f"GET {TABLE}").json()["metadata-location"] == first
 
 
 def test_listings_come_in_pages_and_names_stay_text(server):
@@ -163,9 +175,28 @@ def test_a_read_only_server_offers_and_makes_no_change(server, catalog, table):
     assert server.status("POST namespaces", {"namespace": ["n"]}) == 403
 
 
+@pytest.mark.servers
 def test_it_can_stand_in_front_of_another_rest_catalog(server, served_uri):
     upstream = fb.load_catalog("upstream", uri=served_uri)
-    remote, namespace = server.serve(upstream).client(), f"ns{uuid.uuid4().hex}"
+    remote, namespace = server.serve(upstream).client(), unique("ns")
     remote.create_namespace(namespace)
     remote.create_table(f"{namespace}.t", {"id": "long", "v": "string"}).append(pairs(1))
     assert ids_of(upstream.load_table(f"{namespace}.t")) == [1]
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("kind", ["postgres", "hive", "glue"])
+def test_it_serves_every_back_end(server, kind, request, tmp_path):
+    backend, namespace = (
+        fb.load_catalog("tests", **properties_of(kind, request, tmp_path)),
+        unique("ns"),
+    )
+    remote = server.serve(backend).client(**{"scan-planning-mode": "server"})
+    remote.write(f"{namespace}.t", pairs(0))
+    race(lambda key: remote.load_table(f"{namespace}.t").append(pairs(key + 1)), 3)
+    assert ids_of(remote.rename_table(f"{namespace}.t", f"{namespace}.u")) == [0, 1, 2, 3]
+    assert ids_of(backend.load_table(f"{namespace}.u")) == [0, 1, 2, 3]
+    drop = f"DELETE namespaces/{namespace}/tables/u"
+    again = 204 if kind == "postgres" else 404
+    assert [server.status(drop, Idempotency_Key=namespace) for _ in range(2)] == [204, again]
+    backend.close()

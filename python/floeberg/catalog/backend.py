@@ -68,6 +68,10 @@ class Backend(TableStore):
     def register(self, identifier: Identifier, metadata_location: str) -> TableState:
         """Give a name to the table that an existing metadata file describes."""
 
+    def is_surely_current(self, state: TableState) -> bool:
+        """Whether this is the table's latest version. It is False if finding out takes a wait."""
+        return False
+
     def register_again(self, identifier: Identifier, metadata_location: str) -> TableState:
         """Like `register`, in place of the table that has the name."""
         raise UnsupportedError(f"catalog {self.name!r} cannot register a table over another")

@@ -97,6 +97,11 @@ class SqlBackend(MetastoreBackend):
             raise self._missing(identifier, kind, found)
         return str(rows[0][0])
 
+    def is_surely_current(self, state: TableState) -> bool:
+        query = f"SELECT metadata_location FROM {TABLES} WHERE {_IS_NAMED}"
+        rows = self.database.peek(query, self._table_values(state.identifier))
+        return bool(rows) and rows[0][0] == state.metadata_location
+
     def _relocation(self, metadata_location: str) -> Mapping[str, str] | None:
         return self._copies.relocation(metadata_location)
 

@@ -105,6 +105,10 @@ class Database(ABC):
         with self._logged("query"):
             return self._query(query, values)
 
+    def peek(self, query: str, values: Values) -> Sequence[Any]:
+        """Like `rows`, but return none if getting them would mean waiting."""
+        return []
+
     def write(self, *statements: Statement, all_must_match: bool = False) -> int:
         """Run statements in one transaction, and return how many rows the last one changed.
 

@@ -1,15 +1,17 @@
 """Uses SQLite so that no lock and no open transaction outlives the call that needed it.
 
-Each call has a connection of its own, and so sees only what is committed. The database keeps its
-rollback journal: a write-ahead log does not work on network file systems, and would leave commits
-outside the database file, where a copy of the folder can miss them.
+Each call has a connection of its own, apart from those of `Peeker`, which only reads. So it sees
+only what is committed.
+
+The database keeps its rollback journal: a write-ahead log does not work on network file systems,
+and would leave commits outside the database file, where a copy of the folder can miss them.
 """
 
 import logging
 import os
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from floeberg.catalog.waiting import LockWait
@@ -89,6 +91,42 @@ def run(work: Callable[[], _Result], database: str) -> _Result:
             if not is_busy(error) or wait.is_over:
                 raise
         wait.sleep(_TURN_SECONDS / 10)
+
+
+class Peeker:
+    """A connection that stays open for single queries, since opening one costs ten times as much.
+
+    It never waits, and holds no lock between queries.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        # A parent's connection stays referenced, so that a forked child never closes it.
+        self._connections: dict[int, tuple[int, sqlite3.Connection]] = {}
+
+    def rows(self, query: str, values: Mapping[str, Any]) -> list[Any]:
+        """The result has no rows if the database is busy, or fails in any way."""
+        if not _IN_USE.acquire(blocking=False):
+            return []
+        try:
+            return self._connection().execute(query, values).fetchall()
+        except (OSError, sqlite3.Error):
+            return []
+        finally:
+            _IN_USE.release()
+
+    def _connection(self) -> sqlite3.Connection:
+        """It is opened again if the file has been replaced, as by restoring a backup."""
+        inode, known = os.stat(self._path).st_ino, self._connections.get(os.getpid())
+        if known is None or known[0] != inode:
+            known = inode, sqlite3.connect(self._path, timeout=0, check_same_thread=False)
+            self._connections[os.getpid()] = known
+        return known[1]
+
+    def close(self) -> None:
+        with _IN_USE:
+            if known := self._connections.pop(os.getpid(), None):
+                known[1].close()
 
 
 def _close_all() -> None:

@@ -28,6 +28,13 @@ class SqliteFile(Database):
     def __init__(self, path: str, create_tables: bool) -> None:
         self._path = os.path.abspath(path)
         super().__init__(self._path, self._path, create_tables)
+        self._peeker = sqlite.Peeker(self._path)
+
+    def peek(self, query: str, values: Values) -> Sequence[Any]:
+        return self._peeker.rows(query, values)
+
+    def close(self) -> None:
+        self._peeker.close()
 
     def _query(self, query: str, values: Values) -> Sequence[Any]:
         return self._run(lambda connection: connection.cursor().execute(query, values).fetchall())

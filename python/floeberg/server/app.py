@@ -148,7 +148,7 @@ class App:
             if call.body and content_type.strip().lower() != "application/json":
                 raise bad_request("the content type must be application/json", 415)
             work = partial(self._run, route, call, request)
-            reply = await self._on_thread(route.work, work)
+            reply = route.at_once(call) or await self._on_thread(route.work, work)
         except Exception as error:
             reply = Reply.refusing(call.refusal(error))
         if route.work == "change" or reply.status == 403:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
+from contextlib import suppress
 
 import msgspec
 
@@ -45,7 +46,22 @@ class LoadedTables:
         self._tables: OrderedDict[Identifier, Loaded] = OrderedDict()
         self._bytes = 0
 
+    def at_hand(self, name: Identifier) -> Loaded | None:
+        """The table's current version, if that can be had without waiting."""
+        cached = self._tables.get(name)
+        if (
+            cached
+            and self._backend.is_surely_current(cached.state)
+            and _is_still_there(cached.state)
+        ):
+            with self._lock, suppress(KeyError):
+                self._tables.move_to_end(name)
+            return cached
+        return None
+
     def load(self, name: Identifier) -> Loaded:
+        if current := self.at_hand(name):
+            return current
         cached = self._tables.get(name)
         known = cached.state if cached and _is_still_there(cached.state) else None
         return self.keep(self._backend.load(name, known))

@@ -33,6 +33,8 @@ class Route:
     work: Work = "read"
     replay: Handler = _done
     """Gives the reply to a change that was applied before."""
+    at_once: Callable[[Call], Reply | None] = lambda _: None
+    """Is tried before `handler`, on the event loop, so it must not wait."""
 
     @property
     def kind(self) -> Kind:
@@ -52,7 +54,7 @@ def _change(
 _NONE, _READ, _WRITE, _ADMIN = Level
 
 ROUTES = (
-    Route("GET", paths.TABLE, tables.load_table, _READ),
+    Route("GET", paths.TABLE, tables.load_table, _READ, at_once=tables.load_table_at_once),
     Route("HEAD", paths.TABLE, tables.table_exists, _READ),
     Route("GET", paths.TABLES, tables.list_tables, _READ),
     Route("GET", paths.CREDENTIALS, tables.load_credentials, _READ),

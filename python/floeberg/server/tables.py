@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -38,9 +38,19 @@ def listing(call: Call, names: Iterable[Identifier]) -> Reply:
 
 
 def load_table(call: Call) -> Reply:
+    return _loaded_reply(call, call.service.tables.load(call.name))
+
+
+def load_table_at_once(call: Call) -> Reply | None:
+    """Most loads find the table unchanged, and then take less time than a switch of threads."""
+    is_plain = call.query.get("snapshots", "all") == "all"
+    table = call.service.tables.at_hand(call.name) if is_plain else None
+    return _loaded_reply(call, table) if table else None
+
+
+def _loaded_reply(call: Call, table: Loaded) -> Reply:
     if (snapshots := call.query.get("snapshots", "all")) not in ("all", "refs"):
         raise bad_request(f"snapshots must be all or refs, not {snapshots!r}")
-    table = call.service.tables.load(call.name)
     tag = _tag(table, snapshots)
     known = call.headers.get("if-none-match", "").split(",")
     if tag in (each.strip().removeprefix("W/") for each in known):
@@ -133,15 +143,11 @@ def checked_rename(call: Call) -> tuple[Identifier, Identifier]:
 def drop_table(call: Call) -> Reply:
     backend = call.backend
     if flag(call.query, "purgeRequested"):
-        table = MaintainedTable(_Confining(backend), backend.load(call.name), _ignore, False)
+        table = MaintainedTable(_Confining(backend), backend.load(call.name), lambda _: None, False)
         purge(table, lambda: backend.drop_table(call.name))
     else:
         backend.drop_table(call.name)
     return Reply()
-
-
-def _ignore(_: Any) -> None:
-    pass
 
 
 class _Confining(TableStore):
