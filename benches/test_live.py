@@ -23,11 +23,11 @@ from tests.support.killed_stream import SCHEMA, kill_repeatedly
 from tests.support.oracles import assert_same_rows, duckdb_rows, pyiceberg_table
 
 ROWS = 10_000_000
-STREAMS = {2: "floeberg stream", 3: "floeberg stream, format version 3"}
+STREAMS = {2: "floeberg, stream", 3: "floeberg, stream, format version 3"}
 SMALL = Job(
     "Commit 1,000 random keys into 10 million rows",
     *(Faster(name, than="delta-rs", times=40) for name in STREAMS.values()),
-    Faster("floeberg apply_changes", than="delta-rs"),
+    Faster("floeberg, apply_changes", than="delta-rs"),
     Figure(STREAMS[2], "index", "an index of {:.1f} bytes a row", at_most=24),
 )
 CHANGES, WRITE_ROWS, SPARK_ROWS = 6_000_000, 10_000, 500_000
@@ -120,7 +120,7 @@ def test_apply_changes_commits_small_batches(measure, catalog, stored):
     def run():
         return table.apply_changes(next(left), "id").rows_updated
 
-    measure(SMALL, "floeberg apply_changes", run, expect=1000, rounds=len(batches))
+    measure(SMALL, "floeberg, apply_changes", run, expect=1000, rounds=len(batches))
     assert fingerprint(table.scan().to_arrow()) == after(stored, batches)
 
 
