@@ -97,6 +97,7 @@ def test_racing_first_writes_make_one_table(catalog, warehouse):
     assert files_under(warehouse) == reachable_files(table)
 
 
+@pytest.mark.servers
 def test_a_hundred_kills_lose_no_acknowledged_commit(catalog, warehouse):
     """Commit n adds the row n, and sets the counter in row 0 to n."""
     properties = settings_of(2) | {"write.update.mode": "merge-on-read"}

@@ -16,6 +16,7 @@ STEPS = 15
 
 
 @pytest.mark.parametrize(("version", "mode"), [(2, MODES[0]), (2, MODES[1]), (3, MODES[1])])
+@pytest.mark.servers
 def test_racing_writers_lose_no_row_and_get_none_back(catalog, version, mode):
     properties = settings_of(version, mode) | {"write.metadata.previous-versions-max": 10_000}
     table = catalog.write(
@@ -82,6 +83,7 @@ OPERATIONS = {
 
 
 @pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+@pytest.mark.servers
 def test_a_kill_at_any_moment_leaves_the_table_whole(catalog, operation):
     properties = settings_of(3, MODES[1]) | {
         "history.expire.max-snapshot-age-ms": 0,

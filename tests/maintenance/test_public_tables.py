@@ -18,6 +18,7 @@ from tests.support.plans import assert_same_plans
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.servers
 def test_rows_survive_and_replay(catalog, tmp_path, folder):
     case = json.loads((folder / "case.json").read_text())
     copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)

@@ -10,6 +10,7 @@ import floeberg as fb
 from floeberg.catalog import sqlite
 from floeberg.server.app import MAX_BODY_BYTES
 from tests.catalog.conftest import properties_of
+from tests.support.maintenance import before_commit
 from tests.support.racing import race, unique
 from tests.support.tables import assert_tidy, files_under, ids_of, pairs
 
@@ -87,6 +88,14 @@ def test_a_transaction_changes_all_tables_or_none(server, catalog, table):
         204,
         "1",
     )
+
+
+def test_a_snapshot_that_expires_during_a_commit_is_a_conflict(server, table, monkeypatch):
+    first, remote = table.current_snapshot().snapshot_id, server.client()
+    table.append(pairs(4))
+    before_commit(monkeypatch, remote, lambda: table.maintenance.expire_snapshots(retain_last=1))
+    with pytest.raises((fb.CommitConflictError, fb.NoSuchSnapshotError)):
+        remote.load_table("db.t").manage_snapshots().create_tag(first, "late").commit()
 
 
 def test_a_table_can_be_unregistered_registered_again_and_purged(server, catalog, table):

@@ -39,8 +39,8 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--without", choices=FIXES, help="take this safeguard out")
     arguments = parser.parse_args()
-    # Every injected fault would be reported as a retry or a failed clean-up.
-    logging.getLogger("floeberg").setLevel(logging.ERROR)
+    # Every injected fault would be reported as a retry, a failed request or clean-up.
+    logging.getLogger("floeberg").setLevel(logging.CRITICAL)
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     totals, violations = Counter(), 0
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:

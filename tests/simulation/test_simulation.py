@@ -7,7 +7,9 @@ from tests.simulation.run import simulate
 from tests.simulation.world import Violation
 
 
-@pytest.mark.parametrize("first", range(0, 80, 20))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(n, marks=pytest.mark.servers) for n in (20, 40, 60))]
+)
 def test_no_write_is_lost_or_doubled_and_no_needed_file_is_deleted(first):
     runs = [simulate(seed) for seed in range(first, first + 20)]
     outcomes = {call.outcome for run in runs for call in run.calls if call.marks}

@@ -6,7 +6,13 @@ from dataclasses import replace
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import MetadataChange, PendingCommit, commit
 from floeberg.commit.loop import commit_together
-from floeberg.errors import CommitConflictError, TableAlreadyExistsError, ViewAlreadyExistsError
+from floeberg.errors import (
+    CommitConflictError,
+    InvalidArgumentError,
+    NoSuchSnapshotError,
+    TableAlreadyExistsError,
+    ViewAlreadyExistsError,
+)
 from floeberg.protocol import messages
 from floeberg.server.access import Level
 from floeberg.server.call import Call, Reply
@@ -174,7 +180,11 @@ class _ClientChange(MetadataChange):
                 r.check_requirements(state.metadata, [requirement])
             except CommitConflictError:
                 raise _failed(requirement) from None
-        changed = apply_updates(state.metadata, self._request.updates, now_ms())
+        try:
+            changed = apply_updates(state.metadata, self._request.updates, now_ms())
+        except NoSuchSnapshotError as error:
+            # By these words, floeberg's client knows that it may have lost a race with an expiry.
+            raise InvalidArgumentError(f"a ref would name an unknown snapshot: {error}") from None
         places, client = self._call.service.places, self._call.client
         is_moved = changed.location != state.metadata.location
         places.check_change(
