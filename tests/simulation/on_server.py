@@ -1,6 +1,7 @@
 """floeberg's own server behind the faulty network, with faults in its database too."""
 
 import asyncio
+import contextvars
 import sqlite3
 from contextlib import nullcontext, suppress
 
@@ -44,8 +45,9 @@ class Server(Rest):
         async def send(event):
             reply.update(event)
 
+        # That request runs on the same thread, but must not share the handler's context.
         with suppress(StopIteration):
-            self._app(scope, receive, send).send(None)
+            contextvars.Context().run(self._app(scope, receive, send).send, None)
         return httpx.Response(reply["status"], content=reply["body"])
 
     def _commit(self, connection):
