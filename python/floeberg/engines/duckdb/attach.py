@@ -1,5 +1,6 @@
 """Adds tables and views to a connection of the user's own."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,14 +44,16 @@ def attach(
     # The tables of stored views go into a database of their own.
     helpers = f"floeberg {catalog}"
     try:
-        with connection.cursor() as cursor:
-            _make_databases(cursor, helpers, {helpers, *(place[0] for place in places.values())})
-            taken: dict[bytes, Name] = {}
-            for number, (name, place) in enumerate(places.items(), 1):
-                with _left_out_on_error(name):
-                    if (other := taken.setdefault(fold(quoted(place)), name)) != name:
-                        raise QueryError(f"DuckDB cannot tell it from {'.'.join(other)!r}")
-                    _add(cursor, find(name, True), place, (helpers, f"{number}"))
+        cursor = connection.cursor()
+        # A view of Arrow data keeps a bare pointer to the cursor that made it, so that must stay.
+        weakref.finalize(connection, cursor.close)
+        _make_databases(cursor, helpers, {helpers, *(place[0] for place in places.values())})
+        taken: dict[bytes, Name] = {}
+        for number, (name, place) in enumerate(places.items(), 1):
+            with _left_out_on_error(name):
+                if (other := taken.setdefault(fold(quoted(place)), name)) != name:
+                    raise QueryError(f"DuckDB cannot tell it from {'.'.join(other)!r}")
+                _add(cursor, find(name, True), place, (helpers, f"{number}"))
     except duckdb.Error as error:
         raise QueryError(str(error)) from None
     return connection
