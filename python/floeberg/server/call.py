@@ -96,9 +96,7 @@ class Call:
     def is_about(self, namespace: Iterable[str], name: str) -> Identifier:
         """Check and record the name of the request's table or view."""
         self.namespace = named_namespace((*namespace,))
-        self.name = named_namespace((*self.namespace, name))
-        if {".", ".."} & {*self.name}:
-            raise bad_request("a name cannot be . or .., since no URL could hold it")
+        self.name = addressable((*self.namespace, name))
         return self.name
 
     def refusal(self, error: Exception) -> Refusal:
@@ -120,6 +118,13 @@ class Call:
         if len(listed) <= size:
             return listed, None
         return listed[:size], base64.urlsafe_b64encode(listed[size - 1][-1].encode()).decode()
+
+
+def addressable(parts: Identifier) -> Identifier:
+    """Check a name that a client gives, and that URLs will have to hold."""
+    if {".", ".."} & {*parts}:
+        raise bad_request("a name cannot be . or .., since no URL could hold it")
+    return named_namespace(parts)
 
 
 def parse(body: bytes, kind: type[_Message]) -> _Message:

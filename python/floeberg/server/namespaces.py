@@ -4,8 +4,8 @@ from floeberg.catalog.names import named_namespace
 from floeberg.catalog.state import Identifier
 from floeberg.protocol.messages import CreateNamespaceRequest, UpdateNamespacePropertiesRequest
 from floeberg.server.access import Level
-from floeberg.server.call import Call, Reply
-from floeberg.server.refusals import Refusal, bad_request
+from floeberg.server.call import Call, Reply, addressable
+from floeberg.server.refusals import Refusal
 
 SEPARATOR = "\x1f"
 
@@ -24,10 +24,8 @@ def list_namespaces(call: Call) -> Reply:
 
 def create_namespace(call: Call) -> Reply:
     request = call.parse(CreateNamespaceRequest)
-    call.namespace = named_namespace(request.namespace)
+    call.namespace = addressable(request.namespace)
     call.client.require(Level.ADMIN, call.namespace)
-    if {".", ".."} & {*call.namespace}:
-        raise bad_request("a name cannot be . or .., since no URL could hold it")
     _check_location(call, request.properties)
     call.backend.create_namespace(call.namespace, request.properties)
     return created_namespace(call)
