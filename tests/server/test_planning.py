@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -201,3 +202,12 @@ def test_the_server_takes_no_name_for_another_column(server, catalog):
     ]
     assert remote.incremental_append_scan(row_filter="x = 1").count() == 1
     assert [len(remote.refresh().scan(f"x = {n}").plan_files()) for n in (1, 10)] == [0, 1]
+
+
+def test_the_server_plans_from_the_index(server, table):
+    table.append(pairs(4))
+    table.maintenance.build_index()
+    for manifest in table.inspect.manifests()["path"].to_pylist():
+        Path(manifest).write_bytes(bytes(Path(manifest).stat().st_size))
+    fb.clear_cache()
+    assert len(tasks_of(server, {"filter": {"type": "eq", "term": "id", "value": 4}})) == 1
