@@ -17,7 +17,7 @@ OVERFLOW_CHECKS := --config profile.release.package.floeberg-core.overflow-check
 SIZE ?= quick
 SEEDS ?= 10000
 FUZZ_SECONDS ?= 300
-FUZZ_TARGETS ?= container manifest puffin vector filter flat index
+FUZZ_TARGETS ?= container manifest puffin vector filter flat index orc
 
 .PHONY: build demo test test-all test-newest test-floors simulate bench fuzz docs lint format wheel test-wheel clean
 
@@ -41,7 +41,7 @@ test: build $(VENV)/group-test
 	$(BIN)/pytest -m 'not servers' --numprocesses auto --maxprocesses 4
 
 test-all: test $(VENV)/group-servers
-	$(BIN)/pytest -m servers
+	$(BIN)/pytest -m servers --numprocesses 2 --dist loadgroup
 
 test-newest test-floors: build $(VENV)/group-test $(VENV)/group-servers
 	$(BIN)/python .ci/dependencies.py $(@:test-%=%)

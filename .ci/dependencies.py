@@ -31,10 +31,15 @@ PYTHONS = {"newest": "3.14", "floors": PROJECT["project"]["requires-python"].rem
 
 # The paths under tests/ for each dependency. The jobs refuse to run while one has no entry.
 TESTS = {
+    "azure-identity": ["catalog/test_cloud_logins.py"],
     "boto3": ["catalog/test_rest_sigv4.py", "storage/test_s3_client.py"],
     "chardet": ["load/test_encoding.py"],
+    "daft": ["pyiceberg_scripts/test_methods.py"],
+    "deltalake": ["adopt"],
     "duckdb": ["engines", "sql", "cli", "load/test_inputs.py", "operations/merge"],
+    "google-auth": ["catalog/test_cloud_logins.py"],
     "httpx": ["catalog/test_rest_protocol.py"],
+    "hudi": ["adopt"],
     "msgspec": ["spec/test_metadata.py", "spec/test_schema.py", "compatibility"],
     "pandas": ["load/test_inputs.py", "scan/test_time_travel.py"],
     "polars": ["engines", "load/test_inputs.py"],
@@ -49,6 +54,7 @@ TESTS = {
         "scan/test_v3.py",
         "test_docs.py",
     ],
+    "pyiceberg": ["pyiceberg_scripts/test_methods.py", "pyiceberg_scripts/test_expressions.py"],
     "pyyaml": ["catalog/test_config.py"],
     "ray": [],
     "rich": ["cli"],
@@ -74,6 +80,7 @@ LEFT_OUT = {
     "newest": _KERBEROS,
     "floors": _KERBEROS
     | {
+        "deltalake": "it needs Python 3.11; `make test` runs with it",
         "ray": "Ray has no wheel for Python 3.10; `make test-all` runs its floor on a later Python",
         'engines/test_pruning.py::test_polars[[(col("price")) == (10)]': (
             "old Polars does not cast the integer to a decimal, so the filter prunes nothing"
@@ -113,7 +120,7 @@ def tools(pins):
     """What the tests themselves need. DuckDB's extensions must be of DuckDB's own version."""
     duckdb = next(pin for pin in pins if pin.startswith("duckdb==")).removeprefix("duckdb==")
     group = [each for each in PROJECT["dependency-groups"]["test"] if isinstance(each, str)]
-    found = [each for each in group if not each.startswith("duckdb")]
+    found = [each for each in group if not each.startswith(("duckdb", "deltalake"))]
     found += [f"duckdb-extension-{name}<={duckdb}" for name in ("avro", "iceberg")]
     return [*found, "flask", "flask-cors", "moto[glue,s3,sts]"]
 

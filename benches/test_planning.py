@@ -58,6 +58,7 @@ MANY_FILES = Job(
     AtMost(COLD, than=A_TENTH, times=11),
     Within(COLD, megabytes=CACHE_BUDGET_MB + 200),
 )
+LAYOUT = Job("Show the layout of 200,000 files", AtMost("floeberg", than=COLD, times=10))
 THREADS = Job(
     f"Plan {REPEATS:,} times on one table of 200,000 files, each with a new literal",
     Rate("floeberg, 1 thread", REPEATS, "plans"),
@@ -96,6 +97,21 @@ def time_cold(measure, job, name, path, where, files, rounds=15):
 def test_floeberg_cold(measure, measure_memory, job, path, where, files):
     time_cold(measure, job, COLD, path, where, files, rounds=5 if job is MANY_FILES else 15)
     measure_memory(job, COLD, count_files, path, where, expect=files)
+
+
+def test_floeberg_shows_the_layout(measure):
+    def check(report):
+        assert report.data_files == TABLE.files
+        assert report.overlap["order_id"] == pytest.approx(1 / TABLE.files)
+
+    def run():
+        return fb.open_table(TABLE.metadata_file()).maintenance.layout()
+
+    measure(LAYOUT, "floeberg", run, check=check, setup=fb.clear_cache, warmup=1)
+
+
+def test_floeberg_cold_beside_the_layout(measure):
+    time_cold(measure, LAYOUT, COLD, TABLE.metadata_file(), NO_FILE, 0)
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.servers.fixtures import *  # noqa: F403
@@ -10,6 +11,7 @@ from tests.support.fixtures import *  # noqa: F403
 pytest_plugins = ["tests.support.skips"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["DO_NOT_TRACK"] = "1"  # Daft reports its own import otherwise.
 # A shell starts a background job with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -21,3 +23,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share servers run in one process, so that each server starts only once."""
+    for item in items:
+        is_of_catalogs = item.nodeid.startswith(("tests/catalog/", "tests/pyiceberg_scripts/"))
+        item.add_marker(pytest.mark.xdist_group("catalogs" if is_of_catalogs else "others"))

@@ -13,6 +13,8 @@ from textwrap import dedent
 
 import pytest
 
+from tests.support.sources import need_deltalake
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
 FENCE = re.compile(r"( *)```(\S*)")
@@ -87,6 +89,8 @@ def test_examples_are_told_from_other_blocks():
     "page", [page for page in PAGES if examples(page.read_text())[1]], ids=page_name
 )
 def test_examples_run(page, tmp_path):
+    if "import deltalake" in page.read_text(encoding="utf-8"):
+        need_deltalake()
     program, outputs = examples(page.read_text())
     script, folder = tmp_path / f"{page.stem}_md.py", tmp_path / "empty"
     script.write_text(program)

@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from floeberg.api.cache import clear_cache, set_cache_size
     from floeberg.api.catalog import Catalog
     from floeberg.api.load_catalog import load_catalog
-    from floeberg.api.open_table import open_table
+    from floeberg.api.open_table import StaticTable, open_table
     from floeberg.api.scan import Scan
     from floeberg.api.serving import create_app
     from floeberg.api.table import Table
@@ -77,6 +77,7 @@ _LAZY = {
     "Scan": "api.scan",
     "Schema": "spec.schema",
     "Snapshot": "spec",
+    "StaticTable": "api.open_table",
     "Table": "api.table",
     "Transaction": "api.transaction",
     "clear_cache": "api.cache",
@@ -112,6 +113,7 @@ __all__ = [
     "Schema",
     "SchemaError",
     "Snapshot",
+    "StaticTable",
     "StorageError",
     "Table",
     "TableAlreadyExistsError",

@@ -19,6 +19,7 @@ __all__ = [
     "Compaction",
     "Files",
     "Filter",
+    "Inventory",
     "KeyIndex",
     "Lake",
     "Matches",
@@ -30,6 +31,7 @@ __all__ = [
     "Storage",
     "Sweep",
     "TableFiles",
+    "Traces",
     "UpsertRows",
     "Writer",
     "__version__",
@@ -37,20 +39,27 @@ __all__ = [
     "avro_extent",
     "build_index",
     "cache_usage",
+    "catch_up",
     "chain_plans",
     "changed_rows",
+    "check_statistics",
     "clear_cache",
     "default_value",
     "inspect_history",
-    "inspect_snapshot",
+    "inspect_snapshots",
     "outdated_files",
     "pack_literals",
     "read_avro",
+    "read_orc",
     "rewrite_files",
     "set_cache_size",
     "table_health",
+    "table_layout",
+    "transfer_files",
     "transform",
     "verify_files",
+    "write_partition_statistics",
+    "write_sketches",
 ]
 
 __version__: str
@@ -92,20 +101,27 @@ def inspect_history(name: Literal["snapshots", "history", "refs"], history: byte
     `history` holds the table's `snapshots`, `snapshot-log`, `refs` and `current-snapshot-id`.
     """
 
-def inspect_snapshot(
+def inspect_snapshots(
     name: Literal["manifests", "entries", "files", "data_files", "delete_files", "partitions"],
     table: TableFiles,
-    snapshot: bytes | None,
+    snapshots: bytes,
+    schema_id: int | None,
     row_filter: Filter | None,
     history: bytes | None,
 ) -> tuple[pa.Table, str | None]:
-    """Return a metadata table of one snapshot, and any warning about its manifest list.
+    """Return a metadata table of a JSON list of snapshots, and any warning about them.
 
     Only `partitions` uses `row_filter` and `history`.
     """
 
 def read_avro(data: bytes) -> Reader:
     """Read the rows of a plain Avro container file."""
+
+def read_orc(storage: Storage, location: str, nanos: Sequence[int]) -> tuple[Reader, int]:
+    """Read the rows of a plain ORC file. Also returns their number.
+
+    The timestamp columns at the places in `nanos` are read in nanoseconds.
+    """
 
 @final
 class Storage:
@@ -133,8 +149,19 @@ class Storage:
         """
     def within(self, folders: Sequence[str]) -> Storage:
         """Return a storage that refuses locations outside these folders, by `..` or links too."""
+    def metered(self) -> Storage:
+        """Return a storage with the same connections that counts what is read through it."""
+    def take_costs(self) -> bytes:
+        """Return what manifest lists, delete files and other files have cost since the last call.
+
+        The result is a JSON list of three objects. It is all zeros unless this is `metered`.
+        """
+    def skipping(self) -> bytes:
+        """Return the counts of row groups and pages as JSON. They are zero unless `metered`."""
     def reaches(self, location: str) -> bool:
         """Return whether the location is one that `within` allows."""
+    def undeletable(self, locations: Sequence[str]) -> list[tuple[str, str]]:
+        """Return the locations that the settings forbid deleting, with the reasons."""
     def read(self, location: str) -> bytes:
         """Read a whole file."""
     def write(self, location: str, data: bytes) -> None:
@@ -146,10 +173,19 @@ class Storage:
 
         A file that does not exist is not a failure.
         """
-    def list(self, folder: str, *, recursive: bool = True) -> pa.RecordBatch:
-        """List the files under a folder, as `location`, `size` and `modified_ms`.
+    def read_part(
+        self, location: str, start: int, end: int
+    ) -> tuple[bytes, tuple[int, int, str | None]]:
+        """Read as much of a range as the file has. An empty range only describes the file.
 
-        A folder that does not exist is empty.
+        Also returns the `size`, `modified_ms` and `tag` of the version that was read.
+        """
+    def list_level(self, folder: str) -> tuple[pa.RecordBatch, list[str]]:
+        """List the files directly in a folder and its subfolders, both by their names alone."""
+    def list(self, folder: str, *, recursive: bool = True) -> pa.RecordBatch:
+        """List the files under a folder, as `location`, `size`, `modified_ms` and `tag`.
+
+        A folder that does not exist is empty. The tag is the store's ETag, if it has one.
         """
 
 _Path: TypeAlias = tuple[str, ...]
@@ -289,6 +325,10 @@ class Plan:
         """
     def without_deletes(self) -> Plan:
         """Return a plan of the same files that ignores their delete files."""
+    def differing_from(self, other: Plan) -> Plan:
+        """Return a plan of the data files that the other plan lacks, or gives other deletes."""
+    def without_files_of(self, other: Plan) -> Plan:
+        """Return a plan of those of the data files that the other plan lacks."""
     def data_files(self) -> Files:
         """Return the planned data files."""
     def delete_files(self) -> Files:
@@ -555,12 +595,20 @@ class Lake:
     def __new__(
         cls, storage: Storage, locations: Sequence[str], progress: Callable[[str, int, int], None]
     ) -> Lake: ...
+    @staticmethod
+    def of_files(
+        storage: Storage,
+        columns: Sequence[str],
+        files: Sequence[tuple[str, Sequence[str | None]]],
+        progress: Callable[[str, int, int], None],
+    ) -> Lake:
+        """Take exactly these files. Their values for the partition `columns` act as folders."""
     def layouts(self) -> list[tuple[str, pa.Schema, list[str]]]:
         """Return each distinct layout: its first file, its columns, and its Hive folder names."""
     def folders(self) -> list[tuple[str, set[str | None]]]:
         """Return the partition folders' names, outermost first, with their distinct values."""
     def skipped(self) -> list[str]:
-        """Return the visible files that were left out because they are not named like Parquet."""
+        """Return the visible files that were left out because they are not named like data."""
     def first_in(self, files: Files) -> str | None:
         """Return a file of the lake that is among `files`, under any spelling of its location."""
     def adopt(
@@ -574,6 +622,19 @@ class Lake:
         The table's name mapping must cover their columns. `folder_ids` maps each folder name to the
         field id of its column.
         """
+
+def catch_up(
+    plan: Plan,
+    kept: set[str],
+    described: Files,
+    vectors: dict[str, tuple[tuple[str, int, int] | bytes, int]],
+) -> tuple[Files, Files, Files]:
+    """Return the data and delete files to add and the files to remove, to catch up with a source.
+
+    The data files of the unfiltered `plan` stay if they are in `kept`. Those of `described` are
+    added unless they are. `vectors` gives a data file's deletion vector, as a location with a start
+    and an end or as bytes, and its number of rows. Delete files are written for those that changed.
+    """
 
 @final
 class Compaction:
@@ -600,11 +661,17 @@ class Compaction:
         files written for those, their old data files, and the delete files that become obsolete.
         """
 
-def rewrite_files(plan: Plan) -> Files:
-    """Rewrite the live rows with their lineage, in the default spec and sorted as a whole."""
+def rewrite_files(plan: Plan, clustering: bytes | None = None) -> Files:
+    """Rewrite the live rows with their lineage, in the default spec and sorted as a whole.
+
+    With the JSON of a `clustering`, they are in its order and not in the table's sort order.
+    """
 
 def table_health(plan: Plan, snapshot: bytes | None, target_bytes: int) -> bytes:
     """Count the files, small files, deletes and manifests of an unfiltered plan, as JSON."""
+
+def table_layout(plan: Plan, field_ids: Sequence[int]) -> bytes:
+    """Measure the files and partitions of an unfiltered plan, and its columns' overlap, as JSON."""
 
 @final
 class ClusteredManifests:
@@ -663,14 +730,67 @@ class Sweep:
         """Return the location, size and kind of each candidate that was not spared."""
     def delete(self) -> Sequence[tuple[str, str]]:
         """Delete the unreachable files, and return the location and the reason of each failure."""
+    def remove_empty_partitions(self) -> None:
+        """Remove the table's empty partition folders from the local disk."""
     def remove_empty_folders(self) -> None:
         """Remove the table's empty folders from the local disk, after a purge."""
+
+@final
+class Traces:
+    """Finds the files that have a trace of the rows that pass a filter.
+
+    `earlier` has the same filter bound to the table's other schemas, by their ids.
+    """
+
+    def __new__(
+        cls, table: TableFiles, row_filter: Filter, earlier: Sequence[tuple[int, Filter]]
+    ) -> Traces: ...
+    def filter_in(self, schema_id: int) -> Filter | None:
+        """Return the filter for a schema in which it names a column that is now dropped."""
+    def search(self, table: TableFiles, snapshots: bytes) -> list[list[str]]:
+        """Return each snapshot's manifests that have a trace. No file is read a second time."""
+    def files(self) -> list[tuple[str, int]]:
+        """Return the location and size of each data file and delete file with a trace."""
+    def replaced_in(self, plan: Plan) -> tuple[Plan, Files]:
+        """Return an unfiltered plan's data files to rewrite, and its delete files to drop."""
+    def among_orphans(
+        self, table: TableFiles, orphans: Sequence[tuple[str, int]]
+    ) -> list[tuple[str, bool]]:
+        """Return the orphans that may have a trace, each with whether it could be decoded."""
+    @staticmethod
+    def snapshot_writer(
+        snapshot_id: int, added: Files, removed: Files, manifests: Sequence[str]
+    ) -> SnapshotWriter:
+        """Prepare a snapshot without deleted entries, for `removed` or in `manifests`."""
+
+@final
+class Inventory:
+    """A listing of a table's folders."""
+
+    def __new__(cls, table: TableFiles) -> Inventory: ...
+    def usage(self, table: TableFiles, tiers: bytes, named: Sequence[str], before_ms: int) -> bytes:
+        """Return JSON that counts the files of each tier, and the kinds of orphans.
+
+        `tiers` is a JSON list of lists of snapshots, and a file counts for the first that uses it.
+        `named` are further metadata files. Orphans from before `before_ms` are old.
+        """
 
 def build_index(table: TableFiles, heads: bytes, dry_run: bool) -> bytes:
     """Write a planning index of the snapshots' manifests, unless the table's is up to date.
 
     Returns JSON with the counts, and the location that the caller must commit.
     """
+
+def write_sketches(plan: Plan, request: bytes) -> bytes:
+    """Write a Puffin file of theta sketches of a plan's rows. It takes and returns JSON."""
+
+def write_partition_statistics(
+    table: TableFiles, snapshot: bytes, history: bytes, location: str
+) -> int | None:
+    """Write a partition statistics file and return its size, unless there are no partitions."""
+
+def check_statistics(table: TableFiles, location: str) -> None:
+    """Read a statistics file of either kind, and raise if it is missing or damaged."""
 
 def verify_files(
     table: TableFiles,
@@ -682,6 +802,12 @@ def verify_files(
     """Check the files of `all` snapshots and the files in `others`, and return problems as JSON.
 
     The snapshots in `heads` are also planned. With `deep`, every row is read.
+    """
+
+def transfer_files(table: TableFiles, target: Storage, request: bytes) -> bytes:
+    """Put the files of some snapshots in a new place, with the locations in them rewritten.
+
+    The request and the result are JSON, as `floeberg.transfer.files` describes them.
     """
 
 def outdated_files(plan: Plan) -> Plan:

@@ -41,6 +41,12 @@ def lines(text: str) -> str:
     return f"<pre>{escape(text)}</pre>"
 
 
+def bar(label: str, done: int, total: int) -> str:
+    """A progress bar before a label. Without a total, it shows only that work is going on."""
+    filled = f' value="{done:d}" max="{total:d}"' if total else ""
+    return f"<div{_NO_FORMULAS}><progress{filled}></progress> {_text(label)}</div>"
+
+
 def _row(tag: str, cells: Sequence[object]) -> str:
     return "<tr>" + "".join(f"<{tag}{_CELL}>{_text(c)}</{tag}>" for c in cells) + "</tr>"
 

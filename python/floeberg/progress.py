@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, int, int], None]
-"""Called with the name of a stage, how much of it is done, and its total."""
+"""Called with the name of a stage, how much of it is done, and its total, or 0 if unknown."""
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -18,6 +18,11 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def has_listener() -> bool:
+    """Whether the progress of work that is done here goes anywhere."""
+    return _listener.get() is not None
 
 
 def report(stage: str, done: int, total: int) -> None:

@@ -240,6 +240,7 @@ def test_open_table_does_not_guess(table, tmp_path):
     with pytest.raises(fb.NoSuchTableError, match="no table at"):
         fb.open_table(tmp_path / "nothing")
     shutil.copy(table.metadata_location, f"{table.location()}/metadata/00000-x.metadata.json")
+    Path(table.location(), "metadata/version-hint.text").unlink()
     with pytest.raises(fb.InvalidArgumentError, match="00000-x"):
         fb.open_table(table.location())
 

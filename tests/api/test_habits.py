@@ -108,12 +108,11 @@ def test_a_committed_transaction_gives_its_table(table):
     assert table.properties["a"] == "b"
 
 
-def test_a_table_can_be_copied_but_says_what_to_pickle(table):
-    twin = copy.copy(table)
+def test_a_table_can_be_copied_and_pickled(table):
+    twins = [copy.copy(table), copy.deepcopy(table), pickle.loads(pickle.dumps(table))]
     table.delete()
-    assert twin.scan().count() == 3
-    with pytest.raises(fb.UnsupportedError, match="split"):
-        pickle.dumps(table)
+    assert [twin.scan().count() for twin in twins] == [3, 3, 3]
+    assert [twin.refresh().scan().count() for twin in twins] == [0, 0, 0]
 
 
 def test_snapshots_and_refs_are_found_as_in_pyiceberg(table):

@@ -20,7 +20,6 @@ import floeberg as fb
         (lambda t: t.update_sort_order().asc(1), "named by a string"),
         (lambda t: t.manage_snapshots().cherrypick(t.current_snapshot()).commit(), "snapshot_id"),
         (lambda t: t.manage_snapshots().rollback_to_snapshot("7").commit(), "snapshot_id"),
-        (lambda t: fb.Catalog(t._store).register_table("db.r", t.location()), "open_table"),
         (lambda t: fb.open_table(None), "a path or a URL"),
     ],
 )

@@ -29,7 +29,8 @@ column = {"id": 1, "name": "id", "type": "long", "required": False}
 schema = Schema.from_json(json.dumps({"type": "struct", "fields": [column]}))
 backend.create_namespace(name[:1], {})
 staged = backend.stage(name, define_table(schema))
-assert not backend.table_exists(name)
+# A service that cannot stage a table shows it at once.
+assert backend.table_exists(name) == (staged.metadata_location is not None)
 commit(staged, "created")
 commit(backend.load(name), "changed")
 assert [*backend.list_tables(name[:1])] == [name]

@@ -1,9 +1,11 @@
 """The behaviour that all catalog back ends share."""
 
 import multiprocessing
+import pickle
 from datetime import datetime, timezone
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pytest
@@ -34,7 +36,7 @@ def test_a_namespace_is_created_changed_and_dropped(catalog):
     assert (name,) not in catalog.list_namespaces()
 
 
-def test_what_is_missing_is_named(catalog, namespace):
+def test_what_is_missing_is_named(backend, catalog, namespace):
     absent = unique("absent")
     for call in (
         catalog.list_tables,
@@ -46,16 +48,19 @@ def test_what_is_missing_is_named(catalog, namespace):
     ):
         with pytest.raises(fb.NoSuchNamespaceError, match=absent):
             call(absent)
-    for call in (
-        catalog.load_table,
-        catalog.drop_table,
-        lambda name: catalog.rename_table(name, f"{namespace}.other"),
-    ):
+    calls = {
+        "load": catalog.load_table,
+        "purge": catalog.purge_table,
+        "dropping without a purge": catalog.drop_table,
+        "rename": lambda name: catalog.rename_table(name, f"{namespace}.other"),
+    }
+    for call in (calls[feature] for feature in calls.keys() - backend.lacks):
         with pytest.raises(fb.NoSuchTableError, match=absent):
             call(f"{namespace}.{absent}")
     assert not catalog.table_exists(f"{absent}.t")
 
 
+@pytest.mark.needs("nested namespaces")
 def test_nested_namespaces_work_or_are_refused(backend, catalog, namespace):
     inner = (namespace, "판매 50%+a&b=c")
     if backend.kind in ("hive", "glue"):
@@ -93,17 +98,18 @@ def test_a_table_is_created_once_and_keeps_its_definition(catalog, namespace, na
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-def test_the_first_write_makes_namespace_and_table_in_one_commit(catalog, version):
+def test_the_first_write_makes_namespace_and_table_in_one_commit(backend, catalog, version):
     name = f"{unique('ns')}.events"
     catalog.write(name, rows(1, 2), partition_by="id", properties={"format-version": version})
     table = catalog.load_table(name)
     assert (table.metadata.format_version, len(table.history())) == (version, 1)
-    assert table.metadata.metadata_log == ()
+    assert len(table.metadata.metadata_log) == ("staging" in backend.lacks)
     table.append(rows(3))
     table.delete("id = 2")
     assert ids(catalog.load_table(name)) == [1, 3]
 
 
+@pytest.mark.needs("rename")
 def test_rename_moves_the_name_and_keeps_the_rows(catalog, namespace, name):
     other = unique("ns")
     catalog.create_namespace(other)
@@ -120,6 +126,7 @@ def test_rename_moves_the_name_and_keeps_the_rows(catalog, namespace, name):
     assert ids(catalog.load_table(f"{other}.taken")) == [9]
 
 
+@pytest.mark.needs("dropping without a purge", "register")
 def test_a_dropped_table_keeps_its_files_and_can_be_registered(catalog, namespace, name):
     table = catalog.write(name, rows(1))
     catalog.drop_table(name)
@@ -132,6 +139,7 @@ def test_a_dropped_table_keeps_its_files_and_can_be_registered(catalog, namespac
         catalog.register_table(f"{namespace}.back", table.metadata_location)
 
 
+@pytest.mark.needs("dropping without a purge")
 def test_a_stale_handle_cannot_write_to_a_new_table_of_the_same_name(catalog, name):
     stale = catalog.write(name, rows(1))
     catalog.drop_table(name)
@@ -141,6 +149,7 @@ def test_a_stale_handle_cannot_write_to_a_new_table_of_the_same_name(catalog, na
     assert ids(catalog.load_table(name)) == [2]
 
 
+@pytest.mark.needs("tags")
 def test_every_kind_of_change_reaches_the_catalog(catalog, name):
     table = catalog.write(name, rows(1))
     first = table.current_snapshot().snapshot_id
@@ -181,7 +190,7 @@ def test_racing_appends_all_land_once(backend, catalog, name):
     race(lambda writer: [tables[writer].append(rows(writer * 4 + n)) for n in range(4)], 4)
     table = catalog.load_table(name)
     assert ids(table) == list(range(16))
-    assert len(table.history()) == 16
+    assert len(table.history()) == (1 if "history" in backend.lacks else 16)
 
 
 def test_racing_first_writes_make_one_table(backend, catalog):
@@ -194,7 +203,7 @@ def test_racing_first_writes_make_one_table(backend, catalog):
 def test_a_true_conflict_commits_nothing_and_leaves_no_file(catalog, name):
     first = catalog.write(name, rows(1, 2, 3))
     second = catalog.load_table(name)
-    folder = Path(first.metadata.location.removeprefix("file://"))
+    folder = Path(urlsplit(first.location()).path)
     change = second.transaction()
     change.delete("id = 2")
     written = set(folder.rglob("*.parquet"))
@@ -217,6 +226,77 @@ def test_a_forked_child_can_use_its_parents_catalog(catalog, name):
     assert ids(catalog.load_table(name)) == [1, 2, 3]
 
 
+def test_a_table_and_its_catalog_work_after_pickling(catalog, name):
+    table = catalog.write(name, rows(1))
+    copy, catalog_copy = pickle.loads(pickle.dumps((table, catalog)))
+    table.append(rows(2))
+    assert (ids(copy), copy.catalog) == ([1], catalog_copy)
+    copy.append(rows(3))
+    assert ids(catalog_copy.load_table(name)) == [1, 2, 3]
+
+
+@pytest.mark.needs("two snapshots in one commit")
+def test_a_transaction_creates_a_table_with_its_changes(backend, catalog, name):
+    with catalog.create_table_transaction(name, SCHEMA) as change:
+        change.update_schema().add_column("note", "string").commit()
+        change.update_spec().add_identity("id").commit()
+        change.append(rows(1))
+        change.append({"id": [2], "note": ["b"]})
+        assert catalog.table_exists(name) == ("staging" in backend.lacks)
+    table = catalog.load_table(name)
+    assert (ids(table), table.scan("note = 'b'").count(), len(table.spec().fields)) == (
+        [1, 2],
+        1,
+        1,
+    )
+    with pytest.raises(fb.TableAlreadyExistsError):
+        catalog.create_table_transaction(name, SCHEMA)
+
+
+@pytest.mark.needs("register", "register over a table")
+def test_a_table_is_registered_over_another(catalog, name):
+    table = catalog.write(name, rows(1))
+    earlier = table.metadata_location
+    table.append(rows(2))
+    catalog.register_table(name, earlier, overwrite=True).append(rows(3))
+    assert ids(catalog.load_table(name)) == [1, 3]
+
+
+@pytest.mark.needs("deleting files")
+def test_snapshots_expire_and_a_table_is_purged(backend, catalog, name):
+    table = catalog.write(name, rows(1))
+    table.append(rows(2))
+    table.overwrite(rows(3))
+    folder = Path(urlsplit(table.location()).path)
+    assert len(table.maintenance.expire_snapshots(retain_last=1).expired_snapshots) == 2
+    files = [*folder.rglob("*.parquet")]
+    assert len(files) == 1
+    assert any(path.endswith(files[0].name) for path in catalog.purge_table(name).paths)
+    assert not catalog.table_exists(name)
+    assert files[0].exists() == ("purging at once" in backend.lacks)
+
+
+def test_an_idempotency_key_outlives_later_commits(catalog, name):
+    table = catalog.write(name, rows(1), idempotency_key="first")
+    table.append(rows(2))
+    table.append(rows(3), idempotency_key="third")
+    catalog.write(name, rows(1), idempotency_key="first")
+    assert ids(catalog.load_table(name)) == [1, 2, 3]
+
+
+def test_the_catalog_gives_new_tables_defaults_and_overrides(backend, name):
+    settings = {"table-default.a": "default", "table-default.b": "default", "table-override.c": "3"}
+    catalog = backend.open(**settings, **{"table-default.format-version": "1"})
+    given = {"b": "given", "c": "given"}
+    for _ in range(2):
+        catalog.write(name, rows(1), properties=given)
+    catalog.create_table(f"{name}_2", SCHEMA, properties=given)
+    catalog.execute(f"CREATE TABLE {name}_3 (id bigint) TBLPROPERTIES ('b'='given', 'c'='given')")
+    for table in map(catalog.load_table, (name, f"{name}_2", f"{name}_3")):
+        assert [table.properties[key] for key in "abc"] == ["default", "given", "3"]
+        assert table.format_version == 1
+
+
 def sales(*numbers):
     return pa.table(
         {
@@ -232,7 +312,7 @@ def test_pyiceberg_reads_and_appends_to_our_table(backend, catalog, namespace, n
     ours = catalog.write(name, sales(1, 2), partition_by="day(ts)")
     peer = backend.pyiceberg()
     assert peer.list_tables(namespace) == [(namespace, "events")]
-    theirs = peer.load_table(name)
+    theirs = ours.to_pyiceberg()
     assert_same_rows(theirs.scan().to_arrow(), sales(1, 2))
     theirs.append(sales(3))
     ours.append(sales(4))
@@ -243,7 +323,10 @@ def test_pyiceberg_reads_and_appends_to_our_table(backend, catalog, namespace, n
 def test_we_read_and_append_to_a_table_of_pyiceberg(backend, catalog):
     peer, namespace = backend.pyiceberg(), unique("ns")
     peer.create_namespace(namespace)
-    peer.create_table(f"{namespace}.theirs", sales(1).schema).append(sales(1, 2))
+    # PyIceberg does not choose a location where the catalog needs one.
+    parent = backend.kind == "glue-rest" and peer.load_namespace_properties(namespace)["location"]
+    location = f"{parent}/theirs" if parent else None
+    peer.create_table(f"{namespace}.theirs", sales(1).schema, location).append(sales(1, 2))
     assert catalog.list_tables(namespace) == [(namespace, "theirs")]
     ours = catalog.load_table(f"{namespace}.theirs")
     assert_same_rows(ours.scan().to_arrow(), sales(1, 2))

@@ -41,6 +41,7 @@ APPLIED = {
     "504": after_server(answer(504)),
     "503, then a conflict with itself": after_server(answer(503, Retry_After="0")),
 }
+FEW_RETRIES = {**QUICK_RETRIES, "commit.retry.num-retries": 2}
 RESENT = {"429": answer(429), "503": answer(503, Retry_After="0"), "409": answer(409)}
 
 
@@ -63,6 +64,20 @@ def table(backend, catalog, proxy, name):
 
 def data_files(table):
     return len([*Path(table.metadata.location.removeprefix("file://")).rglob("*.parquet")])
+
+
+@pytest.mark.parametrize(
+    ("settings", "waits"),
+    [({"max-wait-ms": 1500}, [1, 1.5, 1.5]), ({"total-timeout-ms": 0}, [])],
+)
+def test_the_checks_of_an_outcome_obey_their_limits(table, proxy, settings, waits, monkeypatch):
+    settings = {"min-wait-ms": 1000, **settings}
+    table.set_properties({f"commit.status-check.{key}": value for key, value in settings.items()})
+    proxy.on(COMMIT, answer(500))
+    monkeypatch.setattr(time, "sleep", (slept := []).append)
+    with pytest.raises(fb.CommitStateUnknownError):
+        table.append(rows(2))
+    assert slept == waits
 
 
 @pytest.mark.parametrize("fault", APPLIED | RESENT)
@@ -186,9 +201,15 @@ def test_a_column_dropped_at_the_last_moment_is_a_conflict(catalog, proxy, table
 
 
 def test_a_refused_first_write_is_unknown_while_its_copy_can_land(backend, proxy, name):
-    proxy.on(COMMIT, answer(409))
+    proxy.on(COMMIT, answer(409), ALWAYS)
     with pytest.raises(fb.CommitStateUnknownError):
-        backend.open(uri=proxy.url).write(name, rows(1))
+        backend.open(uri=proxy.url).write(name, rows(1), properties=FEW_RETRIES)
+
+
+def test_a_first_write_that_is_refused_once_lands_once(backend, proxy, name):
+    proxy.on(COMMIT, answer(409))
+    table = backend.open(uri=proxy.url).write(name, rows(1))
+    assert (ids(table), len(table.snapshots()), data_files(table)) == ([1], 1, 1)
 
 
 def test_a_table_without_a_metadata_location_is_only_read(backend, proxy, table, name):
@@ -339,13 +360,27 @@ class TestVendedCredentials:
         catalog = backend.open(uri=proxy.url)
         renewed = [{"prefix": self.folder, "config": self.keys("second")}]
         proxy.on("/credentials", answer(200, {"storage-credentials": renewed}))
-        proxy.on(LOAD, self.vend(self.keys("first", seconds=3)))
+        proxy.on(LOAD, self.vend({}, **{self.folder: self.keys("first", seconds=3)}))
         proxy.on(LOAD, self.vend(self.keys("second")), ALWAYS)
         table = catalog.load_table(name)
         time.sleep(1.6)
         assert ids(table) == [1]
         assert set(self.signers("GET")) == {"second"}
         assert len(proxy.seen("/credentials")) == has_endpoint
+
+    def test_keys_in_the_config_keep_their_reach_when_renewed(self, backend, proxy, name):
+        """Polaris's one prefix is the table's location, which need not hold its data."""
+        endpoint = "GET /v1/{prefix}/namespaces/{namespace}/tables/{table}/credentials"
+        proxy.on("config", edit_json(lambda config: config["endpoints"].append(endpoint)))
+        narrow = {f"s3://{BUCKET}/elsewhere": self.keys("reader")}
+        renewed = [{"prefix": prefix, "config": keys} for prefix, keys in narrow.items()]
+        proxy.on("/credentials", answer(200, {"storage-credentials": renewed}), ALWAYS)
+        proxy.on(LOAD, self.vend(self.keys("first", seconds=0), **narrow))
+        proxy.on(LOAD, self.vend(self.keys("second"), **narrow), ALWAYS)
+        table = backend.open(uri=proxy.url).load_table(name)
+        time.sleep(0.3)
+        assert ids(table) == [1]
+        assert set(self.signers("GET")) == {"second"}
 
     def test_they_are_renewed_when_the_store_refuses_them(self, backend, proxy, name):
         proxy.on("config", answer(200, {}))

@@ -13,6 +13,7 @@ from floeberg.operations.append import Append
 from floeberg.operations.writing import Input
 from floeberg.spec.create import define_table
 from tests.servers.proxy import HttpProxy, after_server, answer, edit_json, hang_up, lose_reply
+from tests.servers.services import SERVICES
 from tests.support.racing import QUICK_RETRIES, ids, race, rows
 
 SERVERS = pytest.mark.servers
@@ -25,7 +26,9 @@ def on(*kinds):
     return pytest.mark.parametrize("kind", params)
 
 
-everywhere = on("sqlite", "sqlalchemy", "postgres", "rest", "served")
+def everywhere(test):
+    kinds = on("sqlite", "sqlalchemy", "postgres", "rest", "served", *SERVICES)
+    return kinds(pytest.mark.needs("transactions")(test))
 
 
 @pytest.fixture

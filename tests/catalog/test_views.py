@@ -18,13 +18,15 @@ from tests.support.racing import race, rows, unique
 ONLY_SQLITE = pytest.mark.parametrize("kind", ["sqlite"])
 ONLY_REST = pytest.mark.parametrize("kind", [pytest.param("rest", marks=pytest.mark.servers)])
 BIG = "SELECT id FROM events WHERE id > 1"
+pytestmark = pytest.mark.needs("views")
 
 
 @pytest.fixture
-def view(catalog, namespace, name):
+def view(backend, catalog, namespace, name):
     """The name of a view of the table `name`."""
     catalog.write(name, rows(1, 2, 3))
-    catalog.create_view(f"{namespace}.big", BIG, properties={"comment": "large ids"})
+    if "views" not in backend.lacks:
+        catalog.create_view(f"{namespace}.big", BIG, properties={"comment": "large ids"})
     return f"{namespace}.big"
 
 
@@ -58,6 +60,7 @@ def test_a_view_is_created_listed_renamed_and_dropped(backend, namespace, name, 
 
 
 def test_tables_and_views_share_their_names(catalog, name, view):
+    catalog.load_view(view)
     assert (catalog.table_exists(view), catalog.view_exists(name)) == (False, False)
     with pytest.raises(fb.CatalogError):
         catalog.write(view, rows(1))

@@ -23,11 +23,13 @@ class Shell:
     """Runs the command as a process, in a folder whose `lake` is the warehouse."""
 
     folder: object
+    variables: dict | None = None
 
     def start(self, *arguments, **streams):
         home = {"HOME": str(self.folder), "TERM": "xterm-256color"}
         unset = ("COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "FLOEBERG_C", "PYICEBERG_")
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(unset)} | home
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(unset)}
+        environment |= home | (self.variables or {})
         command = [*COMMAND, *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.folder, env=environment, **streams)
 

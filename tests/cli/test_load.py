@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 import sys
 import warnings
 
@@ -17,6 +19,7 @@ from tests.support.saved_rows import (
     JSONL,
     ROWS,
 )
+from tests.support.sources import Hudi
 
 CLEAN = pa.Table.from_pylist(ROWS)
 
@@ -92,7 +95,31 @@ def test_import(floeberg, catalog, tmp_path):
     table = catalog.load_table("shop.sales")
     assert len(table.scan("day = '2024-03-25'").plan_files()) == 1
     assert_same_rows(duckdb_rows(table).select(CLEAN.column_names), CLEAN)
-    assert "is already in table 'shop.sales'" in floeberg.fails("import", "shop.sales", "hive")
+    assert floeberg("import", "shop.sales", "hive") == "shop.sales is up to date with its source.\n"
+    again = floeberg.fails("import", "shop.sales", "hive/day=2024-03-25")
+    assert "is already in table 'shop.sales'" in again
+
+
+@pytest.mark.servers
+def test_import_of_a_hudi_table(floeberg, tmp_path):
+    source = Hudi(tmp_path / "hudi")
+    source.write({("a", "f1"): {"id": [1, 2]}})
+    code, out, err = floeberg.run("import", "old.t", "hudi", "--warehouse", "lake")
+    assert (code, out) == (0, "Imported 2 rows in 1 file into the new table old.t.\n")
+    assert "Hudi's cleaner can delete" in err
+    source.write({("a", "f1"): {"id": [1], "n": [2]}})
+    assert floeberg("import", "old.t", "hudi") == (
+        "old.t has caught up: 1 file added, 1 removed, with the new columns n. It has 1 row.\n"
+    )
+    floeberg(*re.search("`floeberg (.*)`", err)[1].replace("TABLE", "old.t").split())
+    shutil.rmtree(source.folder)
+    assert floeberg("scan", "old.t", "--format", "jsonl").count("\n") == 1
+
+
+@pytest.mark.servers
+def test_import_of_files_in_the_folder_that_the_table_gets(floeberg, tmp_path):
+    pq.write_to_dataset(CLEAN, tmp_path / "lake/shop/sales/data")
+    assert floeberg("import", "shop.sales", "lake/shop/sales/data").startswith("Imported 3 rows")
 
 
 @pytest.mark.parametrize(("command", "stage"), [("load", "Loading"), ("import", "Reading footers")])

@@ -1,7 +1,13 @@
 import json
 import os
+import random
+import shlex
+
+import pytest
 
 from tests.support.saved_rows import ROWS
+
+pytestmark = pytest.mark.servers
 
 
 def data_files(warehouse):
@@ -32,6 +38,15 @@ def test_compact_then_expire(floeberg, sales, warehouse):
     assert len(data_files(warehouse)) == 7
     assert "[y/N]" in floeberg.on_terminal(*expire, typed="y\n")
     assert (len(data_files(warehouse)), sales.refresh().scan().count()) == (2, 6)
+
+
+def test_cluster(floeberg, sales):
+    compact = "maintain", "shop.sales", "compact"
+    assert "with --cluster-by" in floeberg.fails(*compact, "--cluster")
+    floeberg(*compact, "--cluster-by", "id,bucket(4, id)")
+    described = json.loads(floeberg("describe", "shop.sales", "-f", "json"))
+    assert described["cluster_by"] == ["id", "bucket(4, id)"]
+    assert json.loads(floeberg(*compact, "--cluster", "-f", "json"))["rewritten_files"] == 0
 
 
 def test_the_default_asks_only_if_it_would_delete(floeberg, sales):
@@ -79,3 +94,28 @@ def test_index(floeberg, sales):
     assert "belongs to the step index" in floeberg.fails("maintain", "shop.sales", "--drop", code=2)
     assert report["location"] in floeberg("maintain", "shop.sales", "index", "--drop")
     assert not os.path.exists(report["location"])
+
+
+def test_statistics(floeberg, sales):
+    step = ("maintain", "shop.sales", "statistics")
+    first, column = sales.snapshots()[0].snapshot_id, sales.schema().column_names[0]
+    chosen = ("--snapshot", str(first), "--columns", column, "--no-partitions", "-f", "json")
+    report = json.loads(floeberg(*step, *chosen))
+    distinct = len({*sales.scan(snapshot_id=first).to_arrow()[column].to_pylist()})
+    assert (report["snapshot_id"], report["distinct_values"]) == (first, {column: distinct})
+    assert report["partition_statistics_file"] is None
+    assert "sketched_columns" in floeberg(*step, "--ref", "main", "--recompute", "-f", "csv")
+    assert "belongs to the step statistics" in floeberg.fails(*step[:2], "--ref", "main", code=2)
+
+
+def test_following_the_advice_on_a_layout_ends_it(floeberg, catalog):
+    dice, name = random.Random(0), "db.it's"
+    for _ in range(10):
+        columns = {"a b": range(500), "the key": [dice.randbytes(8).hex() for _ in range(500)]}
+        catalog.write(name, columns, properties={"write.target-file-size-bytes": 100_000})
+    advice = json.loads(floeberg("describe", name, "--layout", "--format", "json"))["advice"]
+    assert [each["kind"] for each in advice] == ["bloom filter", "clustering"]
+    for command in (command for each in advice for command in each["commands"]):
+        floeberg(*shlex.split(command)[1:])
+    assert "$" not in floeberg("describe", name, "--layout")
+    assert catalog.load_table(name).maintenance.layout().overlap["a b"] < 0.3

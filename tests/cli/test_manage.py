@@ -182,3 +182,13 @@ def test_one_commit_is_a_whole_transaction(floeberg, catalog):
     assert changed == [["1", "delete"], ["2", "insert"]]
     floeberg("rollback", "db.t", "--yes")
     assert floeberg("scan", "db.t") == "id\n1\n"
+
+
+def test_restore_and_publish(floeberg, sales):
+    sales.manage_snapshots().create_branch(None, "audit").commit()
+    sales.delete(branch="audit")
+    assert "Published audit" in floeberg("publish", "shop.sales", "audit")
+    floeberg("restore", "shop.sales", sales.history()[0].snapshot_id, "--yes")
+    assert (sales.refresh().scan().count(), sales.scan(ref="audit").count()) == (1, 0)
+    floeberg("restore", "shop.sales", "0s", "--yes")
+    assert sales.refresh().scan().count() == 1

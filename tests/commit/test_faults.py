@@ -134,8 +134,10 @@ def test_a_fault_at_each_step_leaves_the_table_whole(catalog, faults, mode, afte
         faults.arm(None, False)
         if where is None:
             break
+        # After the swap, the pointer is read only to update the version hint.
+        is_late = "_swap_pointer" in hit and where == "_read_pointer"
         hit.add(where)
-        assert acknowledged == (where == "_swap_pointer" and after)
+        assert acknowledged == (is_late or (where == "_swap_pointer" and after))
         assert values_of(table.refresh()) == (changed if acknowledged else OLD), where
         # If a call writes files and then fails to report them, nothing can delete them.
         if not (after and where in ("finish", "write_deletes")):

@@ -57,6 +57,24 @@ def assert_same(table, calm):
 
 
 @every_kind
+@pytest.mark.parametrize("how", ["rollback", "register"])
+def test_an_undone_compaction_doubles_no_row(catalog, monkeypatch, version, mode, how):
+    table, _ = twins(catalog, "t", version, mode, "plain")
+    other, head = catalog.load_table(table.name()), table.current_snapshot().snapshot_id
+    change = table.transaction()
+    change.upsert(pairs(1, v="new"), "id")
+    other.maintenance.compact()
+    undo = {
+        "rollback": other.manage_snapshots().rollback_to_snapshot(head).commit,
+        "register": lambda: catalog.register_table(table.name(), table.metadata_location, True),
+    }
+    before_commit(monkeypatch, catalog, undo[how])
+    with pytest.raises(fb.CommitConflictError):
+        change.commit_transaction()
+    assert table.refresh().scan().count() == 32
+
+
+@every_kind
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_transaction_finds_its_rows_again(catalog, monkeypatch, version, mode, layout):
     dice = random.Random(f"{version}{mode}{layout}")

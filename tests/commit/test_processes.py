@@ -23,7 +23,7 @@ from tests.support.tables import (
 )
 
 FORK = multiprocessing.get_context("fork")
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+pytestmark = [pytest.mark.servers, pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")]
 
 
 def race(count, work):

@@ -269,7 +269,9 @@ def test_a_key_makes_a_repeated_write_do_nothing(table, rival, write):
     done = table.metadata_location
     for view in (table, rival):
         result = KEYED[write](view)
-        assert result in (None, 0) or (result.rows_updated, result.rows_inserted) == (0, 0)
+        counts = [getattr(result, f"rows_{kind}", 0) for kind in ("added", "updated", "inserted")]
+        assert counts == [0, 0, 0]
+        assert result == 0 or getattr(result, "is_repeat", True)
         assert view.metadata_location == done
     assert_tidy(table)
 

@@ -10,7 +10,11 @@ import pytest
 
 import floeberg as fb
 from tests.engines.test_pieces import SMALL_GROUPS, noise
+from tests.pyiceberg_scripts.test_guide import ON_RAY, compare
 from tests.servers.isolated import is_isolated
+from tests.servers.proxy import ALWAYS, HttpProxy, Reply, edit_json
+from tests.servers.served import served_process
+from tests.support.datafiles import save_orc
 from tests.support.oracles import assert_same_rows, duckdb_rows
 
 
@@ -67,6 +71,12 @@ def test_reading_splits_a_large_file_and_survives_a_killed_worker(ray, catalog, 
     assert (tmp_path / "killed").exists()
     assert pc.count_distinct(rows["node"]).as_py() == 2
     assert_same_rows(rows.drop_columns("node"), duckdb_rows(table, "id >= 10"))
+
+
+def test_the_stripes_of_an_orc_file_are_shared_out(catalog, tmp_path):
+    rows = pa.table(noise(range(20_000)))
+    table = catalog.add_files("db.t", save_orc(tmp_path / "a.orc", rows, stripe_rows=3000))
+    assert_same_rows(rows_of(table.scan("id >= 10").to_ray(tasks=4)), rows.slice(10))
 
 
 def test_limits_empty_scans_and_every_kind_of_column(ray, sales):
@@ -142,3 +152,56 @@ def test_a_failed_compaction_leaves_no_file(ray, sales, warehouse):
     with pytest.raises(fb.NoSuchFileError):
         sales.maintenance.compact(executor="ray")
     assert {*warehouse.rglob("*.parquet")} == before
+
+
+def test_a_script_for_pyiceberg_gives_the_same_rows(tmp_path, monkeypatch):
+    compare(ON_RAY, tmp_path, monkeypatch)
+
+
+def test_workers_renew_vended_credentials(ray, tmp_path):
+    """The store refuses the keys that the table was loaded with."""
+    with (
+        served_process(tmp_path, "--allow-location", "s3://lake/rows") as server,
+        HttpProxy(server.uri) as catalog,
+        HttpProxy() as store,
+    ):
+        objects = {}
+
+        def serve(request, _):
+            if "Credential=renewed/" not in request.headers["authorization"]:
+                return Reply(403, b"<Error><Code>ExpiredToken</Code></Error>")
+            if request.method == "PUT":
+                objects[request.path] = request.body
+                return Reply(200, headers={"etag": '"1"'})
+            body = objects[request.path]
+            first, last = request.headers.get("range", "bytes=0-")[6:].split("-")
+            start = int(first) if first else max(len(body) - int(last), 0)
+            end = min(int(last) + 1, len(body)) if first and last else len(body)
+            span = {"content-range": f"bytes {start}-{end - 1}/{len(body)}"}
+            return (
+                Reply(206, body[start:end], span)
+                if "range" in request.headers
+                else Reply(200, body)
+            )
+
+        def vend(key):
+            keys = {"s3.access-key-id": key, "s3.secret-access-key": "secret"}
+            config = {"s3.endpoint": store.url, "s3.region": "us-east-1", **keys}
+            return edit_json(lambda reply: reply.update(config=config))
+
+        store.on("", serve, ALWAYS)
+        settings = {"write.data.path": "s3://lake/rows"}
+        own = fb.load_catalog("own", uri=server.uri)
+        own.create_namespace("db")
+        own.create_table("db.t", {"id": "long"}, properties=settings)
+
+        def with_stale_keys():
+            catalog.reset()
+            catalog.on("GET .*/tables/t$", vend("stale"))
+            catalog.on("GET .*/tables/t$", vend("renewed"), ALWAYS)
+            return fb.load_catalog("vending", uri=catalog.url).load_table("db.t")
+
+        with_stale_keys().append(ray.data.range(100, override_num_blocks=2))
+        assert store.seen("^PUT")
+        assert with_stale_keys().scan().to_ray().sum("id") == sum(range(100))
+        assert len(catalog.seen("GET .*/tables/t$")) > 1

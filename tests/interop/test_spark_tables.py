@@ -69,7 +69,9 @@ def test_truncate_and_void(spark):
     assert "void" in [str(field.transform) for field in table.spec().fields]
 
 
-@pytest.mark.parametrize(("version", "form"), [(2, "parquet"), (2, "avro"), (3, "parquet")])
+@pytest.mark.parametrize(
+    ("version", "form"), [(2, "parquet"), (2, "orc"), (2, "avro"), (3, "parquet"), (3, "orc")]
+)
 def test_merge_on_read(spark, version, form):
     modes = {f"write.{kind}.mode": "merge-on-read" for kind in ("delete", "update", "merge")}
     properties = modes | {"format-version": version, "write.format.default": form}
@@ -85,6 +87,7 @@ def test_merge_on_read(spark, version, form):
         f"DELETE FROM {name} WHERE id % 10 = 3",
     )
     table = assert_read_alike(spark, name, 6, FILTERS)
+    assert not table.maintenance.verify(deep=True).problems
     for snapshot in table.snapshots() if version == 3 else ():
         scan = table.scan(selected_fields=LINEAGE, snapshot_id=snapshot.snapshot_id)
         assert_same_rows(scan.to_arrow(), spark.rows(table, snapshot.snapshot_id, columns=LINEAGE))
@@ -106,7 +109,7 @@ def test_partition_evolution_through_an_upgrade(spark):
     assert_read_alike(spark, name, 5, FILTERS)
 
 
-@pytest.mark.parametrize("form", ["parquet", "avro"])
+@pytest.mark.parametrize("form", ["parquet", "orc", "avro"])
 def test_nested_schema_evolution(spark, form):
     pair = "struct<a: int, b: float>"
     columns = f"id int, s {pair}, l array<{pair}>, m map<int, {pair}>"
@@ -125,7 +128,7 @@ def test_nested_schema_evolution(spark, form):
     assert_read_alike(spark, name, 2, ["s.wide = 1", "s.b IS NULL"])
 
 
-@pytest.mark.parametrize("form", ["parquet", "avro"])
+@pytest.mark.parametrize("form", ["parquet", "orc", "avro"])
 def test_types_that_spark_lacks_with_equality_deletes(spark, form):
     columns = {
         "uuid": [bytes(16), b"\xff" * 16, bytes(range(16)), None],

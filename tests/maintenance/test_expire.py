@@ -226,7 +226,7 @@ def test_a_stale_table_object_spares_what_others_committed(catalog, table):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ({}, r"expire_snapshots\(retain_last="),
+        ({"dry_run": True}, r"expire_snapshots\(retain_last="),
         ({"retain_last": 0}, "retain_last"),
         ({"retain_last": True}, "retain_last"),
         ({"older_than": -DAY}, "negative"),

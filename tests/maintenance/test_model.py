@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import rule, run_state_machine_as_test
@@ -12,6 +13,8 @@ from tests.operations.test_model import FILTER, PICK, WRITE, Machine, choose
 from tests.support.maintenance import NOW, Meanwhile, assert_exact, replayed, stray
 from tests.support.oracles import assert_same_rows, comparable_rows, duckdb_rows
 from tests.support.tables import every_kind, settings_of
+
+pytestmark = pytest.mark.servers
 
 
 class Maintained(Machine):

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ from tests.interop.test_public_tables import FOLDERS, pytestmark  # noqa: F401
 from tests.support.maintenance import replayed
 from tests.support.oracles import assert_same_rows, comparable_rows
 from tests.support.plans import assert_same_plans
+from tests.support.statistics import hashes_in
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -39,6 +41,7 @@ def test_rows_survive_and_replay(catalog, tmp_path, folder):
     for problem in table.maintenance.verify(deep=True).problems:
         assert problem.kind == "inconsistent"
         assert re.match(r"it (has \d+ bytes|holds \d+ rows), but", problem.detail)
+    check_statistics(table, expected)
     table.maintenance.build_index()
     assert_same_plans(table, [None, *filters_on(expected)])
     fb.clear_cache()
@@ -56,6 +59,26 @@ def filters_on(rows):
     for field in plain[:1]:
         for value in rows[field.name].drop_null()[:1].to_pylist():
             yield from (fb.col(field.name) == value, fb.col(field.name) > value)
+
+
+def check_statistics(table, expected):
+    """Trino has left sketches in several tables, which ours must repeat."""
+    current = table.metadata.current_snapshot_id
+    if (current or 0) >= 2**63:
+        with pytest.raises(fb.InvalidArgumentError, match="snapshot-id"):
+            table.maintenance.compute_statistics()
+        return
+    folder, theirs = Path(table.metadata_location).parent, {}
+    for file in table.metadata.statistics:
+        if {blob["snapshot-id"] for blob in file["blob-metadata"]} == {current}:
+            theirs = hashes_in(folder / Path(file["statistics-path"]).name)
+    report = table.maintenance.compute_statistics(recompute=bool(theirs))
+    for name, estimate in report.distinct_values.items():
+        values = {*comparable_rows(expected.select([name]))} - {(None,), ("",), (b"",)}
+        assert estimate == pytest.approx(len(values), rel=0.05), name
+    if theirs:
+        ours = hashes_in(folder / Path(report.statistics_file).name)
+        assert {at: ours[at] for at in theirs} == {at: sorted(theirs[at]) for at in theirs}
 
 
 def whole_history(table):

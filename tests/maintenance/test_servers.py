@@ -7,6 +7,7 @@ import pytest
 import floeberg as fb
 from floeberg.storage import open_storage
 from tests.servers.cloud import BUCKET
+from tests.support.maintenance import before_commit
 from tests.support.plans import assert_same_plans
 from tests.support.racing import unique
 from tests.support.tables import MODES, ids_of, pairs, settings_of
@@ -36,10 +37,13 @@ def test_a_table_from_birth_to_purge(properties):
         fb.clear_cache()
         assert table.scan("id = 2").explain().manifests_from_index == 2
         assert table.maintenance.rewrite_manifests().rewritten_files == 2
+        assert table.maintenance.compute_statistics().distinct_values == {"id": 2, "v": 1}
         assert table.maintenance.compact().rewritten_files == 2
         report = table.maintenance.expire_snapshots(retain_last=1)
         assert (len(report.expired_snapshots), report.data_files, report.delete_files) == (4, 2, 1)
+        assert report.statistics_files == 2
         assert not any(map(storage.exists, report.paths))
+        assert table.maintenance.compute_statistics().counted_partitions
 
         orphan = f"{table.location()}/data/orphan.parquet"
         storage.write(orphan, b"stray")
@@ -50,6 +54,19 @@ def test_a_table_from_birth_to_purge(properties):
 
         catalog.purge_table(name)
         assert (catalog.table_exists(name), storage.list(table.location()).num_rows) == (False, 0)
+
+
+@pytest.mark.parametrize("properties", ["rest"], indirect=True)
+def test_statistics_do_not_outlive_a_snapshot_that_expires_meanwhile(properties, monkeypatch):
+    with fb.load_catalog("tests", **properties) as catalog:
+        table = catalog.write(f"{unique('db')}.t", pairs(0), partition_by="v")
+        first = table.current_snapshot().snapshot_id
+        table.append(pairs(1))
+        upkeep = catalog.load_table(table.name()).maintenance
+        before_commit(monkeypatch, catalog, lambda: upkeep.expire_snapshots(retain_last=1))
+        with pytest.raises(fb.NoSuchSnapshotError):
+            table.maintenance.compute_statistics(snapshot_id=first)
+        assert table.refresh().metadata.statistics == table.metadata.partition_statistics == ()
 
 
 @pytest.mark.parametrize("properties", ["s3"], indirect=True)

@@ -32,7 +32,7 @@ ROWS = {
 
 
 def test_a_sound_table_has_each_file_checked_once(table):
-    files = [path for path in needed_files(table) if not path.endswith(".json")]
+    files = [path for path in needed_files(table) if not path.endswith((".json", ".text"))]
     for deep in False, True:
         report = table.maintenance.verify(deep=deep)
         assert (bool(report), report.snapshots, report.checked_files) == (True, 4, len(files))

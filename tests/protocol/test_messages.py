@@ -24,7 +24,7 @@ def test_a_request_to_create_a_table(table, location):
     sent = round_trip(messages.CreateTableRequest.of("t", definition, stage=False))
     keys = {"name", "schema", "partition-spec", "write-order", "stage-create", "properties"}
     assert sent.keys() == keys | ({"location"} if location else set())
-    assert sent["properties"]["format-version"] == "2"
+    assert sent["properties"] == {}
 
 
 def test_a_request_to_commit(table):

@@ -11,36 +11,37 @@ PAGE = Path(__file__).resolve().parents[2] / "docs" / "api.md"
 CHAPTERS = {
     "Catalogs": (
         "catalogs statements",
-        "load_catalog open_table Catalog CatalogTransaction PropertiesUpdateSummary",
+        "load_catalog open_table StaticTable Catalog CatalogTransaction PropertiesUpdateSummary "
+        "CommitTableResponse CopyReport RelocationReport",
     ),
     "Views": ("views", "View ViewMetadata ViewVersion SQLViewRepresentation ViewHistoryEntry"),
     "Tables": (
         "tables loading merging commits",
-        "Table Transaction ReadOptions UpsertResult TableMerger MergeResult FileWriter "
+        "Table Transaction ReadOptions WriteResult UpsertResult TableMerger MergeResult FileWriter "
         "WrittenFiles",
     ),
     "Streams and changes": ("live-tables", "Stream Changes"),
     "Reading": (
         "reading engines",
         "Scan IncrementalAppendScan Inspect ScanPlan FileScanTask DataFile ScanSplit "
-        "Explanation Term clear_cache set_cache_size",
+        "Explanation Term ScanStage clear_cache set_cache_size",
     ),
     "Filters": ("filters", "col Column Expression"),
     "Evolution and branches": (
         "tables",
-        "UpdateSchema UpdateSpec UpdateSortOrder ManageSnapshots",
+        "UpdateSchema UpdateSpec UpdateSortOrder ManageSnapshots UpdateStatistics",
     ),
     "Maintaining a table": (
         "maintenance",
         "Maintenance RunReport Health CompactionReport ManifestReport IndexReport ExpiryReport "
-        "DeletionReport "
-        "VerifyReport Problem",
+        "ExpireSnapshots DeletionReport StatisticsReport "
+        "ErasureReport UsageReport LayoutReport LayoutAdvice VerifyReport Problem",
     ),
     "Serving": ("server", "create_app"),
     "Metadata": (
         "",
         "Schema Field PartitionSpec PartitionField SortOrder SortField Snapshot SnapshotRef "
-        "SnapshotLogEntry MetadataLogEntry TableMetadata",
+        "SnapshotLogEntry MetadataLogEntry MappedField TableMetadata",
     ),
 }
 # These classes link to the methods that they share with another, instead of repeating them.

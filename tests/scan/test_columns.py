@@ -32,7 +32,7 @@ SAMPLES = {
     "fixed[3]": [b"\0\0\0", b"abc"],
     "uuid": [bytes(range(16)), b"\xff" * 16],
 }
-FORMATS = pytest.mark.parametrize("form", ["parquet", "avro"])
+FORMATS = pytest.mark.parametrize("form", ["parquet", "orc", "avro"])
 
 
 def rows_of(made, **columns):

@@ -11,7 +11,7 @@ from tests.support.scans import selected
 PAGES = {"write_batch_size": 7, "data_page_size": 1, "write_page_index": True}
 
 
-@pytest.fixture(params=["parquet", "avro", "no statistics", "vectors"])
+@pytest.fixture(params=["parquet", "orc", "avro", "no statistics", "vectors"])
 def by_position(request, make):
     """A function that starts a table, and one that commits position deletes to it."""
 
@@ -34,8 +34,9 @@ def by_position(request, make):
         PAGES,
         {"row_group_size": 30, **PAGES},
         {"format": "avro", "block": 16},
+        {"format": "orc", "stripe_rows": 16},
     ],
-    ids=["row groups", "pages", "both", "avro"],
+    ids=["row groups", "pages", "both", "avro", "orc"],
 )
 def test_positions_count_from_the_start_of_the_file(by_position, layout):
     start, deletes = by_position
@@ -134,7 +135,7 @@ def test_a_delete_file_is_read_once_in_a_scan(make):
     assert sorted(ids + reader.read_all()["id"].to_pylist()) == list(range(3, 399, 2))
 
 
-@pytest.mark.parametrize("form", ["parquet", "avro"])
+@pytest.mark.parametrize("form", ["parquet", "orc", "avro"])
 def test_equality_deletes_spare_null_keys_and_their_own_commit(make, form):
     made = make({"id": "int", "key": "long"})
     made.append({"id": [0, 1, 2], "key": [1, None, 2]})

@@ -278,13 +278,13 @@ def test_a_plan_describes_its_files(filled):
     assert task.file.file_size_in_bytes == os.path.getsize(task.file.file_path)
 
 
-def test_orc_is_refused_only_when_it_would_be_read(make):
+def test_an_unknown_format_is_refused_only_when_it_would_be_read(make):
     made = make({"id": "int"})
-    orc = made.data_file({"id": [0]})
-    orc.fields["file_format"] = "ORC"
-    made.commit(orc, made.data_file({"id": [1]}))
+    unknown = made.data_file({"id": [0]})
+    unknown.fields["file_format"] = "LANCE"
+    made.commit(unknown, made.data_file({"id": [1]}))
     assert selected(made.open(), "id = 1") == [1]
-    with pytest.raises(fb.UnsupportedError, match="ORC"):
+    with pytest.raises(fb.UnsupportedError, match="only Parquet, ORC and Avro"):
         made.open().scan().to_arrow()
 
 

@@ -17,6 +17,8 @@ import floeberg as fb
 from tests.support.handmade import Handmade
 from tests.support.scans import selected
 
+pytestmark = pytest.mark.servers
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 FILES, ROWS = 10_000, 1_000_000
 

@@ -116,6 +116,8 @@ def random_layout(rng):
     stats = [name for name in STATISTICS if rng.random() < 0.8]
     if rng.random() < 0.1:
         return {"format": "avro", "stats": stats}
+    if rng.random() < 0.15:
+        return {"format": "orc", "stats": stats, "stripe_rows": rng.choice([2, 5, 100])}
     return {
         "stats": stats,
         "cut": rng.choice([None, 1, 2]),

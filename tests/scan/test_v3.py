@@ -12,7 +12,7 @@ from tests.support.scans import selected
 from tests.support.values import DAY, arrow_type
 
 LINEAGE = ["id", "_row_id", "_last_updated_sequence_number"]
-FORMATS = pytest.mark.parametrize("form", ["parquet", "avro"])
+FORMATS = pytest.mark.parametrize("form", ["parquet", "orc", "avro"])
 
 # For each type: a default as JSON spells it, and its value.
 DEFAULTS = {

@@ -108,7 +108,7 @@ def elsewhere(secret, warehouse, tmp_path):
         link.symlink_to(tmp_path / "outside")
     (warehouse / "db/t/dangling").symlink_to(tmp_path / "missing")
     paths = ["", "/db", "/db/.", "/db/..", "/private/t", "/private/new", "/db/t/../../private/t"]
-    paths += ["/db/link", "/db/link/x", "/db/t/link/x", "/db/t/dangling", "/db_other/x"]
+    paths += ["/db/link", "/db/link/x", "/db/t/link/x", "/db/t/dangling", "/db_other/x", "/db//new"]
     local = [f"{warehouse}{path}" for path in paths]
     return [
         *local,

@@ -184,7 +184,7 @@ class _HttpHandler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(reply.body[: len(reply.body) // 2] if reply.cut else reply.body)
 
-    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = serve
 
 
 class TcpProxy(_Running):

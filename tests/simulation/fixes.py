@@ -12,7 +12,7 @@ from floeberg.catalog import copies, hive, sqlite, sqlite_file
 from floeberg.catalog.request import Outcome
 from floeberg.commit import attempt, checkpoints, cleanup, pending, snapshot
 from floeberg.maintenance import replacement
-from floeberg.operations import append_written, cherry_pick, file_writer, row_snapshot
+from floeberg.operations import append_written, cherry_pick, file_writer, new_only, row_snapshot
 from floeberg.spec.requirements import AssertCurrentSchemaId
 
 FIXES = {}
@@ -147,3 +147,14 @@ def an_overtaken_writer_follows_its_rows(patch):
 @fix("sqlite", [], ["stream_the_same_checkpoint_twice"])
 def a_checkpoint_is_checked_at_the_commit(patch):
     patch.setattr(checkpoints.CheckpointGuard, "updates", lambda guard, state: [])
+
+
+@fix("sqlite", [], ["load_new_files"])
+def loaded_files_are_checked_at_the_commit(patch):
+    record = new_only._Recording
+    patch.setattr(new_only, "_Recording", lambda at, read, _, added: record(at, read, {}, added))
+
+
+@fix("nessie", ["sent twice"], ["append", "update"])
+def journal_of_hidden_commits(patch):
+    patch.setattr(pending, "journal_updates", lambda table, updates: [])

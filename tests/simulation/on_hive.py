@@ -94,7 +94,7 @@ class Hive:
 
     def _alter_table_with_environment_context(self, database, name, entry, context):
         pointer = self._tables[name.decode()].mapping(entries.TABLE_PARAMETERS)["metadata_location"]
-        if pointer != context.mapping(1)["expected_parameter_value"]:
+        if pointer != context.mapping(1).get("expected_parameter_value", pointer):
             raise Refused("The table has been modified", "Meta")
         self._tables[name.decode()] = entry
 

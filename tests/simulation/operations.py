@@ -7,6 +7,7 @@ on both tables leave their marks there too.
 """
 
 import atexit
+import json
 import shutil
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from datetime import datetime, timedelta, timezone
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 import floeberg as fb
 from tests.simulation.world import Violation
@@ -21,6 +23,8 @@ from tests.simulation.world import Violation
 COUNTER = 0
 """The id of the row whose `n` is the shared counter."""
 OPERATIONS = {}
+ON_SECOND_TABLE = ("write_second_table", "create_second_table")
+ON_SECOND_TABLE += ("write_second_table_from_new_files",)
 ON_BOTH_TABLES = ("append_to_both", "change_both", "append_to_twin_beside_no_snapshot", "script")
 
 
@@ -90,6 +94,32 @@ def write_second_table(call):
     call.catalog.write("db.second", rows(*call.ids), properties=call.run.properties)
 
 
+@operation("writer", "adds")
+def create_second_table(call):
+    schema, properties = rows(0).schema, call.run.properties
+    with call.catalog.create_table_transaction("db.second", schema, properties=properties) as new:
+        for key in call.ids:
+            new.append(rows(key))
+
+
+@operation("writer", "adds")
+def commit_raw_updates(call):
+    """As a tool does that writes its own manifests."""
+    table = call.table.refresh()
+    staged = table.transaction()
+    staged.append(rows(*call.ids))
+    head, new = table.current_snapshot(), staged.table_metadata.current_snapshot()
+    ref = {"ref-name": "main", "type": "branch", "snapshot-id": new.snapshot_id}
+    call.catalog.commit_table(
+        table,
+        [{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": head.snapshot_id}],
+        [
+            {"action": "add-snapshot", "snapshot": json.loads(new.to_json())},
+            {"action": "set-snapshot-ref", **ref},
+        ],
+    )
+
+
 @operation("writer", "deletes")
 def delete(call):
     call.table.delete(f"id = {call.number}")
@@ -141,6 +171,15 @@ def transaction_behind_a_compaction(call):
 
 @operation("writer", "deletes")
 def delete_during_a_compaction(call):
+    _delete_during(call, compact)
+
+
+@operation("writer", "deletes")
+def delete_during_a_clustering(call):
+    _delete_during(call, cluster)
+
+
+def _delete_during(call, rewrite):
     deleted = []
 
     def delete_now(other):
@@ -148,7 +187,7 @@ def delete_during_a_compaction(call):
         _try(lambda: deleted.append(other.delete(f"id = {call.number}")))
 
     call.meanwhile(delete_now)
-    compact(call)
+    rewrite(call)
     if not deleted:
         delete(call)
 
@@ -199,6 +238,50 @@ def stream_the_same_checkpoint_twice(call):
 
     call.meanwhile(other_process)
     append_once(call.table)
+
+
+def _deliver(call, folder):
+    """Put the call's rows into a landing folder, and return that."""
+    landing = call.run.warehouse.with_name(folder)
+    with call.run.world.outside():
+        landing.mkdir(exist_ok=True)
+        pq.write_table(rows(*call.ids), landing / f"{call.number}.parquet")
+    return landing
+
+
+@operation("writer", "adds")
+def load_new_files(call):
+    """All calls share the folder, so a later one loads the file of a call that failed."""
+    landing, call.outcome = _deliver(call, "landing"), "unknown"
+    if call.run.world.dice.random() < 0.3:
+        call.meanwhile(lambda other: _try(other.append, landing, new_only=True))
+    call.table.append(landing, new_only=True)
+
+
+@operation("writer", "adds")
+def upsert_new_files_of_its_own(call):
+    """It shares the table's record with the other loads, but none of their files."""
+    call.table.upsert(_deliver(call, f"landing{call.number}"), "id", new_only=True)
+
+
+@operation("writer", "adds")
+def write_second_table_from_new_files(call):
+    landing, call.outcome = _deliver(call, "second landing"), "unknown"
+    call.catalog.write("db.second", landing, properties=call.run.properties, new_only=True)
+
+
+@operation("writer")
+def adopt(call):
+    """All calls share a Hive lake that only grows, so its table may never lose a row."""
+    run, lake = call.run, _deliver(call, "source")
+    stated = {"properties": run.properties}
+    if run.world.dice.random() < 0.3:
+        call.meanwhile(lambda other: _try(other.catalog.adopt, "db.adopted", lake, **stated))
+    table = call.catalog.adopt("db.adopted", lake, **stated)
+    run.adopted += call.ids
+    if run.world.dice.random() < 0.3 and table._state.has_history:
+        table.maintenance.compact(rewrite_all=True)
+        table.maintenance.expire_snapshots(retain_last=1)
 
 
 @operation("writer", "adds", twin=["adds"])
@@ -297,6 +380,32 @@ def cherry_pick(call):
     table.manage_snapshots().cherrypick(picked).commit()
 
 
+@operation("writer", "adds", "deletes")
+def publish(call):
+    table, branch = call.table.refresh(), f"audit{call.number}"
+    with table.transaction() as changes:
+        changes.manage_snapshots().create_branch(None, branch).commit()
+        changes.append(rows(*call.ids), branch=branch)
+        changes.delete(f"id = {call.number}", branch=branch)
+    try:
+        table.publish(branch)
+    finally:
+        if call.run.world.dice.random() < 0.3 and not call.run.world.is_child:
+            call.outcome = "unknown"
+            call.run.world.sleep(0.5)
+            _try(lambda: table.refresh().publish(branch))
+
+
+@operation("writer", "adds")
+def restore_and_append(call):
+    """In one commit, rows are added, and a mistake is made and undone."""
+    with call.table.refresh().transaction() as changes:
+        # An earlier snapshot would bring back its schema, which other operations rely on.
+        good = changes.append(rows(*call.ids)).snapshot_id
+        changes.delete(f"id <= {call.number}")
+        changes.restore(good)
+
+
 @operation("writer", "adds")
 def append_null_to_required_column(call):
     def require(other):
@@ -314,6 +423,16 @@ def append_null_to_required_column(call):
     raise Violation("a null was committed to a required column")
 
 
+@operation("writer", "deletes")
+def erase(call):
+    """The rows leave in one commit, and an error may come from the steps after it."""
+    try:
+        call.table.erase(f"id = {call.number}")
+    except fb.FloebergError:
+        call.outcome = "unknown"
+        raise
+
+
 @operation("maintainer")
 def compact(call):
     call.table.maintenance.compact(rewrite_all=True)
@@ -325,6 +444,11 @@ def compact_group_by_group(call):
 
 
 @operation("maintainer")
+def cluster(call):
+    call.table.maintenance.compact(strategy="cluster", cluster_by=["n", "bucket(4, id)"])
+
+
+@operation("maintainer")
 def run_maintenance(call):
     call.table.maintenance.run()
 
@@ -332,6 +456,11 @@ def run_maintenance(call):
 @operation("maintainer")
 def expire(call):
     call.table.maintenance.expire_snapshots(retain_last=1)
+
+
+@operation("maintainer")
+def expire_chosen_snapshots(call):
+    call.table.maintenance.expire_snapshots().older_than(timedelta(0)).commit()
 
 
 @operation("maintainer")
@@ -358,6 +487,19 @@ def build_and_drop_index(call):
 
 
 @operation("maintainer")
+def compute_statistics(call):
+    """A sketch of a few ids is exact, so it must count the rows of the snapshot that it names."""
+    upkeep = call.table.maintenance
+    if call.run.world.dice.random() < 0.3:
+        call.meanwhile(lambda other: _try(other.maintenance.compute_statistics, "n"))
+    report = upkeep.compute_statistics(call.run.world.dice.choice([None, "id"]))
+    with call.run.world.outside(), suppress(fb.NoSuchFileError, fb.NoSuchSnapshotError):
+        count = call.table.scan(snapshot_id=report.snapshot_id).to_arrow().num_rows
+        if report.distinct_values["id"] != count:
+            raise Violation(f"{report.distinct_values} were sketched of {count} rows")
+
+
+@operation("maintainer")
 def work_on_a_copy(call):
     run = call.run
     if not (run.warehouse / "catalog.db").exists():
@@ -372,6 +514,48 @@ def work_on_a_copy(call):
             upkeep = catalog.load_table("db.t").maintenance
             upkeep.compact(rewrite_all=True)
             upkeep.expire_snapshots(retain_last=1)
+
+
+@operation("maintainer")
+def relocate_a_copy(call):
+    """Once it is relocated, a copy is changed and purged, which the original must not notice."""
+    run = call.run
+    if not (run.warehouse / "catalog.db").exists():
+        return
+    copy = run.warehouse.with_name(f"relocated{call.number}")
+    before = [other for other in run.calls if other.outcome == "acknowledged"]
+    with run.world.outside():
+        shutil.copytree(run.warehouse, copy)
+    with fb.load_catalog(warehouse=copy) as catalog:
+        try:
+            catalog.relocate()
+        finally:
+            with run.world.outside():
+                catalog.relocate()
+                run.check_read(catalog.load_table("db.t").scan().to_arrow().to_pylist(), before)
+        upkeep = catalog.load_table("db.t").maintenance
+        upkeep.compact(rewrite_all=True)
+        upkeep.expire_snapshots(retain_last=1)
+        catalog.purge_table("db.t")
+
+
+@operation("maintainer")
+def back_up(call):
+    """All calls of a run share one backup, so each goes on from what the last one left."""
+    run = call.run
+    before = [other for other in run.calls if other.outcome == "acknowledged"]
+    with fb.load_catalog(warehouse=run.warehouse.with_name("backup")) as backup:
+        is_done = False
+        try:
+            call.catalog.copy_table("db.t", to=backup)
+            is_done = True
+        finally:
+            with run.world.outside():
+                if is_done or backup.table_exists("db.t"):
+                    copy = backup.load_table("db.t")
+                    if problems := copy.maintenance.verify().problems:
+                        raise Violation(f"the backup is damaged: {problems}")
+                    run.check_read(copy.scan().to_arrow().to_pylist(), before if is_done else [])
 
 
 @operation("reader")

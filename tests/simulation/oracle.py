@@ -63,6 +63,8 @@ def check_files(table, with_log):
     try:
         for logged in metadata["metadata-log"] if with_log else ():
             Path(logged["metadata-file"]).stat()
+        for file in metadata.get("statistics", []) + metadata.get("partition-statistics", []):
+            Path(file["statistics-path"]).stat()
         lists = {snapshot["manifest-list"] for snapshot in metadata["snapshots"]}
         for manifest in {record["manifest_path"] for at in lists for record in avro_records(at)}:
             for entry in avro_records(manifest):

@@ -11,20 +11,22 @@ from functools import cache, partial
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
 from floeberg.commit import retry
 from tests.simulation import lines, oracle
 from tests.simulation.on_hive import Hive
+from tests.simulation.on_nessie import NEED_HISTORY, Nessie
 from tests.simulation.on_rest import Rest
 from tests.simulation.on_server import Server
 from tests.simulation.on_sqlite import Sqlite
-from tests.simulation.operations import ON_BOTH_TABLES, OPERATIONS, Call, rows
+from tests.simulation.operations import ON_BOTH_TABLES, ON_SECOND_TABLE, OPERATIONS, Call, rows
 from tests.simulation.world import Violation, World
 from tests.support.tables import KINDS, settings_of
 
-BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive, "server": Server}
+BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive, "server": Server, "nessie": Nessie}
 _ACTORS = {"writer 1": 4, "writer 2": 3, "writer 3": 3, "maintainer": 4, "reader": 2}
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
@@ -34,7 +36,7 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
     if faults != []:
         _warm_up()
     dice = random.Random(f"setup {seed}")
-    kind = BACKENDS[backend or dice.choice(["sqlite", "sqlite", "rest", "rest", "hive", "server"])]
+    kind = BACKENDS[backend or dice.choice([*BACKENDS, "sqlite", "rest"])]
     if faults is None:
         # With fewer kinds of fault, a run gets further into the paths that each one opens.
         share = dice.choice([0, 0.3, 0.3, 0.6, 0.6, 1, 1])
@@ -56,7 +58,7 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
         warehouse = Path(folder) / "warehouse"
         run = Run(world, warehouse, kind(world, warehouse, patch))
         try:
-            left_out = ON_BOTH_TABLES if kind is Hive else ()
+            left_out = {Hive: ON_BOTH_TABLES, Nessie: NEED_HISTORY}.get(kind, ())
             run.play(operations or [name for name in OPERATIONS if name not in left_out])
             run.check()
         except Exception as error:
@@ -78,7 +80,8 @@ def _needs_no_fault(error):
     if isinstance(error, fb.CommitStateUnknownError):
         # A copy of a refused request may have been applied, and its snapshot then expired.
         return "history has expired" in str(error)
-    return isinstance(error, fb.CommitConflictError | fb.NoSuchSnapshotError | fb.SchemaError)
+    lost_race = fb.CommitConflictError | fb.TableAlreadyExistsError
+    return isinstance(error, lost_race | fb.NoSuchSnapshotError | fb.SchemaError)
 
 
 @contextmanager
@@ -96,6 +99,8 @@ class Run:
     def __init__(self, world, warehouse, backend):
         self.world, self.warehouse, self.backend = world, warehouse, backend
         self.calls, self._errors = [], []
+        self.adopted = []
+        """The ids that `db.adopted` is known to have got."""
         dice = world.dice
         self.properties = settings_of(*dice.choice(KINDS)) | {
             "commit.retry.num-retries": dice.choice([0, 2, 20]),
@@ -153,7 +158,7 @@ class Run:
 
     def check_read(self, found, acknowledged):
         """A reader sees whole writes only, among them all that were acknowledged before it."""
-        calls = [call for call in self.calls if call.name != "write_second_table"]
+        calls = [call for call in self.calls if call.name not in ON_SECOND_TABLE]
         oracle.check_rows(
             calls, found, lambda c: "acknowledged" if c in acknowledged else "unknown"
         )
@@ -169,16 +174,26 @@ class Run:
         names = filter(catalog.table_exists, ["db.t", "db.second", "db.twin"])
         tables = [*map(catalog.load_table, names)]
         self._check_tables(tables)
+        if self.adopted or catalog.table_exists("db.adopted"):
+            self._check_adopted(catalog.load_table("db.adopted"))
         tables[0].append(rows(10**6))
         # Commits that were lost with their lock look like those of a second catalog, and a first
         # write that failed looks like a second table in the folder. Both stop orphan removal.
         unknown = {call.name for call in self.calls if call.outcome == "unknown"}
-        may_refuse = self.world.injected["lock lost"] or "write_second_table" in unknown
+        may_refuse = self.world.injected["lock lost"] or unknown & {*ON_SECOND_TABLE}
         refusals = [fb.InvalidArgumentError] if may_refuse else []
-        for table in tables:
+        # Nessie hides snapshots that it still needs, so there the files are only checked.
+        for table in () if isinstance(self.backend, Nessie) else tables:
             with suppress(*refusals):
                 table.maintenance.remove_orphans(older_than=timedelta(0))
         self._check_tables(tables)
+
+    def _check_adopted(self, table):
+        oracle.check_files(table, with_log=False)
+        found = sorted(table.scan().to_arrow()["id"].to_pylist())
+        source = pq.read_table(self.warehouse.with_name("source"))["id"].to_pylist()
+        if len(found) > len({*found}) or not {*self.adopted} <= {*found} <= {*source}:
+            raise Violation(f"the adopted table has {found}, and its source {sorted(source)}")
 
     def _check_tables(self, tables):
         fb.clear_cache()

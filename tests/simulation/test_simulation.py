@@ -22,6 +22,14 @@ def test_a_retry_on_two_tables_is_not_taken_for_half_a_commit():
     assert {call.outcome for run in runs for call in run.calls} == {"acknowledged", "failed"}
 
 
+@pytest.mark.servers
+def test_clustering_beside_deletes_and_faults():
+    operations = ["cluster", "delete_during_a_clustering", "append", "run_maintenance"]
+    runs = [simulate(seed, operations=operations) for seed in range(4)]
+    done = {call.name for run in runs for call in run.calls if call.outcome == "acknowledged"}
+    assert {"cluster", "delete_during_a_clustering"} <= done
+
+
 @pytest.mark.parametrize("name", FIXES)
 def test_the_simulation_notices_when_a_safeguard_is_taken_out(name, monkeypatch):
     take_out, scenario = FIXES[name]

@@ -2,9 +2,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+import floeberg as fb
 from floeberg.storage import open_storage
 from tests.servers.cloud import AZURE_ACCOUNT, BUCKET, PUBLIC_BUCKET
 from tests.servers.proxy import ALWAYS, HttpProxy, Reply
+from tests.storage.literal_bucket import LiteralBucket
 from tests.support.racing import unique
 
 GCS_TOKEN = "token-for-google"
@@ -28,6 +30,24 @@ def like_gcs(request, forward):
     if headers.pop("authorization", None) != f"Bearer {GCS_TOKEN}":
         return Reply(401)
     return forward(replace(request, headers=headers))
+
+
+@pytest.fixture
+def bucket():
+    with HttpProxy() as server:
+        yield LiteralBucket(server)
+
+
+@pytest.fixture
+def catalog_in(bucket, tmp_path):
+    """Opens the same catalog each time, with a warehouse in `bucket` and further settings."""
+
+    def open_catalog(warehouse="s3://lake/wh", **settings):
+        uri = f"sqlite:///{tmp_path}/catalog.db"
+        return fb.load_catalog("t", uri=uri, warehouse=warehouse, **bucket.properties, **settings)
+
+    fb.clear_cache()
+    return open_catalog
 
 
 @pytest.fixture(params=["s3", "hdfs", "azure", "gcs"])

@@ -117,8 +117,20 @@ def test_hdfs_takes_its_address_and_user_from_the_properties(place, hdfs_uri):
     )
     place.storage(**address).write(f"{bare}//a", b"data")
     assert place.storage().read(f"{place.folder}/a") == b"data"
+    without_port = place.folder.replace(f":{port}", "")
+    assert place.storage(**{"hdfs.port": port}).read(f"{without_port}/a") == b"data"
     with pytest.raises(fb.StorageError, match="Permission denied: user=guest"):
         place.storage(**{"hdfs.user": "guest"}).write(f"{place.folder}/b", b"data")
+
+
+@pytest.mark.parametrize("place", ["azure"], indirect=True)
+def test_azure_signs_keys_with_empty_segments(place):
+    storage, folder = place.storage(), f"{place.folder}//deep"
+    storage.write(f"{folder}/a//b", b"data")
+    assert storage.read(f"{folder}/a//b") == b"data"
+    assert storage.list(folder)["location"].to_pylist() == [f"{folder}/a//b"]
+    assert storage.delete([f"{folder}/a//b"]) == []
+    assert storage.list(place.folder).num_rows == 0
 
 
 @pytest.mark.parametrize("place", ["azure"], indirect=True)

@@ -53,6 +53,18 @@ def catalog(settings):
         yield opened
 
 
+def test_an_access_control_list_is_sent_only_where_an_object_is_created(proxy, properties, key):
+    storage = open_storage(properties | {"s3.acl": "bucket-owner-full-control"})
+    for name, data in [("small", b"data"), ("large", LARGE)]:
+        storage.write(f"s3://{BUCKET}/{key}/{name}", data)
+        assert storage.read(f"s3://{BUCKET}/{key}/{name}") == data
+    with_list = [request for request in proxy.requests if "x-amz-acl" in request.headers]
+    assert with_list == proxy.seen("PUT .*small$|POST .*uploads")
+    assert [request.headers["x-amz-acl"] for request in with_list] == [
+        "bucket-owner-full-control"
+    ] * 2
+
+
 def test_the_key_in_the_bucket_is_the_locations_own_text(s3, properties, key):
     name = f"{key}/a%20b c#d?e+서울"
     open_storage(properties).write(f"s3a://{BUCKET}/{name}", b"data")

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, parse_qsl
 
 import pytest
 import trustme
@@ -22,6 +22,13 @@ from tests.servers.proxy import ALWAYS, HttpProxy, answer, stall
 FILE = "s3://lake/file"
 KEYS = {"s3.access-key-id": "key", "s3.secret-access-key": "the-secret-key"}
 FOUND = answer(200, b"data", ETag='"1"', Last_Modified="Mon, 01 Jan 2024 00:00:00 GMT")
+ROLE = "arn:aws:iam::000000000000:role/reader"
+ASSUMED = (
+    b"<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>assumed</AccessKeyId>"
+    b"<SecretAccessKey>secret</SecretAccessKey><SessionToken>session</SessionToken>"
+    b"<Expiration>2100-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult>"
+    b"</AssumeRoleResponse>"
+)
 PROFILES = """\
 [default]
 aws_access_key_id = usual
@@ -84,20 +91,25 @@ def test_keys_come_from_properties_then_the_environment_then_profiles(server, mo
 
 def test_a_role_is_assumed_once(server, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL_STS", server.url)
-    assumed = (
-        b"<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>assumed</AccessKeyId>"
-        b"<SecretAccessKey>secret</SecretAccessKey><SessionToken>session</SessionToken>"
-        b"<Expiration>2100-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult>"
-        b"</AssumeRoleResponse>"
-    )
-    server.on("POST", answer(200, assumed))
+    server.on("POST", answer(200, ASSUMED))
     server.on("GET", FOUND, ALWAYS)
-    role = "arn:aws:iam::000000000000:role/reader"
-    files = storage(server, KEYS | {"s3.role-arn": role, "s3.region": "us-east-1"})
+    files = storage(server, KEYS | {"s3.role-arn": ROLE, "s3.region": "us-east-1"})
     assert [files.read(FILE), files.read(FILE)] == [b"data"] * 2
     assert [signer(request)[0] for request in server.requests] == ["key", "assumed", "assumed"]
-    assert parse_qs(server.requests[0].body.decode())["RoleArn"] == [role]
+    assert parse_qs(server.requests[0].body.decode())["RoleArn"] == [ROLE]
     assert server.requests[1].headers["x-amz-security-token"] == "session"
+
+
+def test_a_role_can_be_named_as_in_iceberg_java(server, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_STS", server.url)
+    server.on("POST", answer(200, ASSUMED))
+    role = {"arn": ROLE, "session-name": "nightly", "external-id": "outside", "tags.team": "data"}
+    role |= {"timeout-sec": "1800", "region": "eu-west-3"}
+    settings = {f"client.assume-role.{name}": value for name, value in role.items()}
+    assert signer_of_a_read(server, KEYS | settings) == ("assumed", "eu-west-3")
+    expected = {"RoleArn": ROLE, "RoleSessionName": "nightly", "ExternalId": "outside"}
+    expected |= {"DurationSeconds": "1800", "Tags.member.1.Key": "team"}
+    assert expected.items() <= dict(parse_qsl(server.requests[0].body.decode())).items()
 
 
 @pytest.fixture(params=["with boto3", "without boto3"])
@@ -242,6 +254,23 @@ def test_the_bucket_can_go_into_the_host_name(server):
     assert server.requests[0].path == f"http://lake.localhost:{port}/file"
 
 
+@pytest.mark.parametrize(
+    ("bucket_name", "settings", "host"),
+    [
+        ("lake", {"s3.region": "cn-north-1"}, "lake.s3.cn-north-1.amazonaws.com.cn"),
+        ("my.lake", {"client.region": "cn-northwest-1"}, "s3.cn-northwest-1.amazonaws.com.cn"),
+        ("lake", {"s3.region": "eu-west-3"}, "lake.s3.eu-west-3.amazonaws.com"),
+        ("lake", {"s3.path-style-access": "true"}, "s3.us-east-1.amazonaws.com"),
+    ],
+)
+def test_amazons_host_follows_from_the_region(server, bucket_name, settings, host):
+    """The scripted server is the proxy, and opens no tunnel."""
+    through = {"s3.proxy-uri": server.url, "s3.retry.num-retries": "0"}
+    with pytest.raises(fb.StorageError, match="cannot connect"):
+        open_storage(KEYS | through | settings).read(f"s3://{bucket_name}/file")
+    assert [(r.method, r.path) for r in server.requests] == [("CONNECT", f"{host}:443")]
+
+
 def test_an_echoed_token_is_not_shown(server):
     echo = b"<Error><Code>ExpiredToken</Code><Token-0>hunter2-token</Token-0></Error>"
     server.on("GET", answer(400, echo), ALWAYS)
@@ -259,7 +288,7 @@ def test_an_echoed_token_is_not_shown(server):
         (FILE, {"s3.endpoint": "ftp://127.0.0.1"}, "s3.endpoint must be"),
         ("s3://me:hunter2@lake/file", {}, "no valid bucket name"),
         ("s3://lake/a/../file", {}, "a step that is"),
-        ("s3://lake/a//file", {}, "an empty step"),
+        (FILE, {"s3.acl": "everyone"}, "s3.acl must be one of"),
         ("ftp://127.0.0.1/file", {}, "ftp:// is not supported"),
     ],
 )

@@ -5,6 +5,7 @@ import struct
 import zlib
 
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 from pyroaring import BitMap
 
@@ -46,6 +47,42 @@ def write_parquet(path, fields, columns, *, field_ids=True, **options):
         arrays.append(array)
     defaults = {"store_schema": False, "store_decimal_as_integer": True}
     pq.write_table(pa.table(arrays, schema=pa.schema(schema)), path, **defaults | options)
+
+
+def write_orc(path, fields, columns, *, field_ids=True, **options):
+    """Like `write_parquet`. With `stripe_rows`, each stripe has that many rows."""
+    schema, arrays = [], []
+    for field, column in zip(fields, columns, strict=True):
+        spelled = arrow_field(field["name"], field["type"], field["id"] if field_ids else None)
+        array = column if isinstance(column, pa.Array) else pa.array(column, spelled.type)
+        if not pa.types.is_nested(array.type):
+            spelled = spelled.with_type(array.type)
+        schema.append(_orc_field(spelled))
+        arrays.append(array.cast(schema[-1].type))
+    save_orc(path, pa.table(arrays, schema=pa.schema(schema)), **options)
+
+
+def save_orc(path, rows, *, stripe_rows=None, **options):
+    if stripe_rows:
+        options |= {"stripe_size": 1, "batch_size": stripe_rows}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pyarrow.orc.write_table(rows, path, **options)
+    return path
+
+
+def _orc_field(field):
+    """pyarrow stores a field's metadata as the attributes of its ORC type."""
+    kind, field_id = field.type, (field.metadata or {}).get(b"PARQUET:field_id")
+    attributes = {"iceberg.id": field_id} if field_id else {}
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_orc_field, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_orc_field(kind.key_field), _orc_field(kind.item_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_orc_field(kind.value_field))
+    elif pa.types.is_time(kind):
+        kind, attributes["iceberg.long-type"] = pa.int64(), "TIME"
+    return pa.field(field.name, kind, field.nullable, attributes)
 
 
 def write_avro_rows(path, fields, columns, **options):

@@ -18,6 +18,11 @@ from tests.support.values import avro_value, transformed, transformed_type, valu
 
 FIRST_COMMIT_MS = 1_704_067_200_000  # 2024-01-01T00:00Z; each further commit is an hour later
 EXISTING, ADDED, DELETED = range(3)
+_WRITERS = {
+    "parquet": datafiles.write_parquet,
+    "orc": datafiles.write_orc,
+    "avro": datafiles.write_avro_rows,
+}
 
 
 @dataclass(eq=False)
@@ -183,10 +188,9 @@ class Handmade:
 
     def _write(self, fields, rows, content, partition, spec_id=None, **options):
         keep, cut = options.pop("stats", STATISTICS), options.pop("cut", None)
-        avro = options.pop("format", "parquet") == "avro"
-        path, columns = self._path("data", ".avro" if avro else ".parquet"), list(rows.values())
-        write = datafiles.write_avro_rows if avro else datafiles.write_parquet
-        write(path, fields, columns, **options)
+        form = options.pop("format", "parquet")
+        path, columns = self._path("data", f".{form}"), list(rows.values())
+        _WRITERS[form](path, fields, columns, **options)
         spec_id = self.spec["spec-id"] if spec_id is None else spec_id
         file = self._file(path, content, _length(rows), spec_id, partition)
         measured = datafiles.statistics(fields, columns, cut=cut) if keep else {}
@@ -197,7 +201,7 @@ class Handmade:
         """A file of exactly these columns, in the first row's partition unless one is given.
 
         Options: `format`; `stats`, the maps to record; `cut`, the length of string bounds;
-        `field_ids=False`; and those of `pyarrow.parquet.write_table` or `write_avro`.
+        `field_ids=False`; and those of `pyarrow.parquet.write_table`, `save_orc` or `write_avro`.
         """
         partition = self.partitions_of(rows)[0] if partition is None else partition
         return self._write([self.field(name) for name in rows], rows, 0, partition, **options)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.support.oracles import comparable_rows
-from tests.support.tables import avro_records, files_under, pairs
+from tests.support.tables import avro_records, files_under, pairs, version_hint
 
 NOW = dt.timedelta(0)
 DAY = dt.timedelta(days=1)
@@ -59,7 +59,7 @@ def needed_files(table):
     manifests = {record["manifest_path"] for path in lists for record in avro_records(path)}
     for path in manifests:
         found |= {e["data_file"]["file_path"] for e in avro_records(path) if e["status"] != DELETED}
-    return found | lists | manifests
+    return found | lists | manifests | version_hint(table)
 
 
 def assert_exact(table):

@@ -21,8 +21,11 @@ class Allowed(NamedTuple):
 ALLOWED: list[Allowed] = [
     # These tables are not in the repository, so a clean clone does not have them.
     Allowed("tests/*/test_public_tables.py::*", "FLOEBERG_TEST_TABLES names no folder of tables"),
+    Allowed("tests/*/test_public_tables.py::*", "FLOEBERG_TEST_FOREIGN names no folder of tables"),
     # Nor is Iceberg's OpenAPI file, which no package holds.
     Allowed("tests/server/test_conformance.py::*", "FLOEBERG_TEST_OPENAPI names no file"),
+    # `make test-floors` runs on Python 3.10.
+    Allowed("tests/*", "deltalake needs Python 3.11"),
     # DuckDB's extensions reach PyPI later than DuckDB itself, so `make test-newest` may lack them.
     # Every other job pins a DuckDB that has them.
     Allowed("tests/*", "there is no wheel of the Iceberg extension for the newest DuckDB"),

@@ -65,7 +65,12 @@ def reachable_files(table):
     manifests = {record["manifest_path"] for path in lists for record in avro_records(path)}
     for path in manifests:
         found |= {entry["data_file"]["file_path"] for entry in avro_records(path)}
-    return found | lists | manifests
+    return found | lists | manifests | version_hint(table)
+
+
+def version_hint(table):
+    """The path of the table's hint, if it has one."""
+    return {str(path) for path in Path(table.metadata.location).glob("metadata/version-hint.text")}
 
 
 def assert_tidy(table):

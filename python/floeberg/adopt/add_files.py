@@ -1,4 +1,4 @@
-"""Adds existing Parquet files to a table, and leaves them where they are."""
+"""Adds existing Parquet and ORC files to a table, and leaves them where they are."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import glob
 import os
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import TypeAlias
 
 import pyarrow as pa
 
 from floeberg import _native
-from floeberg.adopt.name_mapping import NameMapping
+from floeberg.adopt.name_mapping import NameMapping, with_file_ids
+from floeberg.adopt.other_readers import needs_row_reader, warn_of_unreadable
 from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
@@ -28,15 +29,19 @@ from floeberg.errors import (
     SchemaError,
 )
 from floeberg.load.input_file import named_format
-from floeberg.load.paths import glob_matches
+from floeberg.load.paths import glob_matches, glob_root
+from floeberg.load.table_folders import refuse_parts_of_tables
+from floeberg.operations.new_columns import to_schema
 from floeberg.operations.update_schema import evolve_to_fit
 from floeberg.operations.update_spec import UpdateSpec
 from floeberg.progress import report
 from floeberg.spec import updates as u
+from floeberg.spec.create import TableDefinition, define_table, requested_format_version
 from floeberg.spec.metadata import TableMetadata
 from floeberg.spec.properties import NAME_MAPPING, check_text
 from floeberg.spec.schema.model import same_columns
 from floeberg.spec.transforms import TIME_TRANSFORMS
+from floeberg.storage import open_storage
 
 FilePaths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -58,19 +63,24 @@ def locations_of(file_paths: FilePaths) -> list[str]:
         text = os.path.expanduser(text)
         if not text:
             raise NoSuchFileError("the path is empty")
-        if named_format(text) not in ("parquet", None) and os.path.isfile(text):
-            raise InvalidArgumentError(f"{text} is not Parquet, so it cannot be adopted; load it")
+        if named_format(text) not in ("parquet", "orc", None) and os.path.isfile(text):
+            raise InvalidArgumentError(
+                f"{text} is not Parquet or ORC, so it cannot be adopted; load it"
+            )
         is_glob = glob.has_magic(text) and not os.path.exists(text)
+        if is_glob:
+            refuse_parts_of_tables(open_storage({}), [os.path.abspath(glob_root(text))])
         locations += map(os.path.abspath, glob_matches(text) if is_glob else [text])
     return locations
 
 
 def read_lake(storage: _native.Storage, locations: Sequence[str]) -> _native.Lake:
-    """Find the Parquet files at the locations, and read their footers."""
+    """Find the Parquet and ORC files at the locations, and read their footers."""
+    refuse_parts_of_tables(storage, locations)
     lake = _native.Lake(storage, locations, report)
     if skipped := lake.skipped():
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        _warn(f"left out what is not named like Parquet: {skipped[0]}{more}")
+        _warn(f"left out what is not named like Parquet or ORC: {skipped[0]}{more}")
     return lake
 
 
@@ -106,6 +116,24 @@ def folder_terms(lake: _native.Lake, given: Sequence[str] | None) -> tuple[list[
     return [*given, *(name for name in lacking if name not in taken)], redundant
 
 
+def define_for_lake(
+    lake: _native.Lake, partition_by: Sequence[str] | None, properties: Mapping[str, str]
+) -> TableDefinition:
+    """Describe a new table with the columns and the partition folders of a lake."""
+    if not lake.layouts():
+        raise InvalidArgumentError("there are no files, and so no columns to make a table of")
+    terms, replaced_folders = folder_terms(lake, partition_by)
+    columns = pa.schema(field for field in lake_schema(lake) if field.name not in replaced_folders)
+    schema = to_schema(columns, requested_format_version(properties))
+    # A REST server may renumber the columns. Files with field ids are then refused.
+    return define_table(
+        with_file_ids(schema, (layout for _, layout, _ in lake.layouts())),
+        partition_by=terms,
+        properties=properties,
+        keep_ids=True,
+    )
+
+
 def add_files(
     pending: PendingCommit,
     lake: _native.Lake,
@@ -123,15 +151,27 @@ def add_files(
             raise InvalidArgumentError(f"{path} is already in table {state.name!r}")
 
     refuse_duplicates(pending.begin_reading())
+    # The pending commit does not own these files, so it never deletes them, even if it fails.
+    files = describe_lake(pending, lake, evolve)
+    pending.add(NewSnapshot(pending.state, settings, "append", files, validate=refuse_duplicates))
+
+
+def describe_lake(pending: PendingCommit, lake: _native.Lake, evolve: bool) -> _native.Files:
+    """Stage the columns and the name mapping that the lake's files need, and describe the files."""
+    _refuse_numbered_columns(lake, pending.state.metadata)
     if evolve:
         _evolve(pending, lake)
-    metadata = pending.state.metadata
-    mapping = NameMapping(metadata)
-    folder_ids = _admit(lake, mapping, metadata)
-    text = mapping.to_json()
-    needs_row_reader = any(
-        _needs_row_reader(f.type) for _, schema, _ in lake.layouts() for f in schema
-    )
+    mapping = NameMapping(pending.state.metadata)
+    folder_ids = _admit(lake, mapping, pending.state.metadata)
+    if lake.layouts():
+        stage_mapping(pending, mapping, lake)
+    return lake.adopt(pending.state.files, folder_ids, report)
+
+
+def stage_mapping(pending: PendingCommit, mapping: NameMapping, lake: _native.Lake) -> None:
+    """Stage the properties that readers need for the lake's files, which `mapping` has admitted."""
+    metadata, text = pending.state.metadata, mapping.to_json()
+    is_vectorizable = not needs_row_reader(lake)
 
     def set_mapping(state: TableState) -> Sequence[u.Update]:
         now = state.metadata.properties.get(NAME_MAPPING)
@@ -139,20 +179,32 @@ def add_files(
         if not (is_same and same_columns(state.metadata.schema(), metadata.schema())):
             raise CommitConflictError(f"the columns of table {state.name!r} were changed meanwhile")
         changes = {} if now == text else {NAME_MAPPING: text}
-        if needs_row_reader and _VECTORIZED not in state.metadata.properties:
+        if not is_vectorizable and _VECTORIZED not in state.metadata.properties:
             changes[_VECTORIZED] = "false"
         return [u.SetProperties(changes)] if changes else []
 
-    if lake.layouts():
-        pending.add(MetadataChange(set_mapping))
-    # The pending commit does not own these files, so it never deletes them, even if it fails.
-    files = lake.adopt(pending.state.files, folder_ids, report)
-    pending.add(NewSnapshot(pending.state, settings, "append", files, validate=refuse_duplicates))
+    pending.add(MetadataChange(set_mapping))
+    warn_of_unreadable(lake, mapping, metadata.schema())
 
 
-def _needs_row_reader(kind: pa.DataType) -> bool:
-    """Spark's vectorized reader fails on a column without a type, and misreads milliseconds."""
-    return bool(pa.types.is_null(kind) or (pa.types.is_timestamp(kind) and kind.unit == "ms"))
+def _refuse_numbered_columns(lake: _native.Lake, metadata: TableMetadata) -> None:
+    """Hive 1 calls the columns of ORC files `_col0`, `_col1` and so on. Beside files or a table
+    with real names, those would become further columns, and leave the real ones null."""
+    layouts = [(location, schema.names) for location, schema, _ in lake.layouts() if schema.names]
+    for location, names in layouts:
+        if names[0] != "_col0":
+            continue
+        mapping = NameMapping(metadata)
+        first = mapping.column("_col0")
+        if (
+            first is None
+            or any(mapping.column(others[0]) != first for _, others in layouts)
+            or (first.name != "_col0" and not all(map(mapping.column, names)))
+        ):
+            raise SchemaError(
+                f"{location}: Hive named its columns _col0, _col1 and so on; make a new table of "
+                "only such files, rename its columns, and then add any other files"
+            )
 
 
 def _union(schemas: Iterable[Iterable[pa.Field]]) -> list[pa.Field]:

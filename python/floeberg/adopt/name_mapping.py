@@ -31,32 +31,34 @@ _SAME_STORAGE = (
 )
 
 
-class _Entry(msgspec.Struct, rename="kebab", omit_defaults=True):
+class MappedField(msgspec.Struct, rename="kebab", omit_defaults=True):
+    """One entry of a name mapping."""
+
     names: list[str]
     field_id: int | None = None
-    fields: "list[_Entry] | None" = None
+    fields: "list[MappedField] | None" = None
 
 
-class _Scope:
+class Scope:
     """The columns of one struct, or the table's top-level columns, with their mapping entries.
 
     It adds an entry for each column that has none, and indexes the entries and the columns.
     """
 
-    def __init__(self, columns: Sequence[Field], entries: list[_Entry]) -> None:
+    def __init__(self, columns: Sequence[Field], entries: list[MappedField]) -> None:
         self.columns = columns
         self.by_id: dict[int | None, Field] = {column.field_id: column for column in columns}
         self.by_name = {column.name: column for column in reversed(columns)}
-        self.entry_named: dict[str, _Entry] = {}
+        self.entry_named: dict[str, MappedField] = {}
         self._entry_of = {entry.field_id: entry for entry in reversed(entries)}
-        self._entries_by_folded_name: dict[str, list[_Entry]] = {}
-        self._inner: dict[int, _Scope] = {}
+        self._entries_by_folded_name: dict[str, list[MappedField]] = {}
+        self._inner: dict[int, Scope] = {}
         for entry in entries:
             for name in entry.names:
                 self._index(name, entry)
         for column in columns:
             if column.field_id not in self._entry_of:
-                entries.append(entry := _Entry([], column.field_id))
+                entries.append(entry := MappedField([], column.field_id))
                 self._entry_of[column.field_id] = entry
             self.learn(column.name, column)
             if children(column.field_type):
@@ -75,19 +77,30 @@ class _Scope:
         matches = [exact] if exact else self._entries_by_folded_name.get(fold_name(name), [])
         return self.by_id.get(matches[0].field_id) if len(matches) == 1 else None
 
-    def inside(self, column: Field) -> "_Scope":
+    def inside(self, column: Field) -> "Scope":
         """The scope of a struct's fields, a list's element, or a map's key and value."""
         if column.field_id not in self._inner:
             entry = self._entry_of[column.field_id]
             entry.fields = entry.fields or []
-            self._inner[column.field_id] = _Scope(children(column.field_type), entry.fields)
+            self._inner[column.field_id] = Scope(children(column.field_type), entry.fields)
         return self._inner[column.field_id]
 
-    def _index(self, name: str, entry: _Entry) -> None:
+    def _index(self, name: str, entry: MappedField) -> None:
         self.entry_named.setdefault(name, entry)
         matches = self._entries_by_folded_name.setdefault(fold_name(name), [])
         if not any(match is entry for match in matches):
             matches.append(entry)
+
+
+def mapped_fields(metadata: TableMetadata) -> list[MappedField]:
+    """The entries of a table's name mapping."""
+    try:
+        stored = metadata.properties.get(NAME_MAPPING, "[]")
+        return msgspec.json.decode(stored, type=list[MappedField])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise CorruptFileError(
+            f"the property {NAME_MAPPING} of the table at {metadata.location} is damaged"
+        ) from error
 
 
 class NameMapping:
@@ -97,16 +110,19 @@ class NameMapping:
     were added earlier.
     """
 
-    def __init__(self, metadata: TableMetadata) -> None:
+    remedy = _REWRITE
+    """What an error advises for a file whose types do not fit."""
+
+    def __init__(
+        self,
+        metadata: TableMetadata,
+        schema: Schema | None = None,
+        entries: list[MappedField] | None = None,
+    ) -> None:
+        """The schema and the entries default to the table's."""
         self._metadata = metadata
-        try:
-            stored = metadata.properties.get(NAME_MAPPING, "[]")
-            self._entries = msgspec.json.decode(stored, type=list[_Entry])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise CorruptFileError(
-                f"the property {NAME_MAPPING} of the table at {metadata.location} is damaged"
-            ) from error
-        self._top = _Scope(metadata.schema().fields, self._entries)
+        self._entries = mapped_fields(metadata) if entries is None else entries
+        self._top = Scope((schema or metadata.schema()).fields, self._entries)
 
     def to_json(self) -> str:
         """The mapping as its table property stores it."""
@@ -126,31 +142,31 @@ class NameMapping:
         `from_folders` are the columns that the file's Hive folders supply. Returns the ids of the
         top-level columns that the file itself has.
         """
-        has_ids = any(_id_of(field) is not None for field in given)
+        has_ids = any(id_of(field) is not None for field in given)
         supplied = {field.field_id for field in from_folders}
         fields = [field for field in given if self.column(field.name) or not is_row_number(field)]
         return self._admit(fields, self._top, "", has_ids, supplied)
 
-    def _renamed(self, given: Iterable[pa.Field], scope: _Scope) -> list[pa.Field]:
+    def _renamed(self, given: Iterable[pa.Field], scope: Scope) -> list[pa.Field]:
         result = []
         for field in given:
             column = self._by_id(field, scope) or scope.find(field.name)
             if column is None:
                 result += [] if field.name in scope.entry_named else [field]
                 continue
-            kind, inner = field.type, _nested(field.type)
+            kind, inner = field.type, nested_fields(field.type)
             if inner and _shape(kind) == kind_of(column.field_type):
                 kind = _rebuilt(kind, self._renamed(inner, scope.inside(column)))
             result.append(pa.field(column.name, kind, field.nullable))
         return result
 
     def _admit(
-        self, given: list[pa.Field], scope: _Scope, parent: str, has_ids: bool, supplied: set[int]
+        self, given: list[pa.Field], scope: Scope, parent: str, has_ids: bool, supplied: set[int]
     ) -> set[int]:
         found: dict[int, str] = {}
         for field in given:
             path = child_path(parent, field.name)
-            column = self._by_id(field, scope) or _by_name(field, scope, path, has_ids)
+            column = self._column_for(field, scope, path, has_ids)
             if column is None:
                 continue  # the table has dropped this column
             if found.setdefault(column.field_id, field.name) != field.name:
@@ -161,7 +177,11 @@ class NameMapping:
                 scope.learn(field.name, column)
             self._check_type(field.type, column.field_type, path)
             if children(column.field_type):
-                self._admit(_nested(field.type), scope.inside(column), path, has_ids, set())
+                inside = scope.inside(column)
+                self._admit(nested_fields(field.type), inside, path, has_ids, set())
+                if is_list(field.type) and not has_ids:
+                    # DuckDB 1.5 finds the element of a two-level list only by its stored name.
+                    inside.learn(field.type.value_field.name, inside.columns[0])
         for column in scope.columns:
             is_there = column.field_id in found or column.field_id in supplied
             if column.required and not is_there and column.initial_default is None:
@@ -170,12 +190,16 @@ class NameMapping:
                 )
         return set(found)
 
-    def _by_id(self, field: pa.Field, scope: _Scope) -> Field | None:
+    def _column_for(self, field: pa.Field, scope: Scope, path: str, has_ids: bool) -> Field | None:
+        """The column that a file's field stands for, or None if it is to be passed over."""
+        return self._by_id(field, scope) or _by_name(field, scope, path, has_ids)
+
+    def _by_id(self, field: pa.Field, scope: Scope) -> Field | None:
         """The column with the field's id, if it has ever had the field's name too.
 
         This matches a file that the table wrote itself, perhaps before a column was renamed.
         """
-        column = scope.by_id.get(_id_of(field))
+        column = scope.by_id.get(id_of(field))
         paths = (s.paths.get(column.field_id) for s in self._metadata.schemas) if column else ()
         return column if any(path and path[-1].name == field.name for path in paths) else None
 
@@ -184,7 +208,7 @@ class NameMapping:
         if types.is_null(given) and isinstance(wanted, str):
             return
         if types.is_unsigned_integer(given) or given == pa.float16() or types.is_duration(given):
-            raise SchemaError(f"its column {path!r} is {given}, which Iceberg lacks; {_REWRITE}")
+            raise SchemaError(f"its column {path!r} is {given}, which Iceberg lacks; {self.remedy}")
         stored = str(to_type(supported_type(given, path)))
         kind, version = kind_of(wanted), self._metadata.format_version
         if (
@@ -199,12 +223,12 @@ class NameMapping:
         if stored.endswith("_ns") and kind.startswith("timestamp"):
             raise SchemaError(
                 f"its column {path!r} is in nanoseconds, which needs a table with the property "
-                f"format-version=3 and the type {stored}; or {_REWRITE}"
+                f"format-version=3 and the type {stored}; or {self.remedy}"
             )
-        raise SchemaError(f"its column {path!r} is {stored}, not {wanted}; {_REWRITE}")
+        raise SchemaError(f"its column {path!r} is {stored}, not {wanted}; {self.remedy}")
 
 
-def _by_name(field: pa.Field, scope: _Scope, path: str, has_ids: bool) -> Field | None:
+def _by_name(field: pa.Field, scope: Scope, path: str, has_ids: bool) -> Field | None:
     """The column that a file's field stands for by its name. None if the table has dropped it."""
     column, entry = scope.find(field.name), scope.entry_named.get(field.name)
     namesake = scope.by_name.get(field.name)
@@ -214,9 +238,9 @@ def _by_name(field: pa.Field, scope: _Scope, path: str, has_ids: bool) -> Field 
         )
     if (known := entry or column) is None:
         raise SchemaError(f"the table has no column {path!r}; pass evolve=True to add it")
-    if has_ids and _id_of(field) != known.field_id:
+    if has_ids and id_of(field) != known.field_id:
         raise SchemaError(
-            f"its column {path!r} has the field id {_id_of(field)}, which is not that of "
+            f"its column {path!r} has the field id {id_of(field)}, which is not that of "
             f"the table's; {_REWRITE}"
         )
     return column
@@ -228,7 +252,7 @@ def with_file_ids(schema: Schema, layouts: Iterable[pa.Schema]) -> Schema:
     Other columns get ids above those. If the files disagree, `schema` is returned as it is, and
     `NameMapping.admit` then names the file and the column.
     """
-    pairs = {pair for layout in layouts for pair in _ids_by_path(layout, ())}
+    pairs = {pair for layout in layouts for pair in ids_by_path(layout, ())}
     ids = dict(pairs)
     is_one_to_one = len(pairs) == len(ids) == len({*ids.values()})
     if not (ids and is_one_to_one and all(0 <= n < FIRST_RESERVED_FIELD_ID for n in ids.values())):
@@ -244,17 +268,19 @@ def with_file_ids(schema: Schema, layouts: Iterable[pa.Schema]) -> Schema:
     return Schema(tuple(numbered(field, ()) for field in schema.fields))
 
 
-def _ids_by_path(
+def ids_by_path(
     fields: Iterable[pa.Field], above: tuple[str, ...]
 ) -> Iterator[tuple[tuple[str, ...], int]]:
+    """The field ids that a file stores, at any depth, each with the names that lead to it."""
     for field in fields:
         path = (*above, field.name)
-        if (field_id := _id_of(field)) is not None:
+        if (field_id := id_of(field)) is not None:
             yield path, field_id
-        yield from _ids_by_path(_nested(field.type), path)
+        yield from ids_by_path(nested_fields(field.type), path)
 
 
-def _id_of(field: pa.Field) -> int | None:
+def id_of(field: pa.Field) -> int | None:
+    """The field id that a file stores for a column."""
     text = (field.metadata or {}).get(b"PARQUET:field_id")
     return None if text is None else int(text)
 
@@ -265,7 +291,8 @@ def _shape(kind: pa.DataType) -> str | None:
     return "map" if types.is_map(kind) else "list" if is_list(kind) else None
 
 
-def _nested(kind: pa.DataType) -> list[pa.Field]:
+def nested_fields(kind: pa.DataType) -> list[pa.Field]:
+    """The fields inside an Arrow type, under the names that a name mapping gives them."""
     if types.is_map(kind):
         return [kind.key_field.with_name("key"), kind.item_field.with_name("value")]
     if is_list(kind):

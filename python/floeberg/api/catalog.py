@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
+from floeberg.api.adoptions import Adoptions
 from floeberg.api.queries import Queries
 from floeberg.api.statements import Statements
 from floeberg.api.table import Table
+from floeberg.api.transfers import Transfers
 from floeberg.api.views import Views
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, absolute, named_namespace, namespace_of, table_of
-from floeberg.catalog.state import Identifier
+from floeberg.catalog.state import Identifier, TableState
 from floeberg.errors import (
     InvalidArgumentError,
     NamespaceAlreadyExistsError,
@@ -27,11 +29,13 @@ from floeberg.spec.properties import as_strings
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
-    from floeberg.adopt.add_files import FilePaths
-    from floeberg.api.transaction import CatalogTransaction
+    from floeberg.api.transaction import CatalogTransaction, Transaction
+    from floeberg.filters import RowFilter
     from floeberg.load import ReadOptions
     from floeberg.maintenance import DeletionReport
     from floeberg.operations.new_columns import SchemaLike
+    from floeberg.operations.raw_commit import CommitTableResponse
+    from floeberg.spec.create import TableDefinition
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class PropertiesUpdateSummary:
     missing: list[str]
 
 
-class Catalog(Queries, Statements, Views):
+class Catalog(Adoptions, Queries, Statements, Transfers, Views):
     """Keeps track of tables and views by name, and makes their commits atomic.
 
     Get one from `load_catalog`. The name of a table or namespace is a dotted string such as
@@ -136,10 +140,85 @@ class Catalog(Queries, Statements, Views):
             Table('shop.sales', columns=['id', 'ts'], partition_by=['day(ts)'], snapshot_id=None)
         """
         from floeberg.operations.first_write import create_empty
+
+        name = table_of(identifier)
+        layout = partition_spec, sort_order, partition_by, sort_by, identifier_fields
+        definition = self._define(schema, location, properties, *layout)
+        return self._table(create_empty(self._backend, name, definition))
+
+    def create_table_transaction(
+        self,
+        identifier: Name,
+        schema: SchemaLike,
+        location: str | os.PathLike[str] | None = None,
+        partition_spec: object = None,
+        sort_order: object = None,
+        properties: Mapping[str, object] | None = None,
+        *,
+        partition_by: str | Sequence[str] | None = None,
+        sort_by: str | Sequence[str] | None = None,
+        identifier_fields: str | Sequence[str] | None = None,
+    ) -> Transaction:
+        """Start a transaction that creates a table, together with its other changes and rows.
+
+        If a REST catalog cannot stage tables, the empty table appears at once, and stays if the
+        transaction is aborted.
+
+        Args:
+            identifier: The table's name with its namespace, such as `"shop.sales"`.
+            schema: The columns, as for `Catalog.create_table`.
+            location: The table's folder.
+            partition_spec: The partition spec of another table, or one of PyIceberg's.
+            sort_order: Likewise a sort order.
+            properties: Table properties.
+            partition_by: Columns or transforms to partition by, in place of `partition_spec`.
+            sort_by: Columns or transforms to sort new files by, in place of `sort_order`.
+            identifier_fields: The columns that identify a row.
+
+        Returns:
+            The transaction. Its `commit_transaction` returns the new table.
+
+        Raises:
+            TableAlreadyExistsError: If the name is taken, now or at the commit.
+            NoSuchNamespaceError: If the namespace does not exist.
+            SchemaError: If a type is invalid, or a partition or sort term does not fit the columns.
+            InvalidArgumentError: If the name, a property or another argument is invalid.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> catalog.create_namespace("shop")
+            >>> with catalog.create_table_transaction("shop.sales", {"id": "long"}) as tx:
+            ...     _ = tx.append({"id": [1, 2]})
+            >>> catalog.load_table("shop.sales").scan().count()
+            2
+        """
+        from floeberg.api.transaction import Transaction
+        from floeberg.commit import PendingCommit
+
+        name = table_of(identifier)
+        layout = partition_spec, sort_order, partition_by, sort_by, identifier_fields
+        definition = self._define(schema, location, properties, *layout)
+        self._backend.namespace_properties(name[:-1])
+        staged = self._backend.stage(name, definition)
+        return Transaction(PendingCommit(self._backend, staged), self._table)
+
+    def _define(
+        self,
+        schema: SchemaLike,
+        location: str | os.PathLike[str] | None,
+        properties: Mapping[str, object] | None,
+        partition_spec: object,
+        sort_order: object,
+        partition_by: str | Sequence[str] | None,
+        sort_by: str | Sequence[str] | None,
+        identifier_fields: str | Sequence[str] | None,
+    ) -> TableDefinition:
         from floeberg.operations.new_columns import has_ids, to_schema
         from floeberg.spec.create import define_table, requested_format_version
 
-        name = table_of(identifier)
+        properties = self._backend.with_defaults("table", properties)
         if not has_ids(schema) and any(
             getattr(x, "fields", ()) for x in (partition_spec, sort_order)
         ):
@@ -147,7 +226,7 @@ class Catalog(Queries, Statements, Views):
                 "partition_spec and sort_order know columns by id, and this schema has no ids; "
                 "name the columns, as in partition_by=['day(ts)'] and sort_by=['name desc']"
             )
-        definition = define_table(
+        return define_table(
             to_schema(schema, requested_format_version(properties)),
             partition_by=partition_by,
             sort_by=sort_by,
@@ -157,7 +236,9 @@ class Catalog(Queries, Statements, Views):
             properties=properties,
             location=None if location is None else absolute(location),
         )
-        return Table(self._backend, create_empty(self._backend, name, definition))
+
+    def _table(self, state: TableState) -> Table:
+        return Table(self._backend, state, self)
 
     def create_table_if_not_exists(
         self,
@@ -211,6 +292,9 @@ class Catalog(Queries, Statements, Views):
         identifier: Name,
         df: object,
         *,
+        mode: Literal["append", "overwrite", "upsert", "replace"] = "append",
+        overwrite_filter: RowFilter | None = None,
+        identifier_fields: str | Sequence[str] | None = None,
         partition_by: str | Sequence[str] | None = None,
         sort_by: str | Sequence[str] | None = None,
         properties: Mapping[str, object] | None = None,
@@ -218,17 +302,27 @@ class Catalog(Queries, Statements, Views):
         branch: str = MAIN,
         evolve: bool = False,
         idempotency_key: str | None = None,
+        new_only: bool = False,
+        if_changed: Literal["error", "skip", "load"] = "error",
         **options: Unpack[ReadOptions],
     ) -> Table:
-        """Append rows to a table, and create the table and its namespace if they are missing.
+        """Write rows to a table, and create the table and its namespace if they are missing.
 
         A new table takes its schema from the rows, and appears together with them in one commit. If
-        the table exists, `partition_by`, `sort_by` and `properties` must match it or be left out.
+        the table exists, `identifier_fields`, `partition_by`, `sort_by` and `properties` must match
+        it or be left out, unless it is being replaced.
 
         Args:
             identifier: The table's name with its namespace, such as `"shop.sales"`.
             df: The rows: a data frame, an Arrow table or stream, files, or any other input that
                 `Table.append` takes.
+            mode: What to do if the table exists. `"append"` adds the rows, and `"overwrite"` puts
+                them in place of all its rows. `"upsert"` updates and inserts them by their
+                identifier fields. `"replace"` also gives the table their columns and the layout of
+                these arguments, and keeps its history and its other properties.
+            overwrite_filter: With `"overwrite"`, the rows to replace, if not all. Every new row
+                must pass it, also in a new table.
+            identifier_fields: The columns that identify a row.
             partition_by: The partitioning of a new table, such as `["day(ts)"]`.
             sort_by: The sort order of a new table, such as `["id desc"]`.
             properties: The properties of a new table.
@@ -237,6 +331,11 @@ class Catalog(Queries, Statements, Views):
             evolve: Whether to add new columns to an existing table, and widen its numeric types.
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
+            new_only: Whether to leave out the files that an earlier write with this option has
+                loaded into the branch. If no file is new, nothing is committed.
+            if_changed: What `new_only` does with a file that has changed since it was loaded:
+                `"error"` raises, `"skip"` warns once and leaves it out, and `"load"` loads all its
+                rows again.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
 
         Returns:
@@ -246,7 +345,9 @@ class Catalog(Queries, Statements, Views):
             SchemaError: If a column or a value does not fit the table's schema.
             InvalidArgumentError: If the input cannot be read as rows, or an argument is invalid or
                 does not match the existing table.
-            NoSuchFileError: If an input file does not exist.
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            NoSuchFileError: If an input file does not exist, or there is none to create the table
+                from.
             CorruptFileError: If an input file is damaged.
             NoSuchSnapshotError: If the branch does not exist.
             CommitConflictError: If another writer has meanwhile removed the branch, or changed a
@@ -264,78 +365,22 @@ class Catalog(Queries, Statements, Views):
         """
         from floeberg.commit import WriteSettings
         from floeberg.operations.first_write import FirstWrite
+        from floeberg.operations.new_only import selected
         from floeberg.operations.writing import Input
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         write = FirstWrite(
-            self._backend, table_of(identifier), settings, partition_by, sort_by, properties
+            self._backend,
+            table_of(identifier),
+            settings,
+            partition_by,
+            sort_by,
+            properties,
+            mode,
+            identifier_fields,
+            overwrite_filter,
         )
-        return Table(self._backend, write.run(Input(df, options, evolve)))
-
-    def add_files(
-        self,
-        identifier: Name,
-        file_paths: FilePaths,
-        *,
-        partition_by: str | Sequence[str] | None = None,
-        properties: Mapping[str, object] | None = None,
-        snapshot_properties: Mapping[str, object] | None = None,
-        branch: str = MAIN,
-        evolve: bool = False,
-        idempotency_key: str | None = None,
-    ) -> Table:
-        """Add Parquet files to a table where they are, and create the table if it is missing.
-
-        A new table has the columns of all the files, and is partitioned by their Hive folders, such
-        as `dt=2024-01-01/`. Its namespace is created too. If the table exists, this works as
-        `Table.add_files` does, and `partition_by` and `properties` must match it or be left out.
-
-        Args:
-            identifier: The table's name with its namespace, such as `"shop.sales"`.
-            file_paths: Files, folders or local glob patterns. Give one, or several in a list.
-            partition_by: The partitioning of a new table, in addition to its Hive folders. Each
-                file must lie within one partition.
-            properties: The properties of a new table.
-            snapshot_properties: Entries to add to the new snapshot's summary.
-            branch: The branch to write to. It must exist, and a new table has only `main`.
-            evolve: Whether to add new columns to an existing table, and to partition it by new Hive
-                folders.
-            idempotency_key: A name for this write. If a snapshot of the table already has this key,
-                the write does nothing, so a job can safely repeat it.
-
-        Returns:
-            The table, with the files' rows.
-
-        Raises:
-            SchemaError: If a file's columns, types or field ids do not fit the table.
-            InvalidArgumentError: If a file is already in the table or spans several partitions, or
-                an argument is invalid or does not match the existing table.
-            NoSuchFileError: If there is no Parquet file at a path.
-            CorruptFileError: If a file is damaged.
-            NoSuchSnapshotError: If the branch does not exist.
-            CommitConflictError: If other writers keep committing first, until the retries run out.
-            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
-            CatalogError: If the catalog cannot be reached, or refuses the request.
-
-        Example:
-            >>> import pyarrow as pa, pyarrow.parquet as pq
-            >>> import floeberg as fb
-            >>> catalog = fb.load_catalog(warehouse="lake")
-            >>> rows = pa.table({"id": [1, 2], "city": ["Oslo", "Rome"]})
-            >>> pq.write_to_dataset(rows, "old", partition_cols=["city"])
-            >>> catalog.add_files("shop.sales", "old")
-            Table('shop.sales', columns=['id', 'city'], partition_by=['city'], snapshot_id=...)
-        """
-        from floeberg.adopt.add_files import locations_of
-        from floeberg.adopt.first_import import FirstImport
-        from floeberg.commit import WriteSettings
-        from floeberg.operations.writing import Input
-
-        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        adopt = FirstImport(
-            self._backend, table_of(identifier), settings, partition_by, None, properties
-        )
-        return Table(self._backend, adopt.run(Input(locations_of(file_paths), {}, evolve)))
+        return self._table(write.run(Input(selected(df, new_only, if_changed), options, evolve)))
 
     def load_table(self, identifier: Name) -> Table:
         """Load the current version of a table.
@@ -361,7 +406,7 @@ class Catalog(Queries, Statements, Views):
             >>> catalog.load_table("shop.sales").scan().count()
             2
         """
-        return Table(self._backend, self._backend.load(table_of(identifier)))
+        return self._table(self._backend.load(table_of(identifier)))
 
     def table_exists(self, identifier: Name) -> bool:
         """Check whether a table exists.
@@ -378,21 +423,27 @@ class Catalog(Queries, Statements, Views):
         """
         return self._backend.table_exists(table_of(identifier))
 
-    def register_table(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> Table:
-        """Add an existing table to the catalog, by its metadata file. No file is copied.
+    def register_table(
+        self, identifier: Name, metadata_location: str | os.PathLike[str], overwrite: bool = False
+    ) -> Table:
+        """Add an existing table to the catalog, by its folder or metadata file. No file is copied.
 
         Args:
             identifier: The table's name with its namespace, such as `"shop.sales"`.
-            metadata_location: The path or URL of the table's current `.metadata.json` file.
+            metadata_location: The path or URL of the table's current `.metadata.json` file, or of
+                its folder, in which that file is then found as `open_table` finds it.
+            overwrite: Whether to take the name from a table that has it, in one step. That table's
+                files are kept.
 
         Returns:
             The table.
 
         Raises:
             TableAlreadyExistsError: If the name is taken.
+            UnsupportedError: If a REST catalog cannot overwrite.
             NoSuchNamespaceError: If the namespace does not exist.
-            InvalidArgumentError: If the name is invalid, or the location is not that of a JSON
-                file.
+            InvalidArgumentError: If the name is invalid, or the folder holds several tables.
+            NoSuchTableError: If the folder holds no table.
             NoSuchFileError: If the file does not exist. A REST catalog reports a `CatalogError`
                 instead.
             CorruptFileError: If the file is not valid table metadata.
@@ -409,11 +460,51 @@ class Catalog(Queries, Statements, Views):
         """
         location = absolute(metadata_location)
         if not location.endswith((".json", ".json.gz")):
-            raise InvalidArgumentError(
-                f"{location} is not a metadata file; for a table's folder, give "
-                "floeberg.open_table(folder).metadata_location"
-            )
-        return Table(self._backend, self._backend.register(table_of(identifier), location))
+            from floeberg.catalog.static import StaticStore
+
+            folder = StaticStore(location, self._backend.properties, None)
+            location = folder.load(()).metadata_location or location
+            owner = self._backend.table_with_metadata_in(location.rpartition("/")[0])
+            if owner not in (None, ".".join(table_of(identifier))):
+                raise InvalidArgumentError(
+                    f"that folder is the table {owner!r}. Under two names, each would delete the "
+                    "other's files; use rename_table or copy_table"
+                )
+        name, backend = table_of(identifier), self._backend
+        replaces = overwrite and backend.table_exists(name)
+        return self._table(
+            (backend.register_again if replaces else backend.register)(name, location)
+        )
+
+    def commit_table(
+        self, table: Table, requirements: Iterable[object], updates: Iterable[object]
+    ) -> CommitTableResponse:
+        """Commit updates as the REST protocol spells them, to the latest version of a table.
+
+        This is for tools that write their own manifests. Nothing checks the files that an update
+        names. Call `Table.refresh` afterwards to see the result in `table`.
+
+        Args:
+            table: The table to change.
+            requirements: What must be true of the table, as PyIceberg's objects or as dicts such as
+                `{"type": "assert-current-schema-id", "current-schema-id": 0}`.
+            updates: The changes, as PyIceberg's objects or as dicts such as `{"action":
+                "set-properties", "updates": {"team": "a"}}`.
+
+        Returns:
+            The new metadata, and its location.
+
+        Raises:
+            CommitConflictError: If a requirement is not met.
+            InvalidArgumentError: If a requirement or an update is invalid.
+            NoSuchTableError: If the table is not in this catalog.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+        """
+        from floeberg.operations.raw_commit import commit_raw
+
+        if not isinstance(table, Table):
+            raise InvalidArgumentError("commit_table takes a table from this catalog's load_table")
+        return commit_raw(self._backend, table._state, requirements, updates)
 
     def list_tables(self, namespace: Name) -> list[Identifier]:
         """List the tables in a namespace, but not those in the namespaces below it.
@@ -442,6 +533,7 @@ class Catalog(Queries, Statements, Views):
         Raises:
             NoSuchTableError: If the table does not exist.
             InvalidArgumentError: If the name is invalid.
+            UnsupportedError: If the catalog, such as S3 Tables, can only purge tables.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
         self._backend.drop_table(table_of(identifier))
@@ -451,6 +543,9 @@ class Catalog(Queries, Statements, Views):
 
         This cannot be undone. Files that were added from other folders are kept. The table is
         dropped only after all of its metadata has been read.
+
+        A REST catalog is asked to delete the files itself, and may do so later. The report then
+        lists the files that floeberg found beforehand.
 
         Args:
             identifier: The table's name with its namespace, such as `"shop.sales"`.
@@ -468,17 +563,11 @@ class Catalog(Queries, Statements, Views):
             CorruptFileError: If its metadata is damaged.
             CatalogError: If the catalog cannot be reached, or refuses the request.
         """
-        from floeberg.maintenance.orphans import purge
-        from floeberg.maintenance.table import MaintainedTable
+        from floeberg.maintenance.purging import purge_table
+        from floeberg.progress_bar import showing_progress
 
-        name = table_of(identifier)
-        state = self._backend.load(name)
-        remote_purge = None if dry_run else self._backend.remote_purge(state)
-        table = MaintainedTable(self._backend, state, lambda _: None, bool(dry_run or remote_purge))
-        report = purge(table, lambda: self._backend.drop_table(name))
-        if remote_purge:
-            remote_purge()
-        return replace(report, dry_run=bool(dry_run))
+        with showing_progress("Purging the table"):
+            return purge_table(self._backend, table_of(identifier), bool(dry_run))
 
     def rename_table(self, from_identifier: Name, to_identifier: Name) -> Table:
         """Rename a table, or move it to another namespace. Its files stay where they are.

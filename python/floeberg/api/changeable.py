@@ -4,29 +4,34 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
+from floeberg.api.other_spellings import no_such_attribute
 from floeberg.api.scan import Scan
 from floeberg.catalog.state import TableState
 from floeberg.filters import RowFilter, as_expression
 from floeberg.scan.description import ScanDescription, checked_columns, checked_limit
+from floeberg.scan.time_travel import time_ago
 from floeberg.spec import MAIN
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from typing_extensions import Self, Unpack
 
     from floeberg.adopt.add_files import FilePaths
     from floeberg.commit import PendingCommit
+    from floeberg.commit.result import WriteResult
     from floeberg.load import ReadOptions
     from floeberg.operations.file_writer import WrittenFiles
     from floeberg.operations.manage_snapshots import ManageSnapshots
     from floeberg.operations.merge.builder import TableMerger
     from floeberg.operations.merge.change import MergeResult
+    from floeberg.operations.restore import Point
     from floeberg.operations.update_schema import UpdateSchema
     from floeberg.operations.update_sort_order import UpdateSortOrder
     from floeberg.operations.update_spec import UpdateSpec
+    from floeberg.operations.update_statistics import UpdateStatistics
     from floeberg.operations.upsert import UpsertResult
 
 _Result = TypeVar("_Result")
@@ -53,16 +58,23 @@ class Changeable(ABC):
         """
         return self._change(stage)
 
+    def _write(self, step: Callable[[PendingCommit], object], *, redo: bool = False) -> WriteResult:
+        from floeberg.commit.result import ReportedWrite
+
+        write = ReportedWrite(step)
+        return write.result((self._change_rows if redo else self._change)(write.stage))
+
     def scan(
         self,
         row_filter: RowFilter | None = None,
         selected_fields: Sequence[str] = ("*",),
         case_sensitive: bool = False,
         snapshot_id: int | str | None = None,
-        *,
+        options: Mapping[str, str] | None = None,
         limit: int | None = None,
+        *,
         ref: str | None = None,
-        as_of: datetime | str | int | None = None,
+        as_of: datetime | timedelta | str | int | None = None,
     ) -> Scan:
         """Describe a read of the table. Nothing is read until a method of the scan is called.
 
@@ -79,18 +91,20 @@ class Changeable(ABC):
             case_sensitive: Whether column names must match exactly. By default, a name without an
                 exact match may match in another letter case.
             snapshot_id: The snapshot to read instead of the current one, by its id or a ref's name.
+            options: It has no effect, as in PyIceberg.
             limit: The most rows to read.
             ref: The branch or tag to read.
             as_of: Read the snapshot that was current at this time. It is a `datetime` or a `date`,
                 milliseconds since 1970, or text such as `"2024-03-05 10:30:00+09:00"`. A time
-                without an offset is in UTC.
+                without an offset is in UTC. A `timedelta` is an age, counted back from this call.
 
         Returns:
             A scan of the version of the table that this object shows now.
 
         Raises:
             FilterError: If `row_filter` is not a filter.
-            InvalidArgumentError: If `selected_fields` are not names, or `limit` is negative.
+            InvalidArgumentError: If `selected_fields` are not names, or `limit` or an age is
+                negative.
 
         Example:
             >>> import floeberg as fb
@@ -113,7 +127,7 @@ class Changeable(ABC):
                 checked_limit(limit),
                 snapshot_id,
                 ref,
-                as_of,
+                time_ago(as_of) if isinstance(as_of, timedelta) else as_of,
             )
         )
 
@@ -125,8 +139,10 @@ class Changeable(ABC):
         *,
         evolve: bool = False,
         idempotency_key: str | None = None,
+        new_only: bool = False,
+        if_changed: Literal["error", "skip", "load"] = "error",
         **options: Unpack[ReadOptions],
-    ) -> None:
+    ) -> WriteResult:
         """Add rows to the table.
 
         Columns are matched by name. A column that `df` lacks takes its default value, or null.
@@ -134,13 +150,22 @@ class Changeable(ABC):
 
         Args:
             df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
+                files.
             snapshot_properties: Entries to add to the new snapshot's summary.
             branch: The branch to write to. It must exist.
             evolve: Whether to add new columns and widen numeric types, in the same commit.
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
+            new_only: Whether to leave out the files that an earlier write with this option has
+                loaded into the branch. If no file is new, nothing is committed.
+            if_changed: What `new_only` does with a file that has changed since it was loaded:
+                `"error"` raises, `"skip"` warns once and leaves it out, and `"load"` loads all its
+                rows again.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The snapshot, and the numbers of rows, files and retries.
 
         Raises:
             SchemaError: If a column or a value does not fit the table's schema.
@@ -155,17 +180,19 @@ class Changeable(ABC):
             >>> import floeberg as fb
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
-            >>> table.append({"id": [3], "price": [7.0], "coupon": ["SPRING"]}, evolve=True)
+            >>> _ = table.append({"id": [3], "price": [7.0], "coupon": ["SPRING"]}, evolve=True)
             >>> table.scan("id = 3").to_arrow().to_pylist()
             [{'id': 3, 'price': 7.0, 'coupon': 'SPRING'}]
         """
         from floeberg.commit import WriteSettings
         from floeberg.operations.append import Append
+        from floeberg.operations.new_only import NewFiles, selected, step_for
         from floeberg.operations.writing import Input
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
-        change = self._change_rows if evolve else self._change
-        change(Append(Input(df, options, evolve), settings).stage)
+        rows = selected(df, new_only, if_changed)
+        step = step_for(rows, settings, lambda df, to: Append(Input(df, options, evolve), to).stage)
+        return self._write(step, redo=evolve or isinstance(rows, NewFiles))
 
     def append_files(
         self,
@@ -174,7 +201,7 @@ class Changeable(ABC):
         branch: str = MAIN,
         *,
         idempotency_key: str | None = None,
-    ) -> None:
+    ) -> WriteResult:
         """Commit the data files that a `FileWriter` has written, in any process, as one snapshot.
 
         Repeating the call never adds the rows twice. If it fails, the files are kept, so that it
@@ -187,6 +214,9 @@ class Changeable(ABC):
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it. By default the key is derived
                 from the files' paths.
+
+        Returns:
+            The snapshot, and the numbers of rows, files and retries.
 
         Raises:
             InvalidArgumentError: If the files were not written for this table, no longer exist, or
@@ -201,7 +231,7 @@ class Changeable(ABC):
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
             >>> writer = table.file_writer()
-            >>> table.append_files([writer.write({"id": [3]}), writer.write({"id": [4]})])
+            >>> _ = table.append_files([writer.write({"id": [3]}), writer.write({"id": [4]})])
             >>> table.scan().count()
             4
         """
@@ -210,7 +240,7 @@ class Changeable(ABC):
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         parts = [*files] if isinstance(files, Iterable) else [files]
-        self._change(lambda pending: append_written(pending, parts, settings))
+        return self._write(lambda pending: append_written(pending, parts, settings))
 
     def add_files(
         self,
@@ -221,8 +251,8 @@ class Changeable(ABC):
         *,
         evolve: bool = False,
         idempotency_key: str | None = None,
-    ) -> None:
-        """Add existing Parquet files to the table where they are, without copying or changing them.
+    ) -> WriteResult:
+        """Add Parquet or ORC files to the table where they are, without copying or changing them.
 
         Columns are matched by name. Hive folders such as `dt=2024-01-01/` supply the columns that
         the files lack.
@@ -237,11 +267,14 @@ class Changeable(ABC):
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
 
+        Returns:
+            The snapshot, and the numbers of rows, files and retries.
+
         Raises:
             SchemaError: If a file's columns, types or field ids do not fit the table.
             InvalidArgumentError: If a file is already in the table, spans several partitions, or is
-                not Parquet.
-            NoSuchFileError: If there is no Parquet file at a path.
+                neither Parquet nor ORC.
+            NoSuchFileError: If there is no Parquet or ORC file at a path.
             NoSuchSnapshotError: If the branch does not exist.
             CommitConflictError: If another writer has meanwhile changed the table's columns.
             CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
@@ -252,7 +285,7 @@ class Changeable(ABC):
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
             >>> pq.write_table(pa.table({"id": [3], "price": [7.0]}), "march.parquet")
-            >>> table.add_files("march.parquet")
+            >>> _ = table.add_files("march.parquet")
             >>> table.scan().count()
             3
         """
@@ -261,8 +294,9 @@ class Changeable(ABC):
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         lake = read_lake(self._state.storage, locations_of(file_paths))
-        self._change_rows(
-            lambda pending: add_files(pending, lake, settings, evolve, check_duplicate_files)
+        return self._write(
+            lambda pending: add_files(pending, lake, settings, evolve, check_duplicate_files),
+            redo=True,
         )
 
     def overwrite(
@@ -276,12 +310,13 @@ class Changeable(ABC):
         evolve: bool = False,
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
-    ) -> None:
+    ) -> WriteResult:
         """Replace the rows that pass a filter, or all rows, with the rows of `df`.
 
         Args:
             df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
+                files.
             overwrite_filter: The rows to replace, as SQL text such as `"price > 5"`, or an
                 expression built with `col`. Every new row must pass it too.
             snapshot_properties: Entries to add to the new snapshot's summary.
@@ -292,6 +327,9 @@ class Changeable(ABC):
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The snapshot, and the numbers of rows, files and retries.
 
         Raises:
             SchemaError: If a column or a value does not fit the table's schema.
@@ -308,7 +346,7 @@ class Changeable(ABC):
             >>> import floeberg as fb
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
-            >>> table.overwrite({"id": [5], "price": [1.0]}, "price < 5")
+            >>> _ = table.overwrite({"id": [5], "price": [1.0]}, "price < 5")
             >>> sorted(table.scan().to_arrow()["id"].to_pylist())
             [1, 5]
         """
@@ -318,7 +356,7 @@ class Changeable(ABC):
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
-        self._change(
+        return self._write(
             lambda pending: overwrite(pending, rows, overwrite_filter, case_sensitive, settings)
         )
 
@@ -331,18 +369,22 @@ class Changeable(ABC):
         evolve: bool = False,
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
-    ) -> None:
+    ) -> WriteResult:
         """Replace each partition in which `df` has a row, and leave the other partitions alone.
 
         Args:
             df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
+                files.
             snapshot_properties: Entries to add to the new snapshot's summary.
             branch: The branch to write to. It must exist.
             evolve: Whether to add new columns and widen numeric types, in the same commit.
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
+
+        Returns:
+            The snapshot, and the numbers of rows, files and retries.
 
         Raises:
             SchemaError: If a column or a value does not fit the table's schema.
@@ -359,7 +401,7 @@ class Changeable(ABC):
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> rows = {"id": [1, 2], "city": ["Oslo", "Rome"]}
             >>> table = catalog.write("shop.sales", rows, partition_by="city")
-            >>> table.dynamic_partition_overwrite({"id": [3], "city": ["Rome"]})
+            >>> _ = table.dynamic_partition_overwrite({"id": [3], "city": ["Rome"]})
             >>> sorted(table.scan().to_arrow()["id"].to_pylist())
             [1, 3]
         """
@@ -369,7 +411,7 @@ class Changeable(ABC):
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         rows = Input(df, options, evolve)
-        self._change(lambda pending: dynamic_partition_overwrite(pending, rows, settings))
+        return self._write(lambda pending: dynamic_partition_overwrite(pending, rows, settings))
 
     def delete(
         self,
@@ -500,6 +542,8 @@ class Changeable(ABC):
         *,
         evolve: bool = False,
         idempotency_key: str | None = None,
+        new_only: bool = False,
+        if_changed: Literal["error", "skip", "load"] = "error",
         **options: Unpack[ReadOptions],
     ) -> UpsertResult:
         """Update the rows whose key is in `df`, and insert the other rows of `df`.
@@ -509,7 +553,8 @@ class Changeable(ABC):
 
         Args:
             df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path of local Parquet, CSV, JSON or Avro files.
+                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
+                files.
             join_cols: The column or columns of the key, which must be unique in `df`. The default
                 is the table's identifier fields.
             when_matched_update_all: Whether to update the rows that match.
@@ -521,6 +566,11 @@ class Changeable(ABC):
             evolve: Whether to add new columns and widen numeric types, in the same commit.
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
+            new_only: Whether to leave out the files that an earlier write with this option has
+                loaded into the branch. If no file is new, nothing is committed.
+            if_changed: What `new_only` does with a file that has changed since it was loaded:
+                `"error"` raises, `"skip"` warns once and leaves it out, and `"load"` loads all its
+                rows again.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
 
         Returns:
@@ -545,18 +595,23 @@ class Changeable(ABC):
             UpsertResult(rows_updated=1, rows_inserted=1)
         """
         from floeberg.commit import WriteSettings
+        from floeberg.operations.new_only import selected, step_for
         from floeberg.operations.upsert import Upsert, UpsertResult
         from floeberg.operations.writing import Input
 
-        upsert = Upsert(
-            Input(df, options, evolve),
-            join_cols,
-            when_matched_update_all,
-            when_not_matched_insert_all,
-            case_sensitive,
-            WriteSettings.checked(snapshot_properties, branch, idempotency_key),
-        )
-        return self._change_rows(upsert.stage) or UpsertResult()
+        def upsert(df: object, settings: WriteSettings) -> Callable[[PendingCommit], UpsertResult]:
+            return Upsert(
+                Input(df, options, evolve),
+                join_cols,
+                when_matched_update_all,
+                when_not_matched_insert_all,
+                case_sensitive,
+                settings,
+            ).stage
+
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        step = step_for(selected(df, new_only, if_changed), settings, upsert)
+        return self._change_rows(step) or UpsertResult()
 
     def apply_changes(
         self,
@@ -570,6 +625,8 @@ class Changeable(ABC):
         branch: str = MAIN,
         snapshot_properties: Mapping[str, object] | None = None,
         idempotency_key: str | None = None,
+        new_only: bool = False,
+        if_changed: Literal["error", "skip", "load"] = "error",
         **options: Unpack[ReadOptions],
     ) -> MergeResult:
         """Insert, update and delete rows by key, in one commit.
@@ -596,6 +653,11 @@ class Changeable(ABC):
             snapshot_properties: Entries to add to the new snapshot's summary.
             idempotency_key: A name for this write. If a snapshot of the table already has this key,
                 the write does nothing, so a job can safely repeat it.
+            new_only: Whether to leave out the files that an earlier write with this option has
+                loaded into the branch. If no file is new, nothing is committed.
+            if_changed: What `new_only` does with a file that has changed since it was loaded:
+                `"error"` raises, `"skip"` warns once and leaves it out, and `"load"` loads all its
+                rows again.
             **options: How to read the input, such as `delimiter` or `encoding`. See `ReadOptions`.
 
         Returns:
@@ -625,10 +687,13 @@ class Changeable(ABC):
         from floeberg.operations.apply_changes import ApplyChanges
         from floeberg.operations.change_batch import ChangeForm
         from floeberg.operations.merge.change import MergeResult
+        from floeberg.operations.new_only import selected, step_for
 
         form = ChangeForm.checked(key, op, order_by, evolve, options)
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key, checkpoint)
-        return self._change_rows(ApplyChanges(df, form, settings).stage) or MergeResult()
+        rows = selected(df, new_only, if_changed)
+        step = step_for(rows, settings, lambda df, to: ApplyChanges(df, form, to).stage)
+        return self._change_rows(step) or MergeResult()
 
     def checkpoints(self, *, branch: str = MAIN) -> dict[str, int]:
         """Tell how far the table has taken in each source of `Table.apply_changes` or a stream.
@@ -645,10 +710,11 @@ class Changeable(ABC):
         Raises:
             NoSuchSnapshotError: If the branch does not exist.
         """
-        from floeberg.commit.checkpoints import checkpoints_of
+        from floeberg.commit.checkpoints import LOADED_FILES, checkpoints_of
         from floeberg.commit.conflicts import branch_head
 
-        return checkpoints_of(self._state.metadata, branch_head(self._state, branch))
+        found = checkpoints_of(self._state.metadata, branch_head(self._state, branch))
+        return {source: number for source, number in found.items() if source != LOADED_FILES}
 
     def merge(
         self,
@@ -721,6 +787,106 @@ class Changeable(ABC):
         change = checked_merge(schema, predicate, on, aliases, latest_by, parameters, evolve)
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
         return TableMerger(self._change_rows, Input(source, options), change, settings)
+
+    def restore(
+        self,
+        point: Point | timedelta,
+        *,
+        branch: str = MAIN,
+        snapshot_properties: Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
+    ) -> WriteResult:
+        """Bring back the rows and the columns that the table had at some point, as a new commit.
+
+        A dropped column returns with its values, and a column that was added later is dropped. A
+        promoted column keeps its wider type. The history stays, so this too can be undone. Only the
+        rows of files that have changed since that point are written again.
+
+        Args:
+            point: A snapshot's id, the name of a branch or tag, a time as a `datetime` or text,
+                or an age as a `timedelta`.
+            branch: The branch to change. On any but `main`, the columns stay as they are.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing.
+
+        Returns:
+            The snapshot, and the numbers of rows and files that were replaced.
+
+        Raises:
+            NoSuchSnapshotError: If the table has no snapshot at that point, or it has expired.
+            SchemaError: If the old columns no longer fit the table's partitioning.
+            CommitConflictError: If another writer has committed since this object was loaded.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1], "price": [9.5]})
+            >>> good = table.current_snapshot().snapshot_id
+            >>> table.update_schema().delete_column("price").commit()
+            >>> _ = table.overwrite({"id": [2]})
+            >>> _ = table.restore(good)
+            >>> table.scan().to_arrow().to_pylist()
+            [{'id': 1, 'price': 9.5}]
+        """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.restore import restore
+
+        settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        return self._write(lambda pending: restore(pending, point, settings))
+
+    def publish(
+        self,
+        branch: str,
+        *,
+        to: str = MAIN,
+        snapshot_properties: Mapping[str, object] | None = None,
+        idempotency_key: str | None = None,
+    ) -> WriteResult:
+        """Land all that a branch has changed on `main` in one commit, even if `main` has moved.
+
+        If it has not, it is fast-forwarded. Otherwise it gets one snapshot with the branch's net
+        change. Afterwards both branches point to the same snapshot, so a repeat does nothing.
+
+        Args:
+            branch: The branch to publish.
+            to: The branch to land it on.
+            snapshot_properties: Entries to add to the new snapshot's summary.
+            idempotency_key: A name for this write. If a snapshot of the table already has this key,
+                the write does nothing.
+
+        Returns:
+            The snapshot, and the numbers of rows and files that were added and replaced. Those are
+            0 for a fast-forward.
+
+        Raises:
+            CommitConflictError: If both branches have changed rows of the same data file, or added
+                rows with the same identifier fields, or `main` has gained rows in a partition that
+                the branch has replaced, or has rolled back a commit that the branch has.
+            NoSuchSnapshotError: If there is no such branch, or snapshots since its start have
+                expired.
+            InvalidArgumentError: If one of the branch's snapshots has been cherry-picked.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.sales", {"id": [1, 2]})
+            >>> table.manage_snapshots().create_branch(None, "audit").commit()
+            >>> table.delete("id = 1", branch="audit")
+            1
+            >>> _ = table.append({"id": [3]})
+            >>> _ = table.publish("audit")
+            >>> sorted(table.scan().to_arrow()["id"].to_pylist())
+            [2, 3]
+        """
+        from floeberg.commit import WriteSettings
+        from floeberg.operations.publish import Publish
+
+        publish = Publish(branch, WriteSettings.checked(snapshot_properties, to, idempotency_key))
+        result = self._write(publish.stage, redo=True)
+        return replace(result, snapshot_id=publish.forwarded_to or result.snapshot_id)
 
     def update_schema(
         self, allow_incompatible_changes: bool = False, case_sensitive: bool = False
@@ -796,6 +962,16 @@ class Changeable(ABC):
         from floeberg.operations.update_sort_order import UpdateSortOrder
 
         return UpdateSortOrder(self._change, self._state.metadata, case_sensitive)
+
+    def update_statistics(self) -> UpdateStatistics:
+        """Start recording or removing the statistics files that other engines have computed.
+
+        Returns:
+            A builder. Use it in a `with` block, or end with `commit`.
+        """
+        from floeberg.operations.update_statistics import UpdateStatistics
+
+        return UpdateStatistics(self._change)
 
     def manage_snapshots(self) -> ManageSnapshots:
         """Start changing branches and tags, rolling back, or cherry-picking a snapshot.
@@ -889,3 +1065,8 @@ class Changeable(ABC):
 
         self._change(lambda pending: upgrade(pending, format_version))
         return self
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise no_such_attribute(self, name)

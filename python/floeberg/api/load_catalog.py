@@ -14,6 +14,9 @@ def load_catalog(name: str | None = None, **properties: object) -> Catalog:
     variables such as `FLOEBERG_CATALOG__PROD__URI`, and then from the arguments. Later sources
     override earlier ones. Only a REST catalog is contacted at once; others connect on first use.
 
+    If there are no arguments and no default catalog is configured, it opens the embedded catalog in
+    the folder that `FLOEBERG_WAREHOUSE` names, or else the one that the current folder is inside.
+
     Args:
         name: The catalog's name in the configuration. Leave it out for the default catalog.
         **properties: Catalog and storage properties as PyIceberg names them, such as `uri`, `type`,

@@ -52,3 +52,26 @@ def open_table(
         moved = {os.fspath(old): absolute(new) for old, new in relocate.items()}
     store = StaticStore(absolute(location), as_strings(properties, "storage properties"), moved)
     return Table(store, store.load(()))
+
+
+class StaticTable:
+    """PyIceberg's spelling of `open_table`."""
+
+    @staticmethod
+    def from_metadata(
+        metadata_location: str | os.PathLike[str], properties: Mapping[str, object] | None = None
+    ) -> Table:
+        """Open a table for reading, without a catalog, as `open_table` does.
+
+        Args:
+            metadata_location: The table's metadata file, or its folder.
+            properties: Storage properties, such as `s3.endpoint`.
+
+        Returns:
+            The table, which is read-only.
+
+        Raises:
+            NoSuchFileError: If there is no table at the location.
+            CorruptFileError: If its metadata is damaged.
+        """
+        return open_table(metadata_location, properties)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from floeberg.api.other_spellings import no_such_attribute
 from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 from floeberg.filters import RowFilter
@@ -14,6 +15,7 @@ from floeberg.scan.plan import ScanPlan
 from floeberg.spec.metadata import Snapshot
 
 if TYPE_CHECKING:
+    import daft
     import duckdb
     import pandas as pd
     import polars as pl
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from floeberg.engines.provider import TableProvider
     from floeberg.scan.incremental import AppendScanDescription
     from floeberg.scan.split import ScanSplit
+    from floeberg.spec.schema import Schema
 
 
 class Scan:
@@ -90,6 +93,32 @@ class Scan:
         """
         return type(self)(replace(self._description, columns=checked_columns(field_names)))
 
+    def with_case_sensitive(self, case_sensitive: bool = True) -> Self:
+        """Choose whether the names in the filter and the columns must match in letter case.
+
+        Args:
+            case_sensitive: Whether column names must match exactly.
+
+        Returns:
+            A new scan.
+
+        Raises:
+            FilterError: When the new scan is read, if the filter names a column in another case.
+        """
+        return type(self)(replace(self._description, case_sensitive=case_sensitive))
+
+    def projection(self) -> Schema:
+        """Find the Iceberg schema of the rows that the scan returns.
+
+        Returns:
+            The selected columns, in the schema of the snapshot that the scan reads.
+
+        Raises:
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+        """
+        return self._description.projection()
+
     def snapshot(self) -> Snapshot | None:
         """Find the snapshot that the scan reads. For an incremental scan, that is its last.
 
@@ -122,8 +151,14 @@ class Scan:
         """
         return ScanPlan(self._description.plan, self._description.state.metadata)
 
-    def explain(self) -> Explanation:
+    def explain(self, *, analyze: bool = False) -> Explanation:
         """Report how many files each stage of planning skipped, and which conditions helped.
+
+        Args:
+            analyze: Whether to also run the scan, and measure the time, requests, bytes and rows of
+                each stage. The rows are thrown away as they arrive. Other threads' scans are not
+                counted. Metadata that is in the cache costs no request, so call `clear_cache` first
+                to see what a new process would pay.
 
         Returns:
             The figures, which print as a short report.
@@ -136,7 +171,7 @@ class Scan:
             >>> import floeberg as fb
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
-            >>> table.append({"id": [3], "price": [7.0]})
+            >>> _ = table.append({"id": [3], "price": [7.0]})
             >>> print(table.scan("id > 2").explain())
             Scan of shop.sales, snapshot ...
             Data files
@@ -148,7 +183,14 @@ class Scan:
               id > 2
                 prunes by statistics
             Reads 1 of 2 files (1 row, ... bytes)
+            >>> data_files = table.scan("id > 2").explain(analyze=True).stages[-1]
+            >>> data_files.name, data_files.files, data_files.rows
+            ('data files', 1, 1)
         """
+        if analyze:
+            from floeberg.scan.analyze import analyze as analyzed
+
+            return analyzed(self._description)
         return self._description.explain()
 
     def count(self) -> int:
@@ -287,6 +329,23 @@ class Scan:
 
         return register(provider_of(self), table_name, connection)
 
+    def to_daft(self) -> daft.DataFrame:
+        """Make a lazy Daft frame. Each query reads only the columns and files that it needs.
+
+        Returns:
+            The frame.
+
+        Raises:
+            FilterError: If the filter is malformed, or does not fit the table's columns.
+            SchemaError: If a selected column does not exist.
+            NoSuchSnapshotError: If the table has no such snapshot, branch or tag.
+            UnsupportedError: If Daft is not installed.
+        """
+        require("daft", "daft", "to_daft()")
+        from floeberg.engines.daft import lazy_frame
+
+        return lazy_frame(self._description)
+
     def to_ray(self, *, tasks: int | None = None) -> ray.data.Dataset:
         """Plan the scan here, and make a Ray dataset whose workers read the rows.
 
@@ -310,7 +369,7 @@ class Scan:
         if tasks is None:
             tasks = engine.task_count(self.explain().planned_bytes)
         scan = self._description
-        dataset = engine.read(scan.splits(tasks), scan.arrow_schema())
+        dataset = engine.read(scan.splits(tasks, may_ask_catalog=True), scan.arrow_schema())
         return dataset if scan.limit is None else dataset.limit(scan.limit)
 
     def split(self, count: int) -> list[ScanSplit]:
@@ -354,6 +413,11 @@ class Scan:
             ValueError: If the requested schema has other columns.
         """
         return self.to_arrow_batch_reader().__arrow_c_stream__(requested_schema)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            raise no_such_attribute(self, name)
 
     def __repr__(self) -> str:
         scan = self._description

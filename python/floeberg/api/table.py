@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from floeberg import notebook
 from floeberg.api.changeable import Changeable
@@ -12,6 +13,7 @@ from floeberg.api.scan import IncrementalAppendScan
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import TableStore, reload
 from floeberg.errors import UnsupportedError
+from floeberg.extras import require
 from floeberg.filters import RowFilter, as_expression
 from floeberg.scan.description import checked_columns, checked_limit
 from floeberg.spec import (
@@ -23,12 +25,14 @@ from floeberg.spec import (
     SortOrder,
     TableMetadata,
 )
+from floeberg.spec.clustering import cluster_terms
+from floeberg.spec.metadata import snapshot_as_of
+from floeberg.spec.properties import MappedField, name_mapping_of
 from floeberg.spec.schema import Schema
 from floeberg.spec.transforms import describe
 
 if TYPE_CHECKING:
-    from datetime import timedelta
-
+    import daft
     import duckdb
     import polars as pl
     from typing_extensions import Self, Unpack
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
     from floeberg.api.transaction import Transaction
     from floeberg.commit import PendingCommit
     from floeberg.load import ReadOptions
+    from floeberg.maintenance import ErasureReport
+    from floeberg.maintenance.arguments import Cutoff
     from floeberg.operations.file_writer import FileWriter
     from floeberg.scan.changes import Changes
     from floeberg.scan.inspect import Inspect
@@ -55,18 +61,21 @@ class Table(Changeable):
     Each change is one atomic commit; `Table.transaction` combines several. A write that changes no
     row makes no snapshot, unless it has snapshot properties or an idempotency key to record.
 
+    A table can be pickled. The copy shows the same version, and holds the catalog's credentials.
+
     Example:
         >>> import floeberg as fb
         >>> catalog = fb.load_catalog(warehouse="lake")
         >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
-        >>> table.append([{"id": 3, "price": 7.0}])
+        >>> _ = table.append([{"id": 3, "price": 7.0}])
         >>> table.scan("price > 5").count()
         2
         >>> table.schema().column_names
         ['id', 'price']
     """
 
-    def __init__(self, store: TableStore, state: TableState) -> None:
+    def __init__(self, store: TableStore, state: TableState, catalog: Any = None) -> None:
+        self._catalog = catalog
         self._store = store
         self._version = state
 
@@ -215,6 +224,35 @@ class Table(Changeable):
         """
         return self.scan().to_polars(lazy=True)
 
+    def to_daft(self) -> daft.DataFrame:
+        """Make a lazy Daft frame of the table's current snapshot.
+
+        Returns:
+            A frame that pushes its filters and columns down to the scan.
+
+        Raises:
+            UnsupportedError: If Daft is not installed.
+        """
+        return self.scan().to_daft()
+
+    def to_pyiceberg(self) -> Any:
+        """Open the table in PyIceberg, for libraries such as Polars that ask for its tables.
+
+        PyIceberg connects to the same catalog with the same settings, and loads the latest version.
+        After it has written to the table, call `Table.refresh`.
+
+        Returns:
+            A `pyiceberg.table.Table`.
+
+        Raises:
+            UnsupportedError: If PyIceberg is not installed, the catalog is in memory, or the table
+                is a copy that is read from another folder.
+        """
+        from floeberg.engines.pyiceberg import open_in_pyiceberg
+
+        require("pyiceberg", "pyiceberg", "to_pyiceberg()")
+        return open_in_pyiceberg(self._store, self._version)
+
     def file_writer(self) -> FileWriter:
         """Make a writer of data files that can be pickled and sent to other processes.
 
@@ -242,6 +280,58 @@ class Table(Changeable):
         from floeberg.api.maintenance import Maintenance
 
         return Maintenance(self._store, self._version, self._advance)
+
+    def erase(
+        self,
+        row_filter: RowFilter,
+        *,
+        orphans_older_than: Cutoff = timedelta(days=3),
+        dry_run: bool = False,
+    ) -> ErasureReport:
+        """Remove rows for good: from every branch and tag, from the history, and from storage.
+
+        Each branch and tag that stores such a row, even one that is marked as deleted, gets a new
+        snapshot without it. The snapshots that have a trace of the rows expire, and every file with
+        a trace is deleted. This cannot be undone. The filter is neither stored nor logged.
+
+        It can run while others write. If it is killed, call it again with the same filter.
+
+        Args:
+            row_filter: The rows to erase, as SQL text such as `"customer_id = 42"`, or an
+                expression built with `col`.
+            orphans_older_than: An orphan with a trace of the rows is deleted if it is from before
+                this age or time, and is otherwise reported. It must be longer than any write takes,
+                because the files of a running write look like orphans.
+            dry_run: Whether to only report what would be done.
+
+        Returns:
+            What was removed. Its `failures` name the files that may still have a trace, such as
+            adopted files, and those that storage or `gc.enabled` does not let floeberg delete.
+
+        Raises:
+            FilterError: If the filter is empty or malformed, or does not fit the table's columns.
+            InvalidArgumentError: If the table's folders hold another table too.
+            UnsupportedError: If the table is read-only, its catalog hides its history, or a file
+                that may hold the rows is in a format that floeberg cannot read.
+            CorruptFileError: If a file that must be searched is damaged. Nothing is changed then.
+            CommitConflictError: If other writers commit first until the retries run out.
+            CommitStateUnknownError: If the catalog did not confirm whether the commit succeeded.
+
+        Example:
+            >>> import floeberg as fb
+            >>> catalog = fb.load_catalog(warehouse="lake")
+            >>> table = catalog.write("shop.customers", {"id": [41, 42], "name": ["Al", "Bo"]})
+            >>> report = table.erase("id = 42")
+            >>> report.rows, report.ok
+            ({'main': 1}, True)
+        """
+        from floeberg.maintenance.erase.steps import erase
+        from floeberg.maintenance.table import MaintainedTable
+        from floeberg.progress_bar import showing_progress
+
+        table = MaintainedTable(self._store, self._version, self._advance, bool(dry_run))
+        with showing_progress("Erasing"):
+            return erase(table, row_filter, orphans_older_than)
 
     def changes(
         self,
@@ -354,7 +444,7 @@ class Table(Changeable):
             >>> catalog = fb.load_catalog(warehouse="lake")
             >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
             >>> seen = table.current_snapshot().snapshot_id
-            >>> table.append({"id": [3], "price": [7.0]})
+            >>> _ = table.append({"id": [3], "price": [7.0]})
             >>> scan = table.incremental_append_scan(from_snapshot_id_exclusive=seen)
             >>> scan.to_arrow().to_pylist()
             [{'id': 3, 'price': 7.0}]
@@ -372,6 +462,11 @@ class Table(Changeable):
                 start=from_snapshot_id_exclusive,
             )
         )
+
+    @property
+    def catalog(self) -> Any:
+        """The `Catalog` that the table came from, or None if it came from `open_table`."""
+        return self._catalog
 
     @property
     def metadata(self) -> TableMetadata:
@@ -408,6 +503,10 @@ class Table(Changeable):
     def schemas(self) -> dict[int, Schema]:
         """Every schema that the table has had, by id."""
         return {schema.schema_id: schema for schema in self.metadata.schemas}
+
+    def name_mapping(self) -> list[MappedField] | None:
+        """The field ids of the columns of added files, or None if the table has no such mapping."""
+        return name_mapping_of(self.metadata)
 
     def spec(self) -> PartitionSpec:
         """The current partition spec, which says how new files are partitioned."""
@@ -467,12 +566,7 @@ class Table(Changeable):
         Returns:
             The snapshot, or None if there was none then or it has expired.
         """
-        for entry in reversed(self.metadata.snapshot_log):
-            if entry.timestamp_ms < timestamp_ms or (
-                inclusive and entry.timestamp_ms == timestamp_ms
-            ):
-                return self.snapshot_by_id(entry.snapshot_id)
-        return None
+        return snapshot_as_of(self.metadata, timestamp_ms if inclusive else timestamp_ms - 1)
 
     def history(self) -> list[SnapshotLogEntry]:
         """The log of when each snapshot became the current one, oldest first."""
@@ -507,13 +601,10 @@ class Table(Changeable):
         self._advance(state)
         return None if pending.was_repeat else result
 
-    def __copy__(self) -> Table:
-        return Table(self._store, self._version)
-
-    def __reduce__(self) -> NoReturn:
+    def __datafusion_table_provider__(self, *_: object) -> NoReturn:
         raise UnsupportedError(
-            f"table {self._version.name!r} cannot be pickled: load it in the other process, or "
-            "send the parts of scan().split(count), or a file_writer()"
+            "DataFusion cannot register a floeberg table. Use "
+            "context.from_arrow(table.scan(), name)"
         )
 
     def _repr_html_(self) -> str:
@@ -524,6 +615,7 @@ class Table(Changeable):
             "Data files": totals.get("total-data-files"),
             "Partitioned by": ", ".join(describe(f, schema) for f in self.spec().fields),
             "Sorted by": ", ".join(describe(f, schema) for f in self.sort_order().fields),
+            "Clustered by": ", ".join(cluster_terms(self.metadata)),
             "Snapshot": str(snapshot.snapshot_id) if snapshot else "none yet",
             "Format version": self.format_version,
             "Location": self.location(),

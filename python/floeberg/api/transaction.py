@@ -33,7 +33,7 @@ class Transaction(Changeable):
         >>> catalog = fb.load_catalog(warehouse="lake")
         >>> table = catalog.write("shop.sales", {"id": [1, 2], "price": [9.5, 4.0]})
         >>> with table.transaction() as tx:
-        ...     tx.append({"id": [3], "price": [7.0]})
+        ...     _ = tx.append({"id": [3], "price": [7.0]})
         ...     deleted = tx.delete("price < 5")
         >>> sorted(table.scan().to_arrow()["id"].to_pylist())
         [1, 3]
@@ -106,7 +106,7 @@ class CatalogTransaction:
         >>> orders = catalog.write("shop.orders", {"id": [1], "item": ["pen"]})
         >>> stock = catalog.write("shop.stock", {"item": ["pen", "ink"]})
         >>> with catalog.transaction() as tx:
-        ...     tx.table("shop.orders").append({"id": [2], "item": ["ink"]})
+        ...     _ = tx.table("shop.orders").append({"id": [2], "item": ["ink"]})
         ...     deleted = tx.table("shop.stock").delete("item = 'ink'")
         >>> orders.refresh().scan().count(), stock.refresh().scan().count()
         (2, 1)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import Name, absolute, named_namespace, table_of
 from floeberg.catalog.state import Identifier, ViewState
+from floeberg.errors import InvalidArgumentError
 from floeberg.extras import require
 
 if TYPE_CHECKING:
     from floeberg.api.view import View
+    from floeberg.operations.new_columns import SchemaLike
 
 
 class Views:
@@ -23,8 +25,10 @@ class Views:
     def create_view(
         self,
         identifier: Name,
-        query: str,
+        query: str | SchemaLike | None = None,
+        view_version: object = None,
         *,
+        schema: SchemaLike | None = None,
         replace: bool = False,
         namespace: Name | None = None,
         columns: Sequence[str] | None = None,
@@ -39,6 +43,9 @@ class Views:
         Args:
             identifier: The view's name with its namespace, such as `"shop.big"`.
             query: One `SELECT` without parameters, in DuckDB's dialect.
+            view_version: In place of a query, PyIceberg's `ViewVersion`, or that of another view.
+                It is stored as it is, in any dialects, and is not checked.
+            schema: The columns that go with `view_version`. They may also stand in `query`'s place.
             replace: Whether to give the query to a view that already exists, as its new version.
                 The view keeps its earlier versions and its other properties.
             namespace: Where the query's tables are, if it names them without a namespace. The
@@ -72,6 +79,22 @@ class Views:
             >>> catalog.sql("SELECT * FROM shop.big").to_pylist()
             [{'id': 1}]
         """
+        if view_version is not None:
+            from floeberg.operations.stored_view import store_view
+
+            if isinstance(query, str) or namespace is not None or columns is not None:
+                raise InvalidArgumentError("view_version goes with a schema, and with no query")
+            given = schema if query is None else query
+            folder = None if location is None else absolute(location)
+            name = table_of(identifier)
+            return _view(
+                store_view(self._backend, name, given, view_version, properties, folder, replace)
+            )
+        if not isinstance(query, str):
+            raise InvalidArgumentError(
+                f"a view's query is SQL text, not a {type(query).__name__}; "
+                "a schema needs a view_version"
+            )
         require("duckdb", "duckdb", "create_view()")
         from floeberg.sql.view_definition import create_view
 
@@ -86,6 +109,25 @@ class Views:
             location=None if location is None else absolute(location),
         )
         return _view(state)
+
+    def register_view(self, identifier: Name, metadata_location: str | os.PathLike[str]) -> View:
+        """Add an existing view to the catalog, by its metadata file.
+
+        Args:
+            identifier: The view's name with its namespace, such as `"shop.big"`.
+            metadata_location: The path or URL of the view's current `.metadata.json` file.
+
+        Returns:
+            The view.
+
+        Raises:
+            TableAlreadyExistsError: If a table or a view has the name.
+            NoSuchNamespaceError: If the namespace does not exist.
+            CorruptFileError: If the file is not valid view metadata.
+            UnsupportedError: If the catalog cannot register views.
+            CatalogError: If the catalog cannot be reached, or refuses the request.
+        """
+        return _view(self._backend.register_view(table_of(identifier), absolute(metadata_location)))
 
     def load_view(self, identifier: Name) -> View:
         """Load the current version of a view's definition. `Catalog.sql` reads its rows.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from floeberg.errors import (
     UnsupportedError,
     ViewAlreadyExistsError,
 )
+from floeberg.spec.properties import as_strings
 
 if TYPE_CHECKING:
     from floeberg.spec.create import TableDefinition
@@ -39,12 +40,25 @@ class Backend(TableStore):
     stages_locally = False
     """Whether `stage` leaves no trace in the catalog, so that a staged table can be abandoned."""
 
+    can_purge = False
+    """Whether the catalog may be asked to delete a table's files itself, with `purge_table`."""
+
     def __init__(self, name: str, properties: Mapping[str, str]) -> None:
         self.name = name
         self.properties = dict(properties)
 
     def close(self) -> None:
         """Close the connections. They open again when needed."""
+
+    def with_defaults(self, kind: Kind, given: Mapping[str, object] | None) -> dict[str, str]:
+        """A new table's or view's properties, with the catalog's defaults and overrides."""
+
+        def under(prefix: str) -> dict[str, str]:
+            settings = self.properties.items()
+            return {key[len(prefix) :]: text for key, text in settings if key.startswith(prefix)}
+
+        own = as_strings(given, f"{kind} properties")
+        return under(f"{kind}-default.") | own | under(f"{kind}-override.")
 
     # Tables
 
@@ -67,6 +81,10 @@ class Backend(TableStore):
     @abstractmethod
     def register(self, identifier: Identifier, metadata_location: str) -> TableState:
         """Give a name to the table that an existing metadata file describes."""
+
+    def table_with_metadata_in(self, folder: str) -> str | None:
+        """The name of a table whose metadata file is in the folder, if that is quick to find."""
+        return None
 
     def is_surely_current(self, state: TableState) -> bool:
         """Whether this is the table's latest version. It is False if finding out takes a wait."""
@@ -95,9 +113,9 @@ class Backend(TableStore):
     def drop_table(self, identifier: Identifier) -> None:
         """Remove the table's name, and keep its files."""
 
-    def remote_purge(self, state: TableState) -> Callable[[], None] | None:
-        """If only the catalog can delete a dropped table's files, a call that has it purge them."""
-        return None
+    def purge_table(self, identifier: Identifier) -> bool:
+        """Have the catalog drop a table and delete its files. False if it never does that."""
+        return False
 
     @abstractmethod
     def rename_table(self, source: Identifier, target: Identifier) -> None:

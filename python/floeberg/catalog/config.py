@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
+from floeberg.catalog.nearby import find_warehouse
 from floeberg.errors import InvalidArgumentError
 
 # The later one takes precedence.
@@ -15,34 +17,73 @@ _OBJECT_KEYS = ("botocore_session", "client", "adls.credential")
 _MAX_DEPTH = 8
 
 
+class Setting(NamedTuple):
+    value: str
+    origin: str
+    """Where it was set: in a file, in an environment variable, or by an argument."""
+
+
+_EMBEDDED = Setting("sql", "the embedded catalog")
+"""The `type` of a catalog for which only the warehouse's folder is known."""
+
+
 def resolve(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[str, str]]:
     """The catalog's name, and its properties with flat, dotted keys and a valid `type`."""
+    chosen, settings = find_settings(name, given)
+    properties = {key: setting.value for key, setting in settings.items()}
+    if properties.get("type", "").lower() == "in-memory":
+        properties = {"uri": "sqlite:///:memory:"} | properties | {"type": "sql"}
+    return chosen, properties | {"type": _type_of(chosen, properties)}
+
+
+def find_settings(name: str | None, given: Mapping[str, object]) -> tuple[str, dict[str, Setting]]:
+    """The catalog's name, and what all sources together say about it."""
+    passed = {key: Setting(value, "an argument") for key, value in flatten(given).items()}
+    if name is None and "warehouse" in passed and not passed.keys() & {"type", "uri"}:
+        return "default", passed | {"type": _EMBEDDED}
     # PyIceberg takes Python objects that hold credentials under these keys. Ignoring them would
     # silently connect with other credentials.
     if objects := [key for key in _OBJECT_KEYS if not isinstance(given.get(key), Mapping | None)]:
         raise InvalidArgumentError(
             f"the property {objects[0]} is not supported: give keys, a profile, a role or a token"
         )
-    arguments = flatten(given)
     files = [_read_file(product) for product in _PRODUCTS]
-    variables = [_read_environment(product) for product in _PRODUCTS]
-    sources = [*files, *variables]
+    variables = {product: _read_environment(product) for product in _PRODUCTS}
+    sources = [*(document for _, document in files), *variables.values()]
     defaults = [source["default-catalog"] for source in sources if source.get("default-catalog")]
     chosen = name or str(defaults[-1] if defaults else "default")
 
     # The two files are never merged, so that a token in one is not sent to a URI in the other.
-    configured = _section(files[1], chosen) or _section(files[0], chosen)
-    for source in variables:
-        configured |= _section(source, chosen)
-    if name is None and _is_other_catalog(configured, arguments):
-        chosen, configured = "default", {}
+    settings: dict[str, Setting] = {}
+    for path, document in reversed(files):
+        settings = settings or {k: Setting(v, path) for k, v in _section(document, chosen).items()}
+    for product, source in variables.items():
+        for key, value in _section(source, chosen).items():
+            settings[key] = Setting(value, _variable(product, chosen, key))
+    if name is None and _is_other_catalog(
+        {k: v.value for k, v in settings.items()}, flatten(given)
+    ):
+        chosen, settings = "default", {}
 
-    properties = configured | arguments
-    if properties.get("type", "").lower() == "in-memory":
-        properties = {"uri": "sqlite:///:memory:"} | properties | {"type": "sql"}
-    if not (properties.get("type") or properties.get("uri")):
+    settings |= passed
+    # A default catalog that is named or partly described is a mistake to report, not to replace.
+    if name is None and not (settings or defaults) and (found := find_warehouse()):
+        return "default", {"warehouse": Setting(*found), "type": _EMBEDDED}
+    if not any(settings[key].value for key in settings.keys() & {"type", "uri"}):
         raise InvalidArgumentError(_not_found(chosen, sources))
-    return chosen, properties | {"type": _type_of(chosen, properties)}
+    return chosen, settings
+
+
+def default_warehouse() -> str | None:
+    """The folder of the default catalog, if that is an embedded one and not configured."""
+    settings = find_settings(None, {})[1]
+    return settings["warehouse"].value if settings.get("type") is _EMBEDDED else None
+
+
+def _variable(product: str, catalog: str, key: str) -> str:
+    """The name of the environment variable that sets a catalog's property."""
+    parts = (f"{product}_catalog", catalog, *key.split("."))
+    return "__".join(re.sub(r"[^A-Z0-9]", "_", part.upper()) for part in parts)
 
 
 def flatten(properties: Mapping[str, object], path: tuple[str, ...] = ()) -> dict[str, str]:
@@ -101,10 +142,11 @@ def _not_found(name: str, sources: list[dict[str, object]]) -> str:
     known = sorted(
         {other for source in sources for other in _catalogs(source)} - {_normalized(name)}
     )
-    variable = f"FLOEBERG_CATALOG__{re.sub(r'[^A-Z0-9]', '_', name.upper())}__URI"
+    variable = _variable("floeberg", name, "uri")
     return (
         f"catalog {name!r} has no uri or type: pass one, set {variable}, or describe it in "
         ".floeberg.yaml or .pyiceberg.yaml. For an embedded catalog pass only warehouse="
+        + (", or set FLOEBERG_WAREHOUSE" if name == "default" else "")
         + (f". Configured catalogs: {', '.join(known)}" if known else "")
     )
 
@@ -150,11 +192,11 @@ def _candidates(product: str) -> Iterator[Path]:
             yield Path(folder, f".{product}.yaml")
 
 
-def _read_file(product: str) -> dict[str, object]:
+def _read_file(product: str) -> tuple[str, dict[str, object]]:
     for path in filter(os.path.isfile, _candidates(product)):
         if document := _parse(path):
-            return document
-    return {}
+            return os.path.abspath(path), document
+    return "", {}
 
 
 def _parse(path: Path) -> dict[str, object]:

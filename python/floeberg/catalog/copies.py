@@ -14,6 +14,8 @@ from floeberg.catalog.state import Kind, TableState, ViewState
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.lazy import cached_property
 
+_REMEDY = "To make it writable here, call catalog.relocate() or run `floeberg relocate`"
+
 
 class CopyGuard:
     """Keeps an SQL catalog from changing the files of the warehouse that it was copied from.
@@ -35,17 +37,17 @@ class CopyGuard:
     def relocation_of_registered(self, table: TableState) -> dict[str, str] | None:
         """Like `relocation`, for a copied table folder that was registered in the catalog."""
         file, recorded = (
-            _local_path(table.metadata_location or ""),
-            _local_path(table.metadata.location),
+            local_path(table.metadata_location or ""),
+            local_path(table.metadata.location),
         )
         if file is None or recorded is None or file.parent.parent == recorded:
             return None
-        if file.parent == _local_path(table.metadata.properties.get("write.metadata.path", "")):
+        if file.parent == local_path(table.metadata.properties.get("write.metadata.path", "")):
             return None
         if relocate := self.relocation(str(recorded / "metadata" / file.name)):
             return relocate
         snapshot = table.metadata.current_snapshot()
-        manifest_list = _local_path(snapshot.manifest_list or "") if snapshot else None
+        manifest_list = local_path(snapshot.manifest_list or "") if snapshot else None
         if manifest_list is None or manifest_list.parent.parent != recorded:
             return None
         copied = file.with_name(manifest_list.name)
@@ -76,7 +78,7 @@ class CopyGuard:
         if relocate := self.relocation(view.metadata_location):
             raise UnsupportedError(
                 f"view {view.name!r} is read-only here, since this warehouse was copied or moved "
-                f"from {next(iter(relocate))}; drop the view and create it again"
+                f"from {next(iter(relocate))}. {_REMEDY}"
             )
 
     def check_new_folder(self, location: str, kind: Kind, name: str) -> None:
@@ -87,8 +89,19 @@ class CopyGuard:
             if _lies_in(location, original):
                 raise InvalidArgumentError(
                     f"{kind} {name!r} would be stored in {original}, which this warehouse was "
-                    f"copied or moved from; give the {kind} a location, or change its namespace's"
+                    f"copied or moved from. {_REMEDY}; or give the {kind} a location"
                 )
+
+    def moves(self) -> dict[str, str]:
+        """Map each folder that this warehouse was copied or moved from to its own."""
+        self.forget()
+        here = self._database.parent if self._database else None
+        # Of two folders that lie in each other, the inner one must match first.
+        return {str(original): str(here) for original in sorted(self._originals, reverse=True)}
+
+    def forget(self) -> None:
+        """Find out again where the warehouse came from, since its tables have been relocated."""
+        vars(self).pop("_originals", None)
 
     @cached_property
     def _originals(self) -> set[Path]:
@@ -106,7 +119,7 @@ class CopyGuard:
 
 def _original_folder(database: Path, metadata_location: str) -> Path | None:
     """The folder that the database's folder was copied or moved from, judging by one table."""
-    file, here = _local_path(metadata_location), database.parent
+    file, here = local_path(metadata_location), database.parent
     if file is None:
         return None
     for depth in range(1, len(file.parts)):
@@ -130,13 +143,14 @@ def _databases_like(database: Path, folder: Path) -> list[Path]:
     return [file for file in similar if file.is_file()]
 
 
-def _local_path(location: str) -> Path | None:
+def local_path(location: str) -> Path | None:
+    """The absolute path that a location names, or None if it is not on the local disk."""
     path = Path(location.removeprefix("file://").removeprefix("file:"))
     return path if path.is_absolute() else None
 
 
 def _lies_in(location: str, folder: Path) -> bool:
-    return (path := _local_path(location)) is not None and path.is_relative_to(folder)
+    return (path := local_path(location)) is not None and path.is_relative_to(folder)
 
 
 def _mapping(original: Path, here: Path) -> dict[str, str]:
@@ -146,7 +160,6 @@ def _mapping(original: Path, here: Path) -> dict[str, str]:
 def _read_only(table: TableState, original: Path | str, here: Path | str) -> UnsupportedError:
     return UnsupportedError(
         f"table {table.name!r} is read-only here: the folder {here} was copied or moved from "
-        f"{original}, and a change would write and delete the files of the original. If it was "
-        f"moved, move it back or make {original} a symbolic link to it. Otherwise copy the rows "
-        "into a new table, with catalog.write(new_name, table.scan())"
+        f"{original}, and a change would write and delete the files of the original. "
+        f"{_REMEDY}. If it was moved, making {original} a symbolic link to it works too"
     )

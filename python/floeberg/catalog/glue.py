@@ -20,6 +20,7 @@ from floeberg.catalog.hive_types import (
 )
 from floeberg.catalog.metastore import MetastoreBackend
 from floeberg.catalog.names import dotted, folder_name
+from floeberg.catalog.per_process import PerProcess
 from floeberg.catalog.state import Identifier, Kind, State
 from floeberg.errors import (
     CatalogError,
@@ -61,7 +62,7 @@ class GlueBackend(MetastoreBackend):
 
     def __init__(self, name: str, properties: Mapping[str, str]) -> None:
         super().__init__(name, properties)
-        self._clients: dict[int, Any] = {}
+        self._clients: PerProcess[Any] = PerProcess()
         self._skip_archive = flag(properties, "glue.skip-archive", True)
 
     def close(self) -> None:

@@ -80,6 +80,14 @@ class MetastoreBackend(Backend):
     def _storage(self) -> _native.Storage:
         return open_storage(self.properties)
 
+    @property
+    def storage(self) -> _native.Storage:
+        """The storage with the catalog's own settings, which relocates nothing."""
+        return self._storage
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "_storage"}
+
     # Tables
 
     def table_exists(self, identifier: Identifier) -> bool:
@@ -136,6 +144,16 @@ class MetastoreBackend(Backend):
         self._swap_pointer(replace(table, metadata_location=old), table)
         return table
 
+    def replace_metadata(self, base: TableState, metadata: TableMetadata) -> None:
+        """Make `metadata` the table's next version, if `base` is still current. Raises as `commit`.
+
+        This is for a table whose files have new locations, which no list of updates can express.
+        """
+        location, data = metadata_file(metadata, encode_metadata(metadata), base.metadata_location)
+        self._storage.write(location, data)
+        new = TableState(base.identifier, metadata, location, self._storage, self.properties)
+        self._swap_pointer(base, new)
+
     def commit(self, request: CommitRequest) -> TableState:
         new = self._write_table(request)
         request.may_be_duplicated = not self._has_direct_connection
@@ -153,7 +171,7 @@ class MetastoreBackend(Backend):
         metadata = apply_updates(base.metadata, request.updates, now_ms())
         if previous := base.metadata_location:
             metadata = log_previous(metadata, base.metadata, previous)
-        location, data = _metadata_file(metadata, encode_metadata(metadata), previous)
+        location, data = metadata_file(metadata, encode_metadata(metadata), previous)
         request.metadata_location = location
         request.obsolete_files = _dropped_from_log(base.metadata, metadata)
         base.storage.write(location, data)
@@ -211,12 +229,18 @@ class MetastoreBackend(Backend):
         self._swap_pointer(base, view)
         return view
 
+    def replace_view_metadata(self, base: ViewState, metadata: ViewMetadata) -> None:
+        """Like `replace_metadata`, for a view."""
+        self._swap_pointer(
+            base, self._write_view(base.identifier, metadata, base.metadata_location)
+        )
+
     def _write_view(
         self, identifier: Identifier, metadata: ViewMetadata, previous: str | None
     ) -> ViewState:
         from floeberg.spec.view.codec import encode_view
 
-        location, data = _metadata_file(metadata, encode_view(metadata), previous)
+        location, data = metadata_file(metadata, encode_view(metadata), previous)
         self._storage.write(location, data)
         return ViewState(identifier, metadata, location)
 
@@ -269,7 +293,7 @@ class MetastoreBackend(Backend):
         return f"{folder}-{uuid.uuid4().hex[:12]}" if in_use else folder
 
 
-def _metadata_file(
+def metadata_file(
     metadata: TableMetadata | ViewMetadata, data: bytes, previous: str | None
 ) -> tuple[str, bytes]:
     """The location and the contents of the metadata file that follows `previous`."""

@@ -1,6 +1,8 @@
 """Access to a table's files, in a form that can be sent to another process."""
 
-from functools import lru_cache
+import pickle
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from floeberg._native import Storage, TableFiles
 from floeberg.catalog.state import TableState
@@ -8,22 +10,24 @@ from floeberg.spec.codec import encode_layout
 from floeberg.storage import open_storage
 from floeberg.storage.settings import storage_settings
 
-_Pairs = tuple[tuple[str, str], ...]
-
 
 class PortableFiles:
-    """When pickled, this holds the storage settings and keys, but no catalog credentials."""
+    """When pickled, this holds the storage settings and keys.
 
-    def __init__(self, state: TableState) -> None:
-        self._settings = tuple(storage_settings(state.storage_properties).items())
-        self._relocate = None if state.relocate is None else tuple(state.relocate.items())
+    It holds the catalog's credentials only with `may_ask_catalog`, and only if the catalog vends
+    keys or signs requests. Without them, another process cannot renew vended keys.
+    """
+
+    def __init__(self, state: TableState, *, may_ask_catalog: bool = False) -> None:
+        plain = partial(open_storage, storage_settings(state.storage_properties), state.relocate)
+        self._opener = pickle.dumps(state.reopen if may_ask_catalog and state.reopen else plain)
         self._layout = encode_layout(state.metadata)
         # The original process keeps using the table's own storage, which can renew credentials.
         self._storage: Storage | None = state.storage
 
     @property
     def storage(self) -> Storage:
-        return self._storage or _storage(self._settings, self._relocate)
+        return self._storage or _storage(self._opener)
 
     @property
     def files(self) -> TableFiles:
@@ -34,6 +38,7 @@ class PortableFiles:
 
 
 @lru_cache(maxsize=8)
-def _storage(settings: _Pairs, relocate: _Pairs | None) -> Storage:
-    """The result is cached, so that the tasks of one worker share their connections."""
-    return open_storage(dict(settings), None if relocate is None else dict(relocate))
+def _storage(pickled_opener: bytes) -> Storage:
+    """The result is cached, so that the tasks of one worker share connections and credentials."""
+    opener: Callable[[], Storage] = pickle.loads(pickled_opener)
+    return opener()

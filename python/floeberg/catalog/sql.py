@@ -23,6 +23,7 @@ from floeberg.catalog.sql_database import (
 )
 from floeberg.catalog.sqlite_file import SqliteFile
 from floeberg.catalog.state import Identifier, Kind, State, TableState, ViewState
+from floeberg.catalog.version_hint import update_hint
 from floeberg.errors import (
     CommitConflictError,
     InvalidArgumentError,
@@ -66,6 +67,11 @@ class SqlBackend(MetastoreBackend):
         self.database = self._open_database(properties.get("uri"), create)
         self._copies = CopyGuard(self.database.file, _pointers)
 
+    @property
+    def copies(self) -> CopyGuard:
+        """Knows whether this warehouse was copied or moved, and from where."""
+        return self._copies
+
     def close(self) -> None:
         self.database.close()
 
@@ -97,6 +103,14 @@ class SqlBackend(MetastoreBackend):
             raise self._missing(identifier, kind, found)
         return str(rows[0][0])
 
+    def table_with_metadata_in(self, folder: str) -> str | None:
+        query = f"SELECT table_namespace, table_name, metadata_location FROM {TABLES}"
+        for namespace, name, location in self.database.rows(query, {}):
+            parent = (location or "").rpartition("/")[0]
+            if parent.removeprefix("file://") == folder.removeprefix("file://"):
+                return f"{namespace}.{name}"
+        return None
+
     def is_surely_current(self, state: TableState) -> bool:
         query = f"SELECT metadata_location FROM {TABLES} WHERE {_IS_NAMED}"
         rows = self.database.peek(query, self._table_values(state.identifier))
@@ -123,7 +137,8 @@ class SqlBackend(MetastoreBackend):
     def commit_together(self, requests: Sequence[CommitRequest]) -> None:
         # All writers take their row locks in the same order, so that they cannot deadlock.
         requests = sorted(requests, key=lambda request: request.base.identifier)
-        statements = [self._statement_for(request) for request in requests]
+        tables = [each.base if each.is_check_only else self._write_table(each) for each in requests]
+        statements = [*map(self._statement_for, requests, tables)]
         try:
             self.database.write(*statements, all_must_match=True)
         except NoMatchError as error:
@@ -134,8 +149,17 @@ class SqlBackend(MetastoreBackend):
                 if request.is_creation:
                     self._check_free(request.base.identifier)
             raise TableAlreadyExistsError("the name of a new table has been taken") from None
+        for table in tables:
+            self._update_hint(table)
 
-    def _statement_for(self, request: CommitRequest) -> Statement:
+    def _update_hint(self, new: State) -> None:
+        """Only the embedded catalog does this, whose database lies in its warehouse."""
+        folder, _, file = (self.database.file or "").rpartition("/")
+        warehouse = self.properties.get("warehouse", "").removeprefix("file://")
+        if isinstance(new, TableState) and (folder, file) == (warehouse, "catalog.db"):
+            update_hint(new, folder, lambda: self._read_pointer(new.identifier, "table"))
+
+    def _statement_for(self, request: CommitRequest, new: TableState) -> Statement:
         base = request.base
         if request.is_check_only:
             # An update that changes nothing still locks the row, in every database.
@@ -144,7 +168,6 @@ class SqlBackend(MetastoreBackend):
                 f"WHERE {self._is_named('table')} AND metadata_location = :old"
             )
             return keep, {**self._table_values(base.identifier), "old": base.metadata_location}
-        new = self._write_table(request)
         return self._creation(new) if request.is_creation else self._swap(base, new)
 
     def commit_view(self, base: ViewState, updates: Sequence[ViewUpdate]) -> ViewState:
@@ -173,10 +196,12 @@ class SqlBackend(MetastoreBackend):
             self.database.write(self._creation(new))
         except DuplicateKeyError:
             raise self._table_taken(new.identifier) from None
+        self._update_hint(new)
 
     def _swap_pointer(self, base: State, new: State) -> None:
         if not self.database.write(self._swap(base, new)):
             raise CommitConflictError(f"another writer committed to {base.name!r} first")
+        self._update_hint(new)
 
     def _creation(self, new: State) -> Statement:
         row = {

@@ -12,6 +12,7 @@ from sqlalchemy import exc
 from sqlalchemy.schema import CreateTable
 
 from floeberg.catalog import sqlite
+from floeberg.catalog.per_process import PerProcess
 from floeberg.catalog.sql_database import (
     KEYS,
     NAME_LENGTH,
@@ -64,7 +65,22 @@ class AlchemyDatabase(Database):
                 file = os.path.abspath(path)
                 self._url = self._url.set(database=file)
         super().__init__(file, file or self._url.drivername, create_tables)
-        self._engines: dict[int, sa.Engine] = {}
+        self._engines: PerProcess[sa.Engine] = PerProcess()
+
+    def url(self) -> str:
+        self._check_can_be_shared()
+        return self._url.render_as_string(hide_password=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        self._check_can_be_shared()
+        return vars(self)
+
+    def _check_can_be_shared(self) -> None:
+        if self._is_sqlite and self.file is None:
+            raise UnsupportedError(
+                "an in-memory catalog cannot be opened a second time, so neither it nor its tables "
+                "can be pickled or given to PyIceberg; keep the catalog in a file"
+            )
 
     def close(self) -> None:
         engine = self._engines.get(os.getpid())

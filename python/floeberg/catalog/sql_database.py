@@ -141,6 +141,10 @@ class Database(ABC):
         if not (self._find_tables() and self._columns(table)):
             self._make_tables(table)
 
+    def url(self) -> str:
+        """The database's SQLAlchemy URL, with its password."""
+        return f"sqlite:///{self.file}"
+
     def close(self) -> None:  # noqa: B027
         """Close the connections. They open again when needed."""
 

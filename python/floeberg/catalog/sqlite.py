@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from floeberg.catalog.per_process import PerProcess
 from floeberg.catalog.waiting import LockWait
 
 _Result = TypeVar("_Result")
@@ -102,7 +103,7 @@ class Peeker:
     def __init__(self, path: str) -> None:
         self._path = path
         # A parent's connection stays referenced, so that a forked child never closes it.
-        self._connections: dict[int, tuple[int, sqlite3.Connection]] = {}
+        self._connections: PerProcess[tuple[int, sqlite3.Connection]] = PerProcess()
 
     def rows(self, query: str, values: Mapping[str, Any]) -> list[Any]:
         """The result has no rows if the database is busy, or fails in any way."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from floeberg import _native
 from floeberg.lazy import cached_property
 from floeberg.spec.codec import encode_layout
 from floeberg.spec.metadata import Snapshot, TableMetadata
+from floeberg.spec.properties import GC_ENABLED, OWN_GC_ENABLED
+from floeberg.storage import open_storage
 from floeberg.warn import warn
 
 if TYPE_CHECKING:
@@ -43,16 +45,44 @@ class TableState:
     relocate: Mapping[str, str] | None = field(default=None, repr=False)
     planner: Planner | None = field(default=None, repr=False)
     """Set if the catalog wants to plan scans itself."""
+    reopen: Callable[[], _native.Storage] | None = field(default=None, repr=False)
+    """Set if the storage needs the catalog, to renew credentials or to sign. It opens the storage
+    in another process, and so holds the catalog's own credentials."""
+    has_history: bool = True
+    """False if the catalog shows only the current snapshot, and not even its parent's id."""
+    catalog_properties: Mapping[str, str] | None = field(default=None, repr=False)
+    """The catalog's own storage settings, if it gives each table others."""
+
+    def __reduce__(self) -> tuple[Callable[..., TableState], tuple[object, ...]]:
+        return _unpickle, ({f.name: getattr(self, f.name) for f in fields(self)} | {"storage": 0},)
 
     @property
     def name(self) -> str:
         """The table's name as messages show it."""
         return ".".join(self.identifier)
 
+    @property
+    def may_collect_files(self) -> bool:
+        """Whether a file that this metadata does not reach may be taken for unused."""
+        return self.has_history and self.is_gc_enabled
+
+    @property
+    def is_gc_enabled(self) -> bool:
+        """Whether the table's properties let floeberg delete its files."""
+        return GC_ENABLED.of(self.metadata) or OWN_GC_ENABLED.of(self.metadata)
+
     @cached_property
     def files(self) -> _native.TableFiles:
         """The core's handle for reading and writing this table's files."""
         return _native.TableFiles(self.storage, encode_layout(self.metadata))
+
+    @cached_property
+    def input_storage(self) -> _native.Storage:
+        """The storage for the files that a write loads, which the table's keys may not reach."""
+        if self.catalog_properties is None and self.relocate is None:
+            return self.storage
+        own = self.catalog_properties
+        return open_storage(self.storage_properties if own is None else own)
 
     def with_metadata(self, metadata: TableMetadata) -> TableState:
         """This table with changes that are not committed yet, which its catalog cannot plan."""
@@ -72,6 +102,13 @@ class TableState:
         for message in plan.warnings:
             warn(message)
         return plan
+
+
+def _unpickle(values: dict[str, Any]) -> TableState:
+    state = TableState(**values)
+    if state.reopen:
+        return replace(state, storage=state.reopen())
+    return replace(state, storage=open_storage(state.storage_properties, state.relocate))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from floeberg._native import Storage
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.catalog.store import TableStore
+from floeberg.catalog.version_hint import HINT, is_outdated
 from floeberg.errors import (
     CorruptFileError,
     InvalidArgumentError,
@@ -47,6 +48,9 @@ class StaticStore(TableStore):
         # The caller gives the metadata's present location, so that is read without relocation.
         self._direct = _local_storage(os.getpid()) if is_local else open_storage(properties)
         self._storage = self._direct if relocate is None else open_storage(properties, relocate)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self._location, self._properties, self._relocate)
 
     def load(self, identifier: Identifier, known: TableState | None = None) -> TableState:
         location, listed = self._location, list[str]()
@@ -90,9 +94,18 @@ def _current_metadata(storage: Storage, table_folder: str) -> tuple[str, list[st
             if hinted is None:
                 raise
             listed = []
+        if hinted and "-" in _name(hinted) and (later := _after_hint(folder, hinted, listed)):
+            return later, listed
         if found := hinted or _highest(storage, folder, listed):
             return found, listed
     raise NoSuchTableError(f"no table at {table_folder}: it has no metadata/*.metadata.json")
+
+
+def _after_hint(folder: str, hinted: str, listed: list[str]) -> str | None:
+    """A catalog's later version, whose writer was killed before it set the hint, or sets none."""
+    versions = _by_version([hinted, *listed])
+    newest = versions[max(versions)] if versions else [hinted]
+    return newest[0] if len(newest) == 1 and is_outdated(folder, newest[0]) else None
 
 
 def _hinted(storage: Storage, folder: str) -> str | None:
@@ -101,7 +114,7 @@ def _hinted(storage: Storage, folder: str) -> str | None:
     The hint is not written atomically, so it is ignored if it is damaged or names no file.
     """
     try:
-        hint = storage.read(f"{folder}/version-hint.text").decode(errors="replace").strip()
+        hint = storage.read(f"{folder}/{HINT}").decode(errors="replace").strip()
     except NoSuchFileError:
         return None
     if not re.fullmatch(r"[\w.-]{1,200}", hint, re.ASCII):

@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from floeberg.catalog.state import Identifier, TableState
-from floeberg.errors import CommitStateUnknownError, NoSuchTableError, UnsupportedError
+from floeberg.errors import (
+    CommitConflictError,
+    CommitStateUnknownError,
+    NoSuchTableError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from floeberg.catalog.request import CommitRequest
@@ -18,6 +23,13 @@ class LockLostError(CommitStateUnknownError):
 
     Finding the commit in the table proves nothing, because another writer may still overwrite it.
     """
+
+
+class ClaimedConflictError(CommitConflictError):
+    """A server has refused a commit as a conflict. Some say that of what they never accept."""
+
+    reason = ""
+    """The server's own words."""
 
 
 class TableStore(ABC):

@@ -13,16 +13,24 @@ import typer
 
 from floeberg.cli import log, messages
 from floeberg.cli.commands import (
+    adopt,
     alter,
     browse,
     changes,
+    create,
+    delete,
+    doctor,
     drop,
+    du,
+    erase,
     load,
     maintain,
+    recover,
     refs,
     scan,
     serve,
     sql,
+    transfer,
     tree,
 )
 from floeberg.cli.help import Command, Program
@@ -30,24 +38,33 @@ from floeberg.cli.options import CatalogName, Verbose, Warehouse
 from floeberg.errors import FloebergError, FloebergWarning
 
 _COMMANDS: dict[str, dict[str, Any]] = {
-    "Write data": {"load": load.load, "import": load.import_},
+    "Write data": {"load": load.load, "import": adopt.import_, "delete": delete.delete},
     "Read data": {"scan": scan.scan, "sql": sql.sql, "changes": changes.changes},
     "Inspect tables": {
         "ls": browse.ls,
         "describe": browse.describe,
         "history": browse.history,
         "files": browse.files,
+        "du": du.du,
         "tree": tree.tree,
+        "doctor": doctor.doctor,
     },
     "Manage tables": {
+        "create": create.create,
         "alter": alter.alter,
+        "rename": create.rename,
         "tag": refs.tag,
         "branch": refs.branch,
         "rollback": refs.rollback,
+        "restore": recover.restore,
+        "publish": recover.publish,
         "maintain": maintain.maintain,
         "verify": maintain.verify,
+        "erase": erase.erase,
         "drop": drop.drop,
+        "register": create.register,
     },
+    "Move and back up": {"copy": transfer.copy, "relocate": transfer.relocate},
     "Share a catalog": {"serve": serve.serve, "client": serve.client},
 }
 
@@ -130,15 +147,15 @@ def program(first_argument: str = "") -> typer.Typer:
 
     Typer builds a validator for each option of each command, which takes longer than a small scan.
     """
+    is_command = any(first_argument in group for group in _COMMANDS.values())
     app = typer.Typer(
         cls=Program,
-        add_completion=False,
+        add_completion=not is_command,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback(invoke_without_command=True)(_root)
-    is_command = any(first_argument in group for group in _COMMANDS.values())
     for panel, group in _COMMANDS.items():
         for name, command in group.items():
             if name == first_argument or not is_command:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from floeberg.cli.messages import did_you_mean
-from floeberg.cli.options import pairs
+from floeberg.cli.options import age, pairs
 from floeberg.errors import (
     CatalogError,
     InvalidArgumentError,
@@ -24,13 +24,21 @@ if TYPE_CHECKING:
 def open_catalog(warehouse: str | None, name: str | None, *, create: bool = False) -> Catalog:
     """Open the catalog. Unless `create` is set, a missing warehouse is taken for a typo."""
     from floeberg.api.load_catalog import load_catalog
+    from floeberg.catalog.config import default_warehouse
+    from floeberg.catalog.nearby import VARIABLE
 
+    origin = ""
     if warehouse is None:
-        return load_catalog(name)
+        # A warehouse that was found around the current folder is known to exist.
+        if name is not None or not (
+            os.environ.get(VARIABLE) and (warehouse := default_warehouse())
+        ):
+            return load_catalog(name)
+        origin = f", which {VARIABLE} names,"
     is_local = name is None and "://" not in warehouse
     database = os.path.join(os.path.expanduser(warehouse), "catalog.db")
     if is_local and not create and not os.path.exists(database):
-        raise CatalogError(f"{warehouse} is not a warehouse: it has no catalog.db")
+        raise CatalogError(f"{warehouse}{origin} is not a warehouse: it has no catalog.db")
     return load_catalog(name, warehouse=warehouse)
 
 
@@ -90,8 +98,8 @@ def commits_of(table: Table, branch: str) -> Iterator[list[Snapshot]]:
 
 
 def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
-    """The snapshot that `point` names: a ref, a snapshot id, or a time in `branch`'s history."""
-    from floeberg.scan.time_travel import to_milliseconds
+    """The snapshot that `point` names: a ref, a snapshot id, or a time or age on `branch`."""
+    from floeberg.scan.time_travel import time_ago, to_milliseconds
 
     if snapshot := table.snapshot_by_name(point):
         return snapshot
@@ -100,10 +108,11 @@ def snapshot_at(table: Table, point: str, branch: str = "main") -> Snapshot:
     name = ".".join(table.name())
     if point == "main":
         raise NoSuchSnapshotError(f"table {name!r} has no snapshot yet")
-    if not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
+    ago = age(point)
+    if ago is None and not re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", point):
         hint = did_you_mean(point, table.refs())
         raise NoSuchSnapshotError(f"table {name!r} has no branch or tag {point!r}{hint}")
-    limit = to_milliseconds(point)
+    limit = to_milliseconds(point if ago is None else time_ago(ago))
     for last, *_ in commits_of(table, branch):
         if last.timestamp_ms <= limit:
             return last

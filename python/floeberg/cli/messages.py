@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from threading import Timer
 
 import typer
 
@@ -14,13 +13,20 @@ from floeberg.errors import InvalidArgumentError, hide_url_secrets
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _VALUED = "encoding|delimiter|quote|escape|skip_rows|skip_footer|decimal|date_order|file_format"
+_VALUED += "|if_changed"
 _FLAGS = [
     (rf'\b({_VALUED})="(\w+|[.,])"', r"--\1 \2"),
     (rf'\b({_VALUED})="([^"]*)"', r"--\1 '\2'"),
     (rf"\b({_VALUED})=(\d+)", r"--\1 \2"),
-    (r"\b(evolve|truncate_nanoseconds)=True", r"--\1"),
+    (r"\b(evolve|truncate_nanoseconds|rewrite_logs)=True", r"--\1"),
+    (r"\bsource_format=\.\.\.", "--source-format"),
+    (
+        r"\bmaintenance\.compact\(rewrite_all=True\)",
+        "`floeberg maintain TABLE compact --rewrite-all`",
+    ),
     (r"\bcolumn_names=\[\.\.\.\]", "--column-names A,B,..."),
     (r"\bcolumn_types=\{\.\.\.\}", "--type COLUMN=TYPE"),
+    (r"\bwith cluster_by\b", "with --cluster-by"),
     (r"\bpass only warehouse=", "pass --warehouse DIR"),
     (r"\b(?:with|see) (?:update_spec|update_sort_order|set_properties)\b", "with `floeberg alter`"),
 ]
@@ -106,41 +112,7 @@ def progress(after: float = 0) -> Iterator[Callable[[str, int, int], None]]:
     if not sys.stderr.isatty():
         yield lambda stage, done, total: None
         return
-    from rich import progress as bars
-    from rich.console import Console
+    from floeberg.progress_bar import terminal_bar
 
-    from floeberg.progress import listening
-
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    console = Console(stderr=True)
-    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task = bar.add_task("Working", total=None)
-
-    def show(stage: str, done: int, total: int) -> None:
-        is_new = visible(stage) != bar.tasks[0].description
-        # Rich stops the clock of a bar that reaches its total, so keep the total out of reach.
-        bar.update(
-            task,
-            description=visible(stage),
-            completed=done,
-            total=total * 1.001 or None,
-            refresh=is_new,
-        )
-
-    timer = Timer(after, bar.start)
-    timer.start()
-    try:
-        if not after:
-            timer.join()
-        with listening(show):
-            yield show
-    finally:
-        timer.cancel()
-        timer.join()
-        if bar.live.is_started:
-            bar.stop()
+    with terminal_bar(after, visible) as show:
+        yield show

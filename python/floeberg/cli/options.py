@@ -1,11 +1,14 @@
 """The arguments and options that several commands share."""
 
+import datetime as dt
 import re
 from collections.abc import Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
+
+from floeberg.cli.completion import table_names
 
 if TYPE_CHECKING:
     from floeberg.filters import Expression
@@ -19,14 +22,40 @@ class Format(str, Enum):
     parquet = "parquet"
 
 
-POINT = "a snapshot id, a branch, a tag or a time"
+POINT = "a snapshot id, a branch, a tag, a time or an age"
 _CATALOG, _OUTPUT, _TIME_TRAVEL = "Catalog", "Output", "Time travel"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
-TableName = Annotated[str, Argument(metavar="TABLE", help="The table's name, such as shop.sales.")]
+
+def age(text: str) -> dt.timedelta | None:
+    """The age that text such as `30m` or `2d` gives, or None if the text is not an age."""
+    found = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?([smhdw])", text)
+    return dt.timedelta(seconds=float(found[1]) * _SECONDS[found[2]]) if found else None
+
+
+def _time_or_age(text: str | None) -> str | None:
+    """Turn an age into the time that it stands for now."""
+    if text is None or re.match(r"\s*[0-9]{4}-", text):
+        return text
+    if (given := age(text)) is None:
+        raise BadParameter(f"{text!r} is not a time such as 2024-03-05, nor an age such as 1h")
+    from floeberg.scan.time_travel import time_ago
+
+    return str(time_ago(given))
+
+
+TableName = Annotated[
+    str,
+    Argument(
+        metavar="TABLE", help="The table's name, such as shop.sales.", autocompletion=table_names
+    ),
+]
 TableOrPath = Annotated[
     str,
     Argument(
-        metavar="TABLE", help="A table's name, such as shop.sales, or its folder or metadata file."
+        metavar="TABLE",
+        help="A table's name, such as shop.sales, or its folder or metadata file.",
+        autocompletion=table_names,
     ),
 ]
 Warehouse = Annotated[
@@ -96,7 +125,8 @@ AsOf = Annotated[
     Option(
         "--as-of",
         metavar="TIME",
-        help="Read the table as it was at this time. The default zone is UTC.",
+        help="Read the table as it was at this time, in UTC by default, or this long ago (1h).",
+        callback=_time_or_age,
         rich_help_panel=_TIME_TRAVEL,
     ),
 ]

@@ -52,6 +52,10 @@ class Output:
         return self._to_terminal and self._chosen in (None, Format.table)
 
     @property
+    def is_standard_output(self) -> bool:
+        return self._path is None
+
+    @property
     def is_table(self) -> bool:
         return self.is_screen or self._chosen is Format.table
 

@@ -8,6 +8,7 @@ repeats three steps until the outcome is known, and waits between attempts as `r
 3. After an error, find out whether the request was applied (`outcome`, `evidence`).
 
 A write is skipped if its `idempotency` key or its `checkpoints` show that it was committed before.
+One checkpoint is the record of `loaded_files`.
 Last, `cleanup` deletes the files that no request needs.
 
 A `PendingTransaction` (`transaction`) holds a `PendingCommit` for each of several tables. They go

@@ -20,6 +20,10 @@ class Attempt:
     requests: Sequence[CommitRequest]
     was_rejected: bool = False
     """Whether the catalog refused the attempt for a reason other than a conflict."""
+    lacks_rival: bool = False
+    """Whether the catalog claimed a conflict, although no other writer had changed a table."""
+    is_unexplained: bool = False
+    """Whether the catalog claimed a conflict, although the attempt would still have applied."""
 
     def __str__(self) -> str:
         return tables_of(request.base for request in self.requests)

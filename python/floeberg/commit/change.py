@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 
 from floeberg.catalog.state import TableState
+from floeberg.spec.requirements import Requirement
 from floeberg.spec.updates import Update
 
 
@@ -14,6 +15,8 @@ class Change(ABC):
     adds_snapshot = False
     branch: str | None = None
     """The branch that the change reads or writes. The catalog must check that it has not moved."""
+    requirements: Sequence[Requirement] = ()
+    """What the catalog must check, beyond what the updates themselves depend on."""
 
     @abstractmethod
     def updates(self, state: TableState) -> Sequence[Update]:

@@ -9,13 +9,14 @@ of each branch, which covers the snapshots that came after them.
 """
 
 import operator
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
 from floeberg.catalog.state import TableState
 from floeberg.commit.change import Change
+from floeberg.commit.journal import has_journal
 from floeberg.errors import CommitConflictError, CorruptFileError, InvalidArgumentError
 from floeberg.spec.metadata import Snapshot, TableMetadata, had_predecessors
 from floeberg.spec.properties import check_text
@@ -29,6 +30,8 @@ Checkpoints: TypeAlias = Mapping[str, int]
 
 AFTER = "floeberg.checkpoints"
 BEFORE = "floeberg.checkpoints-before"
+LOADED_FILES = "floeberg.loaded-files"
+"""The source whose checkpoint is the record of `loaded_files`. Users never see or set it."""
 _PROPERTY = "floeberg.checkpoints."
 """The start of the table property's key. The rest is the name of the branch."""
 
@@ -50,6 +53,8 @@ def checked_checkpoint(given: Mapping[str, Any] | None) -> dict[str, int]:
         if not (isinstance(source, str) and source):
             raise InvalidArgumentError(f"a checkpoint's source is a name, not {source!r}")
         check_text(source, "a checkpoint's source")
+        if source == LOADED_FILES:
+            raise InvalidArgumentError(f"the checkpoint of {source!r} is floeberg's to set")
         is_integer = hasattr(number, "__index__") and not isinstance(number, bool)
         if not (is_integer and -(2**63) <= operator.index(number) < 2**64):
             raise InvalidArgumentError(
@@ -76,6 +81,11 @@ def checkpoints_of(metadata: TableMetadata, head: Snapshot | None) -> dict[str, 
     return _find(metadata, head).checkpoints
 
 
+def checkpoints_before(snapshot: Snapshot) -> dict[str, int]:
+    """The checkpoints that a write which moved one started from."""
+    return _in_summary(snapshot, BEFORE)
+
+
 def advanced_by(snapshot: Snapshot) -> dict[str, int]:
     """The checkpoints that the snapshot's own write moved."""
     if BEFORE not in snapshot.summary:
@@ -84,15 +94,30 @@ def advanced_by(snapshot: Snapshot) -> dict[str, int]:
     return {source: number for source, number in after.items() if before.get(source) != number}
 
 
+def recorded_numbers(
+    metadata: TableMetadata, snapshots: Iterable[Snapshot], source: str
+) -> set[int]:
+    """Every checkpoint of a source that the table's properties or these snapshots record."""
+    branches = (k.removeprefix(_PROPERTY) for k in metadata.properties if k.startswith(_PROPERTY))
+    records = (_property(metadata, branch) for branch in branches)
+    found = [record.checkpoints for record in records if record]
+    for each in snapshots:
+        found += (
+            _in_summary(each, k) for k in (AFTER, BEFORE) if source in each.summary.get(k, "")
+        )
+    return {each[source] for each in found if source in each}
+
+
 def summary_entries(
-    metadata: TableMetadata, parent: Snapshot | None, checkpoint: Checkpoints
+    metadata: TableMetadata, parent: Snapshot | None, checkpoint: Checkpoints, resets: bool = False
 ) -> dict[str, str]:
-    """What a new snapshot's summary records, if its write has this checkpoint."""
+    """What a new snapshot's summary records, if its write has this checkpoint or `resets` to it."""
     is_inherited = parent is not None and AFTER in parent.summary
     if not (checkpoint or is_inherited or _is_in_use(metadata)):
         return {}
     before = checkpoints_of(metadata, parent)
     after = before | {name: max(at, before.get(name, at)) for name, at in checkpoint.items()}
+    after = dict(checkpoint) if resets else after
     entries = {AFTER: after} if is_inherited and after == before else {AFTER: after, BEFORE: before}
     return {key: _encode(value) for key, value in entries.items()}
 
@@ -140,7 +165,9 @@ def _find(metadata: TableMetadata, head: Snapshot | None) -> _Record:
     for oldest in metadata.ancestors(head):
         if AFTER in oldest.summary:
             return _Record(oldest.sequence_number, _in_summary(oldest, AFTER))
-    if oldest is None or not (_is_in_use(metadata) and had_predecessors(oldest)):
+    if oldest is None or not _is_in_use(metadata):
+        return _Record()
+    if not (had_predecessors(oldest) or has_journal(metadata)):
         return _Record()
     descendants = {oldest.snapshot_id}
     for snapshot in sorted(metadata.snapshots, key=lambda s: (s.sequence_number, s.timestamp_ms)):

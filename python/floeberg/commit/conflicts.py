@@ -4,6 +4,8 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from floeberg._native import Filter, Plan
 from floeberg.catalog.state import TableState
 from floeberg.commit.pending import PendingCommit
@@ -45,11 +47,20 @@ class BranchRead:
         if self.own:
             self.start_id = self.own[-1].parent_snapshot_id
 
+    def start_at(self, snapshot: Snapshot | None) -> None:
+        """Take the change to be based on this ancestor, so every later commit is concurrent."""
+        self.own, self.head = [], snapshot
+        self.start_id = snapshot.snapshot_id if snapshot else None
+
     def plan(self, row_filter: Filter | None = None) -> Plan:
         return self.state.plan(self.head, row_filter)
 
     def since(self, now: TableState) -> list[Snapshot]:
-        """The snapshots that other writers have since added to the branch, newest first."""
+        """The snapshots that other writers have since added to the branch, newest first.
+
+        If the catalog hides the history, the current snapshot stands for all of them. It is then
+        called an overwrite, which may have changed anything.
+        """
         own = {snapshot.snapshot_id for snapshot in self.own}
         found: list[Snapshot] = []
         parent_id = None
@@ -59,15 +70,21 @@ class BranchRead:
             if snapshot.snapshot_id not in own:
                 found.append(snapshot)
             parent_id = snapshot.parent_snapshot_id
+        if found and not now.has_history:
+            return [replace(found[0], summary={"operation": "overwrite"})]
         if parent_id != self.start_id:
             self.conflict(f"snapshot {self.start_id} was rolled back, or later ones have expired")
         return found
 
     def check_same_meaning(self, now: TableState) -> None:
-        """Check that the format version is the same, and that no column was dropped or retyped."""
+        """Check that the format version is the same, and so are the columns that rows can have."""
         if now.metadata.format_version != self.state.metadata.format_version:
             self.conflict("the format version was upgraded")
         before, after = self.state.metadata.schema(), now.metadata.schema()
+        for field_id in after.paths.keys() - before.paths.keys():
+            # Rows that are rewritten without such a column would lose its values.
+            if field_id <= self.state.metadata.last_column_id:
+                self.conflict(f"the column {after.paths[field_id][-1].name!r} was restored")
         for field_id, path in before.paths.items():
             old = path[-1].field_type
             if field_id not in after.paths:
@@ -105,7 +122,10 @@ class BranchRead:
         """Check that no new row passes the filter. `holds_any` examines the candidate files."""
         for snapshot in self.since(now):
             if snapshot.operation != "replace":
-                added = now.plan(snapshot, row_filter, added_only=True)
+                added = now.plan(snapshot, row_filter, added_only=now.has_history)
+                if not now.has_history:
+                    start = self.state.metadata.snapshot_by_id(self.start_id)
+                    added = added.without_files_of(now.plan(start, row_filter))
                 if len(added) and holds_any(added):
                     self.conflict(f"snapshot {snapshot.snapshot_id} added rows that it concerns")
 

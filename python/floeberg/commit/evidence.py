@@ -5,10 +5,11 @@ from contextlib import suppress
 from floeberg.catalog.request import CommitRequest, Outcome
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import has_lost_snapshots, is_same_table
+from floeberg.commit.journal import shows_commit
 from floeberg.errors import FloebergError
 from floeberg.spec.apply import apply_updates
 from floeberg.spec.codec import decode_metadata
-from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.metadata import TableMetadata, had_predecessors
 from floeberg.spec.requirements import check_requirements
 
 
@@ -26,6 +27,9 @@ def was_applied(request: CommitRequest, now: TableState | None) -> bool | None:
     shows = _shows_snapshots if request.snapshots else _shows_effects
     if (shown := shows(request, now.metadata)) is not None:
         return shown
+    if not now.has_history:
+        # A change without snapshots that does not show can safely be made again.
+        return shows_commit(request, now) if request.snapshots else False
     # The changes may have expired or been overwritten since, so search the versions in between.
     if base in versions:
         with suppress(FloebergError):
@@ -76,8 +80,10 @@ def _shows_snapshots(request: CommitRequest, metadata: TableMetadata) -> bool | 
 def _may_have_expired(base: TableState, now: TableState) -> bool:
     """Whether any snapshot may have expired between the two versions of the table."""
     known, kept = base.metadata.snapshot_by_id, now.metadata.snapshot_by_id
-    parents = (s.parent_snapshot_id for s in now.metadata.snapshots if not known(s.snapshot_id))
-    return has_lost_snapshots(base, now) or not all(p is None or kept(p) for p in parents)
+    new = (snapshot for snapshot in now.metadata.snapshots if not known(snapshot.snapshot_id))
+    return has_lost_snapshots(base, now) or any(
+        had_predecessors(snapshot) and not kept(snapshot.parent_snapshot_id) for snapshot in new
+    )
 
 
 def _shows_effects(request: CommitRequest, metadata: TableMetadata) -> bool | None:

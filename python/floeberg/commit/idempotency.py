@@ -1,20 +1,25 @@
 """Idempotency keys: a write is skipped if one of the table's snapshots has the same key."""
 
 from floeberg.catalog.state import TableState
-from floeberg.commit.settings import IDEMPOTENCY_KEY
+from floeberg.commit.journal import shows_key
+from floeberg.commit.summary_keys import IDEMPOTENCY_KEY
 from floeberg.spec.metadata import Snapshot, TableMetadata
 from floeberg.warn import warn
 
 
-def keys_of(metadata: TableMetadata) -> dict[str, Snapshot]:
-    """The idempotency keys that the table has seen, each with its snapshot."""
-    found = (snapshot for snapshot in metadata.snapshots if IDEMPOTENCY_KEY in snapshot.summary)
-    return {snapshot.summary[IDEMPOTENCY_KEY]: snapshot for snapshot in found}
+def has_key(metadata: TableMetadata, key: str | None) -> bool:
+    """Whether the table has seen a write with this idempotency key."""
+    return snapshot_with_key(metadata, key) is not None or shows_key(metadata, key)
+
+
+def snapshot_with_key(metadata: TableMetadata, key: str | None) -> Snapshot | None:
+    found = (each for each in metadata.snapshots[::-1] if each.summary.get(IDEMPOTENCY_KEY) == key)
+    return None if key is None else next(found, None)
 
 
 def warn_if_undone(state: TableState, key: str, branch: str) -> None:
     """Warn if a write is skipped although its rows are not on the branch, as after a rollback."""
-    if (earlier := keys_of(state.metadata).get(key)) is None:
+    if (earlier := snapshot_with_key(state.metadata, key)) is None:
         return
     history = [*state.metadata.ancestors(state.metadata.snapshot_by_name(branch))]
     cherry_picked = [snapshot.summary.get("source-snapshot-id") for snapshot in history]

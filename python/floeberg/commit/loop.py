@@ -11,7 +11,13 @@ from floeberg.catalog.request import Outcome
 from floeberg.catalog.state import TableState
 from floeberg.catalog.store import reload
 from floeberg.commit.attempt import Attempt, Tables
-from floeberg.commit.outcome import check_applied_in_full, send, unknown_outcome, update_outcomes
+from floeberg.commit.outcome import (
+    check_applied_in_full,
+    check_is_conflict,
+    send,
+    unknown_outcome,
+    update_outcomes,
+)
 from floeberg.commit.pending import PendingCommit
 from floeberg.commit.retry import Backoff, Turn
 from floeberg.errors import CommitConflictError, CommitStateUnknownError, TableAlreadyExistsError
@@ -23,6 +29,7 @@ _LOG = logging.getLogger(__name__)
 # data file, and so a partition value.
 _OVERTAKEN = "another writer committed first"
 _CONFLICTING = "another writer's change conflicts with it, so its work must be done again"
+_NO_RIVAL = "the catalog reported a conflict, although no other writer has committed"
 _CREATED_MEANWHILE = "another writer created the table first"
 _EXPIRED = "a snapshot that it was reading has expired"
 
@@ -103,6 +110,8 @@ class _Loop(Generic[_Result]):
                     is_finished = self._reload() or self._attempt()
             else:
                 is_finished = self._reload() or self._stage(is_first=False)
+        for pending in self._pendings:
+            pending.retries = self._backoff.attempt - 1
         # The attempt that was applied may be a delayed one, from before the last run of the step.
         if committed := [each for each in self._sent if each.outcome is Outcome.COMMITTED]:
             check_applied_in_full(self._store, committed)
@@ -182,7 +191,10 @@ class _Loop(Generic[_Result]):
             first = attempt.requests[0]
             if len(attempt.requests) > 1 and isinstance(refusal, TableAlreadyExistsError):
                 raise
-            if len(attempt.requests) > 1 or not first.is_creation:
+            check_is_conflict([*self._sent], refusal)
+            if attempt.lacks_rival:
+                self._backoff.wait(refusal, _NO_RIVAL)
+            elif len(attempt.requests) > 1 or not first.is_creation:
                 self._backoff.wait(refusal, _OVERTAKEN)
             elif self._redo:
                 self._backoff.retry_at_once(_CREATED_MEANWHILE)

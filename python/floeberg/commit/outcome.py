@@ -7,15 +7,16 @@ because it applied the other. So after any error, the tables are loaded again an
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from floeberg.catalog.names import tables_of
 from floeberg.catalog.request import Outcome
 from floeberg.catalog.state import TableState
-from floeberg.catalog.store import LockLostError, TableStore
+from floeberg.catalog.store import ClaimedConflictError, LockLostError, TableStore
 from floeberg.commit.attempt import Attempt, Tables
 from floeberg.errors import (
+    CatalogError,
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
@@ -23,10 +24,11 @@ from floeberg.errors import (
     NoSuchTableError,
     TableAlreadyExistsError,
 )
-from floeberg.spec.properties import STATUS_CHECK_RETRIES, STATUS_CHECK_WAIT_MS
+from floeberg.spec import properties
 
 _LOG = logging.getLogger(__name__)
-_LONGEST_WAIT_MS = 60_000
+_MOST_REFUSALS_WITHOUT_RIVAL = 4
+_MOST_UNEXPLAINED_REFUSALS = 20
 
 
 def send(store: TableStore, sent: Sequence[Attempt]) -> Tables:
@@ -116,6 +118,24 @@ def check_applied_in_full(store: TableStore, committed: Sequence[Attempt]) -> No
         )
 
 
+def check_is_conflict(sent: Sequence[Attempt], refusal: Exception) -> None:
+    """Raise if the catalog keeps claiming conflicts that the tables do not explain.
+
+    A busy server may do that now and then, and more often while others change the table in ways
+    that do not concern the attempt. After that, it is refusing the change itself.
+    """
+    latest = sent[-_MOST_REFUSALS_WITHOUT_RIVAL:]
+    if isinstance(refusal, ClaimedConflictError) and (
+        sum(attempt.lacks_rival for attempt in latest) == _MOST_REFUSALS_WITHOUT_RIVAL
+        or sum(attempt.is_unexplained for attempt in sent) >= _MOST_UNEXPLAINED_REFUSALS
+    ):
+        for attempt in filter(lambda attempt: attempt.is_unexplained, sent):
+            _take_refusal_as_final(attempt)
+        raise CatalogError(
+            f"the catalog does not accept this commit to {sent[-1]}: {refusal.reason}"
+        ) from None
+
+
 def unknown_outcome(attempt: Attempt, reason: object) -> CommitStateUnknownError:
     """The error that tells the user how to find out whether the attempt was applied."""
     last = attempt.requests[-1]
@@ -140,14 +160,9 @@ def _find_outcome(store: TableStore, sent: Sequence[Attempt], error: Exception) 
     is_refusal = isinstance(error, FloebergError) and not isinstance(error, CommitStateUnknownError)
     is_conflict = isinstance(error, CommitConflictError | TableAlreadyExistsError)
     attempt.was_rejected = is_refusal and not is_conflict
-    retries, wait_ms = STATUS_CHECK_RETRIES.default, STATUS_CHECK_WAIT_MS.default
-    with suppress(Exception):  # An invalid property must not prevent the check.
-        retries = min(STATUS_CHECK_RETRIES.of(each.expected) for each in attempt.requests)
-        wait_ms = min(STATUS_CHECK_WAIT_MS.of(each.expected) for each in attempt.requests)
     finding = ""
-    for checks_made in range(retries + 1):
+    for checks_made, seconds in enumerate(_waits_before_checks(attempt)):
         if checks_made:
-            seconds = min(wait_ms * 2 ** (checks_made - 1), _LONGEST_WAIT_MS) / 1000
             _LOG.warning(
                 "the commit to %s ended in %s, and check %d of its outcome %s; "
                 "checking again in %.3f s",
@@ -167,13 +182,42 @@ def _find_outcome(store: TableStore, sent: Sequence[Attempt], error: Exception) 
             finding = f"failed with {type(load_error).__name__}"
             continue
         if is_refusal:
-            return now if update_outcomes(sent, now) else None
+            attempt.lacks_rival = isinstance(error, ClaimedConflictError) and all(
+                _location(now[each.base.identifier]) == each.base.metadata_location
+                for each in attempt.requests
+            )
+            is_applied = update_outcomes(sent, now)
+            attempt.is_unexplained = attempt.outcome is Outcome.UNKNOWN
+            return now if is_applied else None
         live = [each for each in sent if each.outcome is not Outcome.FAILED]
         if applied := [each for each in live if each.judge(now) is Outcome.COMMITTED]:
             applied[-1].outcome = Outcome.COMMITTED
             return now
         finding = "did not find it in the table"
     raise unknown_outcome(attempt, error) from error
+
+
+def _waits_before_checks(attempt: Attempt) -> Iterator[float]:
+    """The seconds to wait before each check of an outcome. The first is made at once."""
+
+    def lowest(setting: properties.Property[int]) -> int:
+        with suppress(Exception):  # An invalid property must not prevent the check.
+            return min(setting.of(each.expected) for each in attempt.requests)
+        return setting.default
+
+    deadline = time.monotonic() + lowest(properties.STATUS_CHECK_TIMEOUT_MS) / 1000
+    yield 0
+    wait_ms = lowest(properties.STATUS_CHECK_WAIT_MS)
+    for _ in range(lowest(properties.STATUS_CHECK_RETRIES)):
+        if (remaining := deadline - time.monotonic()) <= 0:
+            return
+        wait_ms = min(wait_ms, lowest(properties.STATUS_CHECK_MAX_WAIT_MS))
+        yield min(wait_ms / 1000, remaining)
+        wait_ms *= 2
+
+
+def _location(table: TableState | None) -> str | None:
+    return table.metadata_location if table else None
 
 
 def _take_refusal_as_final(attempt: Attempt) -> None:

@@ -12,7 +12,8 @@ from floeberg.catalog.store import TableStore, has_lost_snapshots, reload
 from floeberg.commit.change import Change
 from floeberg.commit.checkpoints import property_updates
 from floeberg.commit.cleanup import Ledger
-from floeberg.commit.idempotency import keys_of, warn_if_undone
+from floeberg.commit.idempotency import has_key, warn_if_undone
+from floeberg.commit.journal import journal_updates
 from floeberg.commit.settings import WriteSettings
 from floeberg.errors import (
     CommitConflictError,
@@ -20,6 +21,7 @@ from floeberg.errors import (
     NoSuchFileError,
     NoSuchSnapshotError,
     SchemaError,
+    UnsupportedError,
 )
 from floeberg.spec.apply import apply_updates
 from floeberg.spec.metadata import MAIN, TableMetadata, now_ms
@@ -43,13 +45,17 @@ class PendingCommit:
             store.check_writable(base)
         self.store, self.base = store, base
         self.ledger = Ledger(base.name)
+        self.retries = 0
+        """How many attempts to commit have failed."""
+        self.latest = base
+        """The version of the table in which the last attempt looked for its idempotency keys."""
         self.was_repeat = False
         """Whether another writer has since committed writes with the same idempotency keys."""
-        self._changes: list[Change] = []
+        self.changes: list[Change] = []
         # For each change that has been computed so far: its updates, and the table after them.
         self._staged: list[tuple[list[Update], TableState]] = []
         # The idempotency key and the branch of each write that was skipped.
-        self._skipped: list[tuple[str, str]] = []
+        self.skipped: list[tuple[str, str]] = []
         self.is_reading = False
         """Whether the current step has finished reading its input, and is now reading the table."""
         self.hit_expiry = False
@@ -61,18 +67,18 @@ class PendingCommit:
 
     @property
     def is_empty(self) -> bool:
-        return not (self._changes or self._skipped or self.base.metadata_location is None)
+        return not (self.changes or self.skipped or self.base.metadata_location is None)
 
     @property
     def has_writes(self) -> bool:
         """Whether a change adds a snapshot."""
-        return any(change.adds_snapshot for change in self._changes)
+        return any(change.adds_snapshot for change in self.changes)
 
     @property
     def state(self) -> TableState:
         """The table with the changes so far."""
         state = self._staged[-1][1] if self._staged else self.base
-        for change in self._changes[len(self._staged) :]:
+        for change in self.changes[len(self._staged) :]:
             with self._expiry_as_conflict(lambda: True):
                 updates = [*change.updates(state)]
             if updates:
@@ -88,20 +94,20 @@ class PendingCommit:
     def stage(self, step: Callable[["PendingCommit"], _Result]) -> _Result:
         """Let `step` add changes. If it fails, they are removed and their files are deleted."""
         self.check_usable()
-        changes, entries = len(self._changes), len(self.ledger)
+        changes, entries = len(self.changes), len(self.ledger)
         self.is_reading = self.hit_expiry = False
         try:
             with self._expiry_as_conflict(lambda: self.is_reading):
                 return step(self)
         except BaseException:
-            del self._changes[changes:], self._staged[changes:]
+            del self.changes[changes:], self._staged[changes:]
             self.ledger.drop_entries(slice(entries, None))
             raise
 
     def restage(self, step: Callable[["PendingCommit"], _Result], now: TableState) -> _Result:
         """Start over on a later version. `step` can still read the files of its last run."""
         earlier = len(self.ledger)
-        self.base, self._changes, self._staged, self._skipped = now, [], [], []
+        self.base, self.changes, self._staged, self.skipped = now, [], [], []
         result = self.stage(step)
         self.ledger.drop_entries(slice(earlier))
         return result
@@ -109,7 +115,7 @@ class PendingCommit:
     def add(self, change: Change) -> None:
         """Add a change. A snapshot's manifests are written only once they are needed."""
         self.ledger.track(self.base.storage, change.written_files)
-        self._changes.append(change)
+        self.changes.append(change)
         if not change.adds_snapshot:
             _ = self.state
 
@@ -128,21 +134,21 @@ class PendingCommit:
         if (key := settings.idempotency_key) is None:
             return False
         # Taking the second step for a repeat of the first would silently lose its rows.
-        if any(change.idempotency_key == key for change in self._changes):
+        if any(change.idempotency_key == key for change in self.changes):
             raise InvalidArgumentError(
                 f"an earlier write of this transaction has the idempotency key {key!r}; "
                 "give each write a key of its own"
             )
-        if is_known := key in keys_of(self.base.metadata):
-            self._skipped.append((key, settings.branch))
+        if is_known := has_key(self.base.metadata, key):
+            self.skipped.append((key, settings.branch))
         return is_known
 
     def check_repeat(self, now: TableState) -> bool:
         """Whether another writer has made these writes, by their idempotency keys."""
-        self.was_repeat = self._is_repeat(now)
-        while self._skipped:
+        self.latest, self.was_repeat = now, self._is_repeat(now)
+        while self.skipped:
             _LOG.info("skipped a write to table %r, which has its idempotency key", now.name)
-            warn_if_undone(now, *self._skipped.pop())
+            warn_if_undone(now, *self.skipped.pop())
         return self.was_repeat
 
     def prepare(self, now: TableState) -> CommitRequest | None:
@@ -154,19 +160,26 @@ class PendingCommit:
         self._move_to(now)
         expected = self.state.metadata
         updates = [update for updates, _ in self._staged for update in updates]
-        if updates and (recorded := property_updates(now.metadata, expected)):
+        recorded = property_updates(now.metadata, expected) if updates else []
+        if not now.has_history:
+            if any(change.adds_snapshot and change.branch != MAIN for change in self.changes):
+                # Old releases of Nessie would put the snapshot on `main` without a word.
+                raise UnsupportedError(f"the catalog of table {now.name!r} has no branch but main")
+            recorded += journal_updates(expected, updates)
+        if recorded:
             updates += recorded
             expected = apply_updates(expected, recorded, now_ms())
-        branches = [change.branch for change in self._changes if change.branch]
+        branches = [change.branch for change in self.changes if change.branch]
         base = None if now.metadata_location is None else now.metadata
         files: frozenset[str] = frozenset()
         if updates or base is None:
-            for change in self._changes:
+            for change in self.changes:
                 change.check_before_sending(now)
-            files = frozenset(path for change in self._changes for path in change.used_files())
+            files = frozenset(path for change in self.changes for path in change.used_files())
         elif not branches:
             return None
-        requirements = requirements_for(base, updates, branches)
+        stated = (each for change in self.changes for each in change.requirements)
+        requirements = [*dict.fromkeys([*requirements_for(base, updates, branches), *stated])]
         return CommitRequest(now, requirements, updates, expected, files)
 
     def close(self) -> None:
@@ -193,16 +206,17 @@ class PendingCommit:
 
     def _is_repeat(self, now: TableState) -> bool:
         """Whether `now` has the idempotency keys of all the writes. Raises if it has only some."""
-        writes = [change for change in self._changes if change.adds_snapshot]
+        writes = [change for change in self.changes if change.adds_snapshot]
         wanted = {change.idempotency_key: change.branch or MAIN for change in writes}
-        known = keys_of(now.metadata) if any(wanted) else {}
-        found = [(key, branch) for key, branch in wanted.items() if key and key in known]
+        found = [
+            (key, branch) for key, branch in wanted.items() if key and has_key(now.metadata, key)
+        ]
         if 0 < len(found) < len(wanted):
             raise CommitConflictError(
                 f"table {now.name!r} has meanwhile been written to with the idempotency key "
                 f"{found[0][0]!r}, which covers only a part of this transaction"
             )
-        self._skipped += found
+        self.skipped += found
         return bool(found)
 
     @contextmanager

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from floeberg.commit.checkpoints import AFTER, BEFORE, Checkpoints, checked_checkpoint
+from floeberg.commit.summary_keys import IDEMPOTENCY_KEY
 from floeberg.errors import InvalidArgumentError
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import as_strings, check_text
-
-IDEMPOTENCY_KEY = "floeberg.idempotency-key"
 
 
 @dataclass(frozen=True)

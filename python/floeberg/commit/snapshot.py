@@ -12,7 +12,8 @@ from floeberg.commit.checkpoints import summary_entries
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.fit import retyped_columns, stricter_columns
 from floeberg.commit.grouping import COMMIT_ID, commit_id
-from floeberg.commit.settings import IDEMPOTENCY_KEY, WriteSettings
+from floeberg.commit.settings import WriteSettings
+from floeberg.commit.summary_keys import ADOPTED_LAYOUT, ADOPTED_VERSION, IDEMPOTENCY_KEY
 from floeberg.errors import CommitConflictError, CorruptFileError, NoSuchFileError, SchemaError
 from floeberg.spec import counters
 from floeberg.spec.metadata import Snapshot, SnapshotRef, now_ms
@@ -35,6 +36,10 @@ class NewSnapshot(Change):
     """
 
     branch: str
+    is_repeat = False
+    """Whether the branch turned out to have this change already."""
+    resets_checkpoints = False
+    """Whether its checkpoints replace the branch's, and so may go back."""
 
     def __init__(
         self,
@@ -72,9 +77,15 @@ class NewSnapshot(Change):
     ) -> None:
         """Add and remove other files from now on. Any new ones were written for `state`."""
         self._operation, self._added, self._removed = operation, added, removed
+        # These files do not fit the version that was read, should the table go back to it.
+        self._read_location = state.metadata_location
         self._schemas = [*self._schemas, state.metadata.schema()]
         self._earlier_writers += filter(None, [self._writer])
         self._writer, self.adds_snapshot = None, self._has_content()
+
+    def was_written_earlier(self, schemas: Sequence[Schema]) -> None:
+        """Validate the change even on the version that was read, and its files for these too."""
+        self._read_location, self._schemas = "", [*self._schemas, *schemas]
 
     def updates(self, state: TableState) -> Sequence[Update]:
         parent = branch_head(state, self.branch)
@@ -100,6 +111,11 @@ class NewSnapshot(Change):
 
     def used_files(self) -> Iterable[str]:
         return [*self._added.paths(), *(self._writer.in_use() if self._writer else ())]
+
+    def counts(self) -> tuple[int, int, int, int]:
+        """The numbers of rows added and deleted, and of files added and removed."""
+        added, removed = self._added, self._removed
+        return added.record_count, removed.record_count, len(added), len(removed)
 
     def plan_added(self, state: TableState) -> _native.Plan:
         """A scan of the added data files alone, with the columns of `state`."""
@@ -144,7 +160,10 @@ class NewSnapshot(Change):
         )
         engine = {"engine-name": "floeberg", "engine-version": _native.__version__}
         counts[COMMIT_ID] = commit_id(state)
-        counts |= summary_entries(metadata, parent, self._checkpoint)
+        counts |= summary_entries(metadata, parent, self._checkpoint, self.resets_checkpoints)
+        if parent and self._operation == "replace":  # The rows are still those of the source.
+            kept = parent.summary.keys() & {ADOPTED_VERSION, ADOPTED_LAYOUT}
+            counts |= {key: parent.summary[key] for key in kept}
         return Snapshot(
             snapshot_id=self.snapshot_id,
             parent_snapshot_id=parent.snapshot_id if parent else None,

@@ -7,6 +7,7 @@
   an Arrow array.
 - `steps` lays a tree out flat for the Rust core, which binds it to a schema, and rebuilds the trees
   that the core returns.
+- `pyiceberg` gives the predicates of PyIceberg's expressions the meaning that they have there.
 - `widening` removes the parts of a translated filter that only its owner can evaluate.
 
 SQL text is a leaf of the tree, `Text`. Python never parses it; the core does when it binds the

@@ -14,6 +14,7 @@ from floeberg.filters.column import Column
 from floeberg.filters.literals import decode, encode
 from floeberg.filters.tree import (
     And,
+    Borrowed,
     Comparison,
     Constant,
     Expression,
@@ -32,6 +33,7 @@ from floeberg.filters.tree import (
 
 if TYPE_CHECKING:
     from floeberg._native import _FilterStep
+    from floeberg.spec.schema import Schema
 
 
 _STEP_OF: dict[type[Expression], Callable[[Any], _FilterStep]] = {
@@ -50,15 +52,32 @@ _STEP_OF: dict[type[Expression], Callable[[Any], _FilterStep]] = {
 }
 
 
-def to_steps(row_filter: RowFilter | None) -> list[_FilterStep]:
+def to_steps(
+    row_filter: RowFilter | None,
+    schema: Callable[[], Schema] | None = None,
+    *,
+    case_sensitive: bool = False,
+    removes_rows: bool = False,
+) -> list[_FilterStep]:
     """Lay a filter out for `TableFiles.filter`. None selects every row.
 
-    The filter must have no `Opaque` node.
+    The filter must have no `Opaque` node. A user's filter may hold PyIceberg's predicates, and so
+    needs the other arguments, which `pyiceberg.resolved` explains.
     """
     root = as_expression(row_filter)
-    if not root._children():  # most filters are one leaf, and every plan pays for this call
-        return [_STEP_OF[type(root)](root)]
-    return [_STEP_OF[type(node)](node) for node in walk(root)]
+    steps: list[_FilterStep] = []
+    # Most filters are one leaf, and every plan pays for this call.
+    for node in walk(root) if root._children() else (root,):
+        if type(node) is not Borrowed:
+            steps.append(_STEP_OF[type(node)](node))
+        else:
+            from floeberg.filters.pyiceberg import resolved
+
+            assert schema is not None
+            steps += to_steps(
+                resolved(node, schema(), case_sensitive=case_sensitive, removes_rows=removes_rows)
+            )
+    return steps
 
 
 def from_steps(steps: Sequence[_FilterStep]) -> Expression:

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, TypeAlias, TypeVar
 
 from floeberg.errors import FilterError
 from floeberg.filters.arrays import ValueArray, to_pyarrow
@@ -159,7 +159,13 @@ class Expression:
         return "NOT ", *self._nested_pieces()
 
 
-RowFilter: TypeAlias = str | Expression
+class _PyIcebergExpression(Protocol):
+    def model_dump_json(self) -> str: ...
+
+    def __invert__(self) -> Any: ...
+
+
+RowFilter: TypeAlias = str | Expression | _PyIcebergExpression
 
 
 class Constant(Expression):
@@ -398,6 +404,53 @@ class StartsWith(_KeywordTest):
         return Like(self.path, f"{escaped}%", "\\" if count else None)._test_text(negation)
 
 
+class Borrowed(Expression):
+    """One of PyIceberg's predicates, whose meaning depends on the type of its column.
+
+    `test` is the name of its class, such as `NotIn`. Each value comes with the name of its
+    literal's class. `pyiceberg.resolved` replaces the node once the schema is known.
+    """
+
+    __slots__ = __match_args__ = ("test", "column", "values")
+
+    def __init__(self, test: str, column: str | int, values: Sequence[tuple[str, Any]]) -> None:
+        self.test, self.column, self.values = test, column, values
+
+    def _pieces(self) -> _Pieces:
+        arguments = (self.column, *(value for _, value in self.values))
+        return (f"{self.test}({', '.join(map(repr, arguments))})",)
+
+
+def _borrow(root: Any) -> Expression:
+    """Convert an expression of PyIceberg's, which is recognised by the names of its classes."""
+    nodes, pending = [], [root]
+    while pending:
+        nodes.append(node := pending.pop())
+        pending += [
+            getattr(node, part) for part in ("left", "right", "child") if hasattr(node, part)
+        ]
+    built: list[Expression] = []
+    for node in reversed(nodes):
+        match name := type(node).__name__.removeprefix("Bound"):
+            case "And" | "Or":
+                built.append((And if name == "And" else Or)([built.pop(), built.pop()][::-1]))
+            case "Not":
+                built.append(Not(built.pop()))
+            case "AlwaysTrue" | "AlwaysFalse":
+                built.append(Constant(name == "AlwaysTrue"))
+            case _ if hasattr(node, "term"):
+                term = node.term
+                column = term.field.field_id if hasattr(term, "field") else term.name
+                literals = (
+                    [node.literal] if hasattr(node, "literal") else getattr(node, "literals", ())
+                )
+                values = [(type(each).__name__, each.value) for each in literals]
+                built.append(Borrowed(name, column, values))
+            case _:
+                raise FilterError(f"PyIceberg's {name} is not a filter")
+    return built[0]
+
+
 def as_expression(row_filter: RowFilter | None) -> Expression:
     """Convert the argument that a user gave as a filter. None selects every row."""
     if isinstance(row_filter, str):
@@ -407,6 +460,8 @@ def as_expression(row_filter: RowFilter | None) -> Expression:
     if row_filter is None:
         return TRUE
     kind = type(row_filter)
+    if kind.__module__.startswith("pyiceberg.expressions"):
+        return _borrow(row_filter)
     raise FilterError(
         f'a filter is SQL text such as "id > 3", or is built with floeberg.col(); '
         f"this is a {kind.__module__}.{kind.__qualname__}"

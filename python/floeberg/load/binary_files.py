@@ -1,5 +1,6 @@
-"""Reads Parquet and Avro files, which declare their own types."""
+"""Reads Parquet, ORC and Avro files, which declare their own types."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
@@ -10,9 +11,12 @@ import pyarrow.parquet
 
 from floeberg import _native
 from floeberg.convert.arrow_types import is_row_number
+from floeberg.convert.names import fold_name
 from floeberg.errors import CorruptFileError, FloebergError
 from floeberg.load import encoding
 from floeberg.load.reader import FileReader
+from floeberg.load.remote_file import Version, changed_while_read
+from floeberg.storage import open_storage
 
 _BATCH_BYTES = 32 << 20
 
@@ -39,7 +43,9 @@ class ParquetReader(FileReader):
             for index in range(parquet.num_row_groups):
                 group = parquet.metadata.row_group(index)
                 rows = group.num_rows * _BATCH_BYTES // max(group.total_byte_size, 1)
-                for batch in parquet.iter_batches(min(max(rows, 1), 131_072), [index]):
+                size = min(max(rows, 1), 131_072)
+                # Ctrl-C cannot stop Arrow's threads while they wait for a remote file.
+                for batch in parquet.iter_batches(size, [index], use_threads=not self.file.url):
                     done += len(batch)
                     self.file.on_read(self.file.size * done // max(total, 1))
                     yield batch.select(kept)
@@ -64,6 +70,49 @@ class ParquetReader(FileReader):
             raise CorruptFileError(
                 f"cannot read {self.file.name} as Parquet: {error}", file=self.file.location
             ) from error
+
+
+class OrcReader(FileReader):
+    """The core decodes ORC. pyarrow would give nanoseconds, which end with the year 2262."""
+
+    format = "orc"
+
+    def declared_schema(self) -> pa.Schema:
+        with self._open() as (reader, _):
+            return reader.schema
+
+    def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
+        finest = {fold_name(each.name) for each in wanted if getattr(each.type, "unit", "") == "ns"}
+        names = self.declared_schema().names if finest else []
+        nanos = [at for at, name in enumerate(names) if fold_name(name) in finest]
+        with self._open(nanos) as (reader, total):
+            done = 0
+            for batch in reader:
+                done += len(batch)
+                self.file.on_read(self.file.size * done // total)
+                yield batch
+        file = self.file
+        if file.storage and file.url and file.version:
+            found = Version(*file.storage.read_part(file.url, 0, 1)[1])
+            if not file.version.matches(found):
+                raise changed_while_read(file.name)
+
+    @contextmanager
+    def _open(self, nanos: Sequence[int] = ()) -> Iterator[tuple[_native.Reader, int]]:
+        file, storage = self.file, self.file.storage
+        with file.open() as (content, raw), ExitStack() as stack:
+            location = file.url or os.path.abspath(file.path or file.name)
+            # The core needs to seek, and takes only names that are valid Unicode.
+            if content is not raw or not location.isprintable():
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                location, storage = os.path.join(folder, "copy"), None
+                with open(location, "wb") as copy:
+                    shutil.copyfileobj(content, copy, 1 << 20)
+            try:
+                yield _native.read_orc(storage or open_storage({}), location, nanos)
+            except FloebergError as error:
+                message = str(error).replace(location, file.name)
+                raise type(error)(message, file=file.location) from None
 
 
 class AvroReader(FileReader):

@@ -135,7 +135,7 @@ def _stream(
     rows: _Rows,
 ) -> pa.RecordBatchReader:
     """Cast the rows of each reader to `fields`, and add the columns of its folders."""
-    if not fields and known and all(reader.is_empty_array for reader in readers):
+    if not fields and known and all(r.is_empty_array or r.file.may_be_blank for r in readers):
         return pa.RecordBatchReader.from_batches(pa.schema(t.field for t in known), [])
     in_files = {fold_name(field.name) for field in fields}
     folders = folder_types(pair for reader in readers for pair in reader.file.folders.items())
@@ -178,8 +178,16 @@ def _infer_fields(
 ) -> tuple[list[pa.Field], _Cache]:
     inference, room = SchemaInference(notations, known), _CACHE_BYTES
     cache: _Cache = {}
+    by_naming: dict[bool, str] = {}
     for reader in _with_progress(readers, "Finding types"):
         if (declared := reader.declared_schema()) is not None:
+            if reader.format == "orc" and declared.names:
+                by_naming[declared.names[0] == "_col0"] = reader.file.name
+            if len(by_naming) > 1:
+                raise SchemaError(
+                    f"Hive named the columns of {by_naming[True]} _col0, _col1 and so on, while "
+                    f"{by_naming[False]} has real names; load the two kinds of file apart"
+                )
             refuse_duplicates(declared.names, reader.file.name)
             if not reader.only_strings or all(find_targets(known, declared.names)):
                 inference.add_schema(declared)

@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from floeberg._native import Storage
 from floeberg.convert.arrow_types import infer_schema
 from floeberg.convert.cast import Caster
 from floeberg.convert.frames import frame_reader, is_ray_dataset, ray_blocks
@@ -20,7 +21,7 @@ from floeberg.convert.omitted import OmittedValues
 from floeberg.convert.python_values import Conversion, batch_of
 from floeberg.convert.target import Target, find_targets, targets_for, targets_of
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.load.binary_files import AvroReader, ParquetReader
+from floeberg.load.binary_files import AvroReader, OrcReader, ParquetReader
 from floeberg.load.combine import TypeGuess, combine
 from floeberg.load.csv_file import CsvReader
 from floeberg.load.debezium import (
@@ -33,12 +34,15 @@ from floeberg.load.debezium import (
 from floeberg.load.input_file import InputFile
 from floeberg.load.json_file import JsonReader
 from floeberg.load.options import ReadOptions, checked_options
-from floeberg.load.paths import input_files
+from floeberg.load.paths import connect, input_files
 from floeberg.load.reader import FileReader
 from floeberg.spec.schema import Field, Schema, to_type
 from floeberg.spec.schema.types import renumber
 
-_READERS = {reader.format: reader for reader in (ParquetReader, AvroReader, JsonReader, CsvReader)}
+_READERS = {
+    reader.format: reader
+    for reader in (ParquetReader, OrcReader, AvroReader, JsonReader, CsvReader)
+}
 _ROWS = 50_000
 _NOTHING = object()
 _NO_ROWS = pa.table({})
@@ -52,18 +56,20 @@ def open_input(
     *,
     schema: Schema | None = None,
     envelope_fields: Sequence[str] | None = None,
+    storage: Storage | None = None,
     **read_options: Any,
 ) -> pa.RecordBatchReader:
     """Open the input of a write.
 
     Args:
         data: A frame, an Arrow stream, an iterable of frames or of dicts, an open file, or one or
-            more paths, globs and folders.
+            more paths, URLs, globs and folders. It may also be a list of `InputFile`s.
         omitted: If given, it records the rows that lack a column which other rows have.
         guess: If given, the types of CSV files may be guessed, as `TypeGuess` describes.
         schema: The schema of the table, if it exists. Its types decide how text is parsed.
         envelope_fields: If given, the input is a batch of changes. It may then be empty, or consist
             of Debezium's events. These fields of each event are added to its row.
+        storage: The storage that reads URLs. By default it has only the environment's settings.
         **read_options: See `ReadOptions`.
 
     Returns:
@@ -72,7 +78,7 @@ def open_input(
     options = checked_options(read_options)
     table = targets_of(schema) if schema else []
     typed = _column_type_targets(options.get("column_types", {}), table)
-    opener = _Opener(table + typed, options, omitted, guess, envelope_fields)
+    opener = _Opener(table + typed, options, omitted, guess, envelope_fields, storage)
     reader = opener.open(data, cast_frames=bool(typed))
     names = reader.schema.names
     for target, index in zip(typed, match_names(names, [t.path for t in typed]), strict=True):
@@ -98,7 +104,9 @@ class _Opener:
         omitted: OmittedValues | None,
         guess: TypeGuess | None,
         envelope_fields: Sequence[str] | None,
+        storage: Storage | None,
     ) -> None:
+        self._storage = storage
         self._known, self._options, self._omitted = known, options, omitted
         self._guess, self._envelope_fields = guess, envelope_fields
         self._fields = [target.field for target in known]
@@ -106,7 +114,7 @@ class _Opener:
     def open(self, data: Any, *, cast_frames: bool) -> pa.RecordBatchReader:
         """Without `cast_frames`, a single frame keeps its own types."""
         if isinstance(data, str | os.PathLike):
-            return self._files(input_files([data]))
+            return self._files(input_files([data], self._storage))
         if isinstance(data, io.IOBase):
             return self._open_file(data)
         if is_ray_dataset(data):
@@ -126,7 +134,9 @@ class _Opener:
         if head is _NOTHING:
             raise InvalidArgumentError("the data is empty, so it has no columns to make a table of")
         if isinstance(head, str | os.PathLike):
-            return self._files(input_files([head, *rest]))
+            return self._files(input_files([head, *rest], self._storage))
+        if isinstance(head, InputFile):
+            return self._files([head, *rest])
         if isinstance(head, Mapping):
             rows = data if isinstance(data, Sequence) else chain([head], rest)
             if self._envelope_fields is not None and is_envelope(head, self._fields):
@@ -140,6 +150,7 @@ class _Opener:
         return self._frames(reader, rest)
 
     def _files(self, files: list[InputFile]) -> pa.RecordBatchReader:
+        connect(files, self._storage)
         given = self._options.get("file_format")
         readers: list[FileReader] = [
             _READERS[given or file.format()](file, self._options, self._fields) for file in files

@@ -38,7 +38,7 @@ class ReadOptions(TypedDict, total=False):
             events. It is needed only if the events have no `schema`.
     """
 
-    file_format: Literal["parquet", "csv", "json", "avro"]
+    file_format: Literal["parquet", "orc", "csv", "json", "avro"]
     encoding: str
     delimiter: str
     quote: str

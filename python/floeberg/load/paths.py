@@ -1,4 +1,4 @@
-"""Expands paths, globs and folders into the files to load.
+"""Expands paths, globs and folders into the files to load. `remote_paths` does so for URLs.
 
 `pyarrow.dataset` also lists folders, but it has no globs, takes one format at a time, and would
 read the deleted rows in a table's folder.
@@ -7,58 +7,95 @@ read the deleted rows in a table's folder.
 import glob
 import os
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from itertools import takewhile
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from floeberg.errors import (
-    FloebergWarning,
-    InvalidArgumentError,
-    NoSuchFileError,
-    StorageError,
-    UnsupportedError,
+from floeberg._native import Storage
+from floeberg.errors import InvalidArgumentError, NoSuchFileError, StorageError, hide_url_secrets
+from floeberg.load.file_names import (
+    HIDDEN,
+    NOTES,
+    TABLE_MARKERS,
+    data_files,
+    folder_values,
+    no_data_files,
+    refuse_acid,
+    table_refusal,
 )
-from floeberg.load.input_file import InputFile, extension, named_format, os_reason
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_HIDDEN = re.compile(r"(?s)\..*|~\$.*|_[^=]*|.*(?:\.crc|_\$folder\$|:Zone\.Identifier)")
-"""The names of hidden files and folders, lock files, checksums and markers such as `_SUCCESS`."""
-_NOTES = re.compile(r"(?i)(?:readme|licen[cs]e)(?:\.txt)?|thumbs\.db|desktop\.ini|.*\.md")
-_TABLE_MARKERS = {
-    "an Iceberg": "metadata/*.metadata.json*",
-    "a Delta": "_delta_log",
-    "a Hudi": ".hoodie",
-}
+from floeberg.load.input_file import InputFile, local_version, os_reason
+from floeberg.load.remote_file import RemoteFiles
+from floeberg.load.remote_paths import Found, canonical_url, find_all, is_url
+from floeberg.load.table_folders import refuse_parts_of_tables
+from floeberg.storage import open_storage
 
 
-def input_files(paths: Iterable[str | os.PathLike[str]]) -> list[InputFile]:
-    """Return the files that the paths, globs and folders stand for. Each may occur only once."""
+def input_files(
+    paths: Iterable[str | os.PathLike[str]],
+    storage: Storage | None = None,
+    *,
+    may_be_empty: bool = False,
+) -> list[InputFile]:
+    """Return the files that the paths, URLs, globs and folders stand for. Each may occur only once.
+
+    `may_be_empty` is for a folder in which files arrive. It is then not an error if a folder or a
+    glob has no files, and whether a file counts does not depend on the others.
+    """
+    texts = [*map(_as_text, paths)]
+    urls = [*filter(is_url, texts)]
+    remote = find_all(storage or open_storage({}), urls, may_be_empty) if urls else {}
     found: dict[str, InputFile] = {}
-    for path in paths:
+    for text in texts:
         try:
-            for file in _expand(_local_path(os.fspath(path))):
-                if found.setdefault(os.path.realpath(file.name), file) is not file:
-                    raise InvalidArgumentError(f"{file.name} is given twice")
+            files = [] if text in remote else _expand(local_path(text), may_be_empty)
         except OSError as error:
             raise StorageError(f"cannot read {error.filename}: {os_reason(error)}") from error
-    return list(found.values())
+        for url, version, folders in remote.get(text, ()):
+            file = InputFile(hide_url_secrets(url), version.size, folders, url=url)
+            file.identity, file.version = canonical_url(url), version
+            files.append(file)
+        for file in files:
+            refuse_acid(file.name)
+            if found.setdefault(file.identity, file) is not file:
+                raise InvalidArgumentError(f"{file.name} is given twice")
+    named = (_folder_named(text, remote.get(text)) for text in texts)
+    refuse_parts_of_tables(storage or open_storage({}), named)
+    return [*found.values()]
 
 
-def _local_path(path: str) -> str:
-    if path.startswith("file:"):
-        return unquote(urlsplit(path).path)
-    if scheme := re.match(r"[a-z][a-z0-9+]+(?=://)", path):
-        raise UnsupportedError(
-            f"cannot load from a {scheme[0]}:// address: input files must be local. "
-            "Parquet on an object store can be adopted in place, by add_files or `floeberg import`"
-        )
-    return os.path.expanduser(path)
+def _folder_named(text: str, remote: Sequence[Found] | None) -> str:
+    """The folder that a path or a glob stands for. It is empty for a single file."""
+    if remote is not None:
+        is_file = [file.location for file in remote] == [text]
+    else:
+        is_file = os.path.isfile(text := os.path.abspath(local_path(text)))
+    return "" if is_file else glob_root(text) if glob.has_magic(text) else text
 
 
-def _expand(path: str) -> list[InputFile]:
+def connect(files: Iterable[InputFile], storage: Storage | None) -> None:
+    """Prepare to read the remote ones among the files, in this order."""
+    remote = None
+    for file in files:
+        if file.url and file.version:
+            file.storage = storage = storage or open_storage({})
+            remote = remote or RemoteFiles(storage)
+            file.open_remote = partial(remote.open, remote.add(file.url, file.version))
+
+
+def _as_text(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgumentError(f"cannot write a {type(path).__name__} among paths")
+    return os.fsdecode(path)
+
+
+def local_path(path: str) -> str:
+    """The path for a `file:` URL, or for one that starts in a home folder."""
+    return unquote(urlsplit(path).path) if path.startswith("file:") else os.path.expanduser(path)
+
+
+def _expand(path: str, may_be_empty: bool) -> list[InputFile]:
     folder, name = os.path.split(path)
     if os.path.isdir(path):
         root, matched = path, [path]
@@ -67,26 +104,37 @@ def _expand(path: str) -> list[InputFile]:
     elif os.path.exists(path):
         raise InvalidArgumentError(f"{path} is not a regular file")
     elif glob.has_magic(path):
-        root, matched = _glob_root(path), glob_matches(path)
+        root, matched = glob_root(path), glob_matches(path, may_be_empty)
     else:
         siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
         close = get_close_matches(name, siblings, n=1)
         hint = f"; did you mean {os.path.join(folder, close[0])}?" if close else ""
         raise NoSuchFileError(f"{path} does not exist{hint}", file=str(path))
+    above, real = Path(os.path.abspath(root)).parts, cache(os.path.realpath)
+
+    @cache
+    def values(folder: str) -> dict[str, str | None]:
+        return folder_values(above, Path(os.path.relpath(folder or ".", root or ".")).parts)
+
+    def described(file: str) -> InputFile:
+        (folder, name), version = os.path.split(file), local_version(file)
+        identity = real(file) if os.path.islink(file) else os.path.join(real(folder), name)
+        return InputFile(file, version.size, values(folder), identity=identity, version=version)
+
     return [
-        InputFile(file, os.path.getsize(file), _folder_values(root, file))
+        described(file)
         for match in matched
-        for file in (_data_files(match) if os.path.isdir(match) else [match])
+        for file in (_data_files(match, may_be_empty) if os.path.isdir(match) else [match])
     ]
 
 
-def glob_matches(pattern: str) -> list[str]:
+def glob_matches(pattern: str, may_be_empty: bool = False) -> list[str]:
     """Return the visible files and folders that match, except those that hold a match."""
-    root = Path(_glob_root(pattern))
+    root = Path(glob_root(pattern))
     matched = [
         match
         for match in map(Path, sorted(set(glob.glob(pattern, recursive=True))))
-        if not any(map(_HIDDEN.fullmatch, match.relative_to(root).parts))
+        if not any(map(HIDDEN.fullmatch, match.relative_to(root).parts))
     ]
     parents = {match.parent for match in matched}
     ancestors = parents.union(*(parent.parents for parent in parents))
@@ -96,25 +144,23 @@ def glob_matches(pattern: str) -> list[str]:
     kept = [
         str(match)
         for match in matched
-        if not _NOTES.fullmatch(match.name)
+        if not NOTES.fullmatch(match.name)
         if match.is_file() or (match not in ancestors and match.is_dir() and _walk(str(match)))
     ]
-    if not kept:
+    if not (kept or may_be_empty):
         raise NoSuchFileError(f"no file matches {pattern}")
     return kept
 
 
-def _glob_root(pattern: str) -> str:
+def glob_root(pattern: str) -> str:
     """Return the folder before the first wildcard."""
     return os.path.dirname(re.split(r"[*?[]", pattern, maxsplit=1)[0])
 
 
 def _refuse_table(folder: str) -> None:
-    for kind, marker in _TABLE_MARKERS.items():
+    for kind, marker in TABLE_MARKERS.items():
         if glob.glob(marker, root_dir=folder):
-            raise InvalidArgumentError(
-                f"{folder} is {kind} table, whose folder may hold deleted rows: read it as a table"
-            )
+            raise table_refusal(folder, kind)
 
 
 def _walk(folder: str) -> list[str]:
@@ -131,47 +177,17 @@ def _walk(folder: str) -> list[str]:
             seen.add(real)
             if not {"metadata", "_delta_log", ".hoodie"}.isdisjoint(folders):
                 _refuse_table(parent)
-            folders[:] = [name for name in folders if not _HIDDEN.fullmatch(name)]
+            folders[:] = [name for name in folders if not HIDDEN.fullmatch(name)]
             pending += filter(os.path.islink, (os.path.join(parent, name) for name in folders))
-            visible = (n for n in files if not (_HIDDEN.fullmatch(n) or _NOTES.fullmatch(n)))
+            visible = (n for n in files if not (HIDDEN.fullmatch(n) or NOTES.fullmatch(n)))
             names += [os.path.join(parent, name) for name in visible]
     return sorted(names)
 
 
-def _data_files(folder: str) -> list[str]:
-    """Return the files under a folder that are named like data, and warn of the others."""
-    names = _walk(folder)
-    data = [name for name in names if named_format(name) or _is_task_output(name)]
-    data = data or [name for name in names if extension(name) in ("", ".txt", ".dat")]
-    if not data:
-        raise NoSuchFileError(
-            f"{folder} holds no Parquet, CSV, JSON or Avro files", file=str(folder)
-        )
-    if skipped := sorted(set(names) - set(data)):
-        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-        message = f"left out what is not named like Parquet, CSV, JSON or Avro: {skipped[0]}{more}"
-        warnings.warn(message, FloebergWarning, stacklevel=2)
+def _data_files(folder: str, may_be_empty: bool) -> list[str]:
+    if not ((data := data_files(_walk(folder), may_be_empty)) or may_be_empty):
+        raise no_data_files(folder)
     return data
-
-
-def _is_task_output(name: str) -> bool:
-    """Hive and Spark write numbered data files without an extension. Notes and scripts have one."""
-    return bool(re.match(r"part-|[0-9]{6}", os.path.basename(name))) and not extension(name)
-
-
-def _folder_values(root: str, file: str) -> dict[str, str | None]:
-    """Return the values of the `name=value` folders above a file.
-
-    `root` is the folder that the caller named. It may be a partition itself, so the folders of that
-    form at its end count too.
-    """
-    named = takewhile(lambda part: "=" in part, reversed(Path(os.path.abspath(root)).parts))
-    parts = [*reversed(list(named)), *Path(os.path.relpath(file, root or ".")).parts[:-1]]
-    return {
-        unquote(key): None if value == _HIVE_NULL else unquote(value)
-        for key, equals, value in (part.partition("=") for part in parts)
-        if key and equals
-    }
 
 
 def _raise(error: OSError) -> None:

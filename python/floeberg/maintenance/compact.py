@@ -15,10 +15,11 @@ from floeberg import _native
 from floeberg._native import Files
 from floeberg.catalog.portable import PortableFiles
 from floeberg.catalog.state import TableState
-from floeberg.commit import BranchRead, PendingCommit, WriteSettings
+from floeberg.commit import BranchRead, MetadataChange, PendingCommit, WriteSettings
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import RowFilter, to_steps
 from floeberg.maintenance.arguments import positive
+from floeberg.maintenance.clustering import core_clustering, new_clustering
 from floeberg.maintenance.executors import (
     Executor,
     Group,
@@ -29,7 +30,8 @@ from floeberg.maintenance.replacement import CompactionPlan, Replacement
 from floeberg.maintenance.reports import CompactionReport
 from floeberg.maintenance.table import MaintainedTable, with_property
 from floeberg.spec.metadata import MAIN
-from floeberg.spec.properties import TARGET_FILE_SIZE
+from floeberg.spec.properties import CLUSTERING, TARGET_FILE_SIZE
+from floeberg.spec.updates import SetProperties
 
 _log = logging.getLogger(__name__)
 
@@ -37,7 +39,9 @@ _ROUNDS = 3
 """How many times a group is rewritten at most, if other writers keep changing it."""
 _LAST_ROUND_PARTS = 8
 """The last round divides a group into this many, so that a changed file spoils only a part."""
-_FILES_PER_GROUP = {"binpack": 8, "sort": 32}
+_FILES_PER_GROUP = {"binpack": 8, "sort": 32, "cluster": 32}
+_CLUSTER_GROUP_BYTES = 16 << 30
+"""The more files are clustered together the more a filter skips, so small ones share a group."""
 _COMMIT_SECONDS = 10
 """Finished groups are committed once this long has passed since the last commit."""
 _COMMITS_BY_SIZE = 10
@@ -59,6 +63,7 @@ class CompactionSettings:
     case_sensitive: bool = False
     executor: Executor = None
     outdated_only: bool = False
+    cluster_by: str | Sequence[str] | None = None
     tiered: bool = False
     """Whether to leave a file alone until the smaller ones beside it have reached its size."""
     expects_deletes: bool = False
@@ -68,20 +73,36 @@ class CompactionSettings:
 
     def target(self, state: TableState) -> int:
         """The size that new files should have, in bytes."""
-        if self.target_file_size_bytes is None:
-            return TARGET_FILE_SIZE.of(state.metadata)
-        return positive("target_file_size_bytes", self.target_file_size_bytes)
+        if self.target_file_size_bytes is not None:
+            return positive("target_file_size_bytes", self.target_file_size_bytes)
+        clustering = CLUSTERING.of(state.metadata) if self.strategy == "cluster" else None
+        remembered = clustering.target_file_size_bytes if clustering else None
+        return remembered or TARGET_FILE_SIZE.of(state.metadata)
 
     def group_bytes(self, state: TableState) -> int:
         """The greatest size of a group."""
-        if self.max_group_bytes is None:
-            return positive("max_group_bytes", self.target(state) * _FILES_PER_GROUP[self.strategy])
-        return positive("max_group_bytes", self.max_group_bytes)
+        size = self.max_group_bytes
+        if size is None:
+            least = _CLUSTER_GROUP_BYTES if self.strategy == "cluster" else 1
+            size = max(least, self.target(state) * _FILES_PER_GROUP[self.strategy])
+        return positive("max_group_bytes", size)
+
+    def clustering_to_store(self, state: TableState) -> str | None:
+        """The new value of the table's clustering property, if these settings change it."""
+        if self.strategy == "cluster":
+            return new_clustering(state, self.cluster_by, self.target_file_size_bytes)
+        if self.cluster_by is not None:
+            raise InvalidArgumentError(
+                f"cluster_by needs the strategy 'cluster', not {self.strategy!r}"
+            )
+        return None
 
     def policy(self, state: TableState) -> bytes:
         """Check the settings, and encode them as the JSON that the core takes."""
         if self.strategy not in [*_FILES_PER_GROUP]:
-            raise InvalidArgumentError(f"strategy is 'binpack' or 'sort', not {self.strategy!r}")
+            raise InvalidArgumentError(
+                f"strategy is 'binpack', 'sort' or 'cluster', not {self.strategy!r}"
+            )
         if self.strategy == "sort" and state.metadata.sort_order().is_unsorted:
             raise InvalidArgumentError(
                 f"table {state.name!r} has no sort order; give it one with update_sort_order()"
@@ -89,6 +110,7 @@ class CompactionSettings:
         ratio, target = self.min_delete_ratio, self.target(state)
         if not isinstance(ratio, int | float) or not 0 <= ratio <= 1:
             raise InvalidArgumentError(f"min_delete_ratio is from 0 to 1, not {ratio!r}")
+        clustering = core_clustering(state)
         policy = {
             "target_bytes": target,
             "max_group_bytes": self.group_bytes(state),
@@ -96,6 +118,8 @@ class CompactionSettings:
             "min_delete_ratio": float(ratio),
             "rewrite_all": bool(self.rewrite_all or self.outdated_only) or self.strategy == "sort",
             "tiered": self.tiered,
+            "clustering": clustering,
+            "clusters": self.strategy == "cluster" and clustering is not None,
         }
         return msgspec.json.encode(policy)
 
@@ -147,6 +171,12 @@ class _Job:
         self.is_last_round = False
         self._committed: list[Files] = []
         self._last_commit = time.monotonic()
+        self._clustering = settings.clustering_to_store(table.state)
+        self._is_clustering_stored = self._clustering is None
+
+    def _as_planned(self, state: TableState) -> TableState:
+        """The table with the clustering that was asked for, which the first commit stores."""
+        return with_property(state, CLUSTERING.key, self._clustering) if self._clustering else state
 
     def run_round(self, pending: PendingCommit) -> None:
         """Plan, rewrite and commit once. `pending` only owns the files that no commit has taken."""
@@ -159,9 +189,12 @@ class _Job:
             self.report = everything.added_to(self.report)
             return
         pending.ledger.track(pending.base.storage, lambda: _joined([*finished.values()]).paths())
-        state = plan.read.state
-        table = PortableFiles(with_property(state, TARGET_FILE_SIZE.key, settings.target(state)))
-        groups = [Group(table, *group.split(1)[0][:2]) for group in plan.groups]
+        state = self._as_planned(plan.read.state)
+        sized = with_property(state, TARGET_FILE_SIZE.key, settings.target(state))
+        table = PortableFiles(sized, may_ask_catalog=settings.executor == "ray")
+        clustering = core_clustering(state) if settings.strategy == "cluster" else None
+        order = msgspec.json.encode(clustering) if clustering else None
+        groups = [Group(table, *group.split(1)[0][:2], order) for group in plan.groups]
         enough = max(
             settings.group_bytes(state) / 2, sum(g.size for g in groups) / _COMMITS_BY_SIZE
         )
@@ -183,8 +216,9 @@ class _Job:
 
     def _plan(self, read: BranchRead) -> CompactionPlan:
         """Files that earlier rounds wrote are left alone."""
-        state, settings = read.state, self._settings
-        policy, steps = settings.policy(state), to_steps(settings.row_filter)
+        state, settings = self._as_planned(read.state), self._settings
+        policy, exact = settings.policy(state), settings.case_sensitive
+        steps = to_steps(settings.row_filter, state.metadata.schema, case_sensitive=exact)
         bound = state.files.filter(steps, case_sensitive=settings.case_sensitive)
         files = read.plan()
         selected = files if bound.always_true else read.plan(bound)
@@ -214,6 +248,9 @@ class _Job:
             changes.append(Replacement(plan, dict(finished)))
             finished.clear()
             pending.add(changes[0])
+            if self._clustering and not self._is_clustering_stored:
+                update = SetProperties({CLUSTERING.key: self._clustering})
+                pending.add(MetadataChange(lambda _: [update]))
             return changes[0]
 
         change = self._table.commit(stage)
@@ -223,6 +260,7 @@ class _Job:
                 self.report, conflicted_files=self.report.conflicted_files + files
             )
             raise _RoundEnded
+        self._is_clustering_stored = True
         self.report = change.added_to(self.report)
         self._committed.append(change.new_data)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal, TypeAlias
 
 from floeberg import _native
@@ -21,11 +22,13 @@ class Group:
     table: PortableFiles
     plan: bytes
     size: int
+    clustering: bytes | None = None
+    """The JSON of the clustering to order the rows by, in place of the table's sort order."""
 
 
 def rewrite_group(group: Group) -> _native.Files:
     """Write the group's live rows to new files. If it fails, it deletes what it wrote."""
-    return _native.rewrite_files(group.table.files.restore(group.plan))
+    return _native.rewrite_files(group.table.files.restore(group.plan), group.clustering)
 
 
 def check_executor(executor: Executor) -> None:
@@ -49,16 +52,25 @@ def rewrite_groups(
     `proceed` is called after each. If that or a group fails, `keep` is still called for the groups
     that finished, so that their files can be cleaned up.
     """
+    finished = count()
+
+    def advance() -> None:
+        report("Compacting", next(finished), len(groups))
+
+    def after_group() -> None:
+        advance()
+        proceed()
+
+    advance()
     if executor is None:
         for number, group in enumerate(groups):
-            report("Compacting", number, len(groups))
             keep(number, rewrite_group(group))
-            proceed()
+            after_group()
         return
     if executor == "ray":
         from floeberg.engines import ray
 
-        ray.each(rewrite_group, groups, keep, proceed)
+        ray.each(rewrite_group, groups, keep, after_group)
         return
     started: dict[futures.Future[_native.Files], int] = {}
     try:
@@ -66,7 +78,7 @@ def rewrite_groups(
             started[executor.submit(rewrite_group, group)] = number
         for future in futures.as_completed([*started]):
             keep(started.pop(future), future.result())
-            proceed()
+            after_group()
     finally:
         for future in started:
             future.cancel()

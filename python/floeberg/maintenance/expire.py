@@ -10,6 +10,7 @@ from functools import partial
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.commit import Change, PendingCommit
+from floeberg.commit.loaded_files import files_to_free
 from floeberg.maintenance.index import consider_superseded, has_index
 from floeberg.maintenance.reports import ExpiryReport
 from floeberg.maintenance.retention import Retention
@@ -40,13 +41,12 @@ class _Expiry(Change):
         self.sweep = _native.Sweep(state.files)
         if self._planned:
             self.sweep.consider([(at, size or 0) for at, size in statistics_files(metadata)], True)
-            expiring = snapshots_json(
-                s for s in metadata.snapshots if s.snapshot_id in self._planned
-            )
+            expiring = [s for s in metadata.snapshots if s.snapshot_id in self._planned]
+            self.sweep.consider(files_to_free(state, expiring), False)
             kept = snapshots_json(
                 s for s in metadata.snapshots if s.snapshot_id not in self._planned
             )
-            self.sweep.expire(expiring, kept, True)
+            self.sweep.expire(snapshots_json(expiring), kept, True)
 
     def updates(self, state: TableState) -> Sequence[Update]:
         """On a newer version, a new ref or a rollback may save some of the planned snapshots."""

@@ -12,10 +12,10 @@ from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import StorageError
 from floeberg.maintenance.reports import DeletionReport, Health, IndexReport
-from floeberg.maintenance.sweeping import delete_unreachable, snapshots_json
+from floeberg.maintenance.sweeping import delete_unreachable, snapshots_json, why_deletes_are_off
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import now_ms
-from floeberg.spec.properties import AUTO_INDEX, GC_ENABLED
+from floeberg.spec.properties import AUTO_INDEX
 from floeberg.spec.updates import RemoveProperties, SetProperties
 
 _log = logging.getLogger(__name__)
@@ -49,9 +49,10 @@ def without_index(state: TableState) -> TableState:
 def wants_index(state: TableState, health: Health) -> bool:
     """Whether routine maintenance should build the table's index, or bring it up to date.
 
-    It does not if `gc.enabled` is false, because the superseded files could never be deleted.
+    It does not if `gc.enabled` or `s3.delete-enabled` is false, because the superseded files could
+    never be deleted.
     """
-    if not GC_ENABLED.of(state.metadata):
+    if not state.may_collect_files or why_deletes_are_off(state):
         return False
     is_large = health.data_files + health.delete_files >= _WORTHWHILE_FILES
     return has_index(state) or (is_large and AUTO_INDEX.of(state.metadata))
@@ -73,7 +74,7 @@ def build_index(table: MaintainedTable) -> IndexReport:
         update = SetProperties({_LOCATION: built.written})
         table.commit(lambda pending: pending.add(MetadataChange(lambda _: [update])))
     sweep = _native.Sweep(table.state.files)
-    if GC_ENABLED.of(table.state.metadata):
+    if table.state.may_collect_files:
         consider_superseded(sweep, table)
     deleted, _ = delete_unreachable(table, sweep)
     _log.info(
@@ -104,7 +105,7 @@ def drop_index(table: MaintainedTable) -> DeletionReport:
 
     # List first, so that an index which another process builds after the commit is not deleted.
     sweep = _native.Sweep(table.state.files)
-    if GC_ENABLED.of(table.state.metadata):
+    if table.state.may_collect_files:
         sweep.list_indexes(table.state.files, None)
     table.commit(stage)
     report, _ = delete_unreachable(table, sweep)

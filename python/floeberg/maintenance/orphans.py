@@ -10,11 +10,13 @@ from collections.abc import Callable
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
+from floeberg.commit.loaded_files import files_to_free, stored_files
 from floeberg.errors import FloebergWarning
 from floeberg.maintenance.arguments import Cutoff, cutoff_ms
 from floeberg.maintenance.index import consider_superseded
 from floeberg.maintenance.reports import DeletionReport
 from floeberg.maintenance.sweeping import (
+    check_deletes_enabled,
     check_gc_enabled,
     check_sole_owner,
     delete_unreachable,
@@ -25,8 +27,8 @@ from floeberg.maintenance.sweeping import (
     statistics_files,
 )
 from floeberg.maintenance.table import MaintainedTable
-from floeberg.spec.metadata import TableMetadata, now_ms
-from floeberg.spec.properties import DELETE_AFTER_COMMIT, GC_ENABLED
+from floeberg.spec.metadata import now_ms
+from floeberg.spec.properties import DELETE_AFTER_COMMIT
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +44,8 @@ def remove_orphans(
     started = time.perf_counter()
     before_ms = cutoff_ms(older_than)
     check_gc_enabled(table.state, "remove orphans of")
+    if not table.dry_run:
+        check_deletes_enabled(table.state, "remove orphans of")
     if before_ms > now_ms() + 1 - _SAFE_AGE_MS:
         warnings.warn(
             "files less than an hour old may belong to writes that are still running. Deleting "
@@ -51,6 +55,8 @@ def remove_orphans(
         )
     sweep = _native.Sweep(table.state.files)
     sweep.list(None if location is None else os.fspath(location), before_ms)
+    if location is None:
+        sweep.consider([*stored_files(table.state, before_ms).items()], False)
     sweep.spare(table.state.files, snapshots_json([]), _EMBEDDED_CATALOG)
     # Reload after listing, so that every file committed while the listing ran counts as reachable.
     table.reload()
@@ -71,10 +77,11 @@ def remove_orphans(
     return report
 
 
-def may_free_metadata(table: TableMetadata) -> bool:
+def may_free_metadata(state: TableState) -> bool:
     """Whether routine maintenance may delete superseded metadata files."""
+    table = state.metadata
     is_declined = DELETE_AFTER_COMMIT.key in table.properties and not DELETE_AFTER_COMMIT.of(table)
-    return GC_ENABLED.of(table) and not is_declined
+    return state.may_collect_files and not is_declined
 
 
 def remove_superseded_metadata(table: MaintainedTable) -> DeletionReport:
@@ -91,10 +98,17 @@ def remove_superseded_metadata(table: MaintainedTable) -> DeletionReport:
     return report
 
 
-def purge(table: MaintainedTable, drop: Callable[[], None]) -> DeletionReport:
-    """Delete all of a table's files. `drop` is called first, once the files have been found."""
+def purge(
+    table: MaintainedTable, drop: Callable[[], None], *, by_catalog: bool = False
+) -> DeletionReport:
+    """Delete all of a table's files. `drop` is called first, once the files have been found.
+
+    With `by_catalog`, a dry run finds the files that the catalog's own purge would delete.
+    """
     started = time.perf_counter()
     check_gc_enabled(table.state, "purge")
+    if not table.dry_run:
+        check_deletes_enabled(table.state, "purge")
     sweep = _native.Sweep(table.state.files)
     sweep.list(None, None)
     table.reload()
@@ -104,6 +118,7 @@ def purge(table: MaintainedTable, drop: Callable[[], None]) -> DeletionReport:
         sweep.expire(snapshots_json(state.metadata.snapshots), snapshots_json([]), False)
         sweep.consider([(at, size or 0) for at, size in statistics_files(state.metadata)], True)
         sweep.consider([(location, 0) for location in metadata_files(state)], False)
+        sweep.consider(files_to_free(state, state.metadata.snapshots), False)
         sweep.list_indexes(state.files, None)
 
     table.read(consider)
@@ -112,7 +127,7 @@ def purge(table: MaintainedTable, drop: Callable[[], None]) -> DeletionReport:
     check_gc_enabled(table.state, "purge")
     if not table.dry_run:
         drop()
-    report, _ = delete_unreachable(table, sweep)
+    report, _ = delete_unreachable(table, sweep, by_catalog=by_catalog)
     if not table.dry_run:
         sweep.remove_empty_folders()
     _log_deletion("purged", table, report, started)

@@ -1,7 +1,7 @@
 """The reports of what maintenance did or, in a dry run, would do. They print as text or HTML."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from floeberg import notebook
@@ -9,6 +9,7 @@ from floeberg.scan.explain import size_text
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 20
+USAGE_HINT = "Recent history and orphans stay; maintenance.usage() shows what they take"
 
 
 @dataclass(frozen=True, repr=False)
@@ -232,6 +233,149 @@ class IndexReport(DeletionReport):
         yield from self._failed()
 
 
+@dataclass(frozen=True, repr=False)
+class StatisticsReport(_ChangeReport):
+    """What `Maintenance.compute_statistics` did.
+
+    Attributes:
+        snapshot_id: The snapshot that the statistics describe, or None if the table has none.
+        distinct_values: The estimated number of distinct values in each chosen column, by name. A
+            dry run has only the estimates that existed already.
+        sketched_columns: The columns that had to be read, because they had no sketch yet.
+        counted_partitions: Whether a partition statistics file had to be written.
+        statistics_file: The location of the snapshot's Puffin file, or None if it has none.
+        partition_statistics_file: The location of its partition statistics file, or None.
+    """
+
+    snapshot_id: int | None = None
+    distinct_values: Mapping[str, int] = field(default_factory=dict)
+    sketched_columns: tuple[str, ...] = ()
+    counted_partitions: bool = False
+    statistics_file: str | None = None
+    partition_statistics_file: str | None = None
+
+    def _title(self) -> str:
+        return self._heading("Statistics of")
+
+    def _rows(self) -> _Rows:
+        yield "snapshot", "none" if self.snapshot_id is None else str(self.snapshot_id)
+        yield "sketched", _count(len(self.sketched_columns), "column")
+        if self.counted_partitions or self.partition_statistics_file:
+            yield "partitions", "counted" if self.counted_partitions else "up to date"
+
+    def _sections(self) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+        yield from super()._sections()
+        if estimates := [(name, f"{count:,}") for name, count in self.distinct_values.items()]:
+            yield "Distinct values", [*_first(estimates)]
+
+
+@dataclass(frozen=True, repr=False)
+class ErasureReport(DeletionReport):
+    """What `Table.erase` removed. Its `failures` name each file that may still have a trace.
+
+    A file's location can hold a partition value, so treat the report like the rows themselves.
+
+    Attributes:
+        rows: For each branch and tag that got a new snapshot, the number of rows that it lost. Rows
+            that were already marked as deleted are erased too, but are not counted.
+        rewritten_files: The number of data files that were replaced, summed over those snapshots.
+        expired_snapshots: The ids of the snapshots that expired.
+    """
+
+    rows: Mapping[str, int] = field(default_factory=dict)
+    rewritten_files: int = 0
+    expired_snapshots: tuple[int, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether no file with a trace of the rows is left."""
+        return not self.failures
+
+    def _title(self) -> str:
+        return self._heading("Erasure in")
+
+    def _rows(self) -> _Rows:
+        erased = [("erased", f"{_count(n, 'row')} from {ref}") for ref, n in self.rows.items()]
+        yield from _first(erased or [("erased", "no row: no branch or tag has a trace of one")])
+        yield "rewritten", _count(self.rewritten_files, "data file")
+        yield "expired", _count(len(self.expired_snapshots), "snapshot")
+        at_least = "at least " if self.dry_run and self.expired_snapshots else ""
+        yield "deleted", at_least + _files(self.deleted_files, self.deleted_bytes)
+        yield from _first([("not removed", f"{at}: {why}") for at, why in self.failures])
+
+
+@dataclass(frozen=True, repr=False)
+class UsageReport(_Report):
+    """What `Maintenance.usage` found in a table's folders, and what would free it.
+
+    Every file is in exactly one of `live_bytes`, `historical_bytes`, `metadata_bytes` and
+    `orphan_bytes`, so these add up to `UsageReport.total_bytes`.
+
+    Attributes:
+        live_bytes: The data files and delete files of the current snapshot of `main`.
+        historical_bytes: Those that only other snapshots use, on any branch or tag.
+        metadata_bytes: The manifests, manifest lists, statistics and planning index in use, and the
+            metadata files in the table's log.
+        orphan_bytes: The files that nothing refers to.
+        files: The number of all these files.
+        external_bytes: The files that the table uses outside its folders, such as adopted ones.
+            They are not part of the total.
+        expirable_bytes: What `Maintenance.run` would free by expiring snapshots.
+        retained_bytes: What `expire_snapshots(retain_last=1)` would free beyond that.
+        ref_bytes: What stays even then, because a tag or a branch keeps it.
+        old_orphan_bytes: What `Maintenance.remove_orphans` would free, apart from metadata files.
+        young_orphan_bytes: What it would free once the files are three days old.
+        superseded_metadata_bytes: The metadata files that have dropped out of the log, which
+            `Maintenance.run` frees.
+        obstacle: Why maintenance may delete none of the table's files, or None if it may.
+    """
+
+    live_bytes: int
+    historical_bytes: int
+    metadata_bytes: int
+    orphan_bytes: int
+    files: int
+    external_bytes: int
+    expirable_bytes: int
+    retained_bytes: int
+    ref_bytes: int
+    old_orphan_bytes: int
+    young_orphan_bytes: int
+    superseded_metadata_bytes: int
+    obstacle: str | None = None
+
+    @property
+    def total_bytes(self) -> int:
+        """The size of all files in the table's folders."""
+        return self.live_bytes + self.historical_bytes + self.metadata_bytes + self.orphan_bytes
+
+    def _title(self) -> str:
+        return f"Storage of {self.table}: {_files(self.files, self.total_bytes)}"
+
+    def _rows(self) -> _Rows:
+        yield "live", size_text(self.live_bytes)
+        yield "historical", size_text(self.historical_bytes)
+        yield "metadata", size_text(self.metadata_bytes)
+        yield "orphans", size_text(self.orphan_bytes)
+        if self.external_bytes:
+            yield "elsewhere", f"{size_text(self.external_bytes)} more, outside its folders"
+
+    def _sections(self) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+        yield from super()._sections()
+        swept = self.old_orphan_bytes + self.young_orphan_bytes + self.superseded_metadata_bytes
+        remedies = [
+            (self.expirable_bytes + self.superseded_metadata_bytes, "maintenance.run()"),
+            (self.retained_bytes, "expire_snapshots(retain_last=1), which ends time travel"),
+            (self.ref_bytes, "removing the tags and branches that keep it, and then expiring"),
+            (self.old_orphan_bytes, "remove_orphans()"),
+            (self.young_orphan_bytes, "remove_orphans(), once the files are 3 days old"),
+            (self.orphan_bytes - swept, "deleting by hand: hidden files, and other folders"),
+        ]
+        if rows := [(size_text(size), how) for size, how in remedies if size]:
+            barred = f" (but nothing is deleted while {self.obstacle})" if self.obstacle else ""
+            yield f"What would free it{barred}", rows
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing that `Maintenance.verify` found wrong with one file.
@@ -362,6 +506,7 @@ class RunReport(_ChangeReport):
             yield from step._sections()
         if not steps:
             yield "Nothing is worth doing", []
+            yield USAGE_HINT, []
 
 
 def _count(number: int, noun: str) -> str:

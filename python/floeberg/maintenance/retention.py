@@ -19,6 +19,8 @@ class Retention:
     before_ms: int | None = None
     retain_last: int | None = None
     branch: str | None = None
+    snapshot_ids: frozenset[int] | None = None
+    """If this is given, it alone decides. Those that a ref points to are still kept."""
 
     def expired_refs(self, table: TableMetadata) -> list[str]:
         """The branches and tags whose snapshot is older than the ref's maximum age."""
@@ -28,10 +30,15 @@ class Retention:
             age = self.now_ms - table.require_snapshot(ref.snapshot_id).timestamp_ms
             return age > (ref.max_ref_age_ms or MAX_REF_AGE_MS.of(table))
 
+        if self.snapshot_ids is not None:
+            return []
         return [name for name in table.refs if name != MAIN and is_expired(name)]
 
     def expired_snapshots(self, table: TableMetadata) -> list[int]:
         """The ids of the snapshots that none of the remaining refs needs to keep."""
+        if self.snapshot_ids is not None:
+            chosen = self.snapshot_ids - {ref.snapshot_id for ref in table.refs.values()}
+            return [each.snapshot_id for each in table.snapshots if each.snapshot_id in chosen]
         table_ms = self.now_ms - MAX_SNAPSHOT_AGE_MS.of(table)
         default_ms = table_ms if self.before_ms is None else self.before_ms
         # `retain_last` alone keeps only that many snapshots, unless the table sets an age to keep.

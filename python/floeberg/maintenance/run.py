@@ -15,9 +15,12 @@ from floeberg.maintenance.manifests import rewrite_manifests
 from floeberg.maintenance.orphans import may_free_metadata, remove_superseded_metadata
 from floeberg.maintenance.reports import Health, RunReport
 from floeberg.maintenance.retention import Retention
+from floeberg.maintenance.sweeping import why_deletes_are_off
 from floeberg.maintenance.table import MaintainedTable
+from floeberg.progress import report
+from floeberg.spec.clustering import cluster_fields
 from floeberg.spec.metadata import MAIN, now_ms
-from floeberg.spec.properties import GC_ENABLED, MANIFEST_TARGET_SIZE, TARGET_FILE_SIZE
+from floeberg.spec.properties import MANIFEST_TARGET_SIZE
 from floeberg.warn import warn
 
 _SMALL_FILES = 5
@@ -26,14 +29,17 @@ _SURPLUS_MANIFESTS = 10
 
 
 def run(table: MaintainedTable, executor: Executor) -> RunReport:
-    """Compact, rewrite manifests, expire snapshots, index, and free old metadata files.
+    """Compact or cluster, rewrite manifests, expire snapshots, index, and free old metadata files.
 
     Compaction also merges manifests, so rewriting them may no longer be needed after it. Both steps
     replace files, which the expiry can then free.
     """
     health = table.read(health_of)
     settings = CompactionSettings(
-        min_input_files=_SMALL_FILES, min_delete_ratio=_DELETE_RATIO, executor=executor
+        strategy=_strategy(table.state),
+        min_input_files=_SMALL_FILES,
+        min_delete_ratio=_DELETE_RATIO,
+        executor=executor,
     )
     compaction = compact(table, settings)
     found_work = compaction.groups or compaction.removed_delete_files or compaction.conflicted_files
@@ -43,7 +49,8 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
     manifests = rewrite_manifests(table, None, MAIN) if is_due else None
 
     expiry = metadata = None
-    if GC_ENABLED.of(table.state.metadata):
+    if table.state.may_collect_files:
+        report("Expiring snapshots", 0, 0)
         expiry = expire_snapshots(table, Retention(now_ms()))
 
     index = None
@@ -52,7 +59,8 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
             index = build_index(table)
         except StorageError as error:  # The index is optional, and the other steps have committed.
             warn(f"could not build the planning index of table {table.state.name!r}: {error}")
-    if may_free_metadata(table.state.metadata):
+    if may_free_metadata(table.state) and not why_deletes_are_off(table.state):
+        report("Freeing old metadata files", 0, 0)
         try:
             metadata = remove_superseded_metadata(table)
         except (StorageError, CorruptFileError, InvalidArgumentError) as error:
@@ -71,6 +79,10 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
     )
 
 
+def _strategy(state: TableState) -> str:
+    return "cluster" if cluster_fields(state.metadata) else "binpack"
+
+
 def surplus_manifests(state: TableState, health: Health) -> int:
     """How many more manifests there are than their total size requires."""
     return health.manifests + -health.manifest_bytes // MANIFEST_TARGET_SIZE.of(state.metadata)
@@ -79,7 +91,8 @@ def surplus_manifests(state: TableState, health: Health) -> int:
 def health_of(state: TableState, branch: str = MAIN) -> Health:
     """Measure a branch from its metadata."""
     metadata, head = state.metadata, state.metadata.snapshot_by_name(branch)
-    snapshot, target = head.to_json() if head else None, TARGET_FILE_SIZE.of(metadata)
+    snapshot = head.to_json() if head else None
+    target = CompactionSettings(strategy=_strategy(state)).target(state)
     files = msgspec.json.decode(
         _native.table_health(state.plan(head), snapshot, target), type=Health
     )

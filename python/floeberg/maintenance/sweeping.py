@@ -16,22 +16,40 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
+from floeberg.commit.loaded_files import files_to_keep
 from floeberg.errors import FloebergWarning, InvalidArgumentError
 from floeberg.maintenance.reports import DeletionReport
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import MetadataLogEntry, Snapshot, TableMetadata
-from floeberg.spec.properties import GC_ENABLED
 
 _log = logging.getLogger(__name__)
 
 
 def check_gc_enabled(state: TableState, action: str) -> None:
     """Refuse to delete files if the table's property `gc.enabled` forbids it."""
-    if not GC_ENABLED.of(state.metadata):
+    if not state.is_gc_enabled:
         raise InvalidArgumentError(
             f"cannot {action} table {state.name!r}: its property gc.enabled is false, which says "
             "that its files may be another table's too"
         )
+    if not state.has_history:
+        raise InvalidArgumentError(
+            f"cannot {action} table {state.name!r}: its catalog hides the versions that may still "
+            "use its files"
+        )
+
+
+def why_deletes_are_off(state: TableState) -> str | None:
+    """Why the storage settings let no file in the table's metadata folder be deleted, if so."""
+    metadata = state.metadata
+    folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
+    return next((why for _, why in state.storage.undeletable([folder])), None)
+
+
+def check_deletes_enabled(state: TableState, action: str) -> None:
+    """Refuse a step whose only purpose is to delete files, if the storage settings forbid that."""
+    if why := why_deletes_are_off(state):
+        raise InvalidArgumentError(f"cannot {action} table {state.name!r}: {why}")
 
 
 def snapshots_json(snapshots: Iterable[Snapshot]) -> bytes:
@@ -68,8 +86,9 @@ def spare_reachable(
     ]
     hint = f"{metadata.location.rstrip('/')}/metadata/version-hint.text"
     index = metadata.properties.get(_native.INDEX_LOCATION_PROPERTY, hint)
-    kept = snapshots_json(s for s in metadata.snapshots if s.snapshot_id not in ignored)
-    sweep.spare(state.files, kept, [*metadata_files(state), *statistics, hint, index])
+    kept = [s for s in metadata.snapshots if s.snapshot_id not in ignored]
+    named = [*metadata_files(state), *statistics, hint, index, *files_to_keep(state, kept)]
+    sweep.spare(state.files, snapshots_json(kept), named)
 
 
 def check_sole_owner(sweep: _native.Sweep, state: TableState) -> None:
@@ -86,12 +105,19 @@ def history_json(state: TableState) -> bytes:
 
 
 def delete_unreachable(
-    table: MaintainedTable, sweep: _native.Sweep
+    table: MaintainedTable, sweep: _native.Sweep, *, by_catalog: bool = False
 ) -> tuple[DeletionReport, Counter[str]]:
-    """Delete the files that were not spared. Returns the report, and their counts by kind."""
-    name = table.state.name
-    failures = {} if table.dry_run else dict(sweep.delete())
-    if failures:
+    """Delete the files that were not spared. Returns the report, and their counts by kind.
+
+    `by_catalog` marks the dry run of a deletion that the catalog would make, with its own settings.
+    """
+    name, unreachable = table.state.name, sweep.unreachable()
+    if table.dry_run:
+        checked = [] if by_catalog else [location for location, _, _ in unreachable]
+        failures = dict(table.state.storage.undeletable(checked))
+    else:
+        failures = dict(sweep.delete())
+    if failures and not table.dry_run:
         # The reasons are not logged, because they name files, whose paths hold partition values.
         _log.warning(
             "could not delete %d files of %s; the report's failures say why",
@@ -101,7 +127,7 @@ def delete_unreachable(
         first = next(iter(failures.values()))
         message = f"{len(failures):,} files of table {name!r} stay behind as orphans: {first}"
         warnings.warn(message, FloebergWarning, stacklevel=4)
-    files = [file for file in sweep.unreachable() if file[0] not in failures]
+    files = [file for file in unreachable if file[0] not in failures]
     report = DeletionReport(
         name,
         table.dry_run,

@@ -65,7 +65,7 @@ class MaintainedTable:
         return self.commit(lambda pending: work(pending.begin_reading()))
 
 
-def with_property(state: TableState, key: str, value: int) -> TableState:
+def with_property(state: TableState, key: str, value: int | str) -> TableState:
     """A copy of the state with one property set, to write files with. It is never committed."""
     properties = state.metadata.properties | {key: str(value)}
     return state.with_metadata(msgspec.structs.replace(state.metadata, properties=properties))

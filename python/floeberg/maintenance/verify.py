@@ -8,7 +8,8 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import NoSuchFileError, hide_url_secrets
+from floeberg.commit.loaded_files import used_files
+from floeberg.errors import CorruptFileError, NoSuchFileError, hide_url_secrets
 from floeberg.maintenance.index import without_index
 from floeberg.maintenance.reports import Problem, VerifyReport
 from floeberg.maintenance.sweeping import snapshots_json, statistics_files
@@ -62,11 +63,18 @@ def _verify(deep: bool, state: TableState) -> VerifyReport:
         deep,
     )
     found, count = msgspec.json.decode(answer, type=_Verified), len(metadata.snapshots)
+    try:
+        sizes = used_files(state).values()
+        found.files, found.bytes = found.files + len(sizes), found.bytes + sum(sizes)
+    except NoSuchFileError as error:
+        found.problems += (Problem("missing", error.file or "", str(error)),)
+    except CorruptFileError as error:
+        found.problems += (Problem("damaged", error.file or "", str(error)),)
     report = VerifyReport(
         state.name, deep, count, found.files, found.bytes, found.problems, found.outdated
     )
     if any(problem.kind == "missing" for problem in found.problems):
-        error = _MissingFilesError(f"table {state.name!r} lacks files")
-        error.report = report
-        raise error
+        missing = _MissingFilesError(f"table {state.name!r} lacks files")
+        missing.report = report
+        raise missing
     return report

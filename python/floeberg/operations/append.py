@@ -7,6 +7,8 @@ from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.convert.names import match_names
+from floeberg.filters import RowFilter
+from floeberg.operations.rewrite import bind_filter
 from floeberg.operations.writing import Input
 
 
@@ -15,10 +17,13 @@ class Append:
 
     Data files refer to columns by id. So if another writer takes the ids that `evolve` gave to new
     columns, or creates the table first, the rows are read back from the files and written again.
+    A row that does not match `within` is refused.
     """
 
-    def __init__(self, rows: Input, settings: WriteSettings) -> None:
-        self._rows, self._settings = rows, settings
+    def __init__(
+        self, rows: Input, settings: WriteSettings, within: RowFilter | None = None
+    ) -> None:
+        self._rows, self._settings, self._within = rows, settings, within
         self._written: tuple[NewSnapshot, TableState, list[str]] | None = None
 
     def stage(self, pending: PendingCommit, opened: pa.RecordBatchReader | None = None) -> None:
@@ -31,7 +36,8 @@ class Append:
             rows = Input(_read_back(*self._written), {}, rows.evolve)
         reader = rows.open(pending) if opened is None else opened
         state = pending.state
-        change = append_files(pending, rows.write(pending, reader), self._settings)
+        bound = None if self._within is None else bind_filter(state, self._within, False)
+        change = append_files(pending, rows.write(pending, reader, bound), self._settings)
         self._written = (change, state, reader.schema.names)
 
 

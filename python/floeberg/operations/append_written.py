@@ -12,18 +12,12 @@ from floeberg.catalog.state import TableState
 from floeberg.commit import NewSnapshot, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.commit.evidence import was_applied
+from floeberg.commit.summary_keys import WRITTEN_BETWEEN
 from floeberg.errors import InvalidArgumentError
 from floeberg.operations.file_writer import WrittenFiles, gather
-from floeberg.spec.metadata import Snapshot
+from floeberg.spec.metadata import Snapshot, had_predecessors
 from floeberg.spec.schema import Schema
 from floeberg.spec.updates import Update
-
-_WRITTEN_BETWEEN = "floeberg.written-between"
-"""A summary key: when a snapshot's first and last files were written, by their writers' clocks.
-
-A snapshot can hold some given files only if its time span overlaps theirs, so the search for an
-earlier commit of those files reads few snapshots.
-"""
 
 
 def append_written(
@@ -58,21 +52,20 @@ class _WrittenAppend(NewSnapshot):
         self._span = (min(times), max(times))
         self._table_time_ms = min((part._table_time_ms for part in parts), default=0)
         self._paths = {*files.paths()}
-        self._is_repeat = False
         self._earlier_ledgers = {ledger for part in parts for ledger in part._custody.ledgers}
         super().__init__(
             read,
             settings,
             "append",
             files,
-            summary={_WRITTEN_BETWEEN: f"{min(times)} {max(times)}"} if self._paths else None,
+            summary={WRITTEN_BETWEEN: f"{min(times)} {max(times)}"} if self._paths else None,
             schemas=[*map(Schema.from_json, {part._schema for part in parts})],
         )
 
     def updates(self, state: TableState) -> Sequence[Update]:
         history = [*state.metadata.ancestors(branch_head(state, self.branch))]
         held = self._held_by(state, history) or self._adopted_by(state, history)
-        self._is_repeat = bool(held)
+        self.is_repeat = bool(held)
         if held and held == self._paths:
             return []
         if held:
@@ -85,7 +78,7 @@ class _WrittenAppend(NewSnapshot):
         return super().updates(state)
 
     def check_before_sending(self, state: TableState) -> None:
-        if not self._is_repeat and (missing := _first_missing(state, self._paths)):
+        if not self.is_repeat and (missing := _first_missing(state, self._paths)):
             raise InvalidArgumentError(
                 f"{missing} no longer exists: it was discarded, or it was committed before and has "
                 "since been replaced"
@@ -102,7 +95,7 @@ class _WrittenAppend(NewSnapshot):
     def _adopted_by(self, state: TableState, history: Sequence[Snapshot]) -> set[str]:
         """The files that reached the branch by other means, such as `add_files`."""
         later = (s for s in history if s.timestamp_ms > self._table_time_ms)
-        if all(_WRITTEN_BETWEEN in snapshot.summary for snapshot in later):
+        if all(WRITTEN_BETWEEN in snapshot.summary for snapshot in later):
             return set()
         return self._files_in([state.plan(history[0], state.files.partitions_filter(self._added))])
 
@@ -118,7 +111,7 @@ class _WrittenAppend(NewSnapshot):
         return self._paths & {path for plan in plans for path in plan.data_files().paths()}
 
     def _overlaps(self, snapshot: Snapshot) -> bool:
-        first, _, last = snapshot.summary.get(_WRITTEN_BETWEEN, "").partition(" ")
+        first, _, last = snapshot.summary.get(WRITTEN_BETWEEN, "").partition(" ")
         is_span = first.isdecimal() and last.isdecimal()
         return is_span and int(first) <= self._span[1] and self._span[0] <= int(last)
 
@@ -140,8 +133,8 @@ class _WrittenAppend(NewSnapshot):
 
 
 def _has_lost_parent(state: TableState, snapshot: Snapshot) -> bool:
-    parent = snapshot.parent_snapshot_id
-    return parent is not None and state.metadata.snapshot_by_id(parent) is None
+    parent = state.metadata.snapshot_by_id(snapshot.parent_snapshot_id)
+    return parent is None and had_predecessors(snapshot)
 
 
 def _first_missing(state: TableState, paths: Iterable[str]) -> str | None:

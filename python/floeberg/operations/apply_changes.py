@@ -33,7 +33,7 @@ class ApplyChanges:
         if is_reached(checkpoint, stored_checkpoints(pending, self._settings.branch, [checkpoint])):
             return MergeResult()
         self._input = batch = ChangeBatch.read(
-            self._input, pending.state.metadata.schema(), self._form
+            self._input, pending.state.metadata.schema(), self._form, pending.base.input_storage
         )
         return stage_changes(pending, [batch], self._form, self._settings)
 

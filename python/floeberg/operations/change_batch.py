@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from floeberg import convert, load
+from floeberg._native import Storage
 from floeberg.convert.arrow_types import is_text
 from floeberg.convert.cast import describe
 from floeberg.convert.names import match_names
@@ -78,14 +79,18 @@ class ChangeBatch:
     schema: Schema | None = None
 
     @classmethod
-    def read(cls, df: object, schema: Schema | None, form: ChangeForm) -> ChangeBatch:
+    def read(
+        cls, df: object, schema: Schema | None, form: ChangeForm, storage: Storage | None = None
+    ) -> ChangeBatch:
         """Read the input, and take out the columns that only describe the changes."""
         if isinstance(df, ChangeBatch):
             return df
         is_keyed, omitted = form.key is not None, OmittedValues()
         known = _all_optional(schema) if schema and is_keyed else schema
         fields = [*filter(None, [form.order_by])] if is_keyed else None
-        opened = load.open_input(df, omitted, schema=known, envelope_fields=fields, **form.options)
+        opened = load.open_input(
+            df, omitted, schema=known, envelope_fields=fields, storage=storage, **form.options
+        )
         rows, gaps = opened.read_all(), omitted.masks()
         if not rows.num_rows:
             return cls(pa.table({}), pa.array([], pa.bool_()))

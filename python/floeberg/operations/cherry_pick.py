@@ -5,8 +5,9 @@ import uuid
 from floeberg._native import Files
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, MetadataChange, NewSnapshot, PendingCommit, WriteSettings
-from floeberg.commit.checkpoints import advanced_by
+from floeberg.commit.checkpoints import LOADED_FILES, advanced_by, checkpoints_before
 from floeberg.commit.conflicts import branch_head
+from floeberg.commit.loaded_files import record_number
 from floeberg.errors import InvalidArgumentError
 from floeberg.operations.overwrite import REPLACE_PARTITIONS
 from floeberg.spec.metadata import Snapshot
@@ -42,6 +43,7 @@ def cherry_pick(pending: PendingCommit, picked: Snapshot, branch: str) -> None:
         now.metadata.require_snapshot(picked.snapshot_id)
         check_not_picked(now, picked, branch)
         _check_files_are_new(now, picked, added, branch)
+        _check_same_loads(now, picked, branch)
         if replaces:
             partitions = now.files.partitions_filter(added)
             parent = picked.parent_snapshot_id
@@ -93,6 +95,19 @@ def _check_files_are_new(state: TableState, picked: Snapshot, added: Files, bran
         if not {*added.paths()}.isdisjoint(live.paths()):
             raise InvalidArgumentError(
                 f"branch {branch!r} already holds the files of snapshot {picked.snapshot_id}"
+            )
+
+
+def _check_same_loads(state: TableState, picked: Snapshot, branch: str) -> None:
+    """A load's record replaces the branch's, so it must have been written on top of that."""
+    if LOADED_FILES in advanced_by(picked):
+        wanted = checkpoints_before(picked).get(LOADED_FILES, 0)
+        now = state.metadata.require_snapshot(picked.snapshot_id)
+        is_same = advanced_by(now) == advanced_by(picked)
+        if not is_same or record_number(state.metadata, branch_head(state, branch)) != wanted:
+            raise InvalidArgumentError(
+                f"cannot cherry-pick snapshot {picked.snapshot_id}, a load of new files: branch "
+                f"{branch!r} has loaded other files than that load had seen; load them there again"
             )
 
 

@@ -67,7 +67,7 @@ class FileWriter:
         >>> table = catalog.write("shop.sales", {"id": [1]})
         >>> writer = table.file_writer()
         >>> parts = [writer.write({"id": [2, 3]}), writer.write({"id": [4]})]
-        >>> table.append_files(parts)
+        >>> _ = table.append_files(parts)
         >>> table.scan().count()
         4
     """
@@ -78,6 +78,12 @@ class FileWriter:
         self._table = _identity(state)
         self._portable = PortableFiles(state)
         self._schema = state.metadata.schema().to_json()
+
+    @classmethod
+    def _on_ray(cls, state: TableState) -> FileWriter:
+        writer = cls(state)
+        writer._portable = PortableFiles(state, may_ask_catalog=True)
+        return writer
 
     def write(self, df: object, **options: Unpack[ReadOptions]) -> WrittenFiles:
         """Write rows to new data files. If this fails, it leaves no file behind.
@@ -129,9 +135,10 @@ class FileWriter:
     def _write(self, inputs: Iterable[object], options: ReadOptions) -> WrittenFiles:
         schema, writer = Schema.from_json(self._schema), self._portable.files.writer()
         truncate = bool(options.get("truncate_nanoseconds"))
+        storage = self._catalog[1].input_storage if self._catalog else self._portable.storage
         try:
             for df in inputs:
-                reader = load.open_input(df, schema=schema, **options)
+                reader = load.open_input(df, schema=schema, storage=storage, **options)
                 for batch in convert.conform(reader, schema, truncate_nanoseconds=truncate):
                     writer.write(batch)
             return WrittenFiles(self._table, writer.finish(), self._schema, self._table_time_ms)

@@ -43,7 +43,7 @@ class ManageSnapshots(Builder):
         >>> table = catalog.write("shop.sales", {"id": [1]})
         >>> first = table.current_snapshot().snapshot_id
         >>> table.manage_snapshots().create_tag(first, "v1").create_branch(first, "audit").commit()
-        >>> table.append({"id": [2]}, branch="audit")
+        >>> _ = table.append({"id": [2]}, branch="audit")
         >>> table.manage_snapshots().fast_forward_branch("main", "audit").commit()
         >>> table.scan().count()
         2
@@ -79,7 +79,7 @@ class ManageSnapshots(Builder):
 
     def create_branch(
         self,
-        snapshot_id: int,
+        snapshot_id: int | None,
         branch_name: str,
         max_ref_age_ms: int | None = None,
         max_snapshot_age_ms: int | None = None,
@@ -90,7 +90,8 @@ class ManageSnapshots(Builder):
         Where a limit is None, the table's `history.expire` properties apply.
 
         Args:
-            snapshot_id: The snapshot to start at.
+            snapshot_id: The snapshot to start at. With None, the branch starts where `main` is,
+                also in a table that has no snapshot yet.
             branch_name: The new branch's name.
             max_ref_age_ms: Expiry removes the branch once the snapshot that it points to is this
                 old.
@@ -106,10 +107,18 @@ class ManageSnapshots(Builder):
             InvalidArgumentError: On commit, if the name is empty or taken, or a limit is not a
                 positive integer.
         """
-        ref = SnapshotRef(
-            snapshot_id, "branch", min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms
-        )
-        return self._add_step(lambda pending: _create(pending, branch_name, ref))
+        limits = min_snapshots_to_keep, max_snapshot_age_ms, max_ref_age_ms
+
+        def create(pending: PendingCommit) -> None:
+            start = (
+                pending.state.metadata.current_snapshot_id if snapshot_id is None else snapshot_id
+            )
+            if start is None:
+                start_empty_branch(pending, branch_name, SnapshotRef(0, "branch", *limits))
+            else:
+                _create(pending, branch_name, SnapshotRef(start, "branch", *limits))
+
+        return self._add_step(create)
 
     def remove_tag(self, tag_name: str) -> Self:
         """Remove a tag. Its snapshot stays until it expires.
@@ -190,7 +199,7 @@ class ManageSnapshots(Builder):
             NoSuchSnapshotError: On commit, if the snapshot or the branch does not exist.
             InvalidArgumentError: On commit, if the name is that of a tag.
         """
-        return self._add_step(lambda pending: _move(pending, branch_name, snapshot_id))
+        return self._add_step(lambda pending: move_branch(pending, branch_name, snapshot_id))
 
     def set_retention(
         self,
@@ -248,7 +257,7 @@ class ManageSnapshots(Builder):
         if ref_name is None or snapshot_id is not None:
             raise InvalidArgumentError("give either snapshot_id or ref_name")
         return self._add_step(
-            lambda pending: _move(pending, MAIN, _ref(pending.state, ref_name).snapshot_id)
+            lambda pending: move_branch(pending, MAIN, _ref(pending.state, ref_name).snapshot_id)
         )
 
     def rollback_to_snapshot(self, snapshot_id: int, *, branch: str = MAIN) -> Self:
@@ -273,7 +282,7 @@ class ManageSnapshots(Builder):
                     f"snapshot {snapshot_id} is not an ancestor of {branch!r}; to go there all the "
                     "same, use set_current_snapshot or replace_branch"
                 )
-            _move(pending, branch, snapshot_id)
+            move_branch(pending, branch, snapshot_id)
 
         return self._add_step(roll_back)
 
@@ -306,7 +315,7 @@ class ManageSnapshots(Builder):
             older = next((last for last, *_ in groups if last.timestamp_ms < limit), None)
             if older is None:
                 raise NoSuchSnapshotError(f"branch {branch!r} has nothing before {timestamp_ms}")
-            _move(pending, branch, older.snapshot_id)
+            move_branch(pending, branch, older.snapshot_id)
 
         return self._add_step(roll_back)
 
@@ -333,7 +342,7 @@ class ManageSnapshots(Builder):
                 raise InvalidArgumentError(
                     f"cannot fast-forward {branch_name!r}: it has commits that {to_ref!r} lacks"
                 )
-            _move(pending, branch_name, target.snapshot_id)
+            move_branch(pending, branch_name, target.snapshot_id)
 
         return self._add_step(forward)
 
@@ -361,7 +370,7 @@ class ManageSnapshots(Builder):
             check_not_picked(pending.state, picked, branch)
             head = branch_head(pending.state, branch)
             if picked.parent_snapshot_id == (head.snapshot_id if head else None):
-                _move(pending, branch, snapshot_id)
+                move_branch(pending, branch, snapshot_id)
             else:
                 cherry_pick(pending, picked, branch)
 
@@ -382,22 +391,27 @@ class ManageSnapshots(Builder):
             step(pending)
 
 
-def start_empty_branch(pending: PendingCommit, name: str) -> None:
+def start_empty_branch(
+    pending: PendingCommit, name: str, limits: SnapshotRef | None = None
+) -> None:
     """Create a branch of a table that has no snapshot. As in Iceberg Java, it gets an empty one."""
+    if not (isinstance(name, str) and name):
+        raise InvalidArgumentError(f"a branch needs a name, not {name!r:.40}")
     check_text(name, f"the name {name!r}")
-    pending.add(_EmptyBranch(pending.state, name))
+    pending.add(_EmptyBranch(pending.state, name, limits or SnapshotRef(0, "branch")))
 
 
 class _EmptyBranch(NewSnapshot):
-    def __init__(self, state: TableState, name: str) -> None:
+    def __init__(self, state: TableState, name: str, limits: SnapshotRef) -> None:
         super().__init__(state, WriteSettings(), "append", Files())
         self.adds_snapshot, self._name = True, name
+        self._ref = replace(limits, snapshot_id=self.snapshot_id)
 
     def updates(self, state: TableState) -> Sequence[u.Update]:
         if self._name in state.metadata.refs:
             raise InvalidArgumentError(f"table {state.name!r} already has a branch {self._name!r}")
         addition, _ = super().updates(state)
-        return [addition, u.SetSnapshotRef(self._name, self.snapshot_id, "branch")]
+        return [addition, u.SetSnapshotRef.of(self._name, self._ref)]
 
 
 def _history(state: TableState, branch: str) -> list[Snapshot]:
@@ -453,7 +467,7 @@ def _remove(pending: PendingCommit, name: str, kind: _Kind) -> None:
     pending.add(MetadataChange(updates))
 
 
-def _move(pending: PendingCommit, branch: str, snapshot_id: int) -> None:
+def move_branch(pending: PendingCommit, branch: str, snapshot_id: int) -> None:
     read = BranchRead(pending, branch)
 
     def updates(state: TableState) -> Sequence[u.Update]:

@@ -5,14 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
+from floeberg.commit.journal import is_journal_key
 from floeberg.errors import InvalidArgumentError
 from floeberg.spec import updates as u
+from floeberg.spec.ignored import warn_if_ignored
 from floeberg.spec.properties import FORMAT_VERSION, checked_properties, format_version_of
 from floeberg.spec.rules.schemas import check_schema
 
 
 def set_properties(pending: PendingCommit, *given: Mapping[str, object] | None) -> None:
     properties = {key: value for part in given for key, value in checked_properties(part).items()}
+    # Writing back properties that were read earlier must not take the journal back too.
+    properties = {key: value for key, value in properties.items() if not is_journal_key(key)}
+    warn_if_ignored(properties)
     if FORMAT_VERSION in properties:
         upgrade(pending, properties.pop(FORMAT_VERSION))
 

@@ -36,9 +36,11 @@ def replace_table(pending: PendingCommit, definition: TableDefinition) -> None:
     read = pending.state.metadata
     schema = _with_old_ids(definition.schema, read)
     ids = dict(zip(definition.schema.paths, schema.paths, strict=True))
+    keys = tuple(ids[key] for key in definition.schema.identifier_field_ids)
+    schema = replace(schema, identifier_field_ids=keys)
     partition = [replace(f, source_id=ids[f.source_id or 0]) for f in definition.spec.fields]
     order = tuple(replace(f, source_id=ids[f.source_id or 0]) for f in definition.sort_order.fields)
-    number_fields = _after_old_fields if read.format_version == 1 else _with_old_partition_ids
+    number_fields = _after_old_fields if read.format_version == 1 else with_old_partition_ids
     spec = PartitionSpec(max(read.specs()) + 1, tuple(number_fields(partition, read)))
     order_id = max(old.order_id for old in read.sort_orders) + 1 if order else 0
     last_id = max(counters.last_column_id(read), schema.highest_field_id)
@@ -97,9 +99,10 @@ def _names(path: Sequence[Field]) -> tuple[str, ...]:
     return tuple(field.name for field in path)
 
 
-def _with_old_partition_ids(
+def with_old_partition_ids(
     fields: list[PartitionField], metadata: TableMetadata
 ) -> Iterator[PartitionField]:
+    """Give each field the id that the same transform of the same column has had, or a new one."""
     earlier = sorted(
         (f for s in metadata.partition_specs for f in s.fields), key=lambda f: f.field_id
     )

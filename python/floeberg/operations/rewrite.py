@@ -31,7 +31,9 @@ def bind_filter(state: TableState, row_filter: RowFilter, case_sensitive: bool) 
     """Bind the filter of a change. An empty one is refused, so a slip cannot change every row."""
     if row_filter is None or (isinstance(row_filter, str) and not row_filter.strip()):
         raise FilterError("the filter is empty; to change every row, leave it out or give 'true'")
-    return state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
+    schema = state.metadata.schema
+    steps = to_steps(row_filter, schema, case_sensitive=case_sensitive, removes_rows=True)
+    return state.files.filter(steps, case_sensitive=case_sensitive)
 
 
 def has_lineage(state: TableState) -> bool:

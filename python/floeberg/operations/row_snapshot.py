@@ -99,6 +99,10 @@ class RowSnapshot(NewSnapshot):
     def written_files(self) -> Iterable[str]:
         return [*super().written_files(), *self._written_later]
 
+    def counts(self) -> tuple[int, int, int, int]:
+        """Rows that a rewrite only copies are not counted."""
+        return self._inserted.record_count, self._rows.matches.row_count, *super().counts()[2:]
+
     def _contents(self) -> tuple[str, Files, Files]:
         """The snapshot's operation, the files that it adds, and those that it removes."""
         files = self._files
@@ -116,6 +120,9 @@ class RowSnapshot(NewSnapshot):
         if must_renumber and not (read.was_compacted(now) and _had_row_ids(read)):
             read.conflict("it took the row ids or the sequence number of this transaction's rows")
         reason = read.change_to_files(now, rows.matches.key_files, rows.row_filter)
+        if not reason and self._all_files is not None:
+            # The compaction that the rows were followed into may since have been rolled back.
+            reason = rows.matches.key_files.changed_in(now.plan(branch_head(now, self.branch)))
         if reason and not read.was_compacted(now):
             read.conflict(reason)
         rows.check_new_rows(now)

@@ -323,7 +323,7 @@ class UpdateSchema(Builder):
         new = self._edit.result()
         if not self._case_sensitive:
             check_cases(self._metadata.schema(), new)
-        _stage_schema(pending, self._metadata, new)
+        stage_schema(pending, self._metadata, new)
 
 
 def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
@@ -334,10 +334,10 @@ def evolve_to_fit(pending: PendingCommit, incoming: pa.Schema) -> None:
     edit = SchemaEdit(metadata)
     fields = to_schema(pa.schema(typed), metadata.format_version).fields
     edit.union((), fields, for_data=True, exact=False)
-    _stage_schema(pending, metadata, edit.result())
+    stage_schema(pending, metadata, edit.result())
 
 
-def _stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> None:
+def stage_schema(pending: PendingCommit, read: TableMetadata, new: Schema) -> None:
     """Stage the change to the schema `new`, which was worked out from the metadata `read`."""
     old = read.schema()
     if same_columns(new, old):

@@ -38,8 +38,8 @@ class Input:
         self, pending: PendingCommit, omitted: OmittedValues | None = None
     ) -> pa.RecordBatchReader:
         """Open the rows in their own types. With `evolve`, also stage the columns they need."""
-        schema = pending.state.metadata.schema()
-        reader = load.open_input(self.df, omitted, schema=schema, **self.options)
+        schema, storage = pending.state.metadata.schema(), pending.base.input_storage
+        reader = load.open_input(self.df, omitted, schema=schema, storage=storage, **self.options)
         if self.evolve:
             evolve_to_fit(pending, reader.schema)
         return reader
@@ -68,7 +68,7 @@ class Input:
     def _write_on_ray(self, state: TableState) -> _native.Files:
         from floeberg.engines import ray
 
-        write_blocks = partial(FileWriter(state)._write, options=self.options)
+        write_blocks = partial(FileWriter._on_ray(state)._write, options=self.options)
         task_bytes = min(TARGET_FILE_SIZE.of(state.metadata), _RAY_TASK_BYTES)
         return gather(state, [*ray.write(cast(Any, self.df), write_blocks, task_bytes)])
 

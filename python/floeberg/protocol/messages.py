@@ -82,7 +82,9 @@ class CreateTableRequest(Message):
 
     @classmethod
     def of(cls, name: str, definition: TableDefinition, *, stage: bool) -> "CreateTableRequest":
-        properties = definition.properties | {FORMAT_VERSION: str(definition.format_version)}
+        properties = dict(definition.properties)
+        if definition.is_version_stated:
+            properties[FORMAT_VERSION] = str(definition.format_version)
         layout = definition.spec, definition.sort_order
         return cls(
             name, definition.schema, *layout, stage, properties, definition.location or UNSET

@@ -15,7 +15,10 @@ _CREDENTIAL = (
     *("s3.access-key-id", "s3.secret-access-key", "s3.session-token"),
     *("gcs.oauth2.token", "adls.sas-token", "adls.token", "expiration-time"),
 )
-_AWS_IDENTITY = ("access-key-id", "secret-access-key", "session-token", "role-arn", "anonymous")
+_AWS_IDENTITY = (
+    *("access-key-id", "secret-access-key", "session-token"),
+    *("role-arn", "assume-role.arn", "anonymous"),
+)
 _EXPIRY = (
     "s3.session-token-expires-at-ms",
     "gcs.oauth2.token-expires-at",

@@ -51,7 +51,8 @@ class Changes:
     ) -> None:
         self._state, self._ends = state, (from_snapshot_id, to_snapshot_id)
         self._columns, self._case_sensitive = checked_columns(selected_fields), case_sensitive
-        self._filter = state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
+        steps = to_steps(row_filter, state.metadata.schema, case_sensitive=case_sensitive)
+        self._filter = state.files.filter(steps, case_sensitive=case_sensitive)
         start_id = snapshot_id_of(state, from_snapshot_id)
         start = None if start_id is None else state.metadata.require_snapshot(start_id)
         end, _ = choose(state, to_snapshot_id, None, None)

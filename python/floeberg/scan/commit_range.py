@@ -4,8 +4,16 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
+from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError, UnsupportedError
 from floeberg.spec.metadata import Snapshot
+
+
+def check_has_history(state: TableState) -> None:
+    if not state.has_history:
+        raise UnsupportedError(
+            f"the catalog of table {state.name!r} shows only its current snapshot, and so not "
+            "what earlier commits changed"
+        )
 
 
 def commits_after(state: TableState, start: int | None, end: Snapshot | None) -> list[Snapshot]:
@@ -21,6 +29,7 @@ def commits_after(state: TableState, start: int | None, end: Snapshot | None) ->
     expired_parent = newest_first[-1].parent_snapshot_id if newest_first else None
     if start is None or start == expired_parent:
         return newest_first[::-1]
+    check_has_history(state)
     first = state.metadata.require_snapshot(start)
     if expired_parent is not None and first.timestamp_ms <= newest_first[-1].timestamp_ms:
         raise NoSuchSnapshotError(

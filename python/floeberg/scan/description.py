@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from floeberg.filters import TRUE, Expression, RowFilter, to_steps
 from floeberg.lazy import cached_property
 from floeberg.scan.time_travel import Instant, choose
 from floeberg.spec.metadata import Snapshot
+from floeberg.spec.schema import Field, Schema
+from floeberg.spec.schema.types import StructType
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -57,12 +59,36 @@ class ScanDescription:
         """The snapshot to read, and the id of the schema to read it in (None: the current one)."""
         return choose(self.state, self.snapshot_id, self.ref, self.as_of)
 
+    def schema(self) -> Schema:
+        """The table's schema in the version that this scan reads."""
+        schema_id, metadata = self.version()[1], self.state.metadata
+        return (
+            None if schema_id is None else metadata.schema_by_id(schema_id)
+        ) or metadata.schema()
+
+    def projection(self) -> Schema:
+        """That schema with only the selected columns. Those of metadata are left out."""
+
+        def selected(fields: Sequence[Field], arrow: Iterable[pa.Field]) -> Iterator[Field]:
+            by_name = {field.name: field for field in fields}
+            for column in (column for column in arrow if column.name in by_name):
+                field = by_name[column.name]
+                if isinstance(field.field_type, StructType):
+                    inner = StructType((*selected(field.field_type.fields, column.type),))
+                    field = msgspec.structs.replace(field, field_type=inner)
+                yield field
+
+        whole = self.schema()
+        part = Schema((*selected(whole.fields, self.arrow_schema()),), whole.schema_id)
+        keys = tuple(key for key in whole.identifier_field_ids if key in part.paths)
+        return msgspec.structs.replace(part, identifier_field_ids=keys)
+
     def bind(self, row_filter: Expression) -> _native.Filter:
         """Check a filter against the schema that this scan reads."""
         return self._bind(row_filter, self.version()[1])
 
     def _bind(self, row_filter: Expression, schema_id: int | None) -> _native.Filter:
-        steps = to_steps(row_filter)
+        steps = to_steps(row_filter, self.schema, case_sensitive=self.case_sensitive)
         return self.state.files.filter(steps, schema_id, case_sensitive=self.case_sensitive)
 
     @cached_property
@@ -99,7 +125,7 @@ class ScanDescription:
         """Start reading the rows."""
         return self.plan.read(self.columns, limit=self.limit, case_sensitive=self.case_sensitive)
 
-    def splits(self, count: int) -> list[ScanSplit]:
+    def splits(self, count: int, *, may_ask_catalog: bool = False) -> list[ScanSplit]:
         """Divide the scan into at most `count` parts of about equal size, ignoring its limit."""
         from floeberg.catalog.portable import PortableFiles
         from floeberg.scan.split import ScanSplit, SplitContext
@@ -107,8 +133,9 @@ class ScanDescription:
         if not hasattr(count, "__index__") or count < 1:
             raise InvalidArgumentError(f"a scan is split into 1 or more parts, not {count!r}")
         context = SplitContext(
-            PortableFiles(self.state),
+            PortableFiles(self.state, may_ask_catalog=may_ask_catalog),
             self.version()[1],
+            self.schema(),
             self.row_filter,
             self.columns,
             self.case_sensitive,

@@ -29,6 +29,31 @@ class Term(msgspec.Struct, frozen=True):
         return f"could not prune: nothing is ruled out by {means}"
 
 
+class ScanStage(msgspec.Struct, frozen=True):
+    """What one stage of a scan cost, as `Scan.explain` measures it with `analyze=True`.
+
+    Attributes:
+        name: `manifest list`, `manifests or index`, `delete files` or `data files`.
+        seconds: The time by the clock, for both fetching and decoding. The times of the stages add
+            up to that of the scan: a moment in which one thread loads a delete file and another
+            reads a data file counts for the delete files.
+        files: The number of files that were read. Metadata that was in the cache is not read.
+        requests: The HTTP requests to an object store, retries included. On a local disk and in
+            HDFS, it is the number of times that a file was opened to read parts of it.
+        bytes: The bytes that were fetched, before decompression.
+        rows: In the order of the stages: the manifests that the list names, the data files in the
+            manifests that were not skipped, the deletes that were loaded, and the rows that the
+            scan returned.
+    """
+
+    name: str
+    seconds: float
+    files: int
+    requests: int
+    bytes: int
+    rows: int
+
+
 class Explanation(msgspec.Struct, frozen=True):
     """How a scan found its files. `Scan.explain` makes one, and it prints as a short report.
 
@@ -51,6 +76,15 @@ class Explanation(msgspec.Struct, frozen=True):
         manifests_from_index: How many of the manifests that were not skipped came from the table's
             planning index, whether this plan or an earlier one fetched them.
         files_from_index: The number of data files in those manifests.
+        stages: What each stage cost, in order. It is empty unless the scan was analyzed.
+        row_groups: The row groups in the Parquet data files that were read, and the stripes in the
+            ORC ones. This and the counts below are 0 unless the scan was analyzed.
+        row_groups_skipped_by_statistics: How many of them their column statistics ruled out.
+        row_groups_skipped_by_bloom_filter: How many more their bloom filters ruled out.
+        pages: In the row groups that are left, the pages of the columns on which rows had to be
+            tested. Only columns with a page index count.
+        pages_skipped: How many of those pages were not decoded, because the page indexes ruled
+            out all their rows.
     """
 
     manifests: int
@@ -69,6 +103,12 @@ class Explanation(msgspec.Struct, frozen=True):
     snapshot_id: int | None = None
     manifests_from_index: int = 0
     files_from_index: int = 0
+    stages: tuple[ScanStage, ...] = ()
+    row_groups: int = 0
+    row_groups_skipped_by_statistics: int = 0
+    row_groups_skipped_by_bloom_filter: int = 0
+    pages: int = 0
+    pages_skipped: int = 0
 
     def __str__(self) -> str:
         version = "no snapshot yet" if self.snapshot_id is None else f"snapshot {self.snapshot_id}"
@@ -102,13 +142,56 @@ class Explanation(msgspec.Struct, frozen=True):
             f"Reads {self.planned_files:,} of {_count(self.files, 'file')} "
             f"({_count(self.planned_records, 'row')}, {size_text(self.planned_bytes)}){deletes}"
         )
-        return "\n".join(lines)
+        return "\n".join(lines + _stage_table(self.stages) + self._skipping())
+
+    def _skipping(self) -> list[str]:
+        if not self.row_groups:
+            return []
+        by_statistics = self.row_groups_skipped_by_statistics
+        by_bloom_filter = self.row_groups_skipped_by_bloom_filter
+        groups = (
+            f"Skipped {by_statistics + by_bloom_filter:,} of "
+            f"{_count(self.row_groups, 'row group')}: {by_statistics:,} by statistics, "
+            f"{by_bloom_filter:,} by bloom filters"
+        )
+        pages = f"Skipped {self.pages_skipped:,} of {_count(self.pages, 'page')} of tested columns"
+        return [groups, pages] if self.pages else [groups]
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         title, _, rest = str(self).partition("\n")
         return notebook.card(title, {}, notebook.lines(rest))
+
+
+def _stage_table(stages: tuple[ScanStage, ...]) -> list[str]:
+    if not stages:
+        return []
+    total = ScanStage(
+        "total",
+        sum(stage.seconds for stage in stages),
+        sum(stage.files for stage in stages),
+        sum(stage.requests for stage in stages),
+        sum(stage.bytes for stage in stages),
+        0,
+    )
+    rows = [("Stage", "Time", "Files", "Requests", "Fetched", "Rows")]
+    rows += [
+        (
+            f"  {stage.name}",
+            f"{stage.seconds * 1000:,.1f} ms",
+            f"{stage.files:,}",
+            f"{stage.requests:,}",
+            size_text(stage.bytes),
+            "" if stage is total else f"{stage.rows:,}",
+        )
+        for stage in (*stages, total)
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    ]
 
 
 def _count(number: int, noun: str) -> str:

@@ -14,7 +14,7 @@ from typing import TypeAlias
 from floeberg.catalog.state import TableState
 from floeberg.commit import MetadataChange, PendingCommit
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError, UnsupportedError
-from floeberg.scan.commit_range import commits_after
+from floeberg.scan.commit_range import check_has_history, commits_after
 from floeberg.scan.time_travel import choose, seconds
 from floeberg.spec.metadata import Snapshot
 from floeberg.spec.properties import check_text
@@ -48,6 +48,7 @@ def _snapshot_at_checkpoint(state: TableState, checkpoint: int) -> Snapshot | No
         )
     found = (s for s in state.metadata.snapshots if s.sequence_number == checkpoint)
     if checkpoint and (snapshot := next(found, None)) is None:
+        check_has_history(state)
         raise NoSuchSnapshotError(
             f"the snapshot of table {state.name!r} at the checkpoint {checkpoint} has expired, so "
             "its changes since then are not known. Start again from 0, and pass consumer= to hold "

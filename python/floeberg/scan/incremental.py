@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from floeberg import _native
 from floeberg.errors import CorruptFileError, FloebergWarning
 from floeberg.lazy import cached_property
-from floeberg.scan.commit_range import appended_files, commits_after
+from floeberg.scan.commit_range import appended_files, check_has_history, commits_after
 from floeberg.scan.description import ScanDescription
 from floeberg.scan.time_travel import snapshot_id_of
 from floeberg.spec.metadata import Snapshot, had_predecessors
@@ -36,6 +36,7 @@ class AppendScanDescription(ScanDescription):
         if self.includes_start and start is not None:
             commits.insert(0, state.metadata.require_snapshot(start))
         if self.start is None and commits and had_predecessors(commits[0]):
+            check_has_history(self.state)
             warnings.warn(
                 f"the snapshots of table {state.name!r} before {commits[0].snapshot_id} have "
                 "expired, so this scan leaves out the rows that they appended; table.scan() reads "

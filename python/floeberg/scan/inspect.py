@@ -1,16 +1,21 @@
 """A table's metadata as Arrow tables."""
 
-import warnings
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import msgspec
 import pyarrow as pa
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
-from floeberg.errors import FloebergWarning
 from floeberg.filters import RowFilter, to_steps
 from floeberg.spec import Snapshot
+from floeberg.spec.metadata import snapshot_as_of
+from floeberg.warn import warn
+
+_Name: TypeAlias = Literal[
+    "manifests", "entries", "files", "data_files", "delete_files", "partitions"
+]
 
 
 class Inspect:
@@ -138,8 +143,54 @@ class Inspect:
             NoSuchSnapshotError: If the snapshot does not exist or has expired.
             FilterError: If the filter is malformed, or does not fit the table's columns.
         """
-        bound = self._state.files.filter(to_steps(row_filter), case_sensitive=case_sensitive)
+        steps = to_steps(row_filter, self._state.metadata.schema, case_sensitive=case_sensitive)
+        bound = self._state.files.filter(steps, case_sensitive=case_sensitive)
         return self._contents("partitions", snapshot_id, bound, self._history())
+
+    def all_manifests(self) -> pa.Table:
+        """List the manifests of every snapshot, each once for each `reference_snapshot_id`."""
+        snapshots = self._state.metadata.snapshots
+        parts = [self._describe("manifests", [each]) for each in snapshots]
+        ids = [s.snapshot_id for s, part in zip(snapshots, parts, strict=True) for _ in part[0]]
+        table = pa.concat_tables(parts or [self._describe("manifests", [])])
+        table = table.append_column("reference_snapshot_id", pa.array(ids, pa.int64()))
+        # Only an encrypted manifest has a key, and floeberg opens no encrypted table.
+        return table.append_column("key_metadata", pa.nulls(len(ids), pa.binary()))
+
+    def all_entries(self) -> pa.Table:
+        """List the entries of the manifests of all snapshots."""
+        return self._describe("entries", self._state.metadata.snapshots)
+
+    def all_files(self) -> pa.Table:
+        """List the files that are live in any snapshot, once for each manifest that has them."""
+        return self._describe("files", self._state.metadata.snapshots)
+
+    def all_data_files(self) -> pa.Table:
+        """List the data files among `Inspect.all_files`."""
+        return self._describe("data_files", self._state.metadata.snapshots)
+
+    def all_delete_files(self) -> pa.Table:
+        """List the delete files among `Inspect.all_files`."""
+        return self._describe("delete_files", self._state.metadata.snapshots)
+
+    def metadata_log_entries(self) -> pa.Table:
+        """List the table's metadata files, each with the snapshot that was current in it."""
+        metadata = self._state.metadata
+        log = [(entry.timestamp_ms, entry.metadata_file) for entry in metadata.metadata_log]
+        log.append((metadata.last_updated_ms, self._state.metadata_location or ""))
+        times, files = zip(*log, strict=True)
+        latest = [snapshot_as_of(metadata, each) for each in times]
+        return pa.table(
+            {
+                "timestamp": pa.array([1000 * each for each in times], pa.timestamp("us", "UTC")),
+                "file": files,
+                "latest_snapshot_id": pa.array([s and s.snapshot_id for s in latest], pa.int64()),
+                "latest_schema_id": pa.array([s and s.schema_id for s in latest], pa.int32()),
+                "latest_sequence_number": pa.array(
+                    [s and s.sequence_number for s in latest], pa.int64()
+                ),
+            }
+        )
 
     def _history(self) -> bytes:
         metadata = self._state.metadata
@@ -160,16 +211,26 @@ class Inspect:
 
     def _contents(
         self,
-        name: Literal["manifests", "entries", "files", "data_files", "delete_files", "partitions"],
+        name: _Name,
         snapshot_id: int | None,
         row_filter: _native.Filter | None = None,
         history: bytes | None = None,
     ) -> pa.Table:
         snapshot = self._snapshot(snapshot_id)
-        encoded = None if snapshot is None else snapshot.to_json()
-        table, warning = _native.inspect_snapshot(
-            name, self._state.files, encoded, row_filter, history
+        schema_id = snapshot.schema_id if snapshot else None
+        return self._describe(name, [snapshot] if snapshot else [], schema_id, row_filter, history)
+
+    def _describe(
+        self,
+        name: _Name,
+        snapshots: Sequence[Snapshot],
+        schema_id: int | None = None,
+        row_filter: _native.Filter | None = None,
+        history: bytes | None = None,
+    ) -> pa.Table:
+        table, warning = _native.inspect_snapshots(
+            name, self._state.files, msgspec.json.encode(snapshots), schema_id, row_filter, history
         )
         if warning:
-            warnings.warn(warning, FloebergWarning, stacklevel=3)
+            warn(warning)
         return table

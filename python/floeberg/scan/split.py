@@ -11,6 +11,8 @@ from floeberg.filters import Expression, to_steps
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from floeberg.spec.schema import Schema
+
 
 @dataclass(frozen=True)
 class SplitContext:
@@ -18,6 +20,7 @@ class SplitContext:
 
     table: PortableFiles
     schema_id: int | None
+    schema: Schema
     row_filter: Expression
     columns: tuple[str, ...]
     case_sensitive: bool
@@ -47,7 +50,8 @@ class ScanSplit:
 
         context, table = self._context, self._context.table.files
         exact = context.case_sensitive
-        bound = table.filter(to_steps(context.row_filter), context.schema_id, case_sensitive=exact)
+        steps = to_steps(context.row_filter, lambda: context.schema, case_sensitive=exact)
+        bound = table.filter(steps, context.schema_id, case_sensitive=exact)
         plan = table.restore(self._files, bound, context.schema_id)
         reader = plan.read(context.columns, case_sensitive=exact)
         return pa.RecordBatchReader.from_batches(reader.schema, reader)

@@ -8,7 +8,7 @@ from typing import Any
 
 from floeberg.catalog.state import TableState
 from floeberg.errors import InvalidArgumentError, NoSuchSnapshotError
-from floeberg.spec.metadata import MAIN, Snapshot
+from floeberg.spec.metadata import MAIN, Snapshot, now_ms
 
 Instant = dt.datetime | dt.date | str | int
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
@@ -54,6 +54,14 @@ def snapshot_id_of(state: TableState, given: int | str | None) -> int | None:
         return given
     snapshot, _ = choose(state, None, given, None)
     return snapshot.snapshot_id if snapshot else None
+
+
+def time_ago(age: dt.timedelta) -> dt.datetime:
+    """The time that lies `age` before now, but no earlier than 1970."""
+    if not age >= dt.timedelta(0):
+        raise InvalidArgumentError(f"an age cannot be negative: {age!r}")
+    elapsed = now_ms() * _MILLISECOND
+    return _EPOCH + elapsed - min(age, elapsed)
 
 
 def seconds(name: str, given: float | dt.timedelta) -> float:

@@ -49,7 +49,7 @@ _OF_SNAPSHOTS = (
 def create_table(call: Call) -> Reply:
     request = call.parse(messages.CreateTableRequest)
     name = call.is_about(call.namespace, request.name)
-    properties = dict(request.properties)
+    properties = call.backend.with_defaults("table", request.properties)
     version = (
         {FORMAT_VERSION: properties.pop(FORMAT_VERSION)} if FORMAT_VERSION in properties else {}
     )
@@ -140,6 +140,8 @@ def _prepared(
     whole = apply_updates(None, request.updates, now_ms())
     defining = [update for update in request.updates if not isinstance(update, _OF_SNAPSHOTS)]
     adding = [update for update in request.updates if isinstance(update, _OF_SNAPSHOTS)]
+    # Removing `main` is what marks a change of schema as a replacement.
+    defining += [update for update in adding if update == u.RemoveSnapshotRef(MAIN)]
     empty = apply_updates(None, defining, now_ms())
     layout = empty.schema(), empty.spec(), empty.sort_order(), empty.format_version
     staged = _staged(call, TableDefinition(*layout, empty.properties, empty.location), whole)

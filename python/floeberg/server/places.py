@@ -122,6 +122,8 @@ class Places:
         location = _well_formed(location).rstrip("/")
         parent, _, last = location.rpartition("/")
         is_plain = last not in (".", "..") and not os.path.islink(local_path(location) or "")
+        # Some stores take `a//b` for `a/b`, yet list none of that folder's files under this name.
+        is_plain = is_plain and not parent.endswith("/")
         if is_plain and self._holds(self._allowed_for(client), parent):
             return []
         folder = self._backend.folder_of(namespace)

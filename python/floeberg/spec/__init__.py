@@ -7,7 +7,8 @@ Nothing in this package does I/O.
 - `updates` and `requirements` are the messages that make up a commit. `apply` and `history` apply
   the updates, and refuse those that break one of the `rules`.
 - `create` defines a new table, with help from `transforms` and `borrowed` for its partitioning and
-  sort order. `properties` reads and checks table properties.
+  sort order. `properties` reads and checks table properties, and `ignored` finds those that have
+  no effect. `clustering` interprets the property that says how rows are clustered.
 - `view` is the same for views: their model, its JSON, and their updates.
 """
 

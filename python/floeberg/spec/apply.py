@@ -95,7 +95,7 @@ class _Commit:
             start, last_updated_ms=max(now, counters.last_updated_ms(start), *times)
         )
         self._final_version = max([start.format_version, *versions])
-        self._is_replacement = base is not None and _replaces_table(base, updates)
+        self._is_replacement = _replaces_table(base, updates)
         self._history = History(start, self._is_replacement)
         self._properties = dict(start.properties)
         self._last_added: dict[type[u.Update], int] = {}
@@ -269,15 +269,15 @@ class _Commit:
                 )
 
 
-def _replaces_table(base: TableMetadata, updates: Sequence[u.Update]) -> bool:
+def _replaces_table(base: TableMetadata | None, updates: Sequence[u.Update]) -> bool:
     """Whether this is `REPLACE TABLE`, after which `main` has none of the earlier files.
 
     Iceberg Java then keeps the id of each column whose name stays, whatever its new type. The
     protocol has no flag for it. Such a commit removes `main`; or, since there may be no `main` yet,
     it sets the schema, the spec and the sort order, even those that do not change.
     """
-    head, parents = base.current_snapshot_id, {}
-    is_marked = {*map(type, updates)}.issuperset(_CHOOSERS.values())
+    head, parents = base.current_snapshot_id if base else None, {}
+    is_marked = base is not None and {*map(type, updates)}.issuperset(_CHOOSERS.values())
     for update in updates:
         match update:
             case u.AddSnapshot(snapshot):

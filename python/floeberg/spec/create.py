@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from floeberg.errors import InvalidArgumentError
 from floeberg.spec import borrowed
 from floeberg.spec import updates as u
+from floeberg.spec.ignored import warn_if_ignored
 from floeberg.spec.layout import (
     FIRST_PARTITION_FIELD_ID,
     PartitionField,
@@ -42,6 +43,8 @@ class TableDefinition:
     format_version: int
     properties: dict[str, str]
     location: str | None
+    is_version_stated: bool = True
+    """Whether the user chose the format version. If not, a REST catalog chooses it."""
 
 
 def requested_format_version(properties: Mapping[str, object] | None) -> int:
@@ -71,8 +74,9 @@ def define_table(
     if sort_order is not None and sort_by is not None:
         raise InvalidArgumentError("give sort_by or sort_order, not both")
     version = requested_format_version(properties)
-    stored = {"write.parquet.compression-codec": "zstd"} | checked_properties(properties)
-    stored.pop(FORMAT_VERSION, None)
+    stored = checked_properties(properties)
+    warn_if_ignored(stored)
+    is_stated = stored.pop(FORMAT_VERSION, None) is not None
 
     keys: list[ColumnName] = [*terms_of(identifier_fields, "identifier_fields")]
     keys += [[f.name for f in schema.find_path(key)] for key in schema.identifier_field_ids]
@@ -92,9 +96,8 @@ def define_table(
     order = [parse_sort_field(term, schema) for term in terms_of(sort_by, "sort_by")]
     if sort_order is not None:
         order = borrowed.sort_fields(sort_order, given, schema)
-    return TableDefinition(
-        schema, spec, SortOrder(1 if order else 0, tuple(order)), version, stored, location
-    )
+    sorting = SortOrder(1 if order else 0, tuple(order))
+    return TableDefinition(schema, spec, sorting, version, stored, location, is_stated)
 
 
 def _partition_field(term: str, schema: Schema) -> PartitionField:
@@ -128,7 +131,7 @@ def new_metadata(definition: TableDefinition, location: str) -> TableMetadata:
         last_partition_id=FIRST_PARTITION_FIELD_ID - 1 + len(definition.spec.fields),
         sort_orders=(definition.sort_order,),
         default_sort_order_id=definition.sort_order.order_id,
-        properties=definition.properties,
+        properties={"write.parquet.compression-codec": "zstd"} | definition.properties,
         next_row_id=0 if definition.format_version >= 3 else None,
     )
 

@@ -1,10 +1,11 @@
-"""How rows are laid out in files: partition specs and sort orders."""
+"""How rows are laid out in files: partition specs, sort orders and clusterings."""
 
 from typing import Literal
 
 from floeberg.spec.schema.types import Model
 
 FIRST_PARTITION_FIELD_ID = 1000
+MAX_CLUSTER_FIELDS = 16
 
 
 class PartitionField(Model, frozen=True, kw_only=True):
@@ -80,6 +81,22 @@ class SortOrder(Model, frozen=True):
         return not self.fields
 
 
-def sources_of(field: PartitionField | SortField) -> tuple[int, ...]:
+class ClusterField(Model, frozen=True):
+    """A transform of a column by which rows are clustered."""
+
+    source_id: int
+    transform: str
+
+
+class Clustering(Model, frozen=True):
+    """How compaction clusters a table. Iceberg has no such concept, so it is a table property."""
+
+    fields: tuple[ClusterField, ...]
+    target_file_size_bytes: int | None = None
+
+
+def sources_of(field: PartitionField | SortField | ClusterField) -> tuple[int, ...]:
     """The ids of the columns that a field is computed from."""
+    if isinstance(field, ClusterField):
+        return (field.source_id,)
     return field.source_ids or (() if field.source_id is None else (field.source_id,))

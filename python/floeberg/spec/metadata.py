@@ -301,6 +301,12 @@ class TableMetadata(Model, frozen=True, kw_only=True, dict=True):
         return {snapshot.snapshot_id: snapshot for snapshot in self.snapshots}
 
 
+def snapshot_as_of(table: TableMetadata, timestamp_ms: int) -> Snapshot | None:
+    """The snapshot that was current at a time, unless there was none or it has expired."""
+    earlier = (entry for entry in table.snapshot_log[::-1] if entry.timestamp_ms <= timestamp_ms)
+    return next((table.snapshot_by_id(entry.snapshot_id) for entry in earlier), None)
+
+
 def no_such_snapshot(table: TableMetadata, snapshot_id: int) -> NoSuchSnapshotError:
     """The error for a snapshot id that the table does not have."""
     return NoSuchSnapshotError(

@@ -10,19 +10,14 @@ from msgspec.structs import replace
 
 from floeberg import _native
 from floeberg.errors import InvalidArgumentError, UnsupportedError
+from floeberg.spec.layout import MAX_CLUSTER_FIELDS, Clustering
 
 _T = TypeVar("_T")
 _D = TypeVar("_D")
 
 FORMAT_VERSION = "format-version"
+ADOPTED_FROM = "floeberg.adopted-from"
 NAME_MAPPING = "schema.name-mapping.default"
-PER_COLUMN_PREFIXES = (
-    "write.metadata.metrics.column.",
-    "write.parquet.bloom-filter-enabled.column.",
-    "write.parquet.bloom-filter-fpp.column.",
-    "write.parquet.bloom-filter-ndv.column.",
-    "write.parquet.stats-enabled.column.",
-)
 _RESERVED = {
     *("uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary"),
     *("current-snapshot-timestamp-ms", "current-schema"),
@@ -66,13 +61,17 @@ def _known(key: str, default: _T, parse: Callable[[str], _T], expected: str) -> 
     return known
 
 
-def _number(key: str, default: _D, least: int = 0) -> Property[int | _D]:
+def _whole(least: int) -> tuple[Callable[[str], int], str]:
     def parse(text: str) -> int:
         if not re.fullmatch(r"\d{1,19}", text, re.ASCII) or not least <= int(text) < 2**63:
             raise ValueError
         return int(text)
 
-    return _known(key, default, parse, f"a whole number, {least} or more")
+    return parse, f"a whole number, {least} or more"
+
+
+def _number(key: str, default: _D, least: int = 0) -> Property[int | _D]:
+    return _known(key, default, *_whole(least))
 
 
 def _flag(key: str, default: _D) -> Property[bool | _D]:
@@ -91,17 +90,55 @@ def _absolute(text: str) -> str:
     return text
 
 
-class _MappedField(msgspec.Struct, rename="kebab"):
+def _probability(text: str) -> float:
+    if not re.fullmatch(r"[\d.e+-]+", text, re.ASCII) or not 0 < float(text) < 1:
+        raise ValueError
+    return float(text)
+
+
+def _metrics_mode(text: str) -> str:
+    if not re.fullmatch(r"none|counts|full|truncate\([1-9]\d{0,8}\)", text):
+        raise ValueError
+    return text
+
+
+class MappedField(msgspec.Struct, rename="kebab"):
+    """One column in a name mapping, which gives field ids to the columns of files that lack them.
+
+    Attributes:
+        names: Each name that the column has in such a file.
+        field_id: The column's id in the table, or None if the table does not use it.
+        fields: The entries of its nested fields, if it has any.
+    """
+
     names: list[str] = msgspec.field(default_factory=list)
     field_id: int | None = None
-    fields: "list[_MappedField] | None" = None
+    fields: "list[MappedField] | None" = None
 
 
-def _name_mapping(text: str) -> list[_MappedField]:
+def name_mapping_of(table: HasProperties) -> list[MappedField] | None:
+    if (text := table.properties.get(NAME_MAPPING)) is None:
+        return None
+    _KNOWN[NAME_MAPPING](text)
+    return _name_mapping(text)
+
+
+def _name_mapping(text: str) -> list[MappedField]:
     try:
-        return msgspec.json.decode(text, type=list[_MappedField])
+        return msgspec.json.decode(text, type=list[MappedField])
     except (msgspec.DecodeError, RecursionError):
         raise ValueError from None
+
+
+def _clustering(text: str) -> Clustering:
+    try:
+        found = msgspec.json.decode(text, type=Clustering)
+    except msgspec.DecodeError:
+        raise ValueError from None
+    size = found.target_file_size_bytes
+    if not 1 <= len(found.fields) <= MAX_CLUSTER_FIELDS or not (size is None or 0 < size < 2**63):
+        raise ValueError
+    return found
 
 
 RETRIES = _number("commit.retry.num-retries", 2**63)
@@ -110,6 +147,8 @@ MAX_WAIT_MS = _number("commit.retry.max-wait-ms", 1000)
 TOTAL_TIMEOUT_MS = _number("commit.retry.total-timeout-ms", 1_800_000)
 STATUS_CHECK_RETRIES = _number("commit.status-check.num-retries", 3)
 STATUS_CHECK_WAIT_MS = _number("commit.status-check.min-wait-ms", 200)
+STATUS_CHECK_MAX_WAIT_MS = _number("commit.status-check.max-wait-ms", 60_000)
+STATUS_CHECK_TIMEOUT_MS = _number("commit.status-check.total-timeout-ms", 1_800_000)
 PREVIOUS_VERSIONS_MAX = _number("write.metadata.previous-versions-max", 100)
 DELETE_AFTER_COMMIT = _flag("write.metadata.delete-after-commit.enabled", False)
 AUTO_INDEX = _flag("floeberg.index.auto", True)
@@ -117,7 +156,12 @@ METADATA_CODEC = _choice("write.metadata.compression-codec", "none", "gzip", def
 TARGET_FILE_SIZE = _number(
     "write.target-file-size-bytes", _native.DEFAULT_TARGET_FILE_SIZE, least=1
 )
+CLUSTERING: Property[Clustering | None] = _known(
+    "floeberg.clustering", None, _clustering, "the JSON that a compaction with cluster_by stores"
+)
 GC_ENABLED = _flag("gc.enabled", True)
+OWN_GC_ENABLED = _flag("floeberg.gc.enabled", False)
+"""Lets floeberg delete the table's own files although `gc.enabled` forbids it to other engines."""
 MAX_SNAPSHOT_AGE_MS = _number("history.expire.max-snapshot-age-ms", 5 * 86_400_000)
 MIN_SNAPSHOTS_TO_KEEP = _number("history.expire.min-snapshots-to-keep", 1, least=1)
 MAX_REF_AGE_MS = _number("history.expire.max-ref-age-ms", 2**63 - 1, least=1)
@@ -148,14 +192,13 @@ DROP_DIALECT_ALLOWED = replace(GC_ENABLED, key="replace.drop-dialect.allowed", d
 # these, so they have no default here. They are listed so that setting a bad value is refused.
 _flag("commit.manifest-merge.enabled", None)
 _number("commit.manifest.min-count-to-merge", None)
-_number("write.parquet.row-group-size-bytes", None, least=1)
 _number("write.parquet.row-group-limit", None, least=1)
-_number("write.parquet.page-size-bytes", None, least=1)
-_number("write.parquet.page-row-limit", None, least=1)
-_number("write.parquet.dict-size-bytes", None, least=1)
+_number("write.parquet.bloom-filter-max-bytes", None, least=1)
+_number("write.summary.partition-limit", None)
+_flag("write.object-storage.enabled", None)
+_flag("write.object-storage.partitioned-paths", None)
 _number("write.metadata.metrics.max-inferred-column-defaults", None)
 _number("floeberg.write.buffer-bytes", None, least=1)
-_known("write.parquet.compression-level", None, int, "a whole number")
 for _key in ("write.avro.compression-codec", "write.manifest.compression-codec"):
     _choice(
         _key,
@@ -165,11 +208,31 @@ for _key in ("write.avro.compression-codec", "write.manifest.compression-codec")
 for _key in ("write.data.path", "write.metadata.path"):
     _known(_key, None, _absolute, "an absolute path or a URL")
 _known(NAME_MAPPING, None, _name_mapping, "a JSON list of mapped fields")
-_choice(
-    "write.parquet.compression-codec",
-    *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
-    default=None,
-)
+for _start in ("write.parquet", "write.delete.parquet"):
+    for _key in ("row-group-size-bytes", "page-size-bytes", "page-row-limit", "dict-size-bytes"):
+        _number(f"{_start}.{_key}", None, least=1)
+    _known(f"{_start}.compression-level", None, int, "a whole number")
+    _choice(
+        f"{_start}.compression-codec",
+        *("zstd", "gzip", "snappy", "lz4", "lz4_raw", "brotli", "uncompressed", "none"),
+        default=None,
+    )
+_METRICS = (_metrics_mode, "none, counts, truncate(N) or full")
+_known("write.metadata.metrics.default", None, *_METRICS)
+_PER_COLUMN: dict[str, tuple[Callable[[str], object], str]] = {
+    "write.metadata.metrics.column.": _METRICS,
+    "write.parquet.bloom-filter-enabled.column.": (_FLAGS.__getitem__, "true or false"),
+    "write.parquet.bloom-filter-fpp.column.": (_probability, "a number between 0 and 1"),
+    "write.parquet.bloom-filter-ndv.column.": _whole(1),
+    "write.parquet.stats-enabled.column.": (_FLAGS.__getitem__, "true or false"),
+    "write.parquet.dict-encoding-enabled.column.": (_FLAGS.__getitem__, "true or false"),
+}
+PER_COLUMN_PREFIXES = tuple(_PER_COLUMN)
+
+
+def checked_keys() -> set[str]:
+    """The keys whose values `checked_properties` checks, apart from those that name a column."""
+    return {*_KNOWN}
 
 
 def as_strings(given: Mapping[str, object] | None, what: str) -> dict[str, str]:
@@ -206,15 +269,9 @@ def checked_properties(given: Mapping[str, object] | None) -> dict[str, str]:
             raise UnsupportedError("floeberg does not support table encryption")
         if key in _KNOWN:
             _KNOWN[key](value)
-        if key.startswith(PER_COLUMN_PREFIXES[1]):
-            Property(key, False, _FLAGS.__getitem__, "true or false").read(value)
-        is_metrics = key == "write.metadata.metrics.default" or key.startswith(
-            PER_COLUMN_PREFIXES[0]
-        )
-        if is_metrics and not re.fullmatch(r"(?i)none|counts|full|truncate\([1-9]\d{0,8}\)", value):
-            raise InvalidArgumentError(
-                f"table property {key} must be none, counts, truncate(N) or full, not {value!r}"
-            )
+        for prefix, (parse, expected) in _PER_COLUMN.items():
+            if key.startswith(prefix):
+                Property(key, None, parse, expected).read(value)
     return properties
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.spec.layout import PartitionField, SortField, sources_of
+from floeberg.spec.layout import ClusterField, PartitionField, SortField, sources_of
 from floeberg.spec.schema.model import ColumnName, Schema
 from floeberg.spec.schema.types import Field, dotted, is_in_collection, kind_of
 
@@ -113,8 +113,8 @@ def default_name(schema: Schema, source_id: int, transform: str) -> str:
     return f"{column}_{suffix.replace('[', '_').rstrip(']')}"
 
 
-def describe(field: PartitionField | SortField, schema: Schema) -> str:
-    """A partition or sort field as a term that `parse_term` can read, such as `day(ts)`."""
+def describe(field: PartitionField | SortField | ClusterField, schema: Schema) -> str:
+    """A field of a layout as a term that `parse_term` can read, such as `day(ts)`."""
     columns = [schema.find_column_name(source) or f"#{source}" for source in sources_of(field)]
     name, _, number = field.transform.rstrip("]").partition("[")
     arguments = ", ".join([number, *columns] if number else columns)

@@ -13,7 +13,7 @@ from floeberg.engines.duckdb.query import result_schema
 from floeberg.errors import InvalidArgumentError, NoSuchTableError, QueryError
 from floeberg.operations.new_columns import to_schema
 from floeberg.spec.metadata import MAX_FORMAT_VERSION, now_ms
-from floeberg.spec.properties import as_strings, check_text
+from floeberg.spec.properties import check_text
 from floeberg.spec.rules.schemas import check_schema
 from floeberg.spec.schema import Schema
 from floeberg.spec.view import ViewDefinition, ViewVersion
@@ -33,10 +33,8 @@ def create_view(
     location: str | None = None,
 ) -> ViewState:
     """The arguments are those of `Catalog.create_view`, with the names already parsed."""
-    if not isinstance(query, str):
-        raise InvalidArgumentError(f"a view's query is SQL text, not a {type(query).__name__}")
     check_text(query, "the view's query")
-    stored = as_strings(properties, "view properties")
+    stored = backend.with_defaults("view", properties)
     # Other engines parse the text as a query, and not as a script.
     query = query.strip().rstrip("; \t\r\n")
     namespace = namespace or identifier[:-1]

@@ -7,9 +7,23 @@ from typing import Any
 
 from floeberg.errors import InvalidArgumentError, StorageError
 from floeberg.extras import require
-from floeberg.storage.settings import Settings, first, flag
+from floeberg.storage.settings import Settings, first, flag, number
 
 _KEY_NAMES = ("access-key-id", "secret-access-key", "session-token")
+_JAVA_NAMES = {
+    "role-arn": "client.assume-role.arn",
+    "role-session-name": "client.assume-role.session-name",
+    "role-external-id": "client.assume-role.external-id",
+    "region": "client.assume-role.region",
+}
+"""Iceberg Java's names for the settings of a role."""
+_TAGS = "client.assume-role.tags."
+
+
+def _setting(settings: Settings, scope: str, name: str) -> str | None:
+    """Read a setting under `scope`, or else under `client`, or else by Iceberg Java's name."""
+    java = [_JAVA_NAMES[name]] if name in _JAVA_NAMES else []
+    return first(settings, f"{scope}.{name}", f"client.{name}", *java)
 
 
 def aws_session(settings: Settings, scope: str) -> Any:
@@ -20,7 +34,7 @@ def aws_session(settings: Settings, scope: str) -> Any:
     import botocore.session
 
     def setting(name: str) -> str | None:
-        return first(settings, f"{scope}.{name}", f"client.{name}")
+        return _setting(settings, scope, name)
 
     # A token belongs to one pair of keys, so the three never come from different scopes.
     keys = scope if first(settings, *(f"{scope}.{name}" for name in _KEY_NAMES[:2])) else "client"
@@ -41,9 +55,13 @@ def aws_session(settings: Settings, scope: str) -> Any:
     if session.get_credentials() is None:
         raise botocore.exceptions.NoCredentialsError
 
-    arguments = {"RoleSessionName": setting("role-session-name") or "floeberg"}
+    arguments: dict[str, object] = {"RoleSessionName": setting("role-session-name") or "floeberg"}
     if external_id := setting("role-external-id"):
         arguments["ExternalId"] = external_id
+    if seconds := number(settings, "client.assume-role.timeout-sec", 0):
+        arguments["DurationSeconds"] = int(seconds)
+    if tags := [key for key in settings if key.startswith(_TAGS)]:
+        arguments["Tags"] = [{"Key": key[len(_TAGS) :], "Value": settings[key]} for key in tags]
     fetcher = botocore.credentials.AssumeRoleCredentialFetcher(
         session.client, session.get_credentials(), role, arguments
     )
@@ -77,7 +95,7 @@ class S3Keys:
     def current(self) -> dict[str, str]:
         """S3 settings that stay valid for some minutes. Empty if the core can find the keys."""
         settings = self._settings
-        role = first(settings, "s3.role-arn", "client.role-arn")
+        role = _setting(settings, "s3", "role-arn")
         profile = first(settings, "s3.profile-name", "client.profile-name")
         keys = first(settings, "s3.access-key-id", "client.access-key-id")
         in_environment = not profile and os.environ.get("AWS_ACCESS_KEY_ID")
@@ -87,7 +105,7 @@ class S3Keys:
             found = self._from_boto3()
         else:
             found = _from_profile(profile or os.environ.get("AWS_PROFILE"))
-        if first(settings, "client.region") or os.environ.get("AWS_REGION"):
+        if _setting(settings, "client", "region") or os.environ.get("AWS_REGION"):
             found.pop("client.region", None)
         return found
 

@@ -19,7 +19,7 @@ from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.run import health_of, surplus_manifests
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import now_ms
-from floeberg.spec.properties import GC_ENABLED, WRITE_MODE
+from floeberg.spec.properties import WRITE_MODE
 from floeberg.stream.writer import StreamWriter
 from floeberg.warn import warn
 
@@ -140,7 +140,7 @@ class Upkeep:
         metadata = table.state.metadata
         before_ms = None if self._retain_for is None else cutoff_ms(self._retain_for)
         retention = Retention(now_ms(), before_ms, self._retain_last, self._writer.settings.branch)
-        expired = len(retention.expired_snapshots(metadata)) if GC_ENABLED.of(metadata) else 0
+        expired = len(retention.expired_snapshots(metadata)) if table.state.may_collect_files else 0
         kept = len(metadata.snapshots) - expired
         if kept > _MANY_SNAPSHOTS:
             self._warn_once(
@@ -159,5 +159,5 @@ class Upkeep:
 
 
 def _free_metadata(table: MaintainedTable) -> None:
-    if may_free_metadata(table.state.metadata):
+    if may_free_metadata(table.state):
         remove_superseded_metadata(table)

@@ -61,7 +61,8 @@ class StreamWriter:
     def prepare(self, df: object, checkpoint: Checkpoints) -> Write:
         """Read and convert the input, so that bad rows are refused before they are buffered."""
         is_reached(checkpoint, self._accepted)
-        batch = ChangeBatch.read(df, self._expected.metadata.schema(), self._form)
+        table = self._expected
+        batch = ChangeBatch.read(df, table.metadata.schema(), self._form, table.input_storage)
         try:
             batch = self._fitted(batch, self._expected)
         except SchemaError:  # Another writer may have changed the columns to suit these rows.

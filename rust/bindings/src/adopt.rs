@@ -1,16 +1,17 @@
 //! Bindings for adopting Parquet files that other programs wrote.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::OnceLock;
 
 use arrow_pyarrow::PyArrowType;
 use arrow_schema::Schema;
 use floeberg_core::Error;
-use floeberg_core::adopt::{self, Progress};
+use floeberg_core::adopt::{self, Progress, SourceVector, VectorBlob};
 use pyo3::prelude::*;
 
 use crate::call::call;
 use crate::files::Files;
+use crate::plan::Plan;
 use crate::storage::Storage;
 use crate::table::TableFiles;
 
@@ -28,6 +29,19 @@ impl Lake {
     ) -> PyResult<Self> {
         reporting(py, &progress, |progress| {
             adopt::Lake::new(&storage.0, &locations, progress).map(Self)
+        })
+    }
+
+    #[staticmethod]
+    fn of_files(
+        py: Python<'_>,
+        storage: &Storage,
+        columns: Vec<String>,
+        files: Vec<(String, Vec<Option<String>>)>,
+        progress: Py<PyAny>,
+    ) -> PyResult<Self> {
+        reporting(py, &progress, |progress| {
+            adopt::Lake::of_files(&storage.0, &columns, files, progress).map(Self)
         })
     }
 
@@ -61,6 +75,33 @@ impl Lake {
             self.0.adopt(&table.0, &folder_ids, progress).map(Files)
         })
     }
+}
+
+#[derive(FromPyObject)]
+pub enum Blob {
+    Stored(String, u64, u64),
+    Inline(Vec<u8>),
+}
+
+#[pyfunction]
+pub fn catch_up(
+    py: Python<'_>,
+    plan: &Plan,
+    kept: HashSet<String>,
+    described: &Files,
+    vectors: HashMap<String, (Blob, u64)>,
+) -> PyResult<(Files, Files, Files)> {
+    let converted = |(path, (blob, cardinality))| {
+        let blob = match blob {
+            Blob::Stored(location, start, end) => VectorBlob::Stored(location, start..end),
+            Blob::Inline(bytes) => VectorBlob::Inline(bytes),
+        };
+        (path, SourceVector { blob, cardinality })
+    };
+    let vectors = vectors.into_iter().map(converted).collect();
+    let [added, deletes, removed] =
+        call(py, || adopt::catch_up(&plan.0, &kept, &described.0, &vectors))?;
+    Ok((Files(added), Files(deletes), Files(removed)))
 }
 
 /// Like [`call`], for work that reports progress to a Python function. If that function raises an

@@ -18,13 +18,22 @@ thread_local! {
 /// Installs the core's interrupt hook and the panic hook. It is called once, at import.
 pub fn install_hooks() {
     runtime::on_interrupt(|| {
-        let check = |py: Python<'_>| py.check_signals().and_then(|()| logging::deliver(py)).err();
+        let check = |py: Python<'_>| {
+            let delivered = py.check_signals().and_then(|()| logging::deliver(py));
+            delivered.and_then(|()| report_progress(py)).err()
+        };
         Python::try_attach(check).flatten().map(|error| RAISED.set(Some(error))).is_some()
     });
     // A panic is caught and raised as an error, so it need not be printed too.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
+}
+
+/// Tells Python how far the work that this thread waits for has come, if that work counts.
+fn report_progress(py: Python<'_>) -> PyResult<()> {
+    let Some(progress) = runtime::progress() else { return Ok(()) };
+    py.import("floeberg.progress")?.call_method1("report", progress).map(drop)
 }
 
 /// Runs `work` without the GIL, and turns its error or panic into a Python exception.

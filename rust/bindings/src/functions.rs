@@ -1,4 +1,5 @@
-//! Functions that belong to no table: the manifest cache, schemas, transforms and plain Avro files.
+//! Functions that belong to no table: the manifest cache, schemas, transforms and plain Avro and
+//! ORC files.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use arrow_data::ArrayData;
 use arrow_pyarrow::PyArrowType;
 use floeberg_core::avro::Container;
 use floeberg_core::avro::arrow::Records;
+use floeberg_core::datafile::OrcFile;
 use floeberg_core::index::memory;
 use floeberg_core::runtime::{self, Job};
 use floeberg_core::table::from_json;
@@ -17,6 +19,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::call::call;
+use crate::storage::Storage;
 use crate::streams::Reader;
 
 #[pyfunction]
@@ -95,5 +98,29 @@ pub fn read_avro(py: Python<'_>, data: PyBackedBytes) -> PyResult<Reader> {
             Ok(job)
         });
         Ok(read::Reader::from_jobs(schema, jobs, runtime::cores()).into())
+    })
+}
+
+#[pyfunction]
+pub fn read_orc(
+    py: Python<'_>,
+    storage: &Storage,
+    location: String,
+    nanos: Vec<usize>,
+) -> PyResult<(Reader, u64)> {
+    call(py, || {
+        let open = || OrcFile::open(storage.0.file(&location)?, 0, None);
+        let file = Arc::new(runtime::guard(open).map_err(|error| error.in_file(&location))?);
+        let schema = file.schema(&nanos);
+        let fields = schema.clone();
+        let (stripes, rows) = (file.footer.stripes().count(), file.footer.rows());
+        let jobs = (0..stripes).map(move |stripe| {
+            let (file, location, fields) = (file.clone(), location.clone(), fields.clone());
+            let job: Job<_> = Box::new(move |emit| {
+                file.read_whole(stripe, &fields, emit).map_err(|error| error.in_file(&location))
+            });
+            Ok(job)
+        });
+        Ok((read::Reader::from_jobs(schema, jobs, runtime::cores()).into(), rows))
     })
 }

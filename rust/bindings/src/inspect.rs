@@ -26,19 +26,20 @@ pub fn inspect_history(py: Python<'_>, name: &str, history: &[u8]) -> PyResult<P
 }
 
 #[pyfunction]
-pub fn inspect_snapshot(
+pub fn inspect_snapshots(
     py: Python<'_>,
     name: &str,
     table: &TableFiles,
-    snapshot: Option<&[u8]>,
+    snapshots: &[u8],
+    schema_id: Option<i32>,
     row_filter: Option<&Filter>,
     history: Option<&[u8]>,
 ) -> PyResult<(PyArrowType<Table>, Option<String>)> {
     call(py, || {
-        let snapshot: Option<Snapshot> = snapshot.map(from_json).transpose()?;
+        let snapshots: Vec<Snapshot> = from_json(snapshots)?;
         let history: History = history.map(from_json).transpose()?.unwrap_or_default();
-        let table = table.0.in_schema(snapshot.as_ref().and_then(|found| found.schema_id))?;
-        let (contents, all) = (Contents::new(&table, snapshot.as_ref())?, Tree::Const(true));
+        let table = table.0.in_schema(schema_id)?;
+        let (contents, all) = (Contents::new(&table, &snapshots)?, Tree::Const(true));
         let batches = match name {
             "manifests" => vec![contents.manifests()?],
             "entries" => contents.entries()?,

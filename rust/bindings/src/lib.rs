@@ -7,6 +7,7 @@
 mod adopt;
 mod call;
 mod changes;
+mod erase;
 mod files;
 mod filter;
 mod functions;
@@ -14,9 +15,11 @@ mod inspect;
 mod logging;
 mod maintenance;
 mod plan;
+mod statistics;
 mod storage;
 mod streams;
 mod table;
+mod transfer;
 
 use floeberg_core::index::stored;
 use floeberg_core::snapshot::DEFAULT_MANIFEST_TARGET_SIZE;
@@ -29,33 +32,39 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::adopt::Lake;
+    use crate::adopt::{Lake, catch_up};
     #[pymodule_export]
     use crate::changes::{ChangeRows, KeyIndex};
+    #[pymodule_export]
+    use crate::erase::{Inventory, Traces};
     #[pymodule_export]
     use crate::files::Files;
     #[pymodule_export]
     use crate::filter::{Filter, PackedValues, pack_literals};
     #[pymodule_export]
     use crate::functions::{
-        arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro,
+        arrow_schema, avro_extent, cache_usage, clear_cache, default_value, read_avro, read_orc,
         set_cache_size, transform,
     };
     #[pymodule_export]
-    use crate::inspect::{inspect_history, inspect_snapshot};
+    use crate::inspect::{inspect_history, inspect_snapshots};
     #[pymodule_export]
     use crate::maintenance::{
         ClusteredManifests, Compaction, Sweep, build_index, chain_plans, changed_rows,
-        outdated_files, rewrite_files, table_health, verify_files,
+        outdated_files, rewrite_files, table_health, table_layout, verify_files,
     };
     #[pymodule_export]
     use crate::plan::{Matches, Plan, RowSet, UpsertRows};
+    #[pymodule_export]
+    use crate::statistics::{check_statistics, write_partition_statistics, write_sketches};
     #[pymodule_export]
     use crate::storage::Storage;
     #[pymodule_export]
     use crate::streams::{Reader, Writer};
     #[pymodule_export]
     use crate::table::{SnapshotWriter, TableFiles};
+    #[pymodule_export]
+    use crate::transfer::transfer_files;
 
     use super::*;
 

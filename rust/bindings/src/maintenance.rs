@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use floeberg_core::index::stored;
 use floeberg_core::inspect::changes;
 use floeberg_core::maintain::sweep::{self, Kind};
-use floeberg_core::maintain::{compact, verify};
+use floeberg_core::maintain::{compact, layout, verify};
 use floeberg_core::runtime::lock;
 use floeberg_core::table::{Snapshot, from_json};
 use floeberg_core::{Error, Result, snapshot};
@@ -62,8 +62,12 @@ impl Compaction {
 }
 
 #[pyfunction]
-pub fn rewrite_files(py: Python<'_>, plan: &Plan) -> PyResult<Files> {
-    call(py, || compact::rewrite(&plan.0).map(Files))
+#[pyo3(signature = (plan, clustering=None))]
+pub fn rewrite_files(py: Python<'_>, plan: &Plan, clustering: Option<&[u8]>) -> PyResult<Files> {
+    call(py, || match clustering {
+        Some(json) => compact::rewrite_clustered(&plan.0, &from_json(json)?).map(Files),
+        None => compact::rewrite(&plan.0).map(Files),
+    })
 }
 
 #[pyfunction]
@@ -77,6 +81,13 @@ pub fn table_health(
         let snapshot: Option<Snapshot> = snapshot.map(from_json).transpose()?;
         let health = compact::Health::of(&plan.0, snapshot.as_ref(), target_bytes)?;
         serde_json::to_vec(&health).map_err(Error::library)
+    })
+}
+
+#[pyfunction]
+pub fn table_layout(py: Python<'_>, plan: &Plan, field_ids: Vec<i32>) -> PyResult<Vec<u8>> {
+    call(py, || {
+        serde_json::to_vec(&layout::Layout::of(&plan.0, &field_ids)?).map_err(Error::library)
     })
 }
 
@@ -179,6 +190,10 @@ impl Sweep {
     fn delete(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
         let failures = call(py, || lock(&self.0).delete())?;
         Ok(failures.into_iter().map(|(location, why)| (location, why.to_string())).collect())
+    }
+
+    fn remove_empty_partitions(&self, py: Python<'_>) {
+        py.detach(|| lock(&self.0).remove_empty_partitions());
     }
 
     fn remove_empty_folders(&self, py: Python<'_>) {

@@ -111,6 +111,14 @@ impl Plan {
         py.detach(|| Self(self.0.without_deletes()))
     }
 
+    fn without_files_of(&self, py: Python<'_>, other: &Self) -> Self {
+        py.detach(|| Self(self.0.without_files_of(&other.0)))
+    }
+
+    fn differing_from(&self, py: Python<'_>, other: &Self) -> Self {
+        py.detach(|| Self(self.0.differing_from(&other.0)))
+    }
+
     fn data_files(&self, py: Python<'_>) -> Files {
         py.detach(|| Files(self.0.tasks().map(|task| task.file()).collect()))
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_pyarrow::PyArrowType;
-use floeberg_core::storage::{self, Credentials, Relocation, Signer};
+use floeberg_core::Error;
+use floeberg_core::storage::{self, Credentials, Listed, Relocation, Signer};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -46,12 +47,35 @@ impl Storage {
         py.detach(|| Self(Arc::new(self.0.within(&folders))))
     }
 
+    fn metered(&self) -> Self {
+        Self(Arc::new(self.0.metered()))
+    }
+
+    fn take_costs(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        call(py, || serde_json::to_vec(&self.0.take_costs()?).map_err(Error::library))
+    }
+
+    fn skipping(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        call(py, || serde_json::to_vec(&self.0.skipping()).map_err(Error::library))
+    }
+
     fn reaches(&self, py: Python<'_>, location: &str) -> bool {
         py.detach(|| self.0.reaches(location))
     }
 
     fn read<'py>(&self, py: Python<'py>, location: &str) -> PyResult<Bound<'py, PyBytes>> {
         call(py, || self.0.file(location)?.read()).map(|data| PyBytes::new(py, &data))
+    }
+
+    fn read_part<'py>(
+        &self,
+        py: Python<'py>,
+        location: &str,
+        start: u64,
+        end: u64,
+    ) -> PyResult<(Bound<'py, PyBytes>, Version)> {
+        let (data, file) = call(py, || self.0.file(location)?.read_part(start..end))?;
+        Ok((PyBytes::new(py, &data), (file.size, file.modified_ms, file.tag)))
     }
 
     fn write(&self, py: Python<'_>, location: &str, data: &[u8]) -> PyResult<()> {
@@ -69,6 +93,15 @@ impl Storage {
         Ok(failures.into_iter().map(|(location, why)| (location, why.to_string())).collect())
     }
 
+    fn undeletable(
+        &self,
+        py: Python<'_>,
+        locations: Vec<String>,
+    ) -> PyResult<Vec<(String, String)>> {
+        let failures = call(py, || self.0.undeletable(&locations))?;
+        Ok(failures.into_iter().map(|(location, why)| (location, why.to_string())).collect())
+    }
+
     #[pyo3(signature = (folder, *, recursive=true))]
     fn list(
         &self,
@@ -76,29 +109,34 @@ impl Storage {
         folder: &str,
         recursive: bool,
     ) -> PyResult<PyArrowType<RecordBatch>> {
+        call(py, || listing(&self.0.list(folder, recursive)?))
+    }
+
+    fn list_level(
+        &self,
+        py: Python<'_>,
+        folder: &str,
+    ) -> PyResult<(PyArrowType<RecordBatch>, Vec<String>)> {
         call(py, || {
-            let files = self.0.list(folder, recursive)?;
-            let columns: [(&str, ArrayRef); 3] = [
-                (
-                    "location",
-                    Arc::new(StringArray::from_iter_values(
-                        files.iter().map(|file| &file.location),
-                    )),
-                ),
-                (
-                    "size",
-                    Arc::new(Int64Array::from_iter_values(
-                        files.iter().map(|file| file.size as i64),
-                    )),
-                ),
-                (
-                    "modified_ms",
-                    Arc::new(Int64Array::from_iter_values(
-                        files.iter().map(|file| file.modified_ms),
-                    )),
-                ),
-            ];
-            Ok(PyArrowType(RecordBatch::try_from_iter(columns)?))
+            let (files, folders) = self.0.list_level(folder)?;
+            Ok((listing(&files)?, folders))
         })
     }
+}
+
+/// A file's size, the time of its last change in milliseconds, and its tag.
+type Version = (u64, i64, Option<String>);
+
+fn listing(files: &[Listed]) -> floeberg_core::Result<PyArrowType<RecordBatch>> {
+    let locations = StringArray::from_iter_values(files.iter().map(|file| &file.location));
+    let sizes = Int64Array::from_iter_values(files.iter().map(|file| file.size as i64));
+    let times = Int64Array::from_iter_values(files.iter().map(|file| file.modified_ms));
+    let tags: StringArray = files.iter().map(|file| file.tag.as_deref()).collect();
+    let columns: [(&str, ArrayRef); 4] = [
+        ("location", Arc::new(locations)),
+        ("size", Arc::new(sizes)),
+        ("modified_ms", Arc::new(times)),
+        ("tag", Arc::new(tags)),
+    ];
+    Ok(PyArrowType(RecordBatch::try_from_iter(columns)?))
 }

@@ -48,6 +48,8 @@ pub mod maintain;
 
 pub mod adopt;
 
+pub mod transfer;
+
 pub mod inspect;
 
 pub use error::{Error, ErrorKind, Result};

@@ -6,6 +6,7 @@
 
 mod flat;
 mod index;
+mod orc;
 mod seeds;
 
 use std::sync::Arc;
@@ -32,7 +33,7 @@ pub struct Target {
 }
 
 /// Every fuzz target.
-pub const TARGETS: [Target; 7] = [
+pub const TARGETS: [Target; 8] = [
     Target { name: "container", run: container, seeds: seeds::containers },
     Target { name: "manifest", run: manifest, seeds: seeds::manifests },
     Target { name: "puffin", run: puffin, seeds: seeds::puffins },
@@ -40,6 +41,7 @@ pub const TARGETS: [Target; 7] = [
     Target { name: "filter", run: filter, seeds: seeds::filters },
     Target { name: "flat", run: flat::run, seeds: flat::seeds },
     Target { name: "index", run: index::run, seeds: index::seeds },
+    Target { name: "orc", run: orc::run, seeds: orc::seeds },
 ];
 
 fn container(data: &[u8]) -> bool {

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import floeberg as fb
+from tests.support.datafiles import save_orc
 
 
 @pytest.fixture
@@ -82,6 +83,9 @@ def test_add_files(db, history, tmp_path):
     with pytest.raises(fb.InvalidArgumentError, match="already in table"):
         db(call, source)
     assert len(db.rows()) == 4
+    path = save_orc(tmp_path / "old.orc", pa.table({"id": [5]}))
+    assert db(call, [f"`orc`.`{path}`"]) == [(1, 1)]
+    assert len(db.rows()) == 5
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,8 @@ def test_add_files(db, history, tmp_path):
         ("system.ancestors_of('t; DROP')", "in the string 't; DROP'"),
         ("system.publish_changes('t', 'x')", "0 snapshots with the wap.id"),
         ("system.add_files('t', 'db.hive')", "must have the form"),
-        ("system.rewrite_data_files('t', 'sort', 'zorder(id, id)')", "not supported"),
+        ("system.rewrite_data_files('t', 'sort', 'zorder(id), id')", "not supported"),
+        ("system.rewrite_data_files('t', 'sort', 'zorder(id, id)')", "twice"),
         ("system.rewrite_data_files('t', options => map('output-spec-id', 1))", "not supported"),
         ("system.rewrite_data_files('t', options => map('rewrite-all', 2))", "cannot be 2"),
         ("other.system.ancestors_of('t')", "not 'other'"),
@@ -111,3 +116,25 @@ def test_the_tables_own_order_of_several_columns(db, t):
     db("ALTER TABLE t WRITE ORDERED BY (id ASC NULLS LAST, v DESC)")
     options = "sort_order => 'id ASC NULLS LAST,v DESC', options => map('rewrite-all', 'true')"
     assert db(f"CALL system.rewrite_data_files('t', {options})")[0][:2] == (1, 1)
+
+
+def test_computing_statistics(db, history):
+    with pytest.raises(fb.InvalidArgumentError, match="never been partitioned"):
+        db("CALL system.compute_partition_stats('t')")
+    with pytest.raises(fb.InvalidArgumentError, match="cannot be empty"):
+        db("CALL system.compute_table_stats('t', columns => array())")
+    with pytest.raises(fb.InvalidArgumentError, match="array of names"):
+        db("CALL system.compute_table_stats('t', columns => 'id')")
+    first = db("CALL system.compute_table_stats('t', ?, array(\"id\"))", [history[0]])
+    assert db("CALL system.compute_table_stats('t', ?, ['id'])", [history[0]]) == first
+    db("ALTER TABLE t ADD PARTITION FIELD id")
+    last = db("CALL system.compute_table_stats('t')")
+    files = db.table().metadata.statistics
+    assert [(file["statistics-path"],) for file in files] == first + last
+    assert [file["blob-metadata"][0]["properties"]["ndv"] for file in files] == ["1", "3"]
+    assert db.table().metadata.partition_statistics == ()
+    ((path,),) = db("CALL system.compute_partition_stats('t')")
+    assert pq.read_table(path)["data_record_count"].to_pylist() == [3]
+    db("CREATE TABLE e (id int) PARTITIONED BY (id)")
+    assert db("CALL system.compute_table_stats('e')") == []
+    assert db("CALL system.compute_partition_stats('e')") == []

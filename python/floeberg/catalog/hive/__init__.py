@@ -4,8 +4,10 @@
 records of tables and databases, and `lock` holds a table's lock during a commit.
 """
 
+import logging
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 from floeberg.catalog.hive import entries, wire
 from floeberg.catalog.hive.client import Client, Refused, Unanswered
@@ -16,6 +18,7 @@ from floeberg.catalog.names import absolute, dotted, folder_name
 from floeberg.catalog.state import Identifier, Kind, State
 from floeberg.catalog.store import LockLostError
 from floeberg.errors import (
+    CatalogError,
     CommitConflictError,
     CommitStateUnknownError,
     FloebergError,
@@ -24,11 +27,18 @@ from floeberg.errors import (
 from floeberg.storage.settings import flag, number
 from floeberg.warn import warn
 
+_LOG = logging.getLogger(__name__)
+
 _TABLES_PER_CALL = 100
 # The name of a dummy table that is locked while its database is created. Locking the database
 # itself would wait for every query on its tables.
 _DATABASE_LOCK = "floeberg_create_database"
 _KEEP_FILES = wire.boolean(False)
+# Hive 3 and later refuse to describe an insert-only table unless the client declares this.
+_KNOWS_INSERT_ONLY_TABLES = wire.struct({1: wire.int32s([2])})
+_POINTER_MOVED = "The table has been modified"
+# Hive 4 checks a table's location before it changes anything, but raises a catch-all exception.
+_MISPLACED = "An external table's location should not be located"
 
 
 class HiveBackend(MetastoreBackend):
@@ -41,6 +51,7 @@ class HiveBackend(MetastoreBackend):
         self._client = Client(properties)
         self._lock_seconds = number(properties, "iceberg.hive.lock-timeout-ms", 180_000) / 1000
         self._locking = flag(properties, "iceberg.engine.hive.lock-enabled", True)
+        self._checks_pointers: bool | None = None
 
     def _read_pointer(self, identifier: Identifier, kind: Kind) -> str:
         return _pointer(self._table(identifier, kind))
@@ -63,7 +74,7 @@ class HiveBackend(MetastoreBackend):
 
     def _swap_pointer(self, base: State, new: State) -> None:
         conflict = CommitConflictError(f"another writer has changed {base.kind} {base.name!r}")
-        with self._lock(base.identifier, base.metadata.properties) as lock:
+        with self._lock_to_alter(base.identifier, base.kind, base.metadata.properties) as lock:
             entry = self._table(base.identifier, base.kind)
             if _pointer(entry) != base.metadata_location or (lock and not lock.held()):
                 raise conflict
@@ -71,9 +82,9 @@ class HiveBackend(MetastoreBackend):
             try:
                 with _unknown_if_unclear(base):
                     try:
-                        self._alter_with_columns(base, new, entry)
+                        self._alter_with_columns(base, new, entry, lock)
                     except Refused as error:
-                        if "The table has been modified" in str(error):
+                        if _POINTER_MOVED in str(error):
                             raise conflict from None
                         raise
             except CommitStateUnknownError:
@@ -81,12 +92,15 @@ class HiveBackend(MetastoreBackend):
                 raise
             _check_still_held(lock)
 
-    def _alter_with_columns(self, base: State, new: State, entry: wire.Struct) -> None:
+    def _alter_with_columns(
+        self, base: State, new: State, entry: wire.Struct, lock: TableLock | None
+    ) -> None:
         """Write the entry, with the new schema's columns if the metastore accepts them."""
-        expected = str(base.metadata_location)
+        pointer = str(base.metadata_location)
         if new.metadata.schema() != base.metadata.schema():
             try:
-                self._alter(base.identifier, entries.with_columns(entry, new.metadata), expected)
+                changed = entries.with_columns(entry, new.metadata)
+                self._alter(base.identifier, changed, pointer, lock)
                 return
             except Refused as error:
                 # Hive compares columns by position, so it objects to most drops and moves.
@@ -97,20 +111,59 @@ class HiveBackend(MetastoreBackend):
                 "hive.metastore.disallow.incompatible.col.type.changes set. Iceberg readers "
                 "do not use that list"
             )
-        self._alter(base.identifier, entry, expected)
+        self._alter(base.identifier, entry, pointer, lock)
 
-    def _alter(self, identifier: Identifier, entry: wire.Struct, expected: str) -> None:
-        context = {
-            "DO_NOT_UPDATE_STATS": "true",
-            "expected_parameter_key": "metadata_location",
-            "expected_parameter_value": expected,
-        }
+    def _alter(
+        self, identifier: Identifier, entry: wire.Struct, pointer: str, lock: TableLock | None
+    ) -> None:
+        """Replace the entry that has `pointer`. Without a lock, the metastore checks that it does.
+
+        It is not asked to check under a lock too, since that has left transactions stuck in MySQL.
+        """
+        if lock is None:
+            self._send_entry(identifier, entry, pointer)
+            return
+        try:
+            self._send_entry(identifier, entry, None)
+        except KeyboardInterrupt:
+            self._await_change(identifier, pointer, lock)
+            raise
+        except Unanswered as error:
+            if self._await_change(identifier, pointer, lock):
+                raise
+            # A later commit does not rule this call out, so its files must stay.
+            raise LockLostError(f"{error}, and may still apply the change") from None
+
+    def _send_entry(self, identifier: Identifier, entry: wire.Struct, expected: str | None) -> None:
+        context = {"DO_NOT_UPDATE_STATS": "true"}
+        if expected is not None:
+            context["expected_parameter_key"] = "metadata_location"
+            context["expected_parameter_value"] = expected
         self._client.call(
             "alter_table_with_environment_context",
             *_address(identifier),
             wire.struct(entry),
             wire.struct({1: wire.mapping(context)}),
         )
+
+    def _await_change(self, identifier: Identifier, pointer: str, lock: TableLock) -> bool:
+        """Keep the lock while a call may be in flight, and return whether the entry has changed.
+
+        A call that arrived after the lock was released would overwrite the next writer's commit.
+        """
+        seconds, pause = self._client.timeout or 60, 0.02
+        message = "the change to %r got no answer; keeping its lock for up to %g s"
+        _LOG.warning(message, dotted(identifier), seconds)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with suppress(CatalogError):
+                entry = self._entry(identifier)
+                if entry is None or _pointer(entry) != pointer:
+                    return True
+            lock.held()
+            time.sleep(pause)
+            pause = min(pause * 2, 1)
+        return False
 
     def _lock(
         self, identifier: Identifier, properties: Mapping[str, str]
@@ -120,6 +173,40 @@ class HiveBackend(MetastoreBackend):
         database = database_of(identifier[:-1])
         return TableLock(self._client, database, identifier[-1], self._lock_seconds)
 
+    def _lock_to_alter(
+        self, identifier: Identifier, kind: Kind, properties: Mapping[str, str]
+    ) -> TableLock | nullcontext[None]:
+        """Like `_lock`, but locks stay on if the metastore is found not to check pointers."""
+        lock = self._lock(identifier, properties)
+        if isinstance(lock, TableLock):
+            return lock
+        if self._checks_pointers is None and kind == "table":
+            self._checks_pointers = self._refuses_a_wrong_pointer(identifier)
+        if self._checks_pointers is not False:
+            return lock
+        warn(
+            f"locks are turned off, but {self._client} cannot commit safely without them, so "
+            "floeberg takes them. A writer that does not can overwrite other commits. Turn locks "
+            "on for all writers, or upgrade to Hive 4"
+        )
+        return self._lock(identifier, {"engine.hive.lock-enabled": "true"})
+
+    def _refuses_a_wrong_pointer(self, identifier: Identifier) -> bool:
+        """Send a change that is wrong in two ways, and see which one the metastore objects to.
+
+        Hive 2.3.10 and 4 check the pointer first. The others ignore it, and no version number
+        tells them apart. This does not work on a view, whose partition keys may change.
+        """
+        entry = entries.with_another_partition_key(self._table(identifier, "table"))
+        try:
+            self._send_entry(identifier, entry, "floeberg_probe")
+        except Refused as error:
+            if _POINTER_MOVED in str(error):
+                return True
+            if "partition keys can not be changed" not in str(error):
+                raise
+        return False
+
     def _namespace_folder(self, namespace: Identifier) -> str:
         return f"{folder_name(database_of(namespace))}.db"
 
@@ -128,7 +215,8 @@ class HiveBackend(MetastoreBackend):
         database = wire.text(database_of(namespace))
         names = self._client.call("get_all_tables", database).texts(0)
         for start in range(0, len(names), _TABLES_PER_CALL):
-            request = {1: database, 2: wire.texts(names[start : start + _TABLES_PER_CALL])}
+            some = wire.texts(names[start : start + _TABLES_PER_CALL])
+            request = {1: database, 2: some, 3: _KNOWS_INSERT_ONLY_TABLES}
             reply = self._client.call("get_table_objects_by_name_req", wire.struct(request))
             for entry in reply.struct(0).structs(1):
                 if iceberg_kind(entry.mapping(entries.TABLE_PARAMETERS)) == kind:
@@ -141,14 +229,15 @@ class HiveBackend(MetastoreBackend):
 
     def _rename(self, source: Identifier, target: Identifier, kind: Kind) -> None:
         # The whole entry is written back, so the lock must keep commits out until then.
-        with self._lock(source, self._table(source, kind).mapping(entries.TABLE_PARAMETERS)):
+        properties = self._table(source, kind).mapping(entries.TABLE_PARAMETERS)
+        with self._lock_to_alter(source, kind, properties) as lock:
             entry = self._table(source, kind)
             self._database(target[:-1])
             if self._entry(target) is not None:
                 raise self._table_taken(target)
             database, name = _address(target)
             renamed = entry.updated({entries.TABLE_DATABASE: database, entries.TABLE_NAME: name})
-            self._alter(source, renamed, _pointer(entry))
+            self._alter(source, renamed, _pointer(entry), lock)
 
     def create_namespace(self, namespace: Identifier, properties: dict[str, str]) -> None:
         if warehouse := self.properties.get("warehouse"):
@@ -214,7 +303,9 @@ class HiveBackend(MetastoreBackend):
         return entry
 
     def _entry(self, identifier: Identifier) -> wire.Struct | None:
-        request = wire.struct(dict(enumerate(_address(identifier), 1)))
+        request = wire.struct(
+            dict(enumerate((*_address(identifier), _KNOWS_INSERT_ONLY_TABLES), 1))
+        )
         try:
             return self._client.call("get_table_req", request).struct(0).struct(1)
         except Refused as error:
@@ -254,6 +345,8 @@ def _unknown_if_unclear(table: State) -> Iterator[None]:
     try:
         yield
     except (Refused, Unanswered) as error:
-        if isinstance(error, Refused) and error.kind not in ("Meta", "Application"):
+        if isinstance(error, Refused) and (
+            error.kind not in ("Meta", "Application") or _MISPLACED in str(error)
+        ):
             raise
         raise CommitStateUnknownError(f"{table.name} may have changed: {error}") from None

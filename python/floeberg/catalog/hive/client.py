@@ -62,7 +62,7 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self._addresses = [_address(uri) for uri in settings["uri"].split(",") if uri.strip()]
-        self._timeout_ms = number(settings, "hive.timeout", 60) * 1000 or None
+        self.timeout = number(settings, "hive.timeout", 60) or None
         self._ugi = settings["ugi"].split(":") if settings.get("ugi") else None
         self._service = None
         if flag(settings, "hive.kerberos-authentication"):
@@ -115,9 +115,8 @@ class Client:
 
     def _open(self, host: str, port: int, cleanup: ExitStack) -> Any:
         # Connect here, because TSocket's own `open` logs each failure to the root handler.
-        seconds = self._timeout_ms and self._timeout_ms / 1000
-        connection = socket.create_connection((host, port), min(seconds or 10, 10))
-        cleanup.enter_context(connection).settimeout(seconds)
+        connection = socket.create_connection((host, port), min(self.timeout or 10, 10))
+        cleanup.enter_context(connection).settimeout(self.timeout)
         raw = TSocket(host, port)
         raw.setHandle(connection)
         if self._service is None:

@@ -33,23 +33,25 @@ _SNAPSHOT_PARAMETERS = (
     "current-snapshot-timestamp-ms",
     "current-snapshot-summary",
 )
+# While an entry has this parameter, Hive answers count, min and max from its own statistics.
+_STATISTICS_ARE_EXACT = "COLUMN_STATS_ACCURATE"
+_HIVE_NAMES = {"gc.enabled": "external.table.purge"}
+"""The table properties that Hive knows by another name."""
+
+# The input format, output format and SerDe of a table that Hive can query, and of any other.
+_ICEBERG = "org.apache.iceberg.mr.hive.HiveIceberg"
+_QUERYABLE = (f"{_ICEBERG}InputFormat", f"{_ICEBERG}OutputFormat", f"{_ICEBERG}SerDe")
+_PLAIN = (
+    "org.apache.hadoop.mapred.FileInputFormat",
+    "org.apache.hadoop.mapred.FileOutputFormat",
+    "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
+)
 
 
 def new_entry(table: State, owner: str) -> wire.Struct:
-    if table.metadata.properties.get("engine.hive.enabled", "").lower() == "true":
-        package = "org.apache.iceberg.mr.hive.HiveIceberg"
-        reader, writer, serde = (package + end for end in ("InputFormat", "OutputFormat", "SerDe"))
-        parameters = {"storage_handler": f"{package}StorageHandler"}
-    else:
-        reader, writer = (
-            f"org.apache.hadoop.mapred.File{way}Format" for way in ("Input", "Output")
-        )
-        serde, parameters = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe", {}
-    descriptor = {
-        _INPUT_FORMAT: wire.text(reader),
-        _OUTPUT_FORMAT: wire.text(writer),
-        _SERDE: wire.struct({2: wire.text(serde), 3: wire.mapping({})}),
-    }
+    descriptor = _with_classes(wire.Struct({_SERDE: wire.struct({3: wire.mapping({})})}), _PLAIN)
+    # Without this, the metastore lists the table's folder and counts every file as data.
+    parameters = {"DO_NOT_UPDATE_STATS": "true"} if table.kind == "table" else {}
     blank = {
         TABLE_NAME: wire.text(table.identifier[-1].lower()),
         TABLE_DATABASE: wire.text(table.identifier[0].lower()),
@@ -71,8 +73,17 @@ def pointing_to(entry: wire.Struct, new: State, base: State | None) -> wire.Stru
     for key, value in metadata.properties.items():
         if len(key) <= _LONGEST_COMMENT and len(value) <= _LONGEST_PARAMETER:
             parameters[key] = value
+    parameters.pop(_STATISTICS_ARE_EXACT, None)
+    descriptor = entry.struct(_DESCRIPTOR).updated({_LOCATION: wire.text(metadata.location)})
     if isinstance(metadata, TableMetadata):
         parameters |= _table_parameters(metadata)
+        # A table that never had the property keeps the classes that its creator chose.
+        if _hive_engine(metadata) == "true":
+            parameters["storage_handler"] = f"{_ICEBERG}StorageHandler"
+            descriptor = _with_classes(descriptor, _QUERYABLE)
+        elif _hive_engine(metadata) or (base and _hive_engine(base.metadata)):
+            parameters.pop("storage_handler", None)
+            descriptor = _with_classes(descriptor, _PLAIN)
     else:
         parameters["uuid"] = metadata.view_uuid
         if queries := metadata.current_version().queries():
@@ -84,14 +95,24 @@ def pointing_to(entry: wire.Struct, new: State, base: State | None) -> wire.Stru
         "table_type": TYPE_PARAMETERS[new.kind],
         "metadata_location": str(new.metadata_location),
     }
-    descriptor = entry.struct(_DESCRIPTOR).updated({_LOCATION: wire.text(metadata.location)})
     return entry.updated(
         {TABLE_PARAMETERS: wire.mapping(parameters), _DESCRIPTOR: wire.struct(descriptor)}
     )
 
 
+def _hive_engine(metadata: _Metadata) -> str:
+    return metadata.properties.get("engine.hive.enabled", "").lower()
+
+
+def _with_classes(descriptor: wire.Struct, classes: tuple[str, str, str]) -> wire.Struct:
+    reader, writer, serde = map(wire.text, classes)
+    serde = wire.struct(descriptor.struct(_SERDE).updated({2: serde}))
+    return descriptor.updated({_INPUT_FORMAT: reader, _OUTPUT_FORMAT: writer, _SERDE: serde})
+
+
 def _stale_parameters(base: _Metadata | None, new: _Metadata) -> set[str]:
     stale = {*_SNAPSHOT_PARAMETERS, *_STATISTICS, *(base.properties if base else ())}
+    stale |= {name for key, name in _HIVE_NAMES.items() if key in stale}
     if base and base.schema() != new.schema():
         stale.add("current-schema")
     if isinstance(base, TableMetadata) and isinstance(new, TableMetadata):
@@ -104,6 +125,8 @@ def _stale_parameters(base: _Metadata | None, new: _Metadata) -> set[str]:
 
 def _table_parameters(metadata: TableMetadata) -> dict[str, str]:
     parameters = {"EXTERNAL": "TRUE", "snapshot-count": str(len(metadata.snapshots))}
+    properties = metadata.properties
+    parameters |= {name: properties[key] for key, name in _HIVE_NAMES.items() if key in properties}
     if snapshot := metadata.current_snapshot():
         summary = snapshot.summary
         parameters |= {name: summary[key] for name, key in _STATISTICS.items() if key in summary}
@@ -130,6 +153,12 @@ def with_columns(entry: wire.Struct, metadata: _Metadata) -> wire.Struct:
         columns.append(column)
     descriptor[_COLUMNS] = wire.structs(columns)
     return entry.updated({_DESCRIPTOR: wire.struct(descriptor)})
+
+
+def with_another_partition_key(entry: wire.Struct) -> wire.Struct:
+    """A change to a table's entry that every metastore refuses."""
+    key = {1: wire.text("floeberg_probe"), 2: wire.text("string")}
+    return entry.updated({_PARTITION_KEYS: wire.structs([*entry.structs(_PARTITION_KEYS), key])})
 
 
 def database_properties(entry: wire.Struct) -> dict[str, str]:

@@ -73,6 +73,10 @@ def structs(items: Iterable[Mapping[int, Value]]) -> Value:
     return Value(TType.LIST, (TType.STRUCT, [Struct(item) for item in items]))
 
 
+def int32s(items: Iterable[int]) -> Value:
+    return Value(TType.LIST, (TType.I32, list(items)))
+
+
 def texts(items: Iterable[str]) -> Value:
     return Value(TType.LIST, (TType.STRING, [_encode(item) for item in items]))
 

@@ -6,10 +6,13 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import httpx
 
+from floeberg.catalog.per_process import PerProcess
+from floeberg.catalog.rest.cloud_logins import EntraLogin, GoogleLogin
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.extras import require
 from floeberg.storage.aws import aws_session
@@ -43,7 +46,7 @@ class FixedHeader:
 
 
 class OAuth2:
-    """The client-credentials flow. A token is replaced shortly before it expires."""
+    """Bearer tokens from `fetch`. Each is replaced shortly before it expires."""
 
     def __init__(
         self, fetch: Callable[[], Any], token: str | None, lifetime: float, margin: float
@@ -53,7 +56,7 @@ class OAuth2:
         self._lifetime = lifetime
         self._margin = margin
         self._renew_at = float("inf")
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: PerProcess[threading.Lock] = PerProcess()
 
     def header(self) -> str:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
@@ -98,12 +101,17 @@ def auth_of(settings: Settings, post: PostForm) -> Auth | None:
                 form["scope"] = scope
             lifetime = number(block, "oauth2.expires-in", 0)
             margin = number(block, "oauth2.refresh-margin", 60)
-            return OAuth2(lambda: post(url, form, {"Authorization": login}), None, lifetime, margin)
+            fetch = partial(post, url, form, {"Authorization": login})
+            return OAuth2(fetch, None, lifetime, margin)
+        case "google":
+            return OAuth2(GoogleLogin(block), None, 0, 60)
+        case "entra":
+            return OAuth2(EntraLogin(block), None, 0, 60)
         case "legacyoauth2":
             return _from_credential(settings, post)
         case other:
             raise UnsupportedError(
-                f"auth.type {other!r} is not supported: use oauth2, basic or noop"
+                f"auth.type {other!r} is not supported: use oauth2, google, entra, basic or noop"
             )
 
 
@@ -121,7 +129,7 @@ def _from_credential(settings: Settings, post: PostForm) -> Auth | None:
     if not url:
         catalog, mark, query = settings["uri"].strip().partition("#")[0].partition("?")
         url = f"{catalog.rstrip('/')}/v1/oauth/tokens{mark}{query}"
-    return OAuth2(lambda: post(url, form, {}), token, 0, 60)
+    return OAuth2(partial(post, url, form, {}), token, 0, 60)
 
 
 def _basic(user: str, password: str) -> str:
@@ -134,6 +142,9 @@ class SigV4:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._session: Any = None
+
+    def __reduce__(self) -> tuple[type, tuple[Settings]]:
+        return SigV4, (self._settings,)
 
     @classmethod
     def of(cls, settings: Settings) -> "SigV4 | None":

@@ -19,6 +19,7 @@ import httpx
 import msgspec
 
 from floeberg._native import __version__
+from floeberg.catalog.per_process import PerProcess
 from floeberg.catalog.rest.auth import Auth, FixedHeader, SigV4, auth_of
 from floeberg.errors import CatalogError, InvalidArgumentError, hide_url_secrets
 from floeberg.protocol.messages import Message, json_or_none, parse_error
@@ -34,6 +35,9 @@ _SECRET_KEY = re.compile(r"token$|secret|credential$|password|key$|^header\.(?!x
 _BAD_HANDSHAKE = re.compile("CERTIFICATE|WRONG_VERSION_NUMBER")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_SCOPE_HINT = "; set the property scope. Polaris and Snowflake Open Catalog want PRINCIPAL_ROLE:ALL"
+_SECRET_HINT = "; check the client's id and secret"
+_LOGIN = (400, 401)
 _SENDING = ContextVar("sending", default=False)
 
 
@@ -64,6 +68,10 @@ class Reply:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    def mentions(self, pattern: str) -> bool:
+        """Whether the server's message matches a regular expression, in any letter case."""
+        return re.search(pattern, self.problem, re.IGNORECASE) is not None
+
 
 class Session:
     """Sends requests to one catalog.
@@ -75,7 +83,7 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self._base = _parse_url(settings["uri"], "uri")
         self._settings = settings
-        self._clients: dict[int, httpx.Client] = {}
+        self._clients: PerProcess[httpx.Client] = PerProcess()
         self._headers = _headers(settings)
         self._retries = int(number(settings, "rest.client.max-retries", 5))
         self._key_lifetime = 0.0
@@ -205,7 +213,10 @@ class Session:
         reply = self._exchange("the OAuth2 token request", request, float("inf"), None, signer)
         if not reply.ok:
             shown = target.copy_with(userinfo=b"", query=None)
-            raise CatalogError(f"cannot get an OAuth2 token from {shown}: {reply.problem}")
+            hint = (
+                _SCOPE_HINT if reply.mentions("scope") else _SECRET_HINT * (reply.status in _LOGIN)
+            )
+            raise CatalogError(f"cannot get an OAuth2 token from {shown}: {reply.problem}{hint}")
         return json_or_none(reply.body)
 
     def _exchange(
@@ -229,6 +240,8 @@ class Session:
                 login = request.headers.get("Authorization", "")
                 if signer:
                     signer.sign(request)
+            except httpx.InvalidURL:
+                raise InvalidArgumentError("the catalog's prefix does not fit in a URL") from None
             except CatalogError as error:
                 if in_doubt:
                     return Reply(0, problem=str(error), in_doubt=True)

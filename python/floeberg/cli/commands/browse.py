@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
 
@@ -24,7 +25,7 @@ from floeberg.cli.options import (
     Where,
     all_of,
 )
-from floeberg.errors import NoSuchNamespaceError
+from floeberg.errors import NoSuchNamespaceError, StorageError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -64,18 +65,29 @@ def ls(
 
 def describe(
     table: TableOrPath,
+    layout: Annotated[
+        bool,
+        Option("--layout", help="Show file sizes, skew and overlap, and advise what would help."),
+    ] = False,
     output_format: OutputFormat = None,
     output: OutputFile = None,
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
     relocate: Relocate = None,
 ) -> None:
-    """Show a table's columns, layout, size and properties."""
+    """Show a table's columns, partitioning, size and properties."""
     import pyarrow as pa
 
     from floeberg.cli.output import Output
 
-    facts = _facts(readable_table(table, warehouse, catalog, relocate))
+    found = readable_table(table, warehouse, catalog, relocate)
+    if layout:
+        report = found.maintenance.layout()
+        shares = {"column": [*report.overlap], "overlap": [*report.overlap.values()]}
+        rows = pa.table(shares, pa.schema({"column": pa.string(), "overlap": pa.float64()}))
+        Output(output_format, output).summary(asdict(report), str(report), lambda: rows)
+        return
+    facts = _facts(found)
     Output(output_format, output).report(
         facts,
         lambda console: _draw_facts(console, facts),
@@ -84,6 +96,7 @@ def describe(
 
 
 def _facts(table: Table) -> dict[str, Any]:
+    from floeberg.spec.clustering import cluster_terms
     from floeberg.spec.transforms import describe as term
 
     schema, snapshot = table.schema(), table.current_snapshot()
@@ -97,8 +110,11 @@ def _facts(table: Table) -> dict[str, Any]:
         "data_files": _total(snapshot, "total-data-files"),
         "delete_files": _total(snapshot, "total-delete-files"),
         "size": _total(snapshot, "total-files-size"),
+        "snapshots": len(table.snapshots()),
+        "folder_size": _folder_size(table),
         "partition_by": [term(f, schema) for f in table.spec().fields if f.transform != "void"],
         "sort_by": [f"{term(f, schema)} {f.direction}" for f in table.sort_order().fields],
+        "cluster_by": cluster_terms(table.metadata),
         "identifier_fields": sorted(schema.identifier_field_names()),
         "columns": [
             {
@@ -112,6 +128,17 @@ def _facts(table: Table) -> dict[str, Any]:
         ],
         "properties": dict(sorted(table.properties.items())),
     }
+
+
+def _folder_size(table: Table) -> int | None:
+    """The size of a table's folder on the local disk. Listing an object store can take minutes."""
+    import pyarrow.compute as pc
+
+    if "://" in table.location().removeprefix("file://"):
+        return None
+    with suppress(StorageError):
+        return int(pc.sum(table._state.storage.list(table.location())["size"]).as_py() or 0)
+    return None
 
 
 def _total(snapshot: Snapshot | None, key: str) -> int | None:
@@ -144,10 +171,15 @@ def _draw_facts(console: Console, facts: dict[str, Any]) -> None:
         ]
         if facts[key] or (key == "records" and facts[key] == 0)
     ] + ([size_text(facts["size"])] if facts["size"] else [])
+    stored = "history and orphans too"
+    if facts["folder_size"] is not None:
+        stored = f"{size_text(facts['folder_size'])} with history and orphans"
     overview = {
         "Holds": ", ".join(held),
+        "Stores": f"{stored}; see `floeberg du`",
         "Partitioned by": ", ".join(facts["partition_by"]),
         "Sorted by": ", ".join(facts["sort_by"]),
+        "Clustered by": ", ".join(facts["cluster_by"]),
         "Identified by": ", ".join(facts["identifier_fields"]),
         "Snapshot": str(facts["snapshot_id"] or "none yet"),
         "Format version": str(facts["format_version"]),

@@ -1,7 +1,8 @@
 """The command `drop`."""
 
+import shlex
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,7 +10,10 @@ from floeberg.cli import messages
 from floeberg.cli.commands.maintain import check_deleted
 from floeberg.cli.locate import check_is_name, load_table, open_catalog
 from floeberg.cli.options import CatalogName, OutputFormat, TableName, Warehouse, Yes
-from floeberg.errors import CorruptFileError, NoSuchFileError
+from floeberg.errors import CorruptFileError, NoSuchFileError, hide_url_secrets
+
+if TYPE_CHECKING:
+    from floeberg import Catalog
 
 
 def drop(
@@ -39,5 +43,23 @@ def drop(
         return
     messages.confirm(f"drop the table {table}", yes)
     store.drop_table(table)
-    sentence = f"Dropped {table}." + (f" Its last metadata is {location}" if location else "")
-    out.done({"table": table, "metadata_location": location}, sentence)
+    undo = location and _register_command(store, table, location, warehouse, catalog)
+    text = f"Dropped {table}." + (f" To undo this, run:\n{undo}" if undo else "")
+    out.summary({"table": table, "metadata_location": location, "undo": undo}, text)
+
+
+def _register_command(
+    store: "Catalog", table: str, location: str, warehouse: str | None, catalog: str | None
+) -> str:
+    """The shell command that brings a dropped table back, from any folder."""
+    from floeberg.catalog.config import default_warehouse
+
+    words = ["floeberg", "register"]
+    if catalog is not None:
+        words += ["--catalog", catalog]
+    if catalog is None and (warehouse or default_warehouse()):
+        words += ["--warehouse", store.properties["warehouse"]]
+    elif warehouse is not None:
+        words += ["--warehouse", warehouse]
+    words += ["--"] * table.startswith("-") + [table, location]
+    return shlex.join(map(hide_url_secrets, words))

@@ -1,4 +1,4 @@
-"""The commands `load` and `import`."""
+"""The command `load`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
+from floeberg.cli.commands.load_new import report_new_files, report_no_files
 from floeberg.cli.locate import check_is_name, open_catalog
 from floeberg.cli.options import (
     CatalogName,
@@ -17,6 +18,7 @@ from floeberg.cli.options import (
     TableName,
     Warehouse,
     Yes,
+    all_of,
     pairs,
     terms,
 )
@@ -43,6 +45,9 @@ def _creating(text: str, metavar: str, *names: str) -> Any:
 PartitionBy = Annotated[
     list[str] | None, _creating("Partition by this, such as day(ts) or bucket(16, id).", "TERM")
 ]
+SortBy = Annotated[
+    list[str] | None, _creating("Sort each file by this, such as 'price desc'.", "TERM")
+]
 Properties = Annotated[
     list[str] | None, _creating("Set a table property.", "KEY=VALUE", "--property")
 ]
@@ -58,10 +63,30 @@ def load(
     table: TableName,
     files: Annotated[
         list[str],
-        Argument(metavar="FILE...", help="Files, globs or folders, or - for standard input."),
+        Argument(
+            metavar="FILE...",
+            help="Files, globs or folders, as paths or URLs, or - for standard input.",
+        ),
     ],
     evolve: Evolve = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the table's rows.")] = False,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="FILTER", help="With --overwrite, replace only the rows that match this."),
+    ] = None,
+    upsert: Annotated[
+        bool, Option("--upsert", help="Update the rows with the same --key, and insert the others.")
+    ] = False,
+    new_only: Annotated[
+        bool, Option("--new-only", help="Skip the files that were loaded with this flag before.")
+    ] = False,
+    if_changed: Annotated[
+        str | None,
+        Option(
+            metavar="ACTION",
+            help="What --new-only does if a loaded file has changed: error, skip or load.",
+        ),
+    ] = None,
     yes: Yes = False,
     branch: Branch = "main",
     idempotency_key: IdempotencyKey = None,
@@ -86,12 +111,10 @@ def load(
         str | None, _changing("The unit of Debezium's times: ms, us or ns.", "UNIT")
     ] = None,
     partition_by: PartitionBy = None,
-    sort_by: Annotated[
-        list[str] | None, _creating("Sort each file by this, such as 'price desc'.", "TERM")
-    ] = None,
+    sort_by: SortBy = None,
     properties: Properties = None,
     file_format: Annotated[
-        str | None, _reading("Read the files as parquet, csv, json or avro.", "FORMAT")
+        str | None, _reading("Read the files as parquet, orc, csv, json or avro.", "FORMAT")
     ] = None,
     encoding: Annotated[
         str | None, _reading("The text encoding, such as cp949 or cp1252.", "NAME")
@@ -131,11 +154,14 @@ def load(
     warehouse: Warehouse = None,
     catalog: CatalogName = None,
 ) -> None:
-    """Append Parquet, CSV, JSON or Avro files to a new or existing table.
+    """Append Parquet, ORC, CSV, JSON or Avro files to a new or existing table.
 
     With --changes, each row puts or deletes the row with its key. Debezium's JSON is recognized.
     """
     from floeberg.cli.output import Output
+    from floeberg.filters import as_expression
+    from floeberg.operations.new_only import NewFiles
+    from floeberg.storage import open_storage
 
     given = {
         "file_format": file_format,
@@ -154,16 +180,30 @@ def load(
         "time_unit": time_unit,
     }
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    if not changes and (key or op or order_by or checkpoint or commit_every is not None):
-        raise BadParameter(
-            "--key, --op, --order-by, --checkpoint and --commit-every need --changes"
-        )
+    if not changes and (op or order_by or checkpoint or commit_every is not None):
+        raise BadParameter("--op, --order-by, --checkpoint and --commit-every need --changes")
+    if key and not (changes or upsert):
+        raise BadParameter("the columns of --key need --changes or --upsert")
+    if where and not overwrite:
+        raise BadParameter("--where needs --overwrite")
+    if upsert and (changes or overwrite):
+        raise BadParameter(f"give either --upsert or {'--changes' if changes else '--overwrite'}")
     if retain_last is not None and commit_every is None:
         raise BadParameter("--retain-last needs --commit-every")
     if changes and overwrite:
         raise BadParameter("give either --changes or --overwrite")
     if commit_every is not None and (checkpoint or idempotency_key):
         raise BadParameter("--checkpoint and --idempotency-key are for one commit, not a stream")
+    if if_changed and not new_only:
+        raise BadParameter("--if-changed needs --new-only")
+    if if_changed not in (None, "error", "skip", "load"):
+        raise BadParameter(f"--if-changed is error, skip or load, not {if_changed!r}")
+    if new_only and (overwrite or checkpoint):
+        raise BadParameter(
+            f"give either --new-only or --{'overwrite' if overwrite else 'checkpoint'}"
+        )
+    if new_only and (commit_every is not None or "-" in files or any(map(_is_pipe, files))):
+        raise BadParameter("--new-only takes files, not a pipe")
     layout: dict[str, Any] = {
         "partition_by": terms(partition_by),
         "sort_by": terms(sort_by),
@@ -171,10 +211,14 @@ def load(
     }
     check_is_name(table, warehouse, catalog)
     out, store = Output(output_format, None), open_catalog(warehouse, catalog, create=True)
-    before = _existing(store, table)
-    if overwrite and before:
-        if any(layout.values()):
-            raise InvalidArgumentError(f"{table} exists: change its layout with `floeberg alter`")
+    before = existing_table(store, table)
+    if before and (overwrite or upsert):
+        from floeberg.operations.first_write import check_layout
+
+        check_layout(store._backend, before._state, **layout)
+    if upsert and not (key or (before and before.schema().identifier_field_ids)):
+        raise InvalidArgumentError(f"{table} has no key yet: name its columns with --key")
+    if overwrite and before and not where:
         messages.confirm(f"replace all rows of {table}", yes)
     with ExitStack() as stack:
         data: object = files
@@ -182,6 +226,11 @@ def load(
             data = sys.stdin.buffer
         elif len(files) == 1 and _is_pipe(files[0]):
             data = stack.enter_context(open(files[0], "rb"))
+        new = NewFiles(files, if_changed or "error") if new_only else None
+        if new and not (before or new.find(open_storage(store.properties))):
+            report_no_files(table, out)
+            return
+        data = new or data
         if changes:
             from floeberg.cli.commands.load_changes import ChangeLoad
             from floeberg.operations.change_batch import ChangeForm
@@ -190,69 +239,62 @@ def load(
                 terms(key), op, order_by, evolve, cast("ReadOptions", options)
             )
             job = ChangeLoad(store, table, form, branch, layout)
-            if commit_every is None:
+            if new:
+                job.apply_new(new, idempotency_key, out)
+            elif commit_every is None:
                 job.apply(data, pairs(checkpoint, "--checkpoint"), idempotency_key, out)
             else:
                 job.follow(data, commit_every, retain_last, out)
             return
         options |= {"branch": branch, "evolve": evolve, "idempotency_key": idempotency_key}
         stack.enter_context(messages.progress())
-        if overwrite and before:
+        counts: dict[str, int] = {}
+        if before and overwrite:
             after = store.load_table(table)
-            after.overwrite(data, **options)
-        else:
+            written = after.overwrite(data, as_expression(all_of(where)), **options)
+            counts = {"rows": written.rows_added, "replaced_rows": written.rows_deleted}
+        elif before and upsert:
+            after = store.load_table(table)
+            merged = after.upsert(data, terms(key), **options)
+            rows = merged.rows_inserted + merged.rows_updated
+            counts = {"rows": rows, "replaced_rows": merged.rows_updated}
+        elif upsert:
+            options |= {"mode": "upsert", "identifier_fields": terms(key)}
             after = store.write(table, data, **layout, **options)
-    _report("Loaded", before, after, branch, out)
-
-
-def import_(
-    table: TableName,
-    paths: Annotated[
-        list[str],
-        Argument(metavar="FOLDER...", help="Folders, globs or files, as local paths or URLs."),
-    ],
-    evolve: Evolve = False,
-    branch: Branch = "main",
-    idempotency_key: IdempotencyKey = None,
-    partition_by: PartitionBy = None,
-    properties: Properties = None,
-    output_format: OutputFormat = None,
-    warehouse: Warehouse = None,
-    catalog: CatalogName = None,
-) -> None:
-    """Add Parquet files or Hive folders to a table without copying them."""
-    from floeberg.cli.output import Output
-
-    check_is_name(table, warehouse, catalog)
-    out, store = Output(output_format, None), open_catalog(warehouse, catalog, create=True)
-    before = _existing(store, table)
-    with messages.progress():
-        after = store.add_files(
-            table,
-            paths,
-            partition_by=terms(partition_by),
-            properties=pairs(properties, "--property"),
-            branch=branch,
-            evolve=evolve,
-            idempotency_key=idempotency_key,
-        )
-    _report("Imported", before, after, branch, out)
+        else:
+            if where:
+                options |= {"mode": "overwrite", "overwrite_filter": as_expression(all_of(where))}
+            after = store.write(table, data, **layout, **options)
+    if new:
+        report_new_files(new, before, after, out, **counts)
+    else:
+        report_write("Loaded", before, after, branch, out, **counts)
 
 
 def _is_pipe(path: str) -> bool:
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
-def _existing(catalog: Catalog, table: str) -> Table | None:
+def existing_table(catalog: Catalog, table: str) -> Table | None:
     return catalog.load_table(table) if catalog.table_exists(table) else None
 
 
-def _report(verb: str, before: Table | None, after: Table, branch: str, out: Output) -> None:
+def report_write(
+    verb: str,
+    before: Table | None,
+    after: Table,
+    branch: str,
+    out: Output,
+    rows: int | None = None,
+    replaced_rows: int | None = None,
+) -> None:
+    """A write that replaces rows gives `rows`, since its snapshot also counts those it copied."""
     snapshot = after.snapshot_by_name(branch)
     if snapshot and before and before.snapshot_by_id(snapshot.snapshot_id):
         snapshot = None
     summary = snapshot.summary if snapshot else {}
-    rows, files = (int(summary.get(key, 0)) for key in ("added-records", "added-data-files"))
+    records, files = (int(summary.get(key, 0)) for key in ("added-records", "added-data-files"))
+    rows = records if rows is None else rows
     name = ".".join(after.name())
     old_ids = before.schema().paths if before else after.schema().paths
     added = [field.name for field in after.schema().fields if field.field_id not in old_ids]
@@ -264,9 +306,12 @@ def _report(verb: str, before: Table | None, after: Table, branch: str, out: Out
         "added_columns": added,
         "snapshot_id": snapshot.snapshot_id if snapshot else None,
     }
+    if replaced_rows is not None:
+        facts["replaced_rows"] = replaced_rows
     sentence = (
         f"{verb} {messages.counted(rows, 'row')} in {messages.counted(files, 'file')} into "
         f"{'' if before else 'the new table '}{name}"
+        f"{', replacing ' + messages.counted(replaced_rows, 'row') if replaced_rows else ''}"
         f"{', adding ' + ', '.join(added) if added else ''}."
     )
     out.done(facts, sentence)

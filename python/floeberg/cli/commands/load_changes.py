@@ -12,12 +12,18 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from floeberg.cli import messages
+from floeberg.cli.commands.load_new import file_counts, nothing_new
+from floeberg.commit import WriteSettings
 from floeberg.commit.checkpoints import is_reached
 from floeberg.convert.python_values import JsonNumber
 from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.operations.apply_changes import ApplyChanges
 from floeberg.operations.change_batch import ChangeBatch, ChangeForm
+from floeberg.operations.merge.change import MergeResult
 from floeberg.operations.new_columns import to_schema
+from floeberg.operations.new_only import NewFiles, step_for
 from floeberg.spec.create import requested_format_version
+from floeberg.storage import open_storage
 
 if TYPE_CHECKING:
     from floeberg import Catalog, Table
@@ -49,14 +55,33 @@ class ChangeLoad:
         result = table.apply_changes(
             batch, **self._arguments(), checkpoint=numbers, idempotency_key=key
         )
-        counts = asdict(result)
+        sentence = f"Skipped the changes, because {self.name} has reached their checkpoint."
+        self._report(table, result, {}, sentence if is_skipped else None, out)
+
+    def apply_new(self, files: NewFiles, key: str | None, out: Output) -> None:
+        """Apply the files that the table has not loaded, in the order of their names."""
+        form = replace(self.form, finds_op=True)
+        settings = WriteSettings.checked({}, self.branch, key)
+        table = self._existing() or self._read(files.find(open_storage(self.catalog.properties)))[0]
+        step = step_for(files, settings, lambda df, to: ApplyChanges(df, form, to).stage)
+        result = table._change_rows(step) or MergeResult()
+        counts = file_counts(files, table)
+        sentence = None if counts["input_files"] else nothing_new(self.name)
+        self._report(table, result, counts, sentence, out)
+
+    def _report(
+        self,
+        table: Table,
+        result: MergeResult,
+        more: Mapping[str, int],
+        sentence: str | None,
+        out: Output,
+    ) -> None:
+        counts, checkpoints = asdict(result), table.checkpoints(branch=self.branch)
         done = [f"{what.removeprefix('rows_')} {count:,}" for what, count in counts.items()]
-        sentence = f"Applied the changes to {self.name}: {', '.join(done)}."
-        if is_skipped:
-            sentence = f"Skipped the changes, because {self.name} has reached their checkpoint."
         out.done(
-            {"table": self.name, **counts, "checkpoints": table.checkpoints(branch=self.branch)},
-            sentence,
+            {"table": self.name, **counts, **more, "checkpoints": checkpoints},
+            sentence or f"Applied the changes to {self.name}: {', '.join(done)}.",
         )
 
     def follow(
@@ -111,7 +136,8 @@ class ChangeLoad:
     def _read(self, data: object, table: Table | None = None) -> tuple[Table, ChangeBatch]:
         """Read the changes. If the table is missing, create it once they are known to be valid."""
         table, form = table or self._existing(), replace(self.form, finds_op=True)
-        batch = ChangeBatch.read(data, table.schema() if table else None, form)
+        storage = table._state.input_storage if table else open_storage(self.catalog.properties)
+        batch = ChangeBatch.read(data, table.schema() if table else None, form, storage)
         if table is not None:
             return table, batch
         if not (len(batch) and form.key):

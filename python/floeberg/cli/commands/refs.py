@@ -90,8 +90,9 @@ def branch(
         found.manage_snapshots().fast_forward_branch(name, fast_forward).commit()
         verb, snapshot_id = "Moved", found.refs()[name].snapshot_id
     else:
-        verb, snapshot_id = "Created", snapshot_at(found, at).snapshot_id
-        found.manage_snapshots().create_branch(snapshot_id, name).commit()
+        start = None if at == "main" else snapshot_at(found, at).snapshot_id
+        found.manage_snapshots().create_branch(start, name).commit()
+        verb, snapshot_id = "Created", found.refs()[name].snapshot_id
     _done(verb, "branch", name, snapshot_id, out)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from floeberg.cli.locate import readable_table
 from floeberg.cli.messages import progress
@@ -37,6 +37,9 @@ def scan(
     explain: Annotated[
         bool, Option("--explain", help="Show what planning skips, instead of rows.")
     ] = False,
+    analyze: Annotated[
+        bool, Option("--analyze", help="Like --explain, but run the scan and measure its stages.")
+    ] = False,
     snapshot: SnapshotId = None,
     ref: Ref = None,
     as_of: AsOf = None,
@@ -52,7 +55,9 @@ def scan(
     from floeberg.cli.grid import plain
     from floeberg.cli.output import Output
 
-    out = Output(output_format, output)
+    if analyze and count:
+        raise BadParameter("give either --analyze or --count")
+    out, explain = Output(output_format, output), explain or analyze
     is_preview = out.is_screen and limit is None and not (count or explain)
     found = readable_table(table, warehouse, catalog, relocate).scan(
         all_of(where),
@@ -64,7 +69,7 @@ def scan(
     )
     if explain:
         with progress(after=0.5):
-            explanation = found.explain()
+            explanation = found.explain(analyze=analyze)
         lines = [plain(line) for line in str(explanation).split("\n")]
         out.report(
             msgspec.to_builtins(explanation), lambda console: console.print(*lines, sep="\n")

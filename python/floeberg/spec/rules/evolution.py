@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from floeberg.errors import SchemaError
 from floeberg.spec.layout import sources_of
 from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import ADOPTED_FROM
 from floeberg.spec.rules.faults import Fault, refuse_new
 from floeberg.spec.schema.defaults import normalize_default
 from floeberg.spec.schema.model import Schema
@@ -103,18 +104,20 @@ def _reuse_faults(table: TableMetadata, new: Schema, format_version: int) -> Ite
     """The columns that `new` adds under an id that is already assigned.
 
     Old files would fill such a column with another column's values. A dropped column may come back
-    though, under a name that it has had.
+    though, under a name that it has had. An adopted table takes its ids from its source, which may
+    use one that the table has left out.
     """
     added = new.paths.keys() - table.schema().paths.keys()
     earlier: dict[int, list[Sequence[Field]]] = {field_id: [] for field_id in sorted(added)}
     for schema in table.schemas if added else ():
         for field_id in added & schema.paths.keys():
             earlier[field_id].append(schema.paths[field_id])
+    last_id = 0 if ADOPTED_FROM in table.properties else table.last_column_id
     for field_id, old_paths in earlier.items():
         path = new.paths[field_id]
         if any(old[-1].name == path[-1].name for old in old_paths):
             yield from _change_faults(old_paths[-1], path, format_version)
-        elif old_paths or 0 < field_id <= table.last_column_id:
+        elif old_paths or 0 < field_id <= last_id:
             owner = repr(dotted(old_paths[-1])) if old_paths else "an earlier column"
             reason = (
                 f"the new column {dotted(path)!r} cannot have the id {field_id}, which was given "

@@ -27,7 +27,11 @@ _NOT_IDENTIFIERS = ("float", "double", "struct", "list", "map", "variant", "unkn
 def check_schema(schema: Schema, format_version: int, before: TableMetadata | None = None) -> None:
     """Refuse a schema that floeberg will not give to a table. `before` is None for a new table."""
     existing = _strict_faults(before.schema(), before.format_version) if before else ()
-    refuse_new(_strict_faults(schema, format_version), existing)
+    # A change may add a struct first and its fields later. Until then, writes are refused.
+    added = schema.paths.keys() - before.schema().paths.keys() if before else ()
+    may_be_empty = {("empty", field_id) for field_id in added}
+    faults = _strict_faults(schema, format_version)
+    refuse_new((fault for fault in faults if fault.key not in may_be_empty), existing)
 
 
 def schema_faults(schema: Schema, format_version: int) -> Iterator[Fault]:

@@ -55,9 +55,13 @@ _PROCEDURES = {
             False,
         ),
         _Procedure(
-            procedures.rewrite_data_files, "table strategy sort_order options where branch", False
+            procedures.rewrite_data_files,
+            "table strategy sort_order options where branch cluster_by",
+            False,
         ),
         _Procedure(procedures.rewrite_manifests, "table use_caching spec_id sort_by", False),
+        _Procedure(procedures.compute_table_stats, "table snapshot_id columns", False),
+        _Procedure(procedures.compute_partition_stats, "table snapshot_id", False),
     )
 }
 _KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
@@ -68,6 +72,7 @@ _KINDS: dict[str, tuple[str, tuple[type, ...]]] = {
     "dry_run": ("true or false", (bool,)),
     "check_duplicate_files": ("true or false", (bool,)),
     "options": ("a map", (dict,)),
+    "columns": ("an array of names", (list,)),
 }
 """What each argument must be, if not a string."""
 
@@ -128,11 +133,17 @@ def _argument(cursor: Cursor) -> _Argument:
     """A constant in Spark's syntax, or else any expression in DuckDB's."""
     ahead = cursor.copy()
     with suppress(QueryError):
-        value = _map(ahead) if ahead.take("MAP") else ahead.literal()
+        value = _constant(ahead)
         if ahead.is_done:
             return lambda _: value
     expression = cursor.sql()
     return lambda session: session.value(expression)
+
+
+def _constant(cursor: Cursor) -> object:
+    if cursor.take("ARRAY"):
+        return [] if cursor.take("( )") else [*cursor.list_of(Cursor.literal)]
+    return _map(cursor) if cursor.take("MAP") else cursor.literal()
 
 
 def _map(cursor: Cursor) -> dict[str, object]:

@@ -24,6 +24,7 @@ from floeberg.maintenance import DeletionReport, expire, manifests, orphans
 from floeberg.maintenance.arguments import Cutoff, cutoff_ms, positive
 from floeberg.maintenance.compact import CompactionSettings, compact
 from floeberg.maintenance.retention import Retention
+from floeberg.maintenance.statistics import StatisticsSettings, compute_statistics
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.operations.manage_snapshots import ManageSnapshots
 from floeberg.scan.changes import Changes
@@ -32,7 +33,7 @@ from floeberg.scan.time_travel import Instant, choose, to_milliseconds
 from floeberg.spec.metadata import MAIN, now_ms
 from floeberg.spec.properties import MAX_SNAPSHOT_AGE_MS
 from floeberg.spec.transforms import parse_sort_field
-from floeberg.sql.statements.clauses import sort_term
+from floeberg.sql.statements.clauses import sort_term, term
 from floeberg.sql.statements.cursor import Cursor
 from floeberg.sql.statements.session import Session
 
@@ -178,11 +179,17 @@ def rewrite_data_files(
     options: dict[str, object] | None = None,
     where: str | None = None,
     branch: str | None = None,
+    cluster_by: str | None = None,
 ) -> pa.Table:
     maintained = _maintained(session, table)
-    strategy = strategy.lower() if strategy else "sort" if sort_order else "binpack"
-    if sort_order is not None:
+    implied = "sort" if sort_order else "binpack" if cluster_by is None else "cluster"
+    strategy = strategy.lower() if strategy else implied
+    zorder = re.fullmatch(r"(?is)\s*zorder\s*\((.*)\)\s*", sort_order or "")
+    if zorder and strategy == "sort" and cluster_by is None:
+        strategy, cluster_by = "cluster", zorder[1]
+    elif sort_order is not None:
         _check_own_order(maintained.state, sort_order, strategy)
+    terms = None if cluster_by is None else Cursor.parse(cluster_by, lambda c: c.list_of(term))
     given = options or {}
     _check_options(given, _COMPACTION_OPTIONS)
     chosen = {
@@ -191,7 +198,8 @@ def rewrite_data_files(
         if key in given
     }
     branch = branch or session.settings.branch
-    report = compact(maintained, CompactionSettings(where, strategy, branch=branch, **chosen))
+    settings = CompactionSettings(where, strategy, cluster_by=terms, branch=branch, **chosen)
+    report = compact(maintained, settings)
     return _row(
         rewritten_data_files_count=pa.scalar(report.rewritten_files, pa.int32()),
         added_data_files_count=pa.scalar(report.added_files, pa.int32()),
@@ -207,6 +215,30 @@ def rewrite_manifests(session: Session, table: _Name) -> pa.Table:
         rewritten_manifests_count=pa.scalar(report.rewritten_files, pa.int32()),
         added_manifests_count=pa.scalar(report.added_files, pa.int32()),
     )
+
+
+def compute_table_stats(
+    session: Session, table: _Name, snapshot_id: int | None = None, columns: list[str] | None = None
+) -> pa.Table:
+    if columns == []:
+        raise InvalidArgumentError("the argument columns cannot be empty")
+    settings = StatisticsSettings(columns, snapshot_id, partitions=False)
+    report = compute_statistics(_maintained(session, table), settings)
+    return _file_if_any("statistics_file", report.statistics_file)
+
+
+def compute_partition_stats(
+    session: Session, table: _Name, snapshot_id: int | None = None
+) -> pa.Table:
+    maintained = _maintained(session, table)
+    if not any(spec.fields for spec in maintained.state.metadata.partition_specs):
+        raise InvalidArgumentError(f"table {maintained.state.name!r} has never been partitioned")
+    report = compute_statistics(maintained, StatisticsSettings([], snapshot_id))
+    return _file_if_any("partition_statistics_file", report.partition_statistics_file)
+
+
+def _file_if_any(column: str, location: str | None) -> pa.Table:
+    return pa.table({column: pa.array([location] if location else [], pa.string())})
 
 
 def check_deleted(report: DeletionReport) -> None:
@@ -279,9 +311,9 @@ def create_changelog_view(
 def add_files(
     session: Session, table: _Name, source_table: str, check_duplicate_files: bool = True
 ) -> pa.Table:
-    source = re.fullmatch(r"(?is)\s*`?parquet`?\.`((?:[^`]|``)+)`\s*", source_table)
+    source = re.fullmatch(r"(?is)\s*`?(?:parquet|orc)`?\.`((?:[^`]|``)+)`\s*", source_table)
     if source is None:
-        raise UnsupportedError("source_table must have the form `parquet`.`path`")
+        raise UnsupportedError("source_table must have the form `parquet`.`path` or `orc`.`path`")
     state = session.table(table)
     lake = read_lake(state.storage, locations_of(source[1].replace("``", "`")))
 

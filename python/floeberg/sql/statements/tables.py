@@ -1,6 +1,6 @@
 """CREATE, REPLACE and DROP TABLE."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
@@ -12,7 +12,7 @@ from floeberg._native import Files
 from floeberg.catalog.names import absolute, dotted
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import PendingCommit, WriteSettings
-from floeberg.commit.idempotency import keys_of
+from floeberg.commit.idempotency import has_key
 from floeberg.errors import (
     InvalidArgumentError,
     NoSuchNamespaceError,
@@ -158,7 +158,7 @@ class _Create:
                 written = self._create(session, identifier, settings)
             elif self.may_replace:
                 written = self._replace(session, existing, settings)
-            elif settings.idempotency_key not in keys_of(existing.metadata):
+            elif not has_key(existing.metadata, settings.idempotency_key):
                 raise TableAlreadyExistsError(f"table {dotted(identifier)!r} already exists")
         except TableAlreadyExistsError as error:
             if not self.if_missing or isinstance(error, ViewAlreadyExistsError):
@@ -167,7 +167,8 @@ class _Create:
 
     def _create(self, session: Session, identifier: Identifier, settings: WriteSettings) -> int:
         session.backend.namespace_properties(identifier[:-1])
-        with self._opened(session, session.finder(), self.properties) as (definition, rows):
+        properties = session.backend.with_defaults("table", self.properties)
+        with self._opened(session, session.finder(), properties) as (definition, rows):
             session.create(identifier, definition, lambda pending: _fill(pending, rows, settings))
         return rows.count if rows else 0
 
@@ -177,7 +178,8 @@ class _Create:
                 return 0
             metadata = pending.state.metadata
             kept = {FORMAT_VERSION: metadata.format_version, **metadata.properties}
-            with self._opened(session, find, kept | self.properties) as (definition, rows):
+            properties = session.backend.with_defaults("table", kept | self.properties)
+            with self._opened(session, find, properties) as (definition, rows):
                 replace_table(pending, definition)
                 _fill(pending, rows, settings)
             return rows.count if rows else 0
@@ -186,7 +188,7 @@ class _Create:
 
     @contextmanager
     def _opened(
-        self, session: Session, find: TableFinder, properties: dict[str, object]
+        self, session: Session, find: TableFinder, properties: Mapping[str, object]
     ) -> Iterator[tuple[TableDefinition, Counted | None]]:
         """Start the query if there is one, and define the table."""
         with session.stream(self.query, find) if self.query else nullcontext() as reader:

@@ -6,7 +6,7 @@ use super::footer::Footer;
 use super::foreign_file::ForeignFile;
 use super::listing::ListedFile;
 use super::partition::Partitioner;
-use crate::datafile::{Content, DataFile, Format, Layout, MetricsPlan, NameMapping};
+use crate::datafile::{Content, DataFile, Layout, MetricsPlan, NameMapping};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ impl<'a> Describer<'a> {
 
     /// Checks a file against the table and returns its entry, or `None` if the file has no rows.
     pub fn describe(&self, found: &ListedFile, footer: &Footer) -> Result<Option<DataFile>> {
-        let rows = footer.metadata.row_groups().iter().map(|group| group.num_rows()).sum();
+        let rows = footer.metadata.rows();
         if rows == 0 {
             return Ok(None);
         }
@@ -34,23 +34,25 @@ impl<'a> Describer<'a> {
         let entry = DataFile {
             content: Content::Data,
             path: found.location.clone(),
-            format: Format::Parquet,
+            format: footer.metadata.format(),
             spec_id: self.table.default_spec_id,
             partition: Vec::new(),
             record_count: rows,
             size: footer.size as i64,
             first_row_id: None,
-            details: self.metrics.details(&footer.metadata, &layout),
+            details: footer.metadata.details(&self.metrics, &layout),
             manifest: None,
         };
         let (table, mapping) = (self.table, self.mapping.as_ref());
         let mut file =
             ForeignFile { table, mapping, found, footer: &footer.metadata, layout, entry };
         let mut complete = || {
+            table.schema.fields.iter().try_for_each(|field| file.check_orc_type(field))?;
             table.schema.fields.iter().try_for_each(|field| file.check_required(field))?;
             table.schema.fields.iter().try_for_each(|field| file.check_range(field))?;
-            file.bound_int96()?;
+            file.bound_timestamps()?;
             file.entry.partition = self.partitioner.partition_of(&file)?;
+            self.partitioner.forget_overruled(&mut file);
             Ok(())
         };
         complete().map_err(|error: Error| error.in_file(&found.location))?;

@@ -1,9 +1,8 @@
 //! Checks that a foreign file fits the table's schema, and completes its statistics.
 
 use arrow_array::{Array, ArrayRef};
-use parquet::basic::{LogicalType, TimeUnit, Type as Physical};
-use parquet::file::metadata::ParquetMetaData;
 
+use super::footer::Metadata;
 use super::listing::ListedFile;
 use crate::datafile::{DataFile, DataReader, Layout, NameMapping};
 use crate::table::Table;
@@ -15,7 +14,7 @@ pub struct ForeignFile<'a> {
     pub table: &'a Table,
     pub mapping: Option<&'a NameMapping>,
     pub found: &'a ListedFile,
-    pub footer: &'a ParquetMetaData,
+    pub footer: &'a Metadata,
     pub layout: Layout,
     pub entry: DataFile,
 }
@@ -30,6 +29,21 @@ impl ForeignFile<'_> {
         let reader = DataReader::open(self.table, &self.entry, self.mapping)?;
         let root = std::slice::from_ref(&column.root);
         reader.read_all(root, |arrays, _| each(column.in_root(&arrays[0])?))
+    }
+
+    /// Fails if an ORC file stores this field, or a nested one, in a type that Iceberg Java refuses.
+    pub fn check_orc_type(&self, field: &Field) -> Result<()> {
+        let (Metadata::Orc(footer), Field { name, ty, .. }) = (self.footer, field) else {
+            return Ok(());
+        };
+        if self.layout.leaf(field.id).is_some_and(|leaf| !footer.is_portable(leaf, ty)) {
+            return Err(Error::schema(format!(
+                "its column {name:?} does not have ORC's type for {ty}, so other engines could not \
+                 read it; load the files instead, which rewrites them"
+            ))
+            .with_column(name));
+        }
+        ty.children().iter().try_for_each(|child| self.check_orc_type(child))
     }
 
     /// Fails if a top-level field holds a null, at any depth, where the table requires a value.
@@ -65,16 +79,11 @@ impl ForeignFile<'_> {
         let Type::Timestamp { nanos: true, .. } = field.ty else {
             return field.ty.children().iter().any(|child| self.may_overflow(child));
         };
-        let is_coarser = |leaf| {
-            let column = self.footer.file_metadata().schema_descr().column(leaf);
-            let stored = column.logical_type_ref();
-            !matches!(stored, Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
-        };
         let metrics = &self.entry.details.metrics;
         let is_bounded = [&metrics.lower_bounds, &metrics.upper_bounds]
             .iter()
             .all(|bounds| bounds.iter().any(|(id, _)| *id == field.id));
-        !is_bounded && self.layout.leaf(field.id).is_some_and(is_coarser)
+        !is_bounded && self.layout.leaf(field.id).is_some_and(|leaf| !self.footer.is_in_nanos(leaf))
     }
 
     /// Whether the statistics allow a null in this field or in a nested one that is required.
@@ -85,28 +94,19 @@ impl ForeignFile<'_> {
             Type::Struct(_) | Type::List(_) => {
                 field.ty.children().iter().any(|child| self.may_violate_required(child, required))
             }
-            _ => required && self.layout.leaf(field.id).is_some_and(|leaf| self.may_be_null(leaf)),
+            _ => {
+                required
+                    && self.layout.leaf(field.id).is_some_and(|leaf| self.footer.may_be_null(leaf))
+            }
         }
     }
 
-    fn may_be_null(&self, leaf: usize) -> bool {
-        self.footer.row_groups().iter().map(|group| group.column(leaf)).any(|chunk| {
-            let nulls = chunk.statistics().and_then(|stats| stats.null_count_opt());
-            chunk.column_descr().max_def_level() > 0 && nulls != Some(0)
-        })
-    }
-
-    /// Reads the INT96 columns to compute their bounds. Hive and Spark store timestamps as INT96,
-    /// which has no usable statistics, so their files could not be pruned by time otherwise.
-    pub fn bound_int96(&mut self) -> Result<()> {
-        let stored = self.footer.file_metadata().schema_descr();
-        let is_int96 = |leaf| stored.column(leaf).physical_type() == Physical::INT96;
-        if !(0..stored.num_columns()).any(is_int96) {
-            return Ok(());
-        }
+    /// Reads the timestamp columns whose bounds the footer lacks, so that the file can be pruned by
+    /// time. INT96 has no usable statistics, and ORC's are rounded and depend on a time zone.
+    pub fn bound_timestamps(&mut self) -> Result<()> {
         let counted = self.entry.details.metrics.value_counts.iter().map(|(id, _)| *id);
         let columns: Vec<Column> = counted
-            .filter(|id| self.layout.leaf(*id).is_some_and(is_int96))
+            .filter(|id| self.layout.leaf(*id).is_some_and(|at| self.footer.is_unbounded_time(at)))
             .filter_map(|id| self.table.schema.column(id))
             .collect();
         for column in columns {

@@ -19,6 +19,8 @@ pub struct Folder {
     pub value: Option<String>,
     /// Whether the folder is part of the lake, and not merely of the path that leads to it.
     pub inside: bool,
+    /// Whether the value comes from a table's log, and so counts even if the file has another.
+    pub is_logged: bool,
 }
 
 /// A data file and the `name=value` folders in its path.
@@ -43,6 +45,15 @@ pub fn list(storage: &Storage, locations: &[String]) -> Result<Listing> {
         all.files.extend(part.files);
         all.skipped.extend(part.skipped);
     }
+    for ListedFile { location, .. } in &all.files {
+        if let Some(folder) = location.rsplit('/').skip(1).find(|step| is_acid_folder(step)) {
+            return Err(Error::invalid(format!(
+                "{location} is part of a transactional Hive table, whose folder {folder} may hold \
+                 replaced or deleted rows; copy that table to an external one in Hive first"
+            ))
+            .with_file(location));
+        }
+    }
     let mut seen = HashSet::new();
     match all.files.iter().find(|file| !seen.insert(Location::parse(&file.location))) {
         Some(again) => {
@@ -64,7 +75,7 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         Ok(Listing { files: vec![found(root.into(), parent)], skipped: Vec::new() })
     };
     // A name that ends in `.parquet` may also be a folder that Spark wrote.
-    if has_ending(root, &PARQUET_ENDINGS) && is_file()? {
+    if (has_ending(root, &PARQUET_ENDINGS) || is_named_orc(root)) && is_file()? {
         return alone();
     }
     let mut listed = storage.list(root, true)?;
@@ -82,13 +93,14 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
     for entry in listed {
         let below = &entry.location[start + 1..];
         if let Some(format) = table_format(below) {
-            let why = "whose folder may hold deleted rows";
+            let why = "whose folder may hold deleted rows; give that table's own folder to adopt \
+                       if it is Delta or Hudi, and to register_table if it is Iceberg";
             return Err(
                 Error::invalid(format!("{root} holds {format} table, {why}")).with_file(root)
             );
         }
         let name = below.rsplit('/').next().unwrap_or(below);
-        if below.split('/').any(is_ignored) || (entry.size == 0 && !is_named_parquet(name)) {
+        if below.split('/').any(is_ignored) || (entry.size == 0 && !is_named_as_data(name)) {
             continue;
         }
         match is_other_file_type(name) {
@@ -97,9 +109,8 @@ fn list_one(storage: &Storage, root: &str) -> Result<Listing> {
         }
     }
     match listing.files.is_empty() {
-        true => {
-            Err(Error::not_found(format!("there are no Parquet files at {root}")).with_file(root))
-        }
+        true => Err(Error::not_found(format!("there are no Parquet or ORC files at {root}"))
+            .with_file(root)),
         false => Ok(listing),
     }
 }
@@ -139,18 +150,23 @@ fn has_ending(path: &str, endings: &[&str]) -> bool {
     ending.is_some_and(|ending| endings.iter().any(|known| known.eq_ignore_ascii_case(ending)))
 }
 
-/// Whether a name has a Parquet extension. A codec may follow it, as in pandas' `df.parquet.gzip`.
-fn is_named_parquet(name: &str) -> bool {
-    let stem = name.rsplit_once('.').filter(|_| has_ending(name, &CODEC_ENDINGS));
-    has_ending(stem.map_or(name, |(stem, _)| stem), &PARQUET_ENDINGS)
+pub fn is_named_orc(name: &str) -> bool {
+    has_ending(name, &["orc"])
 }
 
-/// Whether a name suggests a format other than Parquet. Hive's data files have no extension, or one
-/// such as `.c000`.
+/// Whether a name has a Parquet or ORC extension. A codec may follow the former, as in pandas'
+/// `df.parquet.gzip`.
+fn is_named_as_data(name: &str) -> bool {
+    let stem = name.rsplit_once('.').filter(|_| has_ending(name, &CODEC_ENDINGS));
+    has_ending(stem.map_or(name, |(stem, _)| stem), &PARQUET_ENDINGS) || is_named_orc(name)
+}
+
+/// Whether a name suggests a format other than Parquet and ORC. Hive's data files have no
+/// extension, or one such as `.c000`.
 fn is_other_file_type(name: &str) -> bool {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == '~');
     match name.rsplit_once('.') {
-        _ if is_named_parquet(name) => false,
+        _ if is_named_as_data(name) => false,
         Some((stem, _)) if has_ending(name, &CODEC_ENDINGS) => is_other_file_type(stem),
         Some((_, ending)) => is_word(ending) || name.contains(".inprogress"),
         None => ["readme", "license", "manifest"].iter().any(|n| n.eq_ignore_ascii_case(name)),
@@ -161,6 +177,15 @@ fn is_other_file_type(name: &str) -> bool {
 fn is_ignored(step: &str) -> bool {
     let hidden = step.starts_with('.') || (step.starts_with('_') && !step.contains('='));
     hidden || step.ends_with(".crc") || step.ends_with("_$folder$")
+}
+
+/// Whether a folder is named as Hive names the versions of a transactional table, such as
+/// `base_0000005` or `delete_delta_0000006_0000006_0000`.
+fn is_acid_folder(name: &str) -> bool {
+    let rest = ["base_", "delta_", "delete_delta_"].iter().find_map(|kind| name.strip_prefix(kind));
+    let write_id = rest.and_then(|rest| rest.split('_').next()).unwrap_or_default();
+    // The id is padded to seven digits, which tells it from a date such as `base_20240305`.
+    write_id.len() == 7 && write_id.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn table_format(path: &str) -> Option<&'static str> {
@@ -186,7 +211,7 @@ fn found(location: String, root: usize) -> ListedFile {
         if let Some((name, value)) = step.split_once('=').filter(|(name, _)| !name.is_empty()) {
             let (name, value) = (unescaped(name), (value != HIVE_NULL).then(|| unescaped(value)));
             folders.retain(|outer| outer.name != name);
-            folders.push(Folder { name, value, inside: depth >= first_inside });
+            folders.push(Folder { name, value, inside: depth >= first_inside, is_logged: false });
         }
     }
     ListedFile { location, folders }

@@ -1,11 +1,15 @@
-//! Turns Parquet files that other programs wrote into data files of a table, without rewriting
-//! them.
+//! Turns Parquet and ORC files that other programs wrote into data files of a table, without
+//! rewriting them.
 //!
 //! [`Lake::new`] finds the files and their Hive-style folders (`listing`), and reads their footers
 //! (`footer`). From those the caller chooses a schema. [`Lake::adopt`] then builds a manifest entry
 //! for each file (`describe`): it checks the file against the table (`foreign_file`) and determines
 //! its partition (`partition`).
+//!
+//! The files of a Delta or Hudi table come from its log instead, through [`Lake::of_files`].
+//! [`catch_up`] compares such a source with the table that was made from it.
 
+mod catch_up;
 mod describe;
 mod footer;
 mod foreign_file;
@@ -18,9 +22,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::Schema;
 
+pub use self::catch_up::{SourceVector, VectorBlob, catch_up};
 use self::describe::Describer;
 use self::footer::Footer;
-use self::listing::ListedFile;
+use self::listing::{Folder, ListedFile, Listing};
 use crate::datafile::DataFile;
 use crate::storage::{Location, Storage};
 use crate::table::Table;
@@ -44,7 +49,7 @@ pub struct FileLayout {
     pub folders: Vec<String>,
 }
 
-/// A set of Parquet files whose footers have been read.
+/// A set of Parquet or ORC files whose footers have been read.
 pub struct Lake {
     files: Vec<(ListedFile, Option<Footer>)>,
     /// The distinct layouts of the files.
@@ -55,11 +60,36 @@ pub struct Lake {
 }
 
 impl Lake {
-    /// Finds the Parquet files at `locations`, each of which is a file or a folder, and reads their
+    /// Finds the data files at `locations`, each of which is a file or a folder, and reads their
     /// footers.
     pub fn new(storage: &Storage, locations: &[String], progress: Progress) -> Result<Self> {
-        let listing = listing::list(storage, locations)?;
-        let remote = locations.iter().any(|location| storage.is_remote(location));
+        Self::read(storage, listing::list(storage, locations)?, progress)
+    }
+
+    /// Reads the footers of exactly these files. Each has a value, as text, for each of the
+    /// partition `columns`. Those take the place of its folders.
+    pub fn of_files(
+        storage: &Storage,
+        columns: &[String],
+        files: Vec<(String, Vec<Option<String>>)>,
+        progress: Progress,
+    ) -> Result<Self> {
+        let folder = |(name, value): (&String, _)| Folder {
+            name: name.clone(),
+            value,
+            inside: true,
+            is_logged: true,
+        };
+        let listed = |(location, values)| ListedFile {
+            location,
+            folders: columns.iter().zip(values).map(folder).collect(),
+        };
+        let files = files.into_iter().map(listed).collect();
+        Self::read(storage, Listing { files, ..Listing::default() }, progress)
+    }
+
+    fn read(storage: &Storage, listing: Listing, progress: Progress) -> Result<Self> {
+        let remote = listing.files.iter().any(|file| storage.is_remote(&file.location));
         let kept = AtomicUsize::new(0);
         let look = |file: &ListedFile| {
             let footer = Footer::read(storage, &file.location)?;

@@ -48,12 +48,26 @@ impl<'a> Partitioner<'a> {
         Ok(Self { fields: fields.collect::<Result<_>>()?, folder_ids })
     }
 
+    /// Drops the statistics of the stored columns whose values no reader will see.
+    pub fn forget_overruled(&self, file: &mut ForeignFile) {
+        for Column { id, ty, .. } in self.fields.iter().flatten().map(|deriver| &deriver.column) {
+            let is_its = |folder: &&Folder| self.folder_ids.get(&folder.name) == Some(id);
+            if file.found.folders.iter().filter(is_its).any(|folder| folder.overrules(ty)) {
+                let metrics = &mut file.entry.details.metrics;
+                metrics.null_counts.retain(|(field, _)| field != id);
+                metrics.lower_bounds.retain(|(field, _)| field != id);
+                metrics.upper_bounds.retain(|(field, _)| field != id);
+            }
+        }
+    }
+
     pub fn partition_of(&self, file: &ForeignFile) -> Result<Partition> {
         let value = |deriver: &FieldDeriver| {
             let id = deriver.column.id;
             let mut folders = file.found.folders.iter();
             let folder = folders.rfind(|f| self.folder_ids.get(&f.name) == Some(&id));
-            if file.layout.leaf(id).is_some() {
+            let is_overruled = folder.is_some_and(|f| f.overrules(&deriver.column.ty));
+            if file.layout.leaf(id).is_some() && !is_overruled {
                 let own = deriver.by_statistics(file).map_or_else(|| deriver.by_rows(file), Ok)?;
                 folder.map_or(Ok(()), |folder| deriver.check_agrees(file, folder, &own))?;
                 return Ok(own);
@@ -68,6 +82,14 @@ impl<'a> Partitioner<'a> {
     }
 }
 
+impl Folder {
+    /// Whether a column of this type is null whatever the file stores. Delta's log turns an empty
+    /// string into null, though the file keeps it.
+    pub(super) fn overrules(&self, ty: &Type) -> bool {
+        self.is_logged && self.value.is_none() && matches!(ty, Type::String | Type::Binary)
+    }
+}
+
 impl FieldDeriver<'_> {
     fn transformed(&self, value: Datum) -> Option<Value> {
         self.field.transform.apply_one(value, &self.column.ty)
@@ -76,7 +98,7 @@ impl FieldDeriver<'_> {
     /// Returns the value if the statistics prove that all rows share it. The inner `None` is null.
     fn by_statistics(&self, file: &ForeignFile) -> Option<Option<Value>> {
         let (metrics, ty) =
-            (self.metrics.details(file.footer, &file.layout).metrics, &self.column.ty);
+            (file.footer.details(&self.metrics, &file.layout).metrics, &self.column.ty);
         let nulls = metrics.null_counts.first()?.1;
         if nulls == file.entry.record_count {
             return Some(None);
@@ -111,15 +133,22 @@ impl FieldDeriver<'_> {
     /// read the folder's value, and Iceberg readers might read either.
     fn check_agrees(&self, file: &ForeignFile, folder: &Folder, own: &Option<Value>) -> Result<()> {
         // Folder names are not exact for times and floats, nor in folders that Iceberg wrote.
-        let columns = file.footer.file_metadata().schema().get_fields();
         let is_exact = matches!(self.column.ty, Type::Int | Type::Long | Type::Date | Type::String)
             && self.field.transform == Transform::Identity
-            && !columns.iter().any(|column| column.get_basic_info().has_id());
+            && (folder.is_logged || !file.footer.has_ids());
         match self.by_folder(folder) {
+            Ok(logged) if is_exact && folder.is_logged && logged != *own => {
+                Err(Error::corrupt(format!(
+                    "its partition column {:?} holds {}, but its table's log says {}",
+                    self.column.name(),
+                    self.shown(own),
+                    self.shown(&logged)
+                )))
+            }
             Ok(named @ Some(_)) if is_exact && folder.inside && named != *own => {
                 Err(Error::schema(format!(
                     "its column {:?} holds {}, but its folder says {}; load the files instead, \
-                     which keeps the former",
+                     which keeps the value in the file",
                     folder.name,
                     self.shown(own),
                     self.shown(&named)
@@ -132,7 +161,7 @@ impl FieldDeriver<'_> {
 
     fn shown(&self, value: &Option<Value>) -> String {
         let text = value.as_ref().map_or("null".into(), |v| show(v.datum(), &self.field.ty));
-        text.chars().take(60).collect()
+        if text.is_empty() { "empty".into() } else { text.chars().take(60).collect() }
     }
 
     fn spans_partitions(&self, path: &str, values: [&Option<Value>; 2]) -> Error {

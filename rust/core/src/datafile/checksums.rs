@@ -13,18 +13,29 @@
 //! All numbers are little-endian. The block is found by its position, so the footer is checked
 //! before it is parsed. It is not key-value metadata, because tools copy that into the files that
 //! they rewrite, where the sums would be wrong.
+//!
+//! A lookup reads only a little of a bloom filter. So each filter that is longer than a *slice*
+//! also has a sum for each of its slices. If there are any, they precede the block:
+//!
+//! ```text
+//! for each such filter, in the footer's order: the sum of each slice     4 bytes each
+//! SLICES_MAGIC                                                           8 bytes
+//! ```
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
+use super::fetched::Fetched;
 use super::page_header::PageHeader;
 use super::thrift::Cursor;
+use crate::storage::File;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 8] = b"FLOECRC1";
+const SLICES_MAGIC: &[u8; 8] = b"FLOEBLM1";
+const SLICE_BYTES: u64 = 4096;
 /// The length of what follows the sums of the column chunks.
 pub const TRAILER: u64 = 16;
 const CHUNK_BYTES: usize = size_of::<ChunkSums>();
@@ -89,19 +100,12 @@ pub struct ChunkSums([u32; 4]);
 impl ChunkSums {
     /// Computes the sums that are known once a chunk is encoded. Those of its page indexes are set
     /// later, because the indexes are written with the footer.
-    pub fn new<'a>(
-        headers: impl Iterator<Item = &'a [u8]>,
-        bloom_filter: Option<&Sbbf>,
-    ) -> Result<Self> {
+    pub fn new<'a>(headers: impl Iterator<Item = &'a [u8]>, bloom_filter: &[u8]) -> Self {
         let (mut sums, mut hasher) = (Self::default(), crc32fast::Hasher::new());
         headers.for_each(|header| hasher.update(header));
         sums.0[Part::PageHeaders as usize] = hasher.finalize();
-        if let Some(filter) = bloom_filter {
-            let mut stored = Vec::new();
-            filter.write(&mut stored)?;
-            sums.set(Part::BloomFilter, &stored);
-        }
-        Ok(sums)
+        sums.set(Part::BloomFilter, bloom_filter);
+        sums
     }
 
     /// Sets the sum of a part from its stored bytes.
@@ -110,13 +114,25 @@ impl ChunkSums {
     }
 }
 
-/// Encodes the block of checksums that goes before `footer`.
-pub fn block(chunks: &[ChunkSums], footer: &[u8]) -> Vec<u8> {
+/// How many sums of slices a bloom filter of this length has.
+fn slice_count(length: u64) -> u64 {
+    if length > SLICE_BYTES { length.div_ceil(SLICE_BYTES) } else { 0 }
+}
+
+/// Encodes the sums of the slices of a stored bloom filter.
+pub fn slice_sums(filter: &[u8]) -> Vec<u8> {
+    let slices =
+        filter.chunks(SLICE_BYTES as usize).take(slice_count(filter.len() as u64) as usize);
+    slices.flat_map(|slice| crc32fast::hash(slice).to_le_bytes()).collect()
+}
+
+/// Encodes the checksums that go before `footer`. `slices` has the [`slice_sums`] of all chunks.
+pub fn block(slices: &[u8], chunks: &[ChunkSums], footer: &[u8]) -> Vec<u8> {
     let numbers = chunks.iter().flat_map(|sums| sums.0).chain([chunks.len() as u32]);
     let mut block: Vec<u8> = numbers.flat_map(u32::to_le_bytes).collect();
     block.extend(sum_of([&block, footer]).to_le_bytes());
     block.extend(MAGIC);
-    block
+    if slices.is_empty() { block } else { [slices, SLICES_MAGIC, &block].concat() }
 }
 
 fn sum_of(parts: [&[u8]; 2]) -> u32 {
@@ -126,7 +142,14 @@ fn sum_of(parts: [&[u8]; 2]) -> u32 {
 }
 
 /// The sums of a file's column chunks, once its footer has been checked.
-pub struct Checksums(Bytes);
+pub struct Checksums {
+    sums: Bytes,
+    /// Where the block starts in the file.
+    start: u64,
+    /// For each bloom filter that is longer than a slice, from the last to the first: the number of
+    /// its chunk, and where the sums of its slices are if the file has such sums.
+    slices: Vec<(usize, Range<u64>)>,
+}
 
 impl Checksums {
     /// Reads the block through `read`, and checks `footer`, which starts at the offset `start`.
@@ -144,10 +167,104 @@ impl Checksums {
         };
         let wrong = || Error::corrupt("its footer fails its checksum");
         let length = u64::from(u32::from_le_bytes(chunks)) * CHUNK_BYTES as u64;
-        let summed = read(end.checked_sub(length).ok_or_else(wrong)?..end + 4)?;
-        match sum_of([&summed, footer]) == u32::from_le_bytes(sum) {
-            true => Ok(Some(Self(summed))),
+        let start = end.checked_sub(length).ok_or_else(wrong)?;
+        let sums = read(start..end + 4)?;
+        match sum_of([&sums, footer]) == u32::from_le_bytes(sum) {
+            true => Ok(Some(Self { sums, start, slices: Vec::new() })),
             false => Err(wrong()),
+        }
+    }
+
+    /// Works out from the decoded footer where the sums of slices are.
+    pub fn with_slices_of(mut self, footer: &ParquetMetaData) -> Self {
+        let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+        let lengths = chunks.map(|chunk| chunk.bloom_filter_length().unwrap_or(0).max(0) as u64);
+        let counts: Vec<_> = lengths.map(slice_count).enumerate().filter(|(_, n)| *n > 0).collect();
+        let mut end = self.magic_of_slices().start;
+        for (number, count) in counts.into_iter().rev() {
+            let start = end.saturating_sub(4 * count);
+            self.slices.push((number, start..end));
+            end = start;
+        }
+        self
+    }
+
+    fn magic_of_slices(&self) -> Range<u64> {
+        self.start.saturating_sub(SLICES_MAGIC.len() as u64)..self.start
+    }
+
+    /// Fetches what should be the sums of a filter's slices, and tells whether the magic number says
+    /// that they are. Returns `None` for a short filter.
+    fn stored_slice_sums(
+        &self,
+        file: &File,
+        number: usize,
+        fetched: &mut Fetched,
+    ) -> Result<Option<(Bytes, bool)>> {
+        let Ok(at) = self.slices.binary_search_by(|(other, _)| number.cmp(other)) else {
+            return Ok(None);
+        };
+        let ranges = [self.slices[at].1.clone(), self.magic_of_slices()];
+        fetched.fill(file, ranges.to_vec())?;
+        let [sums, magic] = ranges.map(|range| fetched.get(&range).unwrap_or_default());
+        Ok(Some((sums, magic == SLICES_MAGIC[..])))
+    }
+
+    /// Brings some ranges of a chunk's bloom filter into memory, and checks them. That takes the
+    /// slices that they lie in, or the whole filter if its slices have no sums.
+    pub fn fetch_filter(
+        &self,
+        file: &File,
+        number: usize,
+        chunk: &ColumnChunkMetaData,
+        wanted: Vec<Range<u64>>,
+        fetched: &mut Fetched,
+    ) -> Result<()> {
+        let wrong = || mismatch(Part::BloomFilter.name(), chunk);
+        let whole = Part::BloomFilter.range(chunk).ok_or_else(wrong)?;
+        let sums = match wanted.contains(&whole) {
+            true => None,
+            false => self.stored_slice_sums(file, number, fetched)?,
+        };
+        let Some((sums, true)) = sums else {
+            fetched.fill_one(file, whole.clone())?;
+            let stored = fetched.get(&whole).unwrap_or_default();
+            return self.check(number, chunk, Part::BloomFilter, &stored);
+        };
+        let widened = |range: Range<u64>| {
+            let first = (range.start - whole.start) / SLICE_BYTES;
+            let end = whole.start + (range.end - whole.start).next_multiple_of(SLICE_BYTES);
+            (first as usize, whole.start + first * SLICE_BYTES..end.min(whole.end))
+        };
+        let wanted: Vec<_> = wanted.into_iter().map(widened).collect();
+        fetched.fill(file, wanted.iter().map(|(_, range)| range.clone()).collect())?;
+        for (first, range) in wanted {
+            let stored = fetched.get(&range).ok_or_else(wrong)?;
+            for (slice, at) in stored.chunks(SLICE_BYTES as usize).zip(first..) {
+                if sums.get(4 * at..4 * at + 4) != Some(&crc32fast::hash(slice).to_le_bytes()) {
+                    return Err(wrong());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the sums of the slices of a bloom filter, which is in `fetched` and is sound itself.
+    pub fn check_slices(
+        &self,
+        file: &File,
+        number: usize,
+        chunk: &ColumnChunkMetaData,
+        fetched: &mut Fetched,
+    ) -> Result<()> {
+        let Some((sums, has_magic)) = self.stored_slice_sums(file, number, fetched)? else {
+            return Ok(());
+        };
+        let filter = Part::BloomFilter.range(chunk).and_then(|range| fetched.get(&range));
+        // Files of earlier releases have neither these sums nor their magic number.
+        match (sums == slice_sums(&filter.unwrap_or_default())) == has_magic {
+            true => Ok(()),
+            false => Err(mismatch(Part::BloomFilter.name(), chunk)),
         }
     }
 
@@ -170,7 +287,7 @@ impl Checksums {
             _ => hasher.update(stored),
         }
         let at = number * CHUNK_BYTES + part as usize * 4;
-        match self.0.get(at..at + 4) == Some(&hasher.finalize().to_le_bytes()) {
+        match self.sums.get(at..at + 4) == Some(&hasher.finalize().to_le_bytes()) {
             true => Ok(()),
             false => Err(mismatch(part.name(), chunk)),
         }

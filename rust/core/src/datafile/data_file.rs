@@ -25,7 +25,7 @@ pub enum Format {
     Parquet,
     /// Can be read, but is not written.
     Avro,
-    /// Can be listed, but not read.
+    /// Can be read and adopted, but is not written.
     Orc,
     /// The container of deletion vectors.
     Puffin,
@@ -41,6 +41,11 @@ impl Format {
         let found =
             known.into_iter().find(|format| format.name().as_bytes().eq_ignore_ascii_case(name));
         found.unwrap_or(Self::Other)
+    }
+
+    /// Whether it is a format of rows, which a `DataReader` can open.
+    pub fn is_readable(self) -> bool {
+        matches!(self, Self::Parquet | Self::Avro | Self::Orc)
     }
 
     /// Returns the name that manifests store, in upper case.

@@ -23,7 +23,7 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedRowGroupWriter;
 use zstd::bulk::Compressor;
 
-use super::checksums::ChunkSums;
+use super::checksums::{self, ChunkSums};
 use super::floats;
 use super::page_header::PageHeader;
 use super::thrift::Cursor;
@@ -121,6 +121,8 @@ pub struct EncodedChunk {
     description: ColumnCloseResult,
     /// The checksums of its page headers and bloom filter.
     pub sums: ChunkSums,
+    /// The encoded checksums of the slices of its bloom filter.
+    pub slice_sums: Vec<u8>,
     /// The original statistics of a float column, which the footer gets in another form. See
     /// [`floats`].
     pub measured: Option<Statistics>,
@@ -157,11 +159,16 @@ impl EncodedChunk {
             .build()?;
         let measured = floats::restate_statistics(&mut description)?;
         let headers = pages.iter().map(|[header, _]| &header[..]);
-        let sums = ChunkSums::new(headers, description.bloom_filter.as_ref())?;
+        let mut bloom_filter = Vec::new();
+        if let Some(filter) = &description.bloom_filter {
+            filter.write(&mut bloom_filter)?;
+        }
+        let sums = ChunkSums::new(headers, &bloom_filter);
         Ok(Self {
             parts: Parts(pages.into_iter().flatten().collect()),
             description,
             sums,
+            slice_sums: checksums::slice_sums(&bloom_filter),
             measured,
         })
     }

@@ -46,6 +46,14 @@ impl Fetched {
         Ok(())
     }
 
+    /// Returns one range, which is read unless it is in memory already.
+    pub fn read(&mut self, file: &File, range: Range<u64>) -> Result<Bytes> {
+        if !range.is_empty() {
+            self.fill_one(file, range.clone())?;
+        }
+        Ok(self.get(&range).unwrap_or_default())
+    }
+
     /// Reads one range, unless it is in memory already.
     pub fn fill_one(&mut self, file: &File, range: Range<u64>) -> Result<()> {
         self.fill(file, vec![range])

@@ -32,12 +32,12 @@ impl NameMapping {
         table.properties.get(KEY).map(parse).transpose()
     }
 
-    /// Maps the name of each of these fields to its id. Nested fields are not mapped.
-    pub fn flat(fields: &[crate::types::Field]) -> Self {
+    /// Maps the name of each of these fields to its id, at every depth.
+    pub fn by_names(fields: &[crate::types::Field]) -> Self {
         let mapped = |f: &crate::types::Field| MappedField {
             id: Some(f.id),
             names: vec![f.name.clone()],
-            fields: None,
+            fields: Some(Self::by_names(f.ty.children())),
         };
         Self(fields.iter().map(mapped).collect())
     }

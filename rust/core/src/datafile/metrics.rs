@@ -1,11 +1,11 @@
-//! A data file's statistics for its manifest entry, taken from its Parquet footer.
+//! A data file's statistics for its manifest entry, taken from its footer.
 
 use std::str::FromStr;
 
 use parquet::file::metadata::ParquetMetaData;
 
 use super::statistics::Chunk;
-use super::{Details, Layout, Metrics};
+use super::{Details, Layout, Metrics, OrcFooter};
 use crate::Result;
 use crate::table::Table;
 use crate::transform::prefix;
@@ -17,6 +17,8 @@ enum Mode {
     Counts,
     /// Bounds of at most this many characters or bytes.
     Bounds(usize),
+    /// Bounds that go this far beyond the prefix that the two have in common.
+    Distinct(usize),
 }
 
 impl FromStr for Mode {
@@ -39,6 +41,12 @@ pub struct MetricsPlan(Vec<(i32, Type, Mode)>);
 impl MetricsPlan {
     /// Follows the table's `write.metadata.metrics.*` properties.
     pub fn of(table: &Table) -> Result<Self> {
+        Self::clustered_by(table, &[])
+    }
+
+    /// As [`Self::of`], for files that are clustered by the columns with these ids. Unless such a
+    /// column has a property of its own, it gets bounds that a long common prefix does not blur.
+    pub fn clustered_by(table: &Table, clustered: &[i32]) -> Result<Self> {
         const DEFAULT: &str = "write.metadata.metrics.default";
         let default = table.property(DEFAULT, Mode::Bounds(16))?;
         let inferred = match table.properties.contains_key(DEFAULT) {
@@ -50,6 +58,8 @@ impl MetricsPlan {
         let mut columns = Vec::new();
         for (index, (name, field)) in primitives(&table.schema.fields, "").into_iter().enumerate() {
             let mode = match if index < inferred { default } else { Mode::None } {
+                Mode::Bounds(width) if clustered.contains(&field.id) => Mode::Distinct(width),
+                _ if clustered.contains(&field.id) => Mode::Distinct(16),
                 Mode::None | Mode::Counts if sorted(field.id) => Mode::Bounds(16),
                 mode => mode,
             };
@@ -68,15 +78,40 @@ impl MetricsPlan {
 
     /// Collects the metrics and split offsets of a file from its footer.
     pub fn details(&self, footer: &ParquetMetaData, layout: &Layout) -> Details {
-        let mut metrics = Metrics::default();
-        for (id, ty, mode) in self.0.iter().filter(|(.., mode)| *mode != Mode::None) {
-            if let Some(leaf) = layout.leaf(*id) {
-                record(&mut metrics, footer, leaf, (*id, ty, *mode));
-            }
-        }
+        let metrics = self.metrics(layout, |leaf, ty| {
+            let chunks = (0..footer.num_row_groups()).map(|g| Chunk::new(footer, g, leaf, ty));
+            let sizes = footer.row_groups().iter().map(|g| g.column(leaf).compressed_size());
+            (chunks.collect(), Some(sizes.sum()))
+        });
         let firsts = footer.row_groups().iter().filter_map(|group| group.columns().first());
         let split_offsets = firsts.map(|chunk| chunk.byte_range().0 as i64).collect();
         Details { metrics, split_offsets, ..Details::default() }
+    }
+
+    /// Like [`Self::details`], for an ORC file.
+    pub fn orc_details(&self, footer: &OrcFooter, layout: &Layout) -> Details {
+        let metrics = self.metrics(layout, |leaf, ty| {
+            let (whole, size) = footer.column(leaf, ty);
+            (vec![whole], size)
+        });
+        let split_offsets = footer.stripes().map(|(offset, _)| offset as i64).collect();
+        Details { metrics, split_offsets, ..Details::default() }
+    }
+
+    /// `column` gives the statistics of each part of a stored column, and its size if it is known.
+    fn metrics<'a>(
+        &self,
+        layout: &Layout,
+        column: impl Fn(usize, &Type) -> (Vec<Chunk<'a>>, Option<i64>),
+    ) -> Metrics {
+        let mut metrics = Metrics::default();
+        for (id, ty, mode) in self.0.iter().filter(|(.., mode)| *mode != Mode::None) {
+            if let Some((chunks, size)) = layout.leaf(*id).map(|leaf| column(leaf, ty)) {
+                metrics.column_sizes.extend(size.map(|size| (*id, size)));
+                record(&mut metrics, &chunks, (*id, ty, *mode));
+            }
+        }
+        metrics
     }
 }
 
@@ -89,23 +124,14 @@ fn primitives<'a>(fields: &'a [Field], parent: &str) -> Vec<(String, &'a Field)>
     fields.iter().flat_map(under).collect()
 }
 
-fn record(
-    metrics: &mut Metrics,
-    footer: &ParquetMetaData,
-    leaf: usize,
-    (id, ty, mode): (i32, &Type, Mode),
-) {
-    let chunks: Vec<Chunk> =
-        (0..footer.num_row_groups()).map(|g| Chunk::new(footer, g, leaf, ty)).collect();
-    let size = footer.row_groups().iter().map(|group| group.column(leaf).compressed_size()).sum();
-    metrics.column_sizes.push((id, size));
+fn record(metrics: &mut Metrics, chunks: &[Chunk], (id, ty, mode): (i32, &Type, Mode)) {
     metrics.value_counts.push((id, chunks.iter().map(|chunk| chunk.values).sum()));
     let total = |count: fn(&Chunk) -> Option<i64>| {
         Some((id, chunks.iter().map(count).sum::<Option<i64>>()?))
     };
     metrics.null_counts.extend(total(|chunk| chunk.nulls));
     metrics.nan_counts.extend(total(|chunk| chunk.nans).filter(|_| ty.is_float()));
-    let Mode::Bounds(width) = mode else { return };
+    let (Mode::Bounds(mut width) | Mode::Distinct(mut width)) = mode else { return };
     // If any row group has values but no bounds, the file gets no bounds.
     let with_values =
         chunks.iter().filter(|c| c.nulls.unwrap_or(0) + c.nans.unwrap_or(0) != c.values);
@@ -114,6 +140,11 @@ fn record(
     let Some(bounds) = bounds.collect::<Option<Vec<_>>>() else { return };
     let lower = bounds.iter().map(|(lower, _)| *lower).min_by(Datum::total_cmp);
     let upper = bounds.iter().map(|(_, upper)| *upper).max_by(Datum::total_cmp);
+    if let (Mode::Distinct(_), Some(Datum::Bytes(lower)), Some(Datum::Bytes(upper))) =
+        (mode, lower, upper)
+    {
+        width = width.saturating_add(lower.iter().zip(upper).take_while(|(a, b)| a == b).count());
+    }
     let stored = |value: Option<Datum>, upper| {
         Some((id, truncated_bound(value?.to_bound(ty), ty, width, upper)?))
     };

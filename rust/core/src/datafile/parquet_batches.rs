@@ -18,7 +18,8 @@ use crate::types::arrow;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 65_536;
-const BATCH_BYTES: usize = 8 << 20;
+/// About the most bytes in a batch that is read.
+pub const BATCH_BYTES: usize = 8 << 20;
 /// The most that one column of a batch may take if every row has its dictionary's largest value.
 const MAX_COLUMN_BYTES: usize = 256 << 20;
 /// The usual number of rows in a page, roughly.

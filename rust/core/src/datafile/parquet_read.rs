@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use ahash::HashSet;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -10,16 +11,18 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::{FooterTail, ParquetMetaData};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 
+use super::bloom::BloomFilter;
 use super::checksums::{self, Checksums, Part};
 use super::fetched::Fetched;
 use super::parquet_batches::Batches;
+use super::plain::Encoding;
 use super::statistics::{Chunk, has_known_order, page_facts};
 use super::{Layout, NameMapping, Projection, floats, footer};
-use crate::filter::{Facts, Filter, Stats, Tree, Verdict};
+use crate::filter::{Facts, Filter, Leaf, Stats, Tree, Verdict};
 use crate::runtime::guard_decoder;
-use crate::storage::File;
+use crate::storage::{File, Skipping};
 use crate::types::{Column, RESERVED_IDS};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How much of the end of a file is read in the hope that it holds the whole footer.
 const FOOTER_GUESS: u64 = 64 << 10;
@@ -75,6 +78,7 @@ impl ParquetFile {
         if checksums.is_none() && checksums::are_announced(&footer) {
             return Err(Error::corrupt("the checksums before its footer are missing"));
         }
+        let checksums = checksums.map(|sums| sums.with_slices_of(&footer));
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let metadata = guard_decoder(|| ArrowReaderMetadata::try_new(Arc::new(footer), options))?;
         let layout = Layout::new(metadata.schema().fields(), mapping);
@@ -136,13 +140,12 @@ impl ParquetFile {
 
     /// Checks every byte of a row group against floeberg's checksums, if the file has them.
     pub(super) fn check_sums(&self, group: usize, fetched: &mut Fetched) -> Result<()> {
-        if self.checksums.is_none() {
-            return Ok(());
-        }
+        let Some(checksums) = &self.checksums else { return Ok(()) };
         let chunks = self.footer().row_group(group).columns();
         let parts = (0..chunks.len()).flat_map(|leaf| Part::ALL.map(|part| (leaf, part)));
         self.fetch(fetched, group, &parts.collect::<Vec<_>>())?;
-        for chunk in chunks {
+        for (leaf, chunk) in chunks.iter().enumerate() {
+            checksums.check_slices(&self.file, group * chunks.len() + leaf, chunk, fetched)?;
             let stored = Part::PageHeaders.range(chunk).and_then(|range| fetched.get(&range));
             checksums::check_pages(chunk, &stored.unwrap_or_default())?;
         }
@@ -162,24 +165,84 @@ impl ParquetFile {
         (self.metadata.parquet_schema().column(leaf).max_rep_level() == 0).then_some(leaf)
     }
 
-    /// Evaluates a filter on the statistics of a row group, and then on those of its pages.
+    /// Evaluates a filter on the statistics of a row group, then on its bloom filters, and then on
+    /// the statistics of its pages.
     pub(super) fn prune(
         &self,
         group: usize,
         filter: &Filter,
         fetched: &mut Fetched,
     ) -> Result<Pruned> {
-        let residual = filter.replace(&mut |leaf| {
-            let ty = &leaf.column.ty;
-            let chunk = self
-                .leaf_of(&leaf.column)
-                .map(|stored| Chunk::new(self.footer(), group, stored, ty));
-            let stats =
-                Stats::of(ty.kind(), [chunk.map_or(Facts::UNKNOWN, |chunk| chunk.facts(ty))]);
-            Tree::decided(stats.judge(leaf, 0..1)[0], || leaf.clone())
-        });
-        let rows = self.prune_pages(group, &residual, fetched)?;
+        let mut counts = Skipping { row_groups: 1, ..Skipping::default() };
+        let mut residual = self.prune_by_statistics(group, filter);
+        if residual.is_false() {
+            counts.row_groups_skipped_by_statistics = 1;
+        } else {
+            for column in residual.columns() {
+                residual = self.prune_by_bloom_filter(group, &column, residual, fetched)?;
+            }
+            counts.row_groups_skipped_by_bloom_filter = residual.is_false().into();
+        }
+        let rows = self.prune_pages(group, &residual, fetched, &mut counts)?;
+        self.file.count_skipping(counts);
         Ok(Pruned { residual, rows })
+    }
+
+    /// What the statistics of a row group say about a column.
+    fn facts(&self, group: usize, column: &Column) -> Facts<'_> {
+        let chunk = |stored| Chunk::new(self.footer(), group, stored, &column.ty);
+        self.leaf_of(column).map_or(Facts::UNKNOWN, |stored| chunk(stored).facts(&column.ty))
+    }
+
+    /// Returns the part of the filter that the statistics of a row group do not decide.
+    fn prune_by_statistics(&self, group: usize, filter: &Filter) -> Filter {
+        filter.replace(&mut |leaf| {
+            let stats = Stats::of(leaf.column.ty.kind(), [self.facts(group, &leaf.column)]);
+            Tree::decided(stats.judge(leaf, 0..1)[0], || leaf.clone())
+        })
+    }
+
+    /// The bloom filter of a column in a row group, if it has one that can be used.
+    fn bloom_filter(&self, group: usize, column: &Column) -> Option<BloomFilter<'_>> {
+        let (chunks, stored) = (self.footer().row_group(group).columns(), self.leaf_of(column)?);
+        let chunk = Some(&chunks[stored]).filter(|chunk| chunk.bloom_filter_offset().is_some())?;
+        Some(BloomFilter {
+            file: &self.file,
+            file_size: self.size,
+            chunk,
+            checksums: self.checksums.as_ref().map(|sums| (sums, group * chunks.len() + stored)),
+            encoding: Encoding::of(chunk.column_descr(), &column.ty)?,
+        })
+    }
+
+    /// Takes out of the filter those lookups in a column whose values the row group does not hold.
+    /// A damaged bloom filter rules nothing out.
+    fn prune_by_bloom_filter(
+        &self,
+        group: usize,
+        column: &Column,
+        filter: Filter,
+        fetched: &mut Fetched,
+    ) -> Result<Filter> {
+        let Some(bloom) = self.bloom_filter(group, column) else { return Ok(filter) };
+        let mut lookups: Vec<&Leaf> = filter.leaves().into_iter().map(AsRef::as_ref).collect();
+        lookups.retain(|leaf| leaf.column.id == column.id && leaf.is_lookup());
+        if lookups.is_empty() {
+            return Ok(filter);
+        }
+        let held = match bloom.may_hold(&lookups, self.facts(group, column), fetched) {
+            Err(error) if error.is(ErrorKind::Corrupt) => {
+                log::warn!("ignored a damaged bloom filter of the column {}", column.name());
+                return Ok(filter);
+            }
+            held => held?,
+        };
+        let absent = lookups.into_iter().zip(held).filter(|(_, held)| !held);
+        let absent: HashSet<_> = absent.map(|(leaf, _)| std::ptr::from_ref(leaf)).collect();
+        Ok(filter.replace(&mut |leaf| match absent.contains(&Arc::as_ptr(leaf)) {
+            true => self.prune_by_statistics(group, &leaf.without_members()),
+            false => Tree::Leaf(leaf.clone()),
+        }))
     }
 
     /// Returns the rows whose pages may match the filter, or `None` if no page is ruled out.
@@ -188,6 +251,7 @@ impl ParquetFile {
         group: usize,
         filter: &Filter,
         fetched: &mut Fetched,
+        counts: &mut Skipping,
     ) -> Result<Option<BooleanBuffer>> {
         let chunks = self.footer().row_group(group);
         let indexed = |column: Arc<Column>| {
@@ -209,6 +273,7 @@ impl ParquetFile {
                 offsets.page_locations().iter().map(|page| page.first_row_index).collect();
             let sound =
                 starts.first() == Some(&0) && starts.is_sorted() && starts.last() < Some(&rows);
+            counts.pages += starts.len() as u64;
             if sound && starts.len() > 1 && starts.len() as u64 == index.num_pages() {
                 let facts = (0..starts.len())
                     .map(|page| page_facts(&index, page, chunk.column_descr(), &column.ty));
@@ -233,6 +298,13 @@ impl ParquetFile {
         })?;
         if !verdicts.contains(&Verdict::Never) {
             return Ok(None);
+        }
+        for (.., starts) in &pages {
+            let place = |row: &i64| breaks.partition_point(|start| start < row);
+            let ends = starts[1..].iter().chain([&rows]);
+            let stretches = starts.iter().zip(ends).map(|(a, b)| &verdicts[place(a)..place(b)]);
+            let skipped = stretches.filter(|page| page.iter().all(|v| *v == Verdict::Never));
+            counts.pages_skipped += skipped.count() as u64;
         }
         let mut kept = BooleanBufferBuilder::new(rows as usize);
         for (end, verdict) in breaks[1..].iter().chain([&rows]).zip(verdicts) {

@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
+use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaData};
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
@@ -20,9 +20,8 @@ use super::checksums::{self, ChunkSums, Part};
 use super::encoded_chunk::{EncodedChunk, EncodedPages, GroupPages};
 use super::parquet_schema::{descriptor, leaf_ids, stored_fields};
 use super::repeats::repeats_often;
-use super::{Content, DataFile, Format, Layout, MetricsPlan, floats};
+use super::{Content, DataFile, Format, Layout, MetricsPlan, ParquetSettings, floats};
 use crate::storage::{Sink, Storage};
-use crate::table::{Table, bad_property};
 use crate::transform::Partition;
 use crate::types::{Field, arrow};
 use crate::{Error, Result, runtime};
@@ -47,64 +46,62 @@ pub struct ParquetFormat {
     /// With zstd, the encoders write uncompressed pages, and [`EncodedPages`] compresses them.
     zstd: Option<ZstdLevel>,
     metrics: MetricsPlan,
+    has_bloom_filters: bool,
 }
 
 impl ParquetFormat {
-    /// Prepares to write `fields`, as the table's `write.parquet.*` properties say.
-    pub fn new(table: &Table, fields: &[Field], metrics: MetricsPlan) -> Result<Self> {
+    /// Prepares to write `fields`.
+    pub fn new(settings: &ParquetSettings, fields: &[Field], metrics: MetricsPlan) -> Result<Self> {
         let stored = stored_fields(fields);
         let (descriptor, ids) = (descriptor(&stored)?, leaf_ids(&stored));
         let stored_ids: std::collections::HashSet<i32> = ids.into_iter().collect();
         let kept = |field| {
             leaf_ids(std::slice::from_ref(field)).iter().map(|id| stored_ids.contains(id)).collect()
         };
-        let (codec, zstd) = match compression(table)? {
+        let (codec, zstd) = match settings.compression()? {
             Compression::ZSTD(level) => (Compression::UNCOMPRESSED, Some(level)),
             other => (other, None),
         };
-        let mut properties = WriterProperties::builder()
+        let properties = settings
+            .builder(descriptor.columns().iter().map(|column| column.path()))?
             .set_created_by(checksums::CREATED_BY.into())
             .set_compression(codec)
-            .set_data_page_size_limit(
-                table.size_property("write.parquet.page-size-bytes", 1 << 20)?,
-            )
-            .set_dictionary_page_size_limit(
-                table.size_property("write.parquet.dict-size-bytes", 2 << 20)?,
-            )
-            .set_statistics_truncate_length(Some(4096));
-        let page_rows = table.size_property("write.parquet.page-row-limit", 20_000)?;
-        properties = properties
-            .set_data_page_row_count_limit(page_rows)
-            .set_write_batch_size(page_rows.min(1024));
-        for column in descriptor.columns() {
-            let path: &ColumnPath = column.path();
-            if table.property(
-                &format!("write.parquet.bloom-filter-enabled.column.{}", path.string()),
-                false,
-            )? {
-                properties = properties.set_column_bloom_filter_enabled(path.clone(), true);
-            }
-        }
+            .build();
+        let mut paths = descriptor.columns().iter().map(|column| column.path());
         Ok(Self {
             schema: arrow::schema(fields),
             stored: arrow::schema(&stored),
             kept: fields.iter().map(kept).collect(),
             root: descriptor.root_schema_ptr(),
             layout: Layout::new(parquet_to_arrow_schema(&descriptor, None)?.fields(), None),
-            properties: Arc::new(properties.build()),
+            has_bloom_filters: paths.any(|path| properties.bloom_filter_properties(path).is_some()),
+            properties: Arc::new(properties),
             zstd,
             metrics,
         })
     }
 
+    /// Whether any column gets a bloom filter.
+    pub fn has_bloom_filters(&self) -> bool {
+        self.has_bloom_filters
+    }
+
     /// Creates the encoders for one row group. Columns whose values seldom repeat get no
     /// dictionary, since it would only cost time and space.
+    ///
+    /// A bloom filter starts with room for a distinct value in each row. The encoder then halves it
+    /// for as long as the values that it really got allow.
     fn column_writers(&self, batches: &[RecordBatch], group: usize) -> Result<Vec<Encoder>> {
         let mut properties = WriterProperties::clone(&self.properties).into_builder();
         for (index, field) in self.schema.fields().iter().enumerate() {
             let parts: Vec<_> = batches.iter().map(|batch| batch.column(index)).collect();
+            let path = ColumnPath::new(vec![field.name().clone()]);
+            if let Some(filter) = self.properties.bloom_filter_properties(&path) {
+                let rows = parts.iter().map(|part| part.len() as u64).sum();
+                let values = filter.ndv().min(rows).max(1);
+                properties = properties.set_column_bloom_filter_max_ndv(path.clone(), values);
+            }
             if !field.data_type().is_nested() && !repeats_often(&parts) {
-                let path = ColumnPath::new(vec![field.name().clone()]);
                 properties = properties.set_column_dictionary_enabled(path, false);
             }
         }
@@ -119,28 +116,6 @@ impl ParquetFormat {
             .create_column_writers(group)?;
         Ok(writers.into_iter().zip(pages).collect())
     }
-}
-
-fn compression(table: &Table) -> Result<Compression> {
-    const CODEC: &str = "write.parquet.compression-codec";
-    const LEVEL: &str = "write.parquet.compression-level";
-    let name: String = table.property(CODEC, "zstd".into())?;
-    let bad_level = |_| bad_property(LEVEL, table.properties.get(LEVEL).map_or("", String::as_str));
-    Ok(match name.as_str() {
-        "zstd" => {
-            Compression::ZSTD(ZstdLevel::try_new(table.property(LEVEL, 1)?).map_err(bad_level)?)
-        }
-        "gzip" => {
-            Compression::GZIP(GzipLevel::try_new(table.property(LEVEL, 6)?).map_err(bad_level)?)
-        }
-        "brotli" => {
-            Compression::BROTLI(BrotliLevel::try_new(table.property(LEVEL, 1)?).map_err(bad_level)?)
-        }
-        "snappy" => Compression::SNAPPY,
-        "lz4" | "lz4_raw" => Compression::LZ4_RAW,
-        "uncompressed" | "none" => Compression::UNCOMPRESSED,
-        _ => return Err(bad_property(CODEC, &name)),
-    })
 }
 
 /// Buffers the crate's small writes into larger ones for the [`Sink`].
@@ -176,6 +151,7 @@ pub struct FileWriter {
     /// For each column chunk so far: its checksums, and any statistics that [`floats`] replaced.
     sums: Vec<ChunkSums>,
     measured: Vec<Option<Statistics>>,
+    slice_sums: Vec<u8>,
 }
 
 impl FileWriter {
@@ -184,7 +160,8 @@ impl FileWriter {
         let output = Output { sink: Some(storage.file(&path)?.create()?), buffer: Vec::new() };
         let writer =
             SerializedFileWriter::new(output, format.root.clone(), format.properties.clone())?;
-        Ok(Self { format: format.clone(), path, writer, sums: Vec::new(), measured: Vec::new() })
+        let (sums, measured, slice_sums) = Default::default();
+        Ok(Self { format: format.clone(), path, writer, sums, measured, slice_sums })
     }
 
     /// The size of the file so far, including bytes that are still buffered.
@@ -228,6 +205,7 @@ impl FileWriter {
         let mut group = self.writer.next_row_group()?;
         for mut chunk in chunks.into_iter().flat_map(|(_, chunks)| chunks) {
             self.sums.push(chunk.sums);
+            self.slice_sums.append(&mut chunk.slice_sums);
             self.measured.push(chunk.measured.take());
             chunk.append_to(&mut group)?;
         }
@@ -288,7 +266,7 @@ impl FileWriter {
         let footer = end - FooterTail::try_from(&tail[end..])?.metadata_length()..end;
         let columns = self.writer.schema_descr().num_columns();
         floats::declare_type_defined_order(&mut tail[footer.clone()], columns)?;
-        let block = checksums::block(&self.sums, &tail[footer.clone()]);
+        let block = checksums::block(&self.slice_sums, &self.sums, &tail[footer.clone()]);
         tail.splice(footer.start..footer.start, block);
         let size = start + tail.len();
         sink.write(tail.into())?;

@@ -36,11 +36,13 @@ const REPEATED_BYTES: usize = 64 << 20;
 /// The plan for turning one file's columns into a list of fields.
 pub struct Projection {
     sources: Vec<Source>,
-    /// The Parquet columns to decode.
+    /// The primitive columns to decode.
     pub(super) leaves: Vec<usize>,
     /// Those of the columns that are wanted in a compact type, which a decoder may produce
     /// directly.
     pub(super) compact: Vec<(usize, DataType)>,
+    /// Those of the columns that are wanted as timestamps in nanoseconds.
+    pub(super) nanos: Vec<usize>,
     /// The total size of the constants that have no fixed width.
     constant_bytes: usize,
 }
@@ -68,6 +70,7 @@ struct Planner<'a> {
     positional: bool,
     leaves: Vec<usize>,
     compact: Vec<(usize, DataType)>,
+    nanos: Vec<usize>,
     constant_bytes: usize,
 }
 
@@ -80,11 +83,12 @@ impl Projection {
             positional: layout.positional,
             leaves: Vec::new(),
             compact: Vec::new(),
+            nanos: Vec::new(),
             constant_bytes: 0,
         };
         let sources = planner.sources(&layout.columns, fields)?;
-        let Planner { leaves, compact, constant_bytes, .. } = planner;
-        Ok(Self { sources, leaves, compact, constant_bytes })
+        let Planner { leaves, compact, nanos, constant_bytes, .. } = planner;
+        Ok(Self { sources, leaves, compact, nanos, constant_bytes })
     }
 
     /// Converts a batch that has at least the needed columns. `each` gets one array for each field,
@@ -146,10 +150,15 @@ impl Planner<'_> {
 
     /// Follows the spec's order: a column with the field's id, the partition value, a column that
     /// the name mapping gives, and last the initial default.
+    ///
+    /// Text in a null partition is null, as in Iceberg Java, because a file of Delta Lake may store
+    /// an empty string there.
     fn source(&mut self, node: Option<&Node>, field: &Field) -> Result<Source> {
         let node =
             node.filter(|node| field.ty != Type::Unknown && node.data_type != DataType::Null);
         let constant = self.constants.iter().find(|(id, ..)| *id == field.id);
+        let is_text = matches!(field.ty, Type::String | Type::Binary);
+        let node = node.filter(|_| !(is_text && matches!(constant, Some((_, _, None)))));
         let one = match (node, constant) {
             (Some(node), constant) if !node.inferred || constant.is_none() => {
                 return Ok(Source::Stored(node.name.clone(), self.conversion(node, field)?));
@@ -212,6 +221,9 @@ impl Planner<'_> {
                 let target = arrow::read_as(field);
                 if field.compact {
                     self.compact.extend(node.leaves.clone().map(|leaf| (leaf, target.clone())));
+                }
+                if let Type::Timestamp { nanos: true, .. } = ty {
+                    self.nanos.extend(node.leaves.clone());
                 }
                 Ok(Conversion::Primitive(ty.clone(), target))
             }

@@ -1,9 +1,10 @@
-//! The footer of a Puffin file, which lists the file's blobs. Deletion vectors and the planning
-//! index are stored in such files.
+//! The footer of a Puffin file, which lists the file's blobs. Deletion vectors, sketches and the
+//! planning index are stored in such files.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -19,8 +20,8 @@ const CHECKSUM_KEY: &str = r#""floeberg.footer-crc32":""#;
 const TRAILER: usize = 12;
 
 #[derive(Deserialize)]
-struct Footer {
-    blobs: Vec<Blob>,
+struct Footer<B> {
+    blobs: Vec<B>,
 }
 
 /// The description of one blob. The fields that only writers need are not read.
@@ -80,7 +81,7 @@ fn footer_end(start: &[u8]) -> Vec<u8> {
 }
 
 /// Encodes all that follows the blobs in a file.
-pub fn encode_footer(blobs: &[Blob]) -> Result<Vec<u8>> {
+pub fn encode_footer(blobs: &[impl Serialize]) -> Result<Vec<u8>> {
     let blobs = serde_json::to_string(blobs).map_err(Error::library)?;
     let creator = concat!("floeberg ", env!("CARGO_PKG_VERSION"));
     let properties = format!(r#""created-by":"{creator}",{CHECKSUM_KIND},{CHECKSUM_KEY}"#);
@@ -96,6 +97,10 @@ pub fn has_checksum(file: &[u8]) -> bool {
 
 /// Reads the list of blobs. `tail` is the end of a file, and must include its whole footer.
 pub fn blobs(tail: &[u8]) -> Result<Vec<Blob>> {
+    parse_footer(tail)
+}
+
+fn parse_footer<B: DeserializeOwned>(tail: &[u8]) -> Result<Vec<B>> {
     let parts = || {
         let (rest, flags) = tail.strip_suffix(MAGIC)?.split_last_chunk::<4>()?;
         let (rest, length) = rest.split_last_chunk()?;
@@ -115,14 +120,19 @@ pub fn blobs(tail: &[u8]) -> Result<Vec<Blob>> {
             Err(Error::unsupported("compressed Puffin footers are not supported"))
         }
         (payload, _) => serde_json::from_slice(payload)
-            .map(|footer: Footer| footer.blobs)
+            .map(|footer: Footer<B>| footer.blobs)
             .map_err(|why| Error::corrupt(format!("its footer is bad: {why}"))),
     }
 }
 
 /// Reads the list of blobs from a whole file, and checks how the file starts.
 pub fn blobs_of_file(file: &[u8]) -> Result<Vec<Blob>> {
-    blobs(file.strip_prefix(MAGIC).ok_or_else(not_whole)?)
+    blobs_as(file)
+}
+
+/// Like [`blobs_of_file`], for a caller that needs more of each description than [`Blob`] has.
+pub fn blobs_as<B: DeserializeOwned>(file: &[u8]) -> Result<Vec<B>> {
+    parse_footer(file.strip_prefix(MAGIC).ok_or_else(not_whole)?)
 }
 
 fn not_whole() -> Error {

@@ -1,4 +1,4 @@
-//! Reads a Parquet or Avro file as groups of rows, which can be read independently.
+//! Reads a Parquet, ORC or Avro file as groups of rows, which can be read independently.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use arrow_schema::Schema;
 use arrow_select::filter::filter_record_batch;
 
 use super::fetched::Fetched;
-use super::{DataFile, Format, Layout, NameMapping, ParquetFile, Projection, Pruned};
+use super::{DataFile, Format, Layout, NameMapping, OrcFile, ParquetFile, Projection, Pruned};
 use crate::avro::arrow::Records;
 use crate::avro::{Block, Container};
 use crate::filter::Filter;
@@ -30,11 +30,12 @@ pub struct DataReader {
 
 enum Source {
     Parquet(ParquetFile),
+    Orc(OrcFile),
     Avro(Records, Layout, Vec<Vec<Block>>),
 }
 
 impl DataReader {
-    /// Opens a file. This reads a Parquet file's footer, or the whole of an Avro file.
+    /// Opens a file. This reads the footer of a Parquet or ORC file, or the whole of an Avro file.
     pub fn open(table: &Table, file: &DataFile, mapping: Option<&NameMapping>) -> Result<Self> {
         if file.details.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
             return Err(Error::unsupported("encrypted files are not supported"));
@@ -47,6 +48,12 @@ impl DataReader {
                 let sizes =
                     parquet.footer().row_groups().iter().map(|g| g.num_rows() as u64).collect();
                 (Source::Parquet(parquet), sizes)
+            }
+            Format::Orc => {
+                let mut orc = OrcFile::open(stored, file.size as u64, mapping)?;
+                orc.match_names(table)?;
+                let sizes = orc.footer.stripes().map(|(_, rows)| rows).collect();
+                (Source::Orc(orc), sizes)
             }
             Format::Avro => {
                 let records = Records::new(Container::parse(stored.read()?)?)?;
@@ -70,7 +77,7 @@ impl DataReader {
             other => {
                 let name = other.name();
                 return Err(Error::unsupported(format!(
-                    "{name} files are not supported, only Parquet and Avro"
+                    "{name} files are not supported, only Parquet, ORC and Avro"
                 )));
             }
         };
@@ -83,6 +90,7 @@ impl DataReader {
     pub fn layout(&self) -> &Layout {
         match &self.source {
             Source::Parquet(file) => &file.layout,
+            Source::Orc(file) => &file.layout,
             Source::Avro(_, layout, _) => layout,
         }
     }
@@ -101,6 +109,7 @@ impl DataReader {
     pub fn group(&self, index: usize) -> Group<'_> {
         let fetched = match &self.source {
             Source::Parquet(file) => file.tail.clone(),
+            Source::Orc(file) => file.tail.clone(),
             Source::Avro(..) => Fetched::default(),
         };
         let positions = self.starts[index]..self.starts[index + 1];
@@ -127,7 +136,8 @@ fn nanosecond_leaves(fields: &[Field], layout: &Layout) -> Vec<usize> {
     fields.iter().flat_map(under).collect()
 }
 
-/// One Parquet row group, or a run of Avro blocks. It keeps what it fetches, for further reads.
+/// One Parquet row group, one ORC stripe, or a run of Avro blocks. It keeps what it fetches, for
+/// further reads.
 pub struct Group<'a> {
     source: &'a Source,
     index: usize,
@@ -147,17 +157,19 @@ impl Group<'_> {
     pub fn check_sums(&mut self) -> Result<()> {
         match self.source {
             Source::Parquet(file) => file.check_sums(self.index, &mut self.fetched),
-            Source::Avro(..) => Ok(()),
+            Source::Orc(_) | Source::Avro(..) => Ok(()),
         }
     }
 
     /// Evaluates a filter on the statistics of the group and its pages. Avro files have none.
     pub fn prune(&mut self, filter: &Filter) -> Result<Pruned> {
         match self.source {
-            Source::Parquet(file) if !filter.is_true() => {
-                file.prune(self.index, filter, &mut self.fetched)
+            Source::Parquet(file) => file.prune(self.index, filter, &mut self.fetched),
+            Source::Orc(file) => {
+                let residual = file.prune(self.index, filter, &mut self.fetched)?;
+                Ok(Pruned { residual, rows: None })
             }
-            _ => Ok(Pruned { residual: filter.clone(), rows: None }),
+            Source::Avro(..) => Ok(Pruned { residual: filter.clone(), rows: None }),
         }
     }
 
@@ -182,6 +194,10 @@ impl Group<'_> {
                 Box::new((0..wanted).step_by(CONSTANT_BATCH_ROWS).map(empty))
             }
             Source::Parquet(file) => {
+                let rows = rows.filter(|_| wanted < self.rows());
+                Box::new(file.read(self.index, projection, rows, &mut self.fetched)?)
+            }
+            Source::Orc(file) => {
                 let rows = rows.filter(|_| wanted < self.rows());
                 Box::new(file.read(self.index, projection, rows, &mut self.fetched)?)
             }

@@ -13,12 +13,8 @@ pub fn repeats_often(parts: &[&ArrayRef]) -> bool {
     let drawn = (4 * rows.isqrt()).min(rows);
     // Sample at scattered rows. Evenly spaced ones could follow a cycle in the data, or never land
     // twice in one run of equal values.
-    let scattered = |draw: usize| {
-        let mixed = (draw as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let mixed = (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        (mixed >> 24) as usize % rows
-    };
-    let mut picks: Vec<usize> = (0..drawn).map(scattered).collect();
+    let pick = |draw| (arrow::scattered(draw) >> 24) as usize % rows;
+    let mut picks: Vec<usize> = (1..=drawn as u64).map(pick).collect();
     picks.sort_unstable();
     picks.dedup();
     let hasher = ahash::RandomState::with_seeds(1, 2, 3, 4);

@@ -89,7 +89,8 @@ pub fn page_facts<'a>(
     Facts::recorded(ty, (lower, upper), [None, nulls, index.nan_count(page)])
 }
 
-fn is_unsigned(column: &ColumnDescriptor) -> bool {
+/// Whether the column's integers have no sign.
+pub fn is_unsigned(column: &ColumnDescriptor) -> bool {
     use ConvertedType::*;
     matches!(column.converted_type(), UINT_8 | UINT_16 | UINT_32 | UINT_64)
 }
@@ -100,7 +101,7 @@ fn is_signed(column: &ColumnDescriptor) -> bool {
 }
 
 /// How many of a temporal column's units make a day.
-fn units_per_day(column: &ColumnDescriptor) -> Option<i64> {
+pub fn units_per_day(column: &ColumnDescriptor) -> Option<i64> {
     let per_second = match (column.logical_type_ref(), column.converted_type()) {
         (Some(LogicalType::Timestamp(time) | LogicalType::Time(time)), _) => match time.unit {
             TimeUnit::MILLIS => 1_000,

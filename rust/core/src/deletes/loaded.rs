@@ -8,6 +8,7 @@ use super::{DeleteFile, DeletedKeys, Positions, position, vector};
 use crate::Result;
 use crate::datafile::NameMapping;
 use crate::runtime::{guard, lock};
+use crate::storage::{Span, Stage};
 use crate::table::Table;
 
 /// A value with a known number of users. The first user loads it, and it is released to the last.
@@ -27,6 +28,15 @@ impl<T> Shared<T> {
         *slot = (*users > 0).then(|| value.clone());
         Ok(value)
     }
+}
+
+/// Starts to time the loading of delete files, if the scan is being measured.
+fn measure<'a>(table: &'a Table, deletes: &[&DeleteFile]) -> Option<Span<'a>> {
+    let span = table.storage.span(Stage::DeleteFiles)?;
+    for file in deletes.iter().map(|delete| delete.file()) {
+        span.add(&file.path, file.record_count.max(0) as u64);
+    }
+    Some(span)
 }
 
 /// The equality deletes of one partition on one set of columns.
@@ -107,7 +117,7 @@ impl Deletes {
         {
             let delete = &self.files[*index as usize];
             let by_path = shared.get(|| {
-                let file = delete.file();
+                let (file, _span) = (delete.file(), measure(table, &[delete]));
                 let read = || match delete.is_vector() {
                     true => {
                         Ok(HashMap::from_iter([(data_path.into(), vector::read(table, &file)?)]))
@@ -133,7 +143,10 @@ impl Deletes {
             let KeySet { ids, files, keys } = &self.key_sets[set];
             let files: Vec<&DeleteFile> =
                 files.iter().map(|index| &self.files[*index as usize]).collect();
-            keys.get(|| DeletedKeys::read(table, ids, &files, mapping))
+            keys.get(|| {
+                let _span = measure(table, &files);
+                DeletedKeys::read(table, ids, &files, mapping)
+            })
         };
         self.key_sets_of(indices).into_iter().map(load).collect()
     }

@@ -9,7 +9,9 @@ use arrow_array::{ArrayRef, Int64Array, StringArray};
 
 use crate::datafile::{
     Content, DataFile, DataReader, FileWriter, MetricsPlan, NameMapping, ParquetFormat,
+    ParquetSettings,
 };
+use crate::storage::Storage;
 use crate::table::Table;
 use crate::types::{Field, Type, arrow};
 use crate::{Error, ErrorKind, Result};
@@ -33,7 +35,7 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
     let (mut fields, mut deleted) = (fields(), HashMap::<String, Positions>::default());
     // A path is long and repeats for many rows, so it is not worth spelling out for each.
     fields[0].compact = true;
-    DataReader::open(table, file, Some(&NameMapping::flat(&fields)))?
+    DataReader::open(table, file, Some(&NameMapping::by_names(&fields)))?
         .read_all(&fields, |columns, _| {
             let (paths, positions) = (
                 columns[0].as_dictionary::<Int32Type>(),
@@ -64,7 +66,11 @@ pub fn read(table: &Table, file: &DataFile) -> Result<HashMap<String, Positions>
 /// Returns the Parquet settings for the table's position delete files. Bounds are kept in full, so
 /// that readers can tell which data file each is for.
 pub fn format(table: &Table) -> Result<Arc<ParquetFormat>> {
-    ParquetFormat::new(table, &fields(), MetricsPlan::full(&fields())).map(Arc::new)
+    ParquetFormat::new(&settings(table), &fields(), MetricsPlan::full(&fields())).map(Arc::new)
+}
+
+fn settings(table: &Table) -> ParquetSettings<'_> {
+    ParquetSettings { table, content: Content::PositionDeletes }
 }
 
 /// Writes a delete file at `path` for the data file `target`, in the same partition, and returns
@@ -76,26 +82,45 @@ pub fn write(
     target: &DataFile,
     positions: &Positions,
 ) -> Result<DataFile> {
+    let deleted = [(target.path.as_str(), positions)];
+    let mut file = write_all(table, &table.storage, format, path, target, deleted)?;
+    file.details.referenced_data_file = Some(target.path.clone());
+    Ok(file)
+}
+
+/// Like [`write()`], in any storage and for several data files, which must be sorted by location.
+/// The result has the partition of `beside`.
+pub fn write_all<'a>(
+    table: &Table,
+    storage: &Storage,
+    format: &Arc<ParquetFormat>,
+    path: String,
+    beside: &DataFile,
+    deleted: impl IntoIterator<Item = (&'a str, &'a Positions)>,
+) -> Result<DataFile> {
     const BATCH_ROWS: usize = 8192;
-    const GROUP_BATCHES: usize = 512;
-    let mut writer = FileWriter::create(&table.storage, format, path)?;
-    let paths =
-        StringArray::from(vec![target.path.as_str(); BATCH_ROWS.min(positions.len() as usize)]);
-    let mut positions = positions.iter().peekable();
-    while positions.peek().is_some() {
-        let mut batches = Vec::new();
-        while positions.peek().is_some() && batches.len() < GROUP_BATCHES {
+    const MAX_GROUP_BATCHES: usize = 512;
+    // The path is the same for many rows, so only the positions take up room.
+    let group_batches = settings(table).group_bytes()? / (BATCH_ROWS * size_of::<i64>());
+    let group_batches = group_batches.clamp(1, MAX_GROUP_BATCHES);
+    let (mut writer, mut batches) = (FileWriter::create(storage, format, path)?, Vec::new());
+    for (path, positions) in deleted {
+        let paths = StringArray::from(vec![path; BATCH_ROWS.min(positions.len() as usize)]);
+        let mut positions = positions.iter().peekable();
+        while positions.peek().is_some() {
             let some = Int64Array::from_iter_values(
                 positions.by_ref().take(BATCH_ROWS).map(|at| at as i64),
             );
             let rows = some.len();
             let columns: Vec<ArrayRef> = vec![Arc::new(paths.slice(0, rows)), Arc::new(some)];
             batches.push(arrow::batch(format.schema.clone(), columns, rows)?);
+            if batches.len() == group_batches {
+                writer.write_group(&std::mem::take(&mut batches))?;
+            }
         }
+    }
+    if !batches.is_empty() {
         writer.write_group(&batches)?;
     }
-    let mut file =
-        writer.finish(Content::PositionDeletes, target.spec_id, target.partition.clone())?;
-    file.details.referenced_data_file = Some(target.path.clone());
-    Ok(file)
+    writer.finish(Content::PositionDeletes, beside.spec_id, beside.partition.clone())
 }

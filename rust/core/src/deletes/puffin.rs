@@ -8,8 +8,10 @@ use crate::datafile::{Content, DataFile, Details, Format};
 use crate::types::POSITION;
 use crate::{Error, Result};
 
-const VECTOR: &str = "deletion-vector-v1";
-const TARGET: &str = "referenced-data-file";
+/// The type of a blob that holds a deletion vector.
+pub const VECTOR: &str = "deletion-vector-v1";
+/// The property of such a blob that names its data file.
+pub const TARGET: &str = "referenced-data-file";
 
 /// Checks the footer and each vector of a file that floeberg wrote. Other writers' footers have no
 /// checksum, so their files are accepted unchecked.

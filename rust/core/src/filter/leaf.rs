@@ -72,6 +72,22 @@ impl Test {
         };
         Some(one.into_iter().chain(set.into_iter().flatten()))
     }
+
+    /// The values of an `Equal` or an `In` that lie within these bounds. Other tests have none.
+    pub fn members_between<'a>(
+        &'a self,
+        lower: Option<Datum<'a>>,
+        upper: Option<Datum<'a>>,
+    ) -> impl Iterator<Item = Datum<'a>> {
+        let (one, set) = match self {
+            Self::Equal(value) => (Some(value.datum()), None),
+            Self::In(set) => (None, Some(set.iter_from(lower))),
+            _ => (None, None),
+        };
+        let one = one.filter(|value| lower.is_none_or(|lower| *value >= lower));
+        let values = one.into_iter().chain(set.into_iter().flatten());
+        values.take_while(move |value| upper.is_none_or(|upper| *value <= upper))
+    }
 }
 
 /// A test of one column, with its outcome for null and for NaN.
@@ -112,6 +128,16 @@ impl Leaf {
         }
         let test = Test::one_of(ordinary.iter().map(Value::datum));
         Self { matches_null, matches_nan, ..Self::new(column, test) }
+    }
+
+    /// Whether the only ordinary values that match are those that the test lists.
+    pub fn is_lookup(&self) -> bool {
+        self.transform == Transform::Identity && !self.negated && self.test.members().is_some()
+    }
+
+    /// What is left of a lookup where none of its values occurs: it may still match null or NaN.
+    pub fn without_members(&self) -> Filter {
+        Self { test: Test::Any, negated: true, ..self.clone() }.into_filter()
     }
 
     /// The filter that consists of this leaf, or `FALSE` if no value can match it.

@@ -39,3 +39,4 @@ pub use rows::{matching_batch, matching_rows};
 pub use set::ValueSet;
 pub use stats::{Facts, Stats};
 pub use tree::{Tree, Verdict};
+pub(crate) use values::Values;

@@ -42,6 +42,15 @@ impl ValueSet {
         self.sorted.iter()
     }
 
+    /// The values that are at or above `lower`, in ascending order.
+    pub(super) fn iter_from(
+        &self,
+        lower: Option<Datum>,
+    ) -> impl Iterator<Item = Datum<'_>> + use<'_> {
+        let first = lower.map_or(0, |lower| self.sorted.count_below(lower));
+        (first..self.sorted.len()).map(|index| self.sorted.get(index))
+    }
+
     /// The least value that is at or above `lower`. Without a bound, the least of all.
     #[inline(always)]
     pub(super) fn first_from(&self, lower: Option<Datum>) -> Option<Datum<'_>> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::memory::{self, Key, Part};
 use super::{Request, stored};
 use crate::manifest::{self, Manifest, ManifestFile, ManifestList, Segment, decode_list};
-use crate::storage::File;
+use crate::storage::{File, Stage};
 use crate::table::{Snapshot, Table};
 use crate::types::Type;
 use crate::{Error, Result, runtime};
@@ -13,6 +13,7 @@ use crate::{Error, Result, runtime};
 /// Returns the manifests of a snapshot, with a warning if they list fewer files than the snapshot's
 /// summary counts.
 pub fn manifests_of(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList, Option<String>)> {
+    let span = table.storage.span(Stage::ManifestList);
     let Some(location) = &snapshot.manifest_list else {
         return Ok((manifest::read_unlisted(table, snapshot)?, None));
     };
@@ -29,6 +30,7 @@ pub fn manifests_of(table: &Table, snapshot: &Snapshot) -> Result<(ManifestList,
             list
         }
     };
+    span.iter().for_each(|span| span.add(location, list.len() as u64));
     let warning = manifest::check_list(&list, snapshot, location)?;
     Ok((list, warning))
 }

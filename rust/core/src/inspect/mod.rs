@@ -1,28 +1,31 @@
 //! A table's metadata as Arrow tables, under the column names that PyIceberg and Spark use.
 //!
 //! [`History`] gives the tables that need only the metadata file. [`Contents`] gives those that
-//! describe one snapshot (`manifests`, `files`, `partitions`). Both build their columns with
+//! describe snapshots (`manifests`, `files`, `partitions`). Both build their columns with
 //! `columns`. [`changes`] gives the rows that a commit deleted and inserted.
+//! `partition_statistics` writes the totals of `partitions` to a file.
 
 pub mod changes;
 mod columns;
 mod files;
 mod history;
 mod manifests;
+mod partition_statistics;
 mod partitions;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
 pub use history::History;
 
-use crate::filter::Filter;
+use crate::filter::{Filter, Tree};
 use crate::manifest::{Entry, ManifestFile, ManifestList, read_manifest};
 use crate::table::{Snapshot, Table};
 use crate::{Result, index, runtime};
 
-/// The manifests of one snapshot, and the tables that describe what they hold.
+/// The manifests of some snapshots, and the tables that describe what they hold.
 pub struct Contents<'a> {
     table: &'a Table,
     list: ManifestList,
@@ -31,11 +34,17 @@ pub struct Contents<'a> {
 }
 
 impl<'a> Contents<'a> {
-    /// Loads the manifest list of a snapshot. Without a snapshot, all tables are empty.
-    pub fn new(table: &'a Table, snapshot: Option<&Snapshot>) -> Result<Self> {
-        let listed = snapshot.map(|snapshot| index::manifests_of(table, snapshot)).transpose()?;
-        let (list, warning) = listed.unwrap_or_default();
-        Ok(Self { table, list, warning })
+    /// Loads the snapshots' manifest lists, and leaves out a manifest that an earlier snapshot has.
+    pub fn new(table: &'a Table, snapshots: &[Snapshot]) -> Result<Self> {
+        let (mut seen, mut all, mut warning) = (HashSet::new(), Vec::new(), None);
+        for snapshot in snapshots {
+            let (list, doubt) = index::manifests_of(table, snapshot)?;
+            let known = all.len();
+            all.extend(list.iter().filter(|listed| !seen.contains(&listed.path)).cloned());
+            seen.extend(all[known..].iter().map(|listed| listed.path.clone()));
+            warning = warning.or(doubt);
+        }
+        Ok(Self { table, list: all.into(), warning })
     }
 
     /// Returns a row for each manifest.
@@ -60,6 +69,16 @@ impl<'a> Contents<'a> {
     /// Returns a row for each partition that may hold a row which passes the filter.
     pub fn partitions(&self, filter: &Filter, history: &History) -> Result<RecordBatch> {
         partitions::describe(self.table, &self.list, filter, history)
+    }
+
+    /// Writes a partition statistics file and returns its size, unless there are no partitions.
+    pub fn write_partition_statistics(
+        &self,
+        history: &History,
+        location: &str,
+    ) -> Result<Option<i64>> {
+        let rows = partitions::totals(self.table, &self.list, &Tree::Const(true), history, true)?;
+        partition_statistics::write(self.table, rows, location)
     }
 
     /// Builds a batch for each wanted manifest, so that only a few manifests are held as rows at a

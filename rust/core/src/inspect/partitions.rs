@@ -9,10 +9,10 @@ use arrow_array::{ArrayRef, RecordBatch};
 use super::columns::Columns;
 use super::history::History;
 use crate::Result;
-use crate::datafile::Content;
+use crate::datafile::{Content, Format};
 use crate::filter::{Filter, Probe, Verdict};
 use crate::index::{self, Request};
-use crate::manifest::{Entries, ManifestFile};
+use crate::manifest::{Entries, ManifestFile, Status};
 use crate::table::Table;
 use crate::transform::{Partition, PartitionSpec};
 use crate::types::{Field, Value};
@@ -53,14 +53,16 @@ impl UnifiedPartition {
 
 /// The totals of the live files in one partition of one spec. The arrays are indexed by `Content`.
 #[derive(Default)]
-struct Totals {
-    spec_id: i32,
-    partition: Partition,
-    files: [i64; 3],
-    records: [i64; 3],
-    data_size: i64,
-    /// The time and the id of the latest unexpired snapshot that added a file.
-    updated: Option<(i64, i64)>,
+pub struct Totals {
+    pub spec_id: i32,
+    pub partition: Partition,
+    pub files: [i64; 3],
+    pub records: [i64; 3],
+    /// How many of the position delete files are deletion vectors.
+    pub vectors: i64,
+    pub data_size: i64,
+    /// The time and the id of the latest unexpired snapshot that changed the partition.
+    pub updated: Option<(i64, i64)>,
 }
 
 impl Totals {
@@ -69,6 +71,7 @@ impl Totals {
             self.files[content] += other.files[content];
             self.records[content] = self.records[content].saturating_add(other.records[content]);
         }
+        self.vectors += other.vectors;
         self.data_size = self.data_size.saturating_add(other.data_size);
         self.updated = self.updated.max(other.updated);
     }
@@ -80,6 +83,20 @@ pub fn describe(
     filter: &Filter,
     history: &History,
 ) -> Result<RecordBatch> {
+    let mut rows = totals(table, list, filter, history, false)?;
+    rows.sort_by(|a, b| a.spec_id.cmp(&b.spec_id).then_with(|| order(&a.partition, &b.partition)));
+    to_batch(table, &rows)
+}
+
+/// Sums up each partition that has a live file, in no particular order. Adding a file counts as a
+/// change to its partition, and with `removals`, so does removing one.
+pub fn totals(
+    table: &Table,
+    list: &[Arc<ManifestFile>],
+    filter: &Filter,
+    history: &History,
+    removals: bool,
+) -> Result<Vec<Totals>> {
     let times = history.commit_times();
     let requests: Vec<_> = list.iter().map(|listed| Request { listed, columns: &[] }).collect();
     let by_manifest = index::visit(table, &requests, |index, manifest| {
@@ -88,15 +105,18 @@ pub fn describe(
         for part in manifest.tracked(&list[index]) {
             let entries = part.entries();
             let verdicts = judge(filter, spec, entries)?;
-            for row in entries.live_rows().filter(|row| verdicts[*row] != Verdict::Never) {
+            for row in (0..entries.len()).filter(|row| verdicts[*row] != Verdict::Never) {
                 let (content, id) = (entries.content[row], part.snapshot_id(row));
-                let mut one = Totals {
-                    data_size: if content == Content::Data { entries.size[row] } else { 0 },
-                    updated: times.get(&id).map(|time| (*time, id)),
-                    ..Totals::default()
-                };
-                one.files[content as usize] = 1;
-                one.records[content as usize] = entries.record_count[row].max(0);
+                let mut one =
+                    Totals { updated: times.get(&id).map(|time| (*time, id)), ..Totals::default() };
+                if entries.status[row] != Status::Deleted {
+                    one.files[content as usize] = 1;
+                    one.records[content as usize] = entries.record_count[row].max(0);
+                    one.vectors = (entries.format[row] == Format::Puffin).into();
+                    one.data_size = if content == Content::Data { entries.size[row] } else { 0 };
+                } else if !removals {
+                    continue;
+                }
                 part.partition_key(row, &mut key);
                 if let Some(totals) = found.get_mut(&key) {
                     totals.add(&one);
@@ -112,9 +132,7 @@ pub fn describe(
     for (key, totals) in by_manifest.into_iter().flatten() {
         merged.entry(key).and_modify(|known| known.add(&totals)).or_insert(totals);
     }
-    let mut rows: Vec<Totals> = merged.into_values().collect();
-    rows.sort_by(|a, b| a.spec_id.cmp(&b.spec_id).then_with(|| order(&a.partition, &b.partition)));
-    to_batch(table, &rows)
+    Ok(merged.into_values().filter(|totals| totals.files != [0; 3]).collect())
 }
 
 /// Evaluates the filter on partition values alone, so that a partition is counted whole or not at
@@ -131,7 +149,8 @@ fn judge(filter: &Filter, spec: &PartitionSpec, entries: &Entries) -> Result<Vec
     })
 }
 
-fn order(a: &Partition, b: &Partition) -> Ordering {
+/// Compares partition values field by field, with nulls first.
+pub fn order(a: &Partition, b: &Partition) -> Ordering {
     let mut orders = a.iter().zip(b).map(|pair| match pair {
         (Some(a), Some(b)) => a.datum().total_cmp(&b.datum()),
         (a, b) => a.is_some().cmp(&b.is_some()),

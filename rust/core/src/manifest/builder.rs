@@ -7,7 +7,7 @@ use super::columns::{ABSENT, Repeated};
 use super::program::{NUMBERS, Number};
 use super::{Entries, Status, Summarized};
 use crate::avro::Fault;
-use crate::datafile::{Content, Details, Format};
+use crate::datafile::{Content, Details, FIRST_GREGORIAN_DAY, Format};
 use crate::filter::{Facts, Stats};
 use crate::types::{Datum, RESERVED_IDS, Type};
 
@@ -36,13 +36,30 @@ pub fn push_recorded(
     counts: [Option<i64>; 3],
 ) {
     let [lower, upper] = bounds.map(|bound| Datum::from_bound(bound?, ty));
-    let facts = Facts::recorded(ty, (lower, upper), counts);
+    let bounds = (in_any_calendar(lower, ty, -1), in_any_calendar(upper, ty, 1));
+    let facts = Facts::recorded(ty, bounds, counts);
     // The path bounds of a position delete file are not for pruning, and must stay as they are
     // stored. See `DeleteFile::target`.
     match facts.upper_may_be_cut(ty, SHORTEST_TRUNCATED_BOUND) && *id < RESERVED_IDS {
         true => stats.push_with_cut_upper(facts, ty),
         false => stats.push(facts),
     }
+}
+
+/// Moves a bound before 1582 outwards, by the most that the Julian calendar can differ there.
+/// Iceberg Java takes the bounds of an adopted ORC file as stored, while its values are converted.
+#[inline(always)]
+fn in_any_calendar<'a>(bound: Option<Datum<'a>>, ty: &Type, outwards: i64) -> Option<Datum<'a>> {
+    let (Some(Datum::Int(at)), Type::Date | Type::Timestamp { .. }) = (bound, ty) else {
+        return bound;
+    };
+    let day = ty.units_per_day();
+    if at >= FIRST_GREGORIAN_DAY.saturating_mul(day) {
+        return bound;
+    }
+    // The calendars are 10 days apart in 1582, and drift by 3 days in 400 years.
+    let margin = day * 12 - at / 40_000;
+    Some(Datum::Int(at.saturating_add(outwards * margin)))
 }
 
 /// Builds the [`Entries`] of one segment. Each entry takes one `push_path` and one `push_entry`.

@@ -24,4 +24,4 @@ pub use columns::{Entries, Manifest, Segment, Summarized, Tracked};
 pub use decode::Wanted;
 pub use entry::{Entry, Status};
 pub use list::{Counts, FieldSummary, ManifestFile, ManifestList, decode_list};
-pub use read::{check_list, read_list, read_manifest, read_statistics, read_unlisted};
+pub use read::{check_list, read_list, read_manifest, read_statistics, read_unlisted, unlisted};

@@ -62,7 +62,7 @@ pub fn read_unlisted(table: &Table, snapshot: &Snapshot) -> Result<ManifestList>
 }
 
 /// Describes a manifest that a snapshot names directly, from its own header.
-fn unlisted(table: &Table, path: &str, snapshot_id: i64) -> Result<Arc<ManifestFile>> {
+pub fn unlisted(table: &Table, path: &str, snapshot_id: i64) -> Result<Arc<ManifestFile>> {
     let data = table.storage.file(path)?.read()?;
     let length = data.len() as i64;
     let container = Container::parse(data).map_err(|error| error.in_file(path))?;

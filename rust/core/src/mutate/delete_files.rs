@@ -79,7 +79,7 @@ pub fn write_position_deletes(
     if targets.is_empty() {
         return Ok(Vec::new());
     }
-    let new_files = NewFiles::new(table.clone());
+    let new_files = NewFiles::new(table.clone())?;
     let location =
         |file: &DataFile, ending| new_files.location(Some((file.spec_id, &file.partition)), ending);
     let added = match table.format_version {

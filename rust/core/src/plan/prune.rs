@@ -184,6 +184,11 @@ impl Pruner {
         Ok(verdicts.into_iter().map(|verdict| verdict != Verdict::Never).collect())
     }
 
+    /// Judges every entry of a segment, live or not, by its partition values and statistics.
+    pub fn verdicts(&self, segment: &Tracked) -> Result<Vec<Verdict>> {
+        self.judge(segment, EACH, true, 0..segment.entries().len())
+    }
+
     /// Selects the entries of a segment by their partition values, and then by their statistics.
     pub fn select(&self, segment: &Tracked) -> Result<Selected> {
         let entries = segment.entries();

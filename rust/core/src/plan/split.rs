@@ -120,6 +120,11 @@ impl Plan {
 
     /// An unfiltered plan of data files that no snapshot need list, without any deletes.
     pub fn of_files(table: Arc<Table>, files: &[DataFile]) -> Result<Self> {
+        Self::of_files_where(table, files, &Tree::Const(true))
+    }
+
+    /// Like [`Self::of_files`], but only the rows that pass a filter are read.
+    pub fn of_files_where(table: Arc<Table>, files: &[DataFile], filter: &Filter) -> Result<Self> {
         let whole = |file: &DataFile| Assigned {
             file: (file.clone(), 0),
             deletes: Vec::new(),
@@ -128,7 +133,7 @@ impl Plan {
         };
         let data = files.iter().filter(|file| file.content == Content::Data).map(whole).collect();
         let (state, schema) = (State { data, deletes: Vec::new() }, table.schema.clone());
-        Self::of_state(table, schema, &Tree::Const(true), state)
+        Self::of_state(table, schema, filter, state)
     }
 
     pub(super) fn of_state(

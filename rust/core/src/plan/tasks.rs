@@ -193,6 +193,25 @@ impl Plan {
         }))
     }
 
+    /// Returns a plan with only the tasks whose data files are not in `other`.
+    pub fn without_files_of(&self, other: &Self) -> Self {
+        let others: Vec<Task> = other.tasks().collect();
+        let known: HashSet<&str> = others.iter().map(Task::path).collect();
+        self.subset(&self.tasks().filter(|task| !known.contains(task.path())).collect::<Vec<_>>())
+    }
+
+    /// Returns a plan with only the tasks that `other` lacks, or gives other delete files.
+    pub fn differing_from(&self, other: &Self) -> Self {
+        let others: Vec<Task> = other.tasks().collect();
+        let known: HashMap<&str, &Task> = others.iter().map(|task| (task.path(), task)).collect();
+        let differs = |task: &Task| {
+            known
+                .get(task.path())
+                .is_none_or(|same| other.delete_keys(same) != self.delete_keys(task))
+        };
+        self.subset(&self.tasks().filter(differs).collect::<Vec<_>>())
+    }
+
     /// Returns a plan of the same files that ignores their delete files.
     pub fn without_deletes(&self) -> Self {
         let bare = |part: &Arc<Part>| Part {

@@ -9,6 +9,7 @@ use super::scan::Scan;
 use super::scan_log::ScanLog;
 use super::task::{OpenTask, Rows};
 use crate::Result;
+use crate::datafile::BATCH_BYTES;
 use crate::plan::{Plan, Task};
 use crate::runtime::{self, Emit, Job, Stop, Stream};
 use crate::types::{Field, arrow};
@@ -142,6 +143,12 @@ impl Reader {
         let batches = Stream::new(jobs, threads);
         let (stop, remaining) = (batches.stop(), usize::MAX);
         Self { schema, stop, batches: Some(batches), remaining, rest: None, log: None }
+    }
+
+    /// Reads only about this many bytes of rows ahead, which can leave threads idle.
+    pub fn with_read_ahead(mut self, bytes: usize) -> Self {
+        self.batches.iter_mut().for_each(|batches| batches.limit_waiting(bytes / BATCH_BYTES));
+        self
     }
 
     fn followed_by(self, rest: impl Fn() -> Result<Self> + Send + 'static) -> Self {

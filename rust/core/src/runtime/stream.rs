@@ -8,8 +8,10 @@ use super::lock;
 use super::worker::{Stop, as_worker, receive, spawn_error, worker};
 use crate::{Error, Result};
 
-/// Items that one job may have waiting for the consumer.
+/// Items that one job may have waiting for the consumer, unless [`Stream::limit_waiting`] says less.
 const ITEMS_AHEAD: usize = 16;
+/// Jobs that may wait for the consumer, beyond one for each thread.
+const JOBS_AHEAD: usize = 2;
 
 /// Hands one item to the consumer. Fails once the consumer has gone.
 pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
@@ -36,7 +38,7 @@ impl<T> Drop for Stream<T> {
 }
 
 enum State<T> {
-    Idle { jobs: Jobs<T>, threads: usize },
+    Idle { jobs: Jobs<T>, threads: usize, ahead: usize },
     Running { pid: u32, outputs: Receiver<Output<T>>, current: Option<Output<T>> },
     Failed(Error),
 }
@@ -47,7 +49,10 @@ impl<T: Send + 'static> Stream<T> {
         jobs: impl Iterator<Item = Result<Job<T>>> + Send + 'static,
         threads: usize,
     ) -> Self {
-        Self { state: State::Idle { jobs: Box::new(jobs.fuse()), threads }, stop: Stop::default() }
+        Self {
+            state: State::Idle { jobs: Box::new(jobs.fuse()), threads, ahead: ITEMS_AHEAD },
+            stop: Stop::default(),
+        }
     }
 
     /// Returns a flag that any thread can set to stop the stream. Unless it was already read to the
@@ -62,10 +67,22 @@ impl<T: Send + 'static> Stream<T> {
         std::mem::swap(&mut self.state, &mut next.state);
     }
 
+    /// Keeps the items that wait for the consumer to about this many, but at least one for each job.
+    /// It has no effect once the stream has started.
+    pub fn limit_waiting(&mut self, items: usize) {
+        if let State::Idle { threads, ahead, .. } = &mut self.state {
+            *ahead = (items / (*threads + JOBS_AHEAD + 1)).clamp(1, ITEMS_AHEAD);
+        }
+    }
+
     fn advance(&mut self) -> Result<Option<T>> {
-        if let State::Idle { jobs, threads } = &mut self.state {
-            let outputs =
-                start(std::mem::replace(jobs, Box::new(std::iter::empty())), *threads, &self.stop)?;
+        if let State::Idle { jobs, threads, ahead } = &mut self.state {
+            let outputs = start(
+                std::mem::replace(jobs, Box::new(std::iter::empty())),
+                *threads,
+                *ahead,
+                &self.stop,
+            )?;
             self.state = State::Running { pid: std::process::id(), outputs, current: None };
         }
         match &mut self.state {
@@ -106,20 +123,21 @@ fn fork_error() -> Error {
 fn start<T: Send + 'static>(
     jobs: Jobs<T>,
     threads: usize,
+    ahead: usize,
     stop: &Stop,
 ) -> Result<Receiver<Output<T>>> {
-    let (sender, outputs) = sync_channel(threads + 2);
+    let (sender, outputs) = sync_channel(threads + JOBS_AHEAD);
     let shared = Arc::new(Mutex::new((jobs, sender)));
     for _ in 0..threads {
         let (shared, stop) = (shared.clone(), stop.clone());
-        worker().spawn(move || work(&shared, &stop)).map_err(spawn_error)?;
+        worker().spawn(move || work(&shared, ahead, &stop)).map_err(spawn_error)?;
     }
     Ok(outputs)
 }
 
-fn work<T>(shared: &Mutex<(Jobs<T>, SyncSender<Output<T>>)>, stop: &Stop) {
+fn work<T>(shared: &Mutex<(Jobs<T>, SyncSender<Output<T>>)>, ahead: usize, stop: &Stop) {
     loop {
-        let (sender, output) = sync_channel(ITEMS_AHEAD);
+        let (sender, output) = sync_channel(ahead);
         // Taking a job and queueing its output under one lock is what keeps the order.
         let job = {
             let (jobs, outputs) = &mut *lock(shared);

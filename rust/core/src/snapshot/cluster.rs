@@ -39,7 +39,9 @@ impl ClusteredManifests {
             if is_clustered(table, &manifests, target)? {
                 continue;
             }
-            let entries = runtime::map_io(remote, &manifests, |m| carried_over(table, m))?;
+            let progress = runtime::Progress::start("Rewriting manifests", manifests.len());
+            let entries =
+                runtime::map_io(remote, &manifests, |m| progress.finished(carried_over(table, m)))?;
             let mut entries: Vec<_> = entries.into_iter().flatten().collect();
             entries.sort_by(|a, b| {
                 let by_age = a.sequence_number.cmp(&b.sequence_number);

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ahash::HashSet;
+
 use crate::datafile::Content;
 use crate::manifest::{Entry, ManifestFile, Status, read_manifest};
 use crate::table::Table;
@@ -57,6 +59,30 @@ pub fn carried_over(table: &Table, listed: &Arc<ManifestFile>) -> Result<Vec<Ent
     let live =
         entries_of(table, listed)?.into_iter().filter(|entry| entry.status != Status::Deleted);
     Ok(live.map(|entry| Entry { status: Status::Existing, ..entry }).collect())
+}
+
+/// Drops the `Deleted` entries of the rewritten manifests, and of the inherited ones in `paths`.
+pub fn without_deleted(
+    table: &Table,
+    manifests: Vec<PendingManifest>,
+    paths: &HashSet<String>,
+) -> Result<Vec<PendingManifest>> {
+    let mut kept = Vec::new();
+    for manifest in manifests {
+        let mut entries = match manifest {
+            PendingManifest::Rewritten(entries) => entries,
+            PendingManifest::Inherited(listed) if paths.contains(&*listed.path) => {
+                carried_over(table, &listed)?
+            }
+            other => {
+                kept.push(other);
+                continue;
+            }
+        };
+        entries.retain(|entry| entry.status != Status::Deleted);
+        kept.extend((!entries.is_empty()).then_some(PendingManifest::Rewritten(entries)));
+    }
+    Ok(kept)
 }
 
 impl PendingManifest {

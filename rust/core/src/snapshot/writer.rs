@@ -29,6 +29,8 @@ pub struct SnapshotWriter {
     replaced: Vec<Arc<ManifestFile>>,
     /// The encoded manifests that take the place of `replaced`.
     replacements: Vec<(Bytes, ManifestFile)>,
+    /// If set, the snapshot keeps no entry of a removed file, and rewrites these manifests too.
+    forgotten: Option<HashSet<String>>,
     id: uuid::Uuid,
     written: Vec<String>,
     /// How many of the files in `written` have been synced.
@@ -70,6 +72,7 @@ impl SnapshotWriter {
             new_manifests: None,
             replaced: Vec::new(),
             replacements: Vec::new(),
+            forgotten: None,
             id: uuid::Uuid::new_v4(),
             written: Vec::new(),
             synced_count: 0,
@@ -84,6 +87,12 @@ impl SnapshotWriter {
             replacements: clustered.manifests.clone(),
             ..Self::new(snapshot_id, Vec::new(), Vec::new(), None)
         }
+    }
+
+    /// Makes the snapshot leave no `Deleted` entry for the files that it removes, since an entry
+    /// holds its file's bounds. The parent's `manifests` lose their `Deleted` entries too.
+    pub fn forgetting(self, manifests: Vec<String>) -> Self {
+        Self { forgotten: Some(manifests.into_iter().collect()), ..self }
     }
 
     /// Writes the snapshot on top of `parent`, and syncs its files. Call it once for each attempt
@@ -103,7 +112,10 @@ impl SnapshotWriter {
             None => Default::default(),
         };
         let removal = Removal::new(table, &inherited, &self.removed)?;
-        let (kept, removed) = removal.apply(table, parent, &inherited, self.snapshot_id)?;
+        let (mut kept, removed) = removal.apply(table, parent, &inherited, self.snapshot_id)?;
+        if let Some(manifests) = &self.forgotten {
+            kept = pending::without_deleted(table, kept, manifests)?;
+        }
         let mut pending_manifests: Vec<PendingManifest> =
             self.new_manifests(table)?.into_iter().map(PendingManifest::New).collect();
         if self.replaced.is_empty() {
@@ -157,8 +169,12 @@ impl SnapshotWriter {
         self.synced_count = self.written.len();
         self.in_use =
             manifests.iter().map(|m| m.path.to_string()).chain([manifest_list.clone()]).collect();
-        let summary =
-            summary::summarize(parent, self.added.iter().map(|entry| &entry.file), &removed);
+        let summary = summary::summarize(
+            table,
+            parent,
+            self.added.iter().map(|entry| &entry.file),
+            &removed,
+        )?;
         Ok((WrittenSnapshot { manifest_list, summary, assigned_rows }, warning))
     }
 

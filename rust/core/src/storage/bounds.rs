@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Location;
 
 /// The folders that a storage may reach.
+#[derive(Clone)]
 pub struct Bounds(Vec<(Location, Option<PathBuf>)>);
 
 impl Bounds {

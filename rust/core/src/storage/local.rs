@@ -54,6 +54,11 @@ fn modified(metadata: &fs::Metadata) -> Duration {
     metadata.modified().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()).unwrap_or_default()
 }
 
+fn described(location: String, metadata: &fs::Metadata) -> Listed {
+    let modified_ms = modified(metadata).as_millis() as i64;
+    Listed { location, size: metadata.len(), modified_ms, tag: None }
+}
+
 fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
@@ -93,6 +98,13 @@ impl Store for Disk {
         })
     }
 
+    fn read_part(&self, file: &Location, range: Range<u64>) -> Result<(Bytes, Listed)> {
+        reading(file, |opened, size| {
+            let data = read_range(opened, range.start.min(size)..range.end.min(size))?;
+            Ok((data, described(file.to_string(), &opened.metadata()?)))
+        })
+    }
+
     fn create(&self, file: &Location) -> Result<Box<dyn Sink>> {
         let path = PathBuf::from(&file.path);
         let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists());
@@ -101,7 +113,16 @@ impl Store for Disk {
             lock(&*self.unsynced.get(|| Ok(Mutex::default()))?).extend(changed);
             fs::create_dir_all(folder).map_err(|error| failed("create", folder, error))?;
         }
-        File::create(&path).map_err(|error| failed("create", &path, error))?;
+        let created = match (File::create(&path), path.parent()) {
+            // An erasure removes empty partition folders, and may have just removed this one.
+            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
+                let ancestors = folder.ancestors().skip(1).map(Path::to_owned);
+                lock(&*self.unsynced.get(|| Ok(Mutex::default()))?).extend(ancestors);
+                fs::create_dir_all(folder).and_then(|()| File::create(&path))
+            }
+            (created, _) => created,
+        };
+        created.map_err(|error| failed("create", &path, error))?;
         Ok(Box::new(Appender(path)))
     }
 
@@ -141,6 +162,17 @@ impl Store for Disk {
         }
         Ok(found)
     }
+
+    fn list_level(&self, folder: &Location) -> Result<(Vec<Listed>, Vec<String>)> {
+        let mut files = Vec::new();
+        match list_one(Path::new(&folder.path), "", &mut files) {
+            Ok(folders) => {
+                Ok((files, folders.iter().map(|name| name.trim_end_matches('/').into()).collect()))
+            }
+            Err(error) if is_absent(&error) => Ok(Default::default()),
+            Err(error) => Err(failed("list", &folder.path, error)),
+        }
+    }
 }
 
 fn sync(path: &Path) -> io::Result<()> {
@@ -167,8 +199,7 @@ fn list_one(path: &Path, prefix: &str, found: &mut Vec<Listed>) -> io::Result<Ve
         }
         match fs::metadata(entry.path()) {
             Ok(metadata) if metadata.is_file() => {
-                let modified_ms = modified(&metadata).as_millis() as i64;
-                found.push(Listed { location, size: metadata.len(), modified_ms });
+                found.push(described(location, &metadata));
             }
             Err(error) if !is_absent(&error) => return Err(error),
             _ => {}

@@ -4,14 +4,16 @@
 //! [`Relocation`] of a moved table, and picks the [`Store`] for the scheme: `local` for the disk,
 //! or `remote` for S3, GCS, Azure and HDFS. The result is a [`File`], which can be read, or written
 //! through a [`Sink`]. Every call blocks, and is logged by `request_log`. `bounds` can confine a
-//! storage to some folders.
+//! storage to some folders, and `meter` can count what one scan reads.
 
 mod bounds;
 mod local;
 mod location;
+mod meter;
 mod remote;
 mod request_log;
 mod store;
+mod whole;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -20,10 +22,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use location::{Location, Relocation};
+pub use meter::{Cost, Skipping, Span, Stage};
 pub use remote::{Credentials, Granted, Signer};
 pub use store::{Listed, Sink, Store};
 
 use self::bounds::Bounds;
+use self::meter::Meter;
 use self::request_log::{Amount, LoggedSink, Name, logged};
 use crate::{Error, ErrorKind, Result, runtime};
 
@@ -39,11 +43,13 @@ pub struct Identity {
 }
 
 /// Access to files at any supported location, with one set of storage properties.
+#[derive(Clone)]
 pub struct Storage {
     local: Arc<dyn Store>,
     remote: Arc<remote::Stores>,
     relocation: Option<Arc<Relocation>>,
     bounds: Option<Bounds>,
+    meter: Option<Arc<Meter>>,
 }
 
 /// A location together with the store that holds it. The file need not exist.
@@ -51,6 +57,7 @@ pub struct Storage {
 pub struct File {
     store: Arc<dyn Store>,
     location: Location,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Storage {
@@ -76,6 +83,7 @@ impl Storage {
             remote: Arc::new(remote::Stores::new(properties, credentials, signer)),
             relocation: relocation.map(Arc::new),
             bounds: None,
+            meter: None,
         }
     }
 
@@ -86,7 +94,28 @@ impl Storage {
             remote: self.remote.clone(),
             relocation: self.relocation.clone(),
             bounds: Some(Bounds::new(folders.iter().filter_map(|at| self.locate(at).ok()))),
+            meter: self.meter.clone(),
         }
+    }
+
+    /// Returns a storage with the same connections and caches that counts what is read through it.
+    pub fn metered(&self) -> Self {
+        Self { meter: Some(Arc::default()), ..self.clone() }
+    }
+
+    /// Starts to time a stage, if this storage has a meter.
+    pub fn span(&self, stage: Stage) -> Option<Span<'_>> {
+        Some(self.meter.as_deref()?.span(stage, self.relocation.as_deref()))
+    }
+
+    /// Returns what manifest lists, delete files and all other files have cost since the last call.
+    pub fn take_costs(&self) -> Result<[Cost; 3]> {
+        self.meter.as_deref().map_or(Ok(Default::default()), Meter::take)
+    }
+
+    /// Returns the row groups and pages that have been skipped, if this storage has a meter.
+    pub fn skipping(&self) -> Skipping {
+        self.meter.as_deref().map(Meter::skipping).unwrap_or_default()
     }
 
     /// Whether the storage's bounds, if it has any, include this location.
@@ -113,7 +142,7 @@ impl Storage {
         }
         let store =
             if location.is_local() { self.local.clone() } else { self.remote.get(&location)? };
-        Ok(File { store, location })
+        Ok(File { store, location, meter: self.meter.clone() })
     }
 
     /// Whether reading this location, once it is relocated, needs the network.
@@ -144,16 +173,34 @@ impl Storage {
         )
     }
 
+    /// Returns the file at a location, or fails if the settings forbid deleting it.
+    fn deletable(&self, location: &str) -> Result<File> {
+        let file = self.file(location)?;
+        file.store.check_deletes().map_err(|error| error.during("delete", &file.location))?;
+        Ok(file)
+    }
+
+    /// Returns the locations that the settings forbid deleting, with the reasons. One that cannot
+    /// be reached at all is not among them.
+    pub fn undeletable(&self, locations: &[String]) -> Result<Vec<(String, Error)>> {
+        let refusal = |location: &String| match self.file(location) {
+            Ok(file) => Some(Ok((location.clone(), file.store.check_deletes().err()?))),
+            Err(error) => error.is(ErrorKind::Interrupted).then_some(Err(error)),
+        };
+        locations.iter().filter_map(refusal).collect()
+    }
+
     /// Deletes as many of the files as possible. Returns the locations that failed, with the
     /// errors.
     pub fn delete(&self, locations: &[String]) -> Result<Vec<(String, Error)>> {
-        let files: Vec<_> = locations.iter().map(|location| self.file(location)).collect();
+        let files: Vec<_> = locations.iter().map(|location| self.deletable(location)).collect();
         let deleted = delete_in_bulk(&files)?;
         // Delete the rest one by one. That works on every store, and tells why a file remains.
         let left = locations.iter().zip(&files).zip(deleted).filter(|(_, deleted)| !deleted);
         let left: Vec<_> = left.map(|(file, _)| file).collect();
+        let progress = runtime::Progress::start("Deleting files", left.len());
         let outcomes = runtime::map_blocking(&left, |(location, file)| {
-            let deleted = (*file).clone().and_then(|file| file.delete());
+            let deleted = progress.finished((*file).clone().and_then(|file| file.delete()));
             Ok(deleted.err().map(|error| ((*location).clone(), error)))
         })?;
         Ok(outcomes.into_iter().flatten().collect())
@@ -162,7 +209,7 @@ impl Storage {
     /// Lists the files in a folder, sorted by location. Each location starts with `folder` as it
     /// was given, even if that was relocated.
     pub fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Listed>> {
-        let File { store, location } = self.file(folder)?;
+        let File { store, location, .. } = self.file(folder)?;
         let mut files = logged(
             "list",
             Name::store(&location),
@@ -174,6 +221,13 @@ impl Storage {
         }
         files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
+    }
+
+    /// Lists the files directly in a folder and its subfolders, in any order and by their names.
+    pub fn list_level(&self, folder: &str) -> Result<(Vec<Listed>, Vec<String>)> {
+        let File { store, location, .. } = self.file(folder)?;
+        let amount = |(files, _): &(Vec<_>, _)| Amount::Files(files.len());
+        logged("list", Name::store(&location), amount, || store.list_level(&location))
     }
 }
 
@@ -189,6 +243,7 @@ fn delete_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
         .flat_map(|files| files.chunks(files[0].1.store.bulk_delete_size()))
         .filter(|batch| batch.len() >= MIN_BULK_DELETE)
         .collect();
+    let progress = runtime::Progress::start("Deleting files", batches.len());
     let outcomes = runtime::map_blocking(&batches, |batch| {
         let locations: Vec<_> = batch.iter().map(|(_, file)| &file.location).collect();
         let (store, name) = (&batch[0].1.store, Name::store(locations[0]));
@@ -205,7 +260,7 @@ fn delete_in_bulk(files: &[Result<File>]) -> Result<Vec<bool>> {
                 "a bulk delete in {name} left {left} of {asked} files; retrying them one by one"
             );
         }
-        Ok(deleted)
+        Ok(progress.finished(deleted))
     })?;
     let mut deleted = vec![false; files.len()];
     for (batch, outcome) in batches.iter().zip(outcomes) {
@@ -218,6 +273,11 @@ impl File {
     /// Whether reading the file needs the network.
     pub fn is_remote(&self) -> bool {
         !self.location.is_local()
+    }
+
+    /// Counts row groups and pages of the file, if its storage has a meter.
+    pub fn count_skipping(&self, counts: Skipping) {
+        self.meter.iter().for_each(|meter| meter.add_skipping(counts));
     }
 
     /// Returns the key under which the file's contents can be cached. It sends no request.
@@ -264,6 +324,13 @@ impl File {
         }
     }
 
+    /// Reads as much of a range as the file has, and describes the version of the file that it was
+    /// read from. An empty range only describes the file.
+    pub fn read_part(&self, range: Range<u64>) -> Result<(Bytes, Listed)> {
+        let amount = |(data, _): &(Bytes, Listed)| Amount::Bytes(data.len());
+        self.logged("read a part of", amount, || self.store.read_part(&self.location, range))
+    }
+
     /// Starts writing the file, replacing any that is there.
     pub fn create(&self) -> Result<Box<dyn Sink>> {
         LoggedSink::around(&self.location, || self.store.create(&self.location))
@@ -276,10 +343,13 @@ impl File {
     fn logged<T>(
         &self,
         action: &str,
-        amount: impl FnOnce(&T) -> Amount,
+        amount: impl Fn(&T) -> Amount,
         request: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        logged(action, Name::file(&self.location), amount, request)
+        logged(action, Name::file(&self.location), &amount, || match &self.meter {
+            Some(meter) => meter.count(&self.location, &amount, request),
+            None => request(),
+        })
     }
 }
 

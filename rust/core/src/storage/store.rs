@@ -27,10 +27,17 @@ pub trait Store: Send + Sync {
     /// Reads each of the byte ranges. One that passes the end of the file comes back short, or
     /// fails.
     fn read_ranges(&self, file: &Location, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+    /// Reads as much of a range as the file has, and describes the version of the file that it was
+    /// read from. An empty range only describes the file.
+    fn read_part(&self, file: &Location, range: Range<u64>) -> Result<(Bytes, Listed)>;
     /// Starts writing a file, replacing any file at that location.
     fn create(&self, file: &Location) -> Result<Box<dyn Sink>>;
     /// Makes finished files survive a power cut.
     fn sync(&self, _files: &[Location]) -> Result<()> {
+        Ok(())
+    }
+    /// Fails if the settings forbid deleting files.
+    fn check_deletes(&self) -> Result<()> {
         Ok(())
     }
     /// Deletes a file. It is not an error if the file does not exist.
@@ -45,6 +52,8 @@ pub trait Store: Send + Sync {
     }
     /// Lists the files in a folder, with locations relative to it. A missing folder is empty.
     fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>>;
+    /// Lists the files directly in a folder as [`Self::list`] does, and the names of its subfolders.
+    fn list_level(&self, folder: &Location) -> Result<(Vec<Listed>, Vec<String>)>;
 }
 
 /// A file being written. If it is dropped before it is finished, the caller must delete the file.
@@ -64,4 +73,6 @@ pub struct Listed {
     pub size: u64,
     /// When the file was last modified, in milliseconds since 1970.
     pub modified_ms: i64,
+    /// The store's own name for this version of the file, if it has one: the ETag, without quotes.
+    pub tag: Option<String>,
 }

@@ -32,8 +32,9 @@ fn hash_long(value: i64) -> u32 {
     finish(absorb(absorb(0, value as u32), (value >> 32) as u32), 8)
 }
 
+/// The 32-bit Murmur3 hash, with seed 0.
 #[inline]
-fn hash_bytes(bytes: &[u8]) -> u32 {
+pub fn hash_bytes(bytes: &[u8]) -> u32 {
     let (words, tail) = bytes.as_chunks::<4>();
     let state = words.iter().fold(0, |state, word| absorb(state, u32::from_le_bytes(*word)));
     let last = tail.iter().rev().fold(0, |word, byte| (word << 8) | u32::from(*byte));

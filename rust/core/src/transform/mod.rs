@@ -9,5 +9,6 @@ mod each;
 mod function;
 mod spec;
 
+pub use bucket::hash_bytes as murmur3;
 pub use function::{Transform, prefix};
 pub use spec::{Partition, PartitionField, PartitionSpec, SortField, SortOrder};

@@ -186,6 +186,12 @@ pub fn datum(array: &dyn Array, row: usize) -> Option<Datum<'_>> {
     with_datums!(array, get => Some(get(row)), _ => None)
 }
 
+/// A number whose high bits look random, by which to choose the rows of a repeatable sample.
+pub fn scattered(number: u64) -> u64 {
+    let mixed = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
 /// Builds an array from values. A value of the wrong [`Kind`](super::Kind) becomes null, as does
 /// every value of a type without order.
 pub fn array<'a>(ty: &Type, values: impl Iterator<Item = Option<Datum<'a>>>) -> Result<ArrayRef> {

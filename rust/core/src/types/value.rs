@@ -111,18 +111,24 @@ impl<'a> Datum<'a> {
 
     /// Encodes the value in the spec's binary form for bounds.
     pub fn to_bound(self, ty: &Type) -> Vec<u8> {
+        self.with_bound(ty, <[u8]>::to_vec)
+    }
+
+    /// Passes the bytes of [`Self::to_bound`] to `take`, without allocating.
+    #[inline(always)]
+    pub fn with_bound<R>(self, ty: &Type, take: impl FnOnce(&[u8]) -> R) -> R {
         match (self, ty) {
-            (Self::Int(value), Type::Boolean) => vec![u8::from(value != 0)],
-            (Self::Int(value), Type::Int | Type::Date) => (value as i32).to_le_bytes().into(),
-            (Self::Int(value), _) => value.to_le_bytes().into(),
-            (Self::Float(value), Type::Float) => (value as f32).to_le_bytes().into(),
-            (Self::Float(value), _) => value.to_le_bytes().into(),
+            (Self::Int(value), Type::Boolean) => take(&[u8::from(value != 0)]),
+            (Self::Int(value), Type::Int | Type::Date) => take(&(value as i32).to_le_bytes()),
+            (Self::Int(value), _) => take(&value.to_le_bytes()),
+            (Self::Float(value), Type::Float) => take(&(value as f32).to_le_bytes()),
+            (Self::Float(value), _) => take(&value.to_le_bytes()),
             (Self::Decimal(value), _) => {
                 let sign_bits =
                     if value < 0 { value.leading_ones() } else { value.leading_zeros() };
-                value.to_be_bytes()[(sign_bits as usize - 1) / 8..].to_vec()
+                take(&value.to_be_bytes()[(sign_bits as usize - 1) / 8..])
             }
-            (Self::Bytes(value), _) => value.to_vec(),
+            (Self::Bytes(value), _) => take(value),
         }
     }
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 
+use super::clustering::Clustering;
 use super::locations::NewFiles;
 use super::sort::Sorter;
 use crate::Result;
-use crate::datafile::{Content, DataFile, FileWriter, MetricsPlan, ParquetFormat};
+use crate::datafile::{Content, DataFile, FileWriter, MetricsPlan, ParquetFormat, ParquetSettings};
 use crate::read::with_lineage;
 use crate::table::Table;
 use crate::transform::Partition;
@@ -17,6 +18,10 @@ use crate::types::arrow;
 
 /// The default of `write.target-file-size-bytes`.
 pub const DEFAULT_TARGET_FILE_SIZE: usize = 512 << 20;
+const GROUP_ROWS: usize = 1 << 20;
+/// A lookup decodes the key column of one whole row group. And a filter of the default greatest size
+/// could not hold [`GROUP_ROWS`] distinct values at the default rate of false positives.
+const GROUP_ROWS_WITH_BLOOM_FILTERS: usize = 1 << 18;
 const UNSORTED_FLUSH_BYTES: usize = 128 << 20;
 const SORTED_FLUSH_BYTES: usize = 384 << 20;
 
@@ -28,25 +33,37 @@ pub struct Settings {
     /// A partition is encoded once it has this many bytes of Arrow data.
     pub flush_bytes: usize,
     sorter: Option<Sorter>,
+    /// The id of the sort order that the files record, and how their names end.
+    sort_order_id: i32,
+    ending: String,
     file_bytes: usize,
     group_bytes: usize,
     group_rows: usize,
 }
 
 impl Settings {
-    pub fn new(table: Arc<Table>, lineage: bool) -> Result<Self> {
+    /// With a `clustering`, the files get its mark, and do not have the table's sort order.
+    pub fn new(table: Arc<Table>, lineage: bool, clustering: Option<&Clustering>) -> Result<Self> {
         let fields = with_lineage(table.schema.fields.clone(), lineage);
-        let format = Arc::new(ParquetFormat::new(&table, &fields, MetricsPlan::of(&table)?)?);
-        let sorter = Sorter::of(&table, &format.schema)?;
+        let parquet = ParquetSettings { table: &table, content: Content::Data };
+        let clustered = clustering.map(Clustering::source_ids).unwrap_or_default();
+        let metrics = MetricsPlan::clustered_by(&table, &clustered)?;
+        let format = Arc::new(ParquetFormat::new(&parquet, &fields, metrics)?);
+        let sorter = if clustering.is_none() { Sorter::of(&table, &format.schema)? } else { None };
+        let order = table.sort_order.as_ref().filter(|_| sorter.is_some());
+        let group_rows =
+            if format.has_bloom_filters() { GROUP_ROWS_WITH_BLOOM_FILTERS } else { GROUP_ROWS };
         Ok(Self {
             format,
-            new_files: NewFiles::new(table.clone()),
+            new_files: NewFiles::new(table.clone())?,
             flush_bytes: if sorter.is_some() { SORTED_FLUSH_BYTES } else { UNSORTED_FLUSH_BYTES },
             sorter,
+            sort_order_id: order.map_or(0, |order| order.id),
+            ending: clustering.map_or(".parquet".into(), Clustering::ending),
             file_bytes: table
                 .size_property("write.target-file-size-bytes", DEFAULT_TARGET_FILE_SIZE)?,
-            group_bytes: table.size_property("write.parquet.row-group-size-bytes", 128 << 20)?,
-            group_rows: table.size_property("write.parquet.row-group-limit", 1 << 20)?,
+            group_bytes: parquet.group_bytes()?,
+            group_rows: table.size_property("write.parquet.row-group-limit", group_rows)?,
             table,
         })
     }
@@ -91,7 +108,7 @@ impl PartitionFiles {
                 Some(writer) => writer,
                 slot => {
                     let partition = Some((settings.table.default_spec_id, &self.partition));
-                    let location = settings.new_files.location(partition, ".parquet")?;
+                    let location = settings.new_files.location(partition, &settings.ending)?;
                     slot.insert(FileWriter::create(
                         &settings.table.storage,
                         &settings.format,
@@ -121,8 +138,7 @@ impl PartitionFiles {
                 settings.table.default_spec_id,
                 self.partition.clone(),
             )?;
-            file.details.sort_order_id =
-                Some(settings.table.sort_order.as_ref().map_or(0, |order| order.id));
+            file.details.sort_order_id = Some(settings.sort_order_id);
             self.closed.push(file);
         }
         Ok(())

@@ -11,14 +11,15 @@ use arrow_select::take::take_record_batch;
 use crate::deletes::KeyEncoder;
 use crate::table::Table;
 use crate::transform::{Partition, Transform};
-use crate::types::{Column, Datum, Kind, Type, arrow};
+use crate::types::{Column, Datum, Field, Kind, Type, arrow};
 use crate::{Error, Result, with_datums};
 
 /// A column of the current schema with a transform applied: a partition field or a sort key.
 pub struct TransformedColumn {
     column: Column,
     transform: Transform,
-    ty: Type,
+    /// The type of the transformed values.
+    pub ty: Type,
 }
 
 impl TransformedColumn {
@@ -44,8 +45,19 @@ impl TransformedColumn {
         })
     }
 
-    pub fn values(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        self.transform.apply(&self.column.in_schema(batch.columns())?, &self.column.ty)
+    /// The transformed values, from the columns of the table's schema.
+    pub fn values(&self, columns: &[ArrayRef]) -> Result<ArrayRef> {
+        self.transform.apply(&self.column.in_schema(columns)?, &self.column.ty)
+    }
+
+    /// The field to read if only this column is needed.
+    pub fn root(&self) -> &Field {
+        &self.column.root
+    }
+
+    /// The transformed values, from those of [`Self::root`].
+    pub fn values_in_root(&self, root: &ArrayRef) -> Result<ArrayRef> {
+        self.transform.apply(&self.column.in_root(root)?, &self.column.ty)
     }
 }
 
@@ -86,7 +98,7 @@ impl Splitter {
         let keys = self
             .fields
             .iter()
-            .map(|(_, transformed)| transformed.values(&batch))
+            .map(|(_, transformed)| transformed.values(batch.columns()))
             .collect::<Result<Vec<_>>>()?;
         let (groups, firsts) = self.group_numbers(&keys, batch.num_rows())?;
         let mut ends = vec![0; firsts.len()];

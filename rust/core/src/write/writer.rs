@@ -9,8 +9,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_schema::SchemaRef;
 
+use super::clustering::Clustering;
 use super::partition_files::{PartitionFiles, Settings};
 use super::pending::{self, Chunk, Pending, Spill};
+use super::sort::Sorter;
 use super::split::Splitter;
 use crate::datafile::DataFile;
 use crate::filter::{Filter, matching_batch};
@@ -74,10 +76,19 @@ impl Writer {
     /// Creates a writer. With `lineage`, batches end with the two row-lineage columns. With
     /// `within`, writing a row that does not pass that filter is an error.
     pub fn new(table: Arc<Table>, lineage: bool, within: Option<Filter>) -> Result<Self> {
-        let budget = buffer_bytes(&table)?;
+        Self::with_settings(Settings::new(table, lineage, None)?, within)
+    }
+
+    /// Creates a writer of clustered files, which must get its rows from `write_clustered`.
+    pub fn clustered(table: Arc<Table>, lineage: bool, clustering: &Clustering) -> Result<Self> {
+        Self::with_settings(Settings::new(table, lineage, Some(clustering))?, None)
+    }
+
+    fn with_settings(settings: Settings, within: Option<Filter>) -> Result<Self> {
+        let budget = buffer_bytes(&settings.table)?;
         Ok(Self {
-            splitter: Splitter::new(&table)?,
-            settings: Settings::new(table, lineage)?,
+            splitter: Splitter::new(&settings.table)?,
+            settings,
             within: within.filter(|filter| !filter.is_true()),
             lineage_limits: None,
             budget,
@@ -145,9 +156,19 @@ impl Writer {
         mut batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<()> {
         match self.settings.take_sorter() {
-            Some(sorter) => sorter.sort(batches, self.budget / 4, &mut |batch| self.write(batch)),
+            Some(sorter) => self.write_sorted_by(&sorter, batches),
             None => batches.try_for_each(|batch| self.write(&batch?)),
         }
+    }
+
+    /// Sorts batches as a whole and writes them, without any columns that follow the writer's own.
+    pub(super) fn write_sorted_by(
+        &mut self,
+        sorter: &Sorter,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        let own = Vec::from_iter(0..self.schema().fields().len());
+        sorter.sort(batches, self.budget / 4, &mut |batch| self.write(&batch.project(&own)?))
     }
 
     /// Writes batches ahead of the rows that are still buffered. Nothing may be written afterwards.
@@ -183,7 +204,8 @@ impl Writer {
         }
         let (row, filter, shown) = (self.rows_seen + row, filter.to_string(), shown.join(", "));
         Err(Error::invalid(format!(
-            "row {row} ({shown}) does not match the overwrite filter {filter:.200}"
+            "row {row} ({shown}) does not match the overwrite filter {filter:.200}. To put other \
+             rows in place of those that match, call delete and then append in one transaction"
         )))
     }
 

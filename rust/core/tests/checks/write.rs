@@ -1,4 +1,4 @@
-//! Sorted writes against the standard library's stable sort.
+//! Sorted writes against the standard library's stable sort, and the Hilbert curve's defining steps.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use floeberg_core::datafile::DataReader;
 use floeberg_core::table::Table;
-use floeberg_core::write::Writer;
+use floeberg_core::write::{Writer, hilbert_positions};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -52,6 +52,25 @@ fn stored_order(keys: &[Option<i64>], buffer_bytes: usize, as_a_whole: bool) -> 
         reader.read_all(&table.schema.fields, each).unwrap();
     }
     order
+}
+
+#[test]
+fn the_hilbert_curve_visits_every_cell_once_in_single_steps() {
+    for (dimensions, bits) in [(1, 6), (2, 1), (2, 6), (3, 4), (5, 2), (7, 2)] {
+        let cells = 1_usize << (dimensions * bits);
+        let coordinate = |cell: usize, axis: u32| (cell >> (axis * bits)) % (1 << bits);
+        let high_bits =
+            |cell, axis| (coordinate(cell, axis) as u16) << (16 - bits) | cell as u16 & 1;
+        let axis = |axis| (0..cells).map(|cell| high_bits(cell, axis)).collect();
+        let positions = hilbert_positions((0..dimensions).map(axis).collect(), bits);
+        let mut path: Vec<_> = positions.into_iter().zip(0..cells).collect();
+        path.sort_unstable();
+        assert!(path.iter().map(|(position, _)| *position).eq(0..cells as i64));
+        for step in path.windows(2) {
+            let along = |axis| coordinate(step[0].1, axis).abs_diff(coordinate(step[1].1, axis));
+            assert_eq!((0..dimensions).map(along).sum::<usize>(), 1);
+        }
+    }
 }
 
 proptest! {

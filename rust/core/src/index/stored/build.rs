@@ -95,6 +95,7 @@ pub fn build(table: &Table, snapshots: &[Snapshot], dry_run: bool) -> Result<Bui
         }
     }
     let mut rest = &missing[..];
+    let progress = runtime::Progress::start("Indexing manifests", missing.len());
     while !rest.is_empty() {
         let mut bytes = 0i64;
         let has_room = |listed: &&&ManifestFile| {
@@ -109,6 +110,7 @@ pub fn build(table: &Table, snapshots: &[Snapshot], dry_run: bool) -> Result<Bui
             loose.push(fresh);
         }
         groups.extend(form_groups(table, &mut loose, false)?);
+        progress.advance(batch.len());
     }
     if had_index && is_mostly_used && built.manifests == held.len() {
         return Ok(built);

@@ -14,6 +14,7 @@ use crate::{Result, runtime};
 pub struct Carried {
     inputs: Plan,
     outputs: Plan,
+    is_clustered: bool,
     /// For each old file, the rows that were copied to the new files.
     copied: Vec<Positions>,
     /// For each old file, those of the copied rows that are still live.
@@ -24,7 +25,7 @@ pub struct Carried {
 
 impl Carried {
     /// Returns `None` if the manifests' counts do not add up to the rows in the new files.
-    pub fn new(inputs: &Plan, outputs: &[DataFile]) -> Result<Option<Self>> {
+    pub fn new(inputs: &Plan, outputs: &[DataFile], is_clustered: bool) -> Result<Option<Self>> {
         let tasks: Vec<Task> = inputs.tasks().collect();
         let scan = Scan::new(inputs, tasks.iter())?;
         let copied = runtime::map_io(inputs.is_remote(), &tasks, |task| live_rows(&scan, task))?;
@@ -35,6 +36,7 @@ impl Carried {
         Ok(Some(Self {
             inputs: inputs.clone(),
             outputs: Plan::of_files(inputs.table.clone(), outputs)?,
+            is_clustered,
             live: copied.clone(),
             copied,
             deleted: vec![Positions::new(); outputs.len()],
@@ -68,7 +70,8 @@ impl Carried {
     /// Whether the new files hold the rows in the order in which the old ones did.
     fn keeps_order(&self) -> bool {
         let partitions: Vec<_> = self.outputs.tasks().map(|task| task.file().partition).collect();
-        self.inputs.table.sort_order.is_none() && partitions.windows(2).all(|two| two[0] == two[1])
+        let is_sorted = self.is_clustered || self.inputs.table.sort_order.is_some();
+        !is_sorted && partitions.windows(2).all(|two| two[0] == two[1])
     }
 
     /// The n-th row that was copied is the n-th row of the new files, so no file need be read.

@@ -6,8 +6,10 @@ use ahash::HashSet;
 use serde::Deserialize;
 
 use super::health::{DeletedRows, is_small};
-use crate::datafile::Format;
+use super::layers::{self, LayerFile};
+use crate::Result;
 use crate::plan::{Plan, Task};
+use crate::write::Clustering;
 
 /// A file is split once it is this many times the target size.
 const OVERSIZE: u64 = 3;
@@ -33,6 +35,10 @@ pub struct Policy {
     /// Whether to merge a file only with files that together are at least its size. A row is then
     /// rewritten only a few times, however often the table is compacted.
     pub tiered: bool,
+    /// The table's clustering. The files that have it are not rewritten for their size.
+    pub clustering: Option<Clustering>,
+    /// Whether to rewrite the files that lack that clustering, and to give it to the new ones.
+    pub clusters: bool,
 }
 
 struct Candidate<'a> {
@@ -50,10 +56,14 @@ impl Policy {
         plan: &Plan,
         tasks: impl Iterator<Item = &'a Task>,
         faulty: &HashSet<&str>,
-    ) -> Vec<Vec<&'a Task>> {
+    ) -> Result<Vec<Vec<&'a Task>>> {
         let mut groups: Vec<(Vec<&Task>, u64)> = Vec::new();
         let shared = SHARED_GROUP_BYTES.min(self.max_group_bytes);
-        for pool in self.pools(plan, tasks, faulty) {
+        let mut pools = self.pools(plan, tasks, faulty);
+        if let Some(clustering) = self.clustering.as_ref().filter(|_| self.clusters) {
+            self.choose_layers(plan, clustering, &mut pools)?;
+        }
+        for pool in pools {
             for (bin, bytes) in self.bins(if self.tiered { lowest_tiers(pool) } else { pool }) {
                 let is_worth = bin.iter().any(|candidate| candidate.is_due)
                     || bin.len() >= self.min_input_files.max(2)
@@ -69,7 +79,36 @@ impl Policy {
                 }
             }
         }
-        groups.into_iter().map(|(tasks, _)| tasks).collect()
+        Ok(groups.into_iter().map(|(tasks, _)| tasks).collect())
+    }
+
+    /// Keeps the files that are due, and the clustered ones that are worth merging with them.
+    fn choose_layers(
+        &self,
+        plan: &Plan,
+        clustering: &Clustering,
+        pools: &mut Vec<Vec<Candidate>>,
+    ) -> Result<()> {
+        pools.retain(|pool| pool.iter().any(|file| file.is_due));
+        let mut mixed: Vec<_> = pools.iter_mut().collect();
+        mixed.retain(|pool| pool.iter().any(|file| !file.is_due));
+        let columns = clustering.source_ids().into_iter().filter_map(|id| plan.table.column(id));
+        let columns: BTreeMap<_, _> = columns.map(|column| (column.id, column.ty)).collect();
+        let files = plan.subset(mixed.iter().flat_map(|pool| pool.iter().map(|file| file.task)));
+        let (statistics, mut items) = (files.statistics(&Vec::from_iter(columns))?, 0..);
+        for pool in mixed {
+            let files = pool.iter().zip(&mut items).map(|(file, item)| LayerFile {
+                layer: clustering.layer_of(file.task.path()).filter(|_| !file.is_due),
+                bytes: file.bytes,
+                is_small: is_small(file.task, self.target_bytes),
+                item,
+            });
+            let (files, least) = (files.collect::<Vec<_>>(), self.min_input_files.max(2));
+            let mut chosen =
+                layers::choose(&files, &statistics, least, self.max_group_bytes).into_iter();
+            pool.retain(|_| chosen.next() == Some(true));
+        }
+        Ok(())
     }
 
     /// Returns the candidates of each partition, oldest first. The candidates of all earlier specs
@@ -85,13 +124,16 @@ impl Policy {
         for task in tasks {
             let (file, bytes) = (task.file(), task.size().max(0) as u64);
             let moves = file.spec_id != plan.table.default_spec_id;
+            let is_clustered = self.clustering.iter().any(|c| c.layer_of(task.path()).is_some());
+            let is_oversize = bytes / OVERSIZE > self.target_bytes && file.record_count > 1;
+            let is_candidate =
+                self.clusters || (!is_clustered && is_small(task, self.target_bytes));
             let is_due = self.rewrite_all
                 || moves
                 || faulty.contains(task.path())
-                || (bytes / OVERSIZE > self.target_bytes && file.record_count > 1)
+                || (!is_clustered && (self.clusters || is_oversize))
                 || deleted.ratio(task).is_some_and(|ratio| ratio >= self.min_delete_ratio);
-            let is_readable = matches!(file.format, Format::Parquet | Format::Avro);
-            if is_readable && (is_due || is_small(task, self.target_bytes)) {
+            if file.format.is_readable() && (is_due || is_candidate) {
                 let candidates = partitions.entry((moves, file.partition_key())).or_default();
                 candidates.push(Candidate { task, bytes, is_due });
             }

@@ -4,23 +4,30 @@
 //! possibly in another process. Before each attempt to commit, [`Compaction::committable_on`] finds
 //! the groups that concurrent commits have not invalidated, and `carry` brings those commits'
 //! deletes over to the new files. [`Health`] tells whether compacting is worthwhile at all.
+//!
+//! Clustering is a compaction too. `layers` chooses its files, by their [`Overlap`].
 
 mod carry;
 mod grouping;
 mod health;
+mod layers;
+mod overlap;
+
+use std::collections::BTreeMap;
 
 use ahash::{HashMap, HashSet};
 
 pub use grouping::Policy;
 pub use health::Health;
+pub use overlap::Overlap;
 
 use self::carry::Carried;
-use crate::datafile::{DataFile, Format};
+use crate::datafile::DataFile;
 use crate::deletes::{DeleteFile, Positions};
 use crate::mutate::write_position_deletes;
 use crate::plan::{Plan, Task};
 use crate::read::{stored_rows, with_lineage};
-use crate::write::Writer;
+use crate::write::{Clustering, Writer, write_clustered};
 use crate::{Error, ErrorKind, Result, runtime};
 
 /// The groups of files that one compaction rewrites.
@@ -31,6 +38,8 @@ pub struct Compaction {
     sequence_number: i64,
     /// The files of each group. Each group is rewritten by itself.
     pub groups: Vec<Plan>,
+    /// Whether the groups are rewritten in clustered order.
+    clusters: bool,
     /// What earlier attempts to commit have carried over, by group.
     carried: HashMap<usize, Carried>,
 }
@@ -72,11 +81,12 @@ impl Compaction {
         });
         let eligible: Vec<&Task> = eligible.collect();
         let miscounted = miscounted(plan, &eligible)?;
-        let groups = policy.groups(plan, eligible.into_iter(), &miscounted).into_iter();
+        let groups = policy.groups(plan, eligible.into_iter(), &miscounted)?.into_iter();
         Ok(Self {
             plan: plan.clone(),
             sequence_number,
             groups: groups.map(|tasks| plan.subset(tasks)).collect(),
+            clusters: policy.clusters,
             carried: HashMap::default(),
         })
     }
@@ -164,7 +174,7 @@ impl Compaction {
         let mut catch_up = || -> Result<_> {
             let carried = match self.carried.remove(&group) {
                 Some(carried) => Some(carried),
-                None => Carried::new(&self.groups[group], outputs)?,
+                None => Carried::new(&self.groups[group], outputs, self.clusters)?,
             };
             let Some(mut carried) = carried else { return Ok(None) };
             Ok(carried.catch_up(now, inputs)?.then_some(carried))
@@ -215,6 +225,26 @@ pub fn rewrite(plan: &Plan) -> Result<Vec<DataFile>> {
     writer.finish()
 }
 
+/// Rewrites the live rows of an unfiltered plan, in the table's default spec and clustered order.
+pub fn rewrite_clustered(plan: &Plan, clustering: &Clustering) -> Result<Vec<DataFile>> {
+    let (table, lineage) = (&plan.table, plan.table.format_version >= 3);
+    let mut writer = Writer::clustered(table.clone(), lineage, clustering)?;
+    let fields = with_lineage(table.schema.fields.clone(), lineage);
+    // Each partition gets a curve of its own. The files of earlier specs share one, because their
+    // rows may end up in the same new partition.
+    let mut partitions: BTreeMap<_, Vec<Task>> = BTreeMap::new();
+    for task in plan.tasks() {
+        let file = task.file();
+        let key = (file.spec_id == table.default_spec_id).then(|| file.partition_key());
+        partitions.entry(key).or_default().push(task);
+    }
+    for tasks in partitions.values() {
+        let files = plan.subset(tasks);
+        check_row_count(&files, write_clustered(&mut writer, &files, &fields, clustering)?)?;
+    }
+    writer.finish()
+}
+
 /// Fails if fewer rows were read than the manifests count. The old files will be deleted
 /// eventually, so rows that are missed now would be lost.
 ///
@@ -253,7 +283,7 @@ fn miscounted<'a>(plan: &Plan, tasks: &[&'a Task]) -> Result<HashSet<&'a str>> {
     let doubted: Vec<_> = tasks.iter().copied().filter(|task| task.count_is_in_doubt()).collect();
     let wrong = runtime::map_io(plan.is_remote(), &doubted, |task| {
         let file = task.file();
-        let is_wrong = matches!(file.format, Format::Parquet | Format::Avro)
+        let is_wrong = file.format.is_readable()
             && task.record_count() != Some(stored_rows(&plan.table, &file)?);
         Ok(is_wrong.then(|| task.path()))
     })?;

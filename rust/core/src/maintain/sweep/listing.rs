@@ -8,6 +8,7 @@ use super::locations::{is_metadata, resolve};
 use crate::index::stored::folder;
 use crate::storage::Location;
 use crate::table::Table;
+use crate::write::placement::has_context;
 use crate::{Error, ErrorKind, Result};
 
 /// The folders in which Delta and Hudi keep their commits.
@@ -29,11 +30,18 @@ impl Sweep {
         if let Some(requested) = requested {
             let is_own = |at: &Location| below_root(at).is_some() || self.table_folders.holds(at);
             let Some(at) = resolve(requested).filter(is_own) else {
-                return Err(Error::invalid(format!(
-                    "{} is no folder in the table's location or in its write.data.path or \
-                     write.metadata.path",
-                    Location::parse(requested)
-                )));
+                let is_shared = |at: Location| self.table_folders.below_shared(&at).is_some();
+                let why = match resolve(requested).is_some_and(is_shared) {
+                    true => {
+                        "is in a data path that other tables may share, where their files cannot \
+                         be told from this table's orphans"
+                    }
+                    false => {
+                        "is no folder in the table's location or in its write.data.path or \
+                         write.metadata.path"
+                    }
+                };
+                return Err(Error::invalid(format!("{} {why}", Location::parse(requested))));
             };
             folders = vec![(requested.into(), at)];
             self.table_folders.folders.extend(folders.clone());
@@ -46,7 +54,10 @@ impl Sweep {
                 if steps.clone().any(|step| FOREIGN_LOGS.contains(&step)) {
                     return Err(of_another_format(&file.location));
                 }
-                if before_ms.is_none_or(|at| file.modified_ms < at && !steps.any(is_hidden)) {
+                let is_due =
+                    before_ms.is_none_or(|at| file.modified_ms < at && !steps.any(is_hidden));
+                // Another table may use this folder as its data path, and have no metadata here.
+                if is_due && !has_context(&file.location) {
                     self.consider(&file.location, file.size, Kind::Other);
                 }
                 metadata_files.extend(is_metadata(&file.location).then_some(file.location));
@@ -106,6 +117,12 @@ impl Sweep {
         Ok(self.files_in(folder)?.into_iter().filter(|file| is_metadata(file)).collect())
     }
 
+    /// Removes the empty partition folders from the local disk, since their names hold values.
+    pub fn remove_empty_partitions(&self) {
+        let local = self.table_folders.folders.iter().filter(|(_, at)| at.is_local());
+        local.for_each(|(_, at)| remove_empty_partitions(Path::new(&at.path)));
+    }
+
     /// Removes the table's empty folders from the local disk, after the table was purged.
     pub fn remove_empty_folders(&self) {
         let Some(root) = resolve(&self.table.location).filter(Location::is_local) else { return };
@@ -132,8 +149,19 @@ fn enclosing(folder: &Location, root: Option<&Location>) -> impl Iterator<Item =
 }
 
 /// Whether a file or folder name is hidden by Hadoop's convention. A partition folder never is.
-fn is_hidden(step: &str) -> bool {
+pub(super) fn is_hidden(step: &str) -> bool {
     step.starts_with(['.', '_']) && !step.contains('=')
+}
+
+fn remove_empty_partitions(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            remove_empty_partitions(&entry.path());
+            if entry.file_name().as_encoded_bytes().contains(&b'=') {
+                let _ = std::fs::remove_dir(entry.path());
+            }
+        }
+    }
 }
 
 fn remove_if_empty(folder: &Path) {

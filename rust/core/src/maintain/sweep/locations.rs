@@ -14,13 +14,10 @@ use percent_encoding::percent_decode_str;
 use crate::runtime::lock;
 use crate::storage::Location;
 use crate::table::Table;
+use crate::write::placement;
 
-const FOLDER_PROPERTIES: [&str; 4] = [
-    "write.data.path",
-    "write.metadata.path",
-    "write.object-storage.path",
-    "write.folder-storage.path",
-];
+const DATA_PATHS: [&str; 3] =
+    ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
 /// The most symbolic links to follow in a chain, which is the limit on Linux.
 const MAX_LINKS: usize = 40;
 
@@ -28,16 +25,39 @@ const MAX_LINKS: usize = 40;
 pub struct TableFolders {
     /// Each folder as it is recorded, and with its links resolved.
     pub folders: Vec<(String, Location)>,
+    /// The data paths that other tables must be assumed to use: those around the table's location,
+    /// and those outside it that have the object storage layout. They are not among `folders`.
+    shared: Vec<Location>,
+    /// The folders that name the table in a shared data path.
+    context: String,
     resolved: Mutex<HashMap<String, Option<Location>>>,
 }
 
 impl TableFolders {
     pub fn of(table: &Table) -> Self {
         let usual = ["data", "metadata"].map(|name| format!("{}/{name}", table.location));
-        let chosen = FOLDER_PROPERTIES.iter().filter_map(|key| table.properties.get(*key).cloned());
+        let chosen = |key: &str| table.properties.get(key).cloned();
         let resolved = |folder: String| resolve(&folder).map(|target| (folder, target));
-        let folders = usual.into_iter().chain(chosen).filter_map(resolved).collect();
-        Self { folders, resolved: Mutex::default() }
+        let root = resolve(&table.location);
+        let is_hashed = table.property(placement::OBJECT_STORAGE, false).unwrap_or(true);
+        let is_shared = |(_, at): &(String, Location)| {
+            let is_inside = root.as_ref().is_some_and(|root| at.below(root).is_some());
+            !is_inside && (is_hashed || root.as_ref().is_some_and(|root| root.below(at).is_some()))
+        };
+        let (shared, own): (Vec<_>, Vec<_>) =
+            DATA_PATHS.into_iter().filter_map(chosen).filter_map(resolved).partition(is_shared);
+        let others = usual.into_iter().chain(chosen("write.metadata.path")).filter_map(resolved);
+        Self {
+            folders: others.chain(own).collect(),
+            shared: shared.into_iter().map(|(_, at)| at).collect(),
+            context: placement::context_of(table),
+            resolved: Mutex::default(),
+        }
+    }
+
+    /// If a resolved folder is in a shared data path, returns the rest of its path.
+    pub fn below_shared<'a>(&self, folder: &'a Location) -> Option<&'a str> {
+        self.shared.iter().find_map(|shared| folder.below(shared))
     }
 
     /// Whether a resolved folder is one of the table's folders, or is inside one.
@@ -45,13 +65,17 @@ impl TableFolders {
         self.folders.iter().any(|(_, own)| folder.below(own).is_some())
     }
 
-    /// Returns the resolved location of a file if it is in one of the folders. If the file is
-    /// itself a link, the link is not followed.
+    /// Returns the resolved location of a file if it is in one of the folders, or is where the
+    /// table puts its files in a shared data path. If the file is itself a link,
+    /// the link is not followed.
     pub fn owned(&self, file: &str) -> Option<Location> {
         let (parent, name) = file.rsplit_once('/')?;
         let known = lock(&self.resolved).get(parent).cloned();
         let mut place = known.unwrap_or_else(|| {
-            let found = resolve(parent).filter(|at| self.holds(at));
+            let is_placed = |rest: &str| placement::is_placed_by(&self.context, rest);
+            let is_own =
+                |at: &Location| self.holds(at) || self.below_shared(at).is_some_and(is_placed);
+            let found = resolve(parent).filter(is_own);
             lock(&self.resolved).insert(parent.into(), found.clone());
             found
         })?;

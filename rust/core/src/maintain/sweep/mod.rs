@@ -6,13 +6,17 @@
 //! on the size of the table, and each manifest is read once.
 //!
 //! `locations` decides which files belong to the table and which locations name the same file.
-//! `owner` checks that no other table uses the folders. Nothing here uses the manifest cache.
+//! `owner` checks that no other table uses the folders. `usage` measures the folders by the
+//! same rules, and deletes nothing. Nothing here uses the manifest cache.
 
 mod candidates;
 mod listing;
 mod locations;
 mod owner;
+mod usage;
 mod walk;
 
 pub use candidates::{Candidate, Kind, Sweep};
 pub use owner::MetadataHistory;
+pub use usage::{Inventory, Usage};
+pub(super) use walk::{Manifests, Walk};

@@ -65,13 +65,15 @@ impl Walk<'_> {
         self.in_batches(&manifests.values().collect::<Vec<_>>(), read, collect)
     }
 
-    fn in_batches<T: Sync, R: Send>(
+    /// Calls `read` on the items in parallel, and passes its results to `collect`.
+    pub fn in_batches<T: Sync, R: Send>(
         &self,
         items: &[T],
         read: impl Fn(&T) -> Result<R> + Sync,
         mut collect: impl FnMut(R),
     ) -> Result<()> {
         let remote = self.table.storage.is_remote(&self.table.location);
+        let progress = runtime::Progress::start("Finding the files in use", items.len());
         for batch in items.chunks(BATCH_SIZE) {
             let found = runtime::map_io(remote, batch, |item| match read(item) {
                 Err(error)
@@ -83,6 +85,7 @@ impl Walk<'_> {
                 outcome => outcome.map(Some),
             })?;
             found.into_iter().flatten().for_each(&mut collect);
+            progress.advance(batch.len());
         }
         Ok(())
     }

@@ -12,10 +12,12 @@ use ahash::HashSet;
 use serde::Serialize;
 
 use self::contents::Findings;
+use super::statistics;
 use crate::datafile::{Content, DataFile, DataReader, Format, NameMapping};
 use crate::filter::Tree;
 use crate::manifest::{Entry, ManifestFile, Status, read_list, read_manifest};
 use crate::plan::{Plan, Scope, Task};
+use crate::runtime::Progress;
 use crate::table::{Snapshot, Table};
 use crate::types::Value;
 use crate::{Error, ErrorKind, Result, runtime};
@@ -87,7 +89,7 @@ impl Verified {
 
 /// Checks each file of `snapshots` once. With `deep`, it reads their contents too.
 ///
-/// `heads` are the snapshots that are also planned as a whole. `others` are the table's remaining
+/// `heads` are the snapshots that are also planned as a whole. `others` are the table's statistics
 /// files, with their sizes where those are recorded.
 pub fn verify(
     table: &Arc<Table>,
@@ -98,8 +100,10 @@ pub fn verify(
 ) -> Result<Verified> {
     let (mut verified, remote) = (Verified::default(), table.storage.is_remote(&table.location));
     let mut manifests = BTreeMap::new();
+    let progress = Progress::start("Checking manifest lists", snapshots.len());
     for batch in snapshots.chunks(BATCH_SIZE) {
         let lists = runtime::map_io(remote, batch, |snapshot| Ok(read_list(table, snapshot)))?;
+        progress.advance(batch.len());
         for (snapshot, outcome) in batch.iter().zip(lists) {
             let (list, size) = outcome.clone().unwrap_or_default();
             let then = table.in_schema(snapshot.schema_id)?;
@@ -110,6 +114,9 @@ pub fn verify(
     let (mapping, mut seen, mut is_plannable) = (NameMapping::of(table)?, HashSet::default(), true);
     is_plannable &= verified.problems.is_empty();
     let (mut outdated, mut puffins) = (HashSet::default(), BTreeSet::new());
+    let listed_files = |listed: &ManifestFile| listed.live_files().unwrap_or(0).max(0) as usize;
+    let total = manifests.values().map(|(m, _)| listed_files(m)).fold(0, usize::saturating_add);
+    let progress = Progress::start("Checking files", total);
     for batch in manifests.values().collect::<Vec<_>>().chunks(BATCH_SIZE) {
         let read = runtime::map_io(remote, batch, |(listed, then)| {
             Ok(check_manifest(then, listed, deep))
@@ -124,8 +131,11 @@ pub fn verify(
             });
             verified.record(&listed.path, listed.length, outcome)?;
         }
+        // A file that an earlier manifest listed too is not checked again.
+        let listed = batch.iter().map(|(m, _)| listed_files(m)).fold(0, usize::saturating_add);
+        progress.advance(listed.saturating_sub(files.len()));
         let outcomes = runtime::map_io(remote, &files, |(file, then)| {
-            Ok(runtime::guard(|| check_file(then, file, mapping.as_ref(), deep)))
+            Ok(progress.finished(runtime::guard(|| check_file(then, file, mapping.as_ref(), deep))))
         })?;
         for ((file, _), outcome) in files.iter().zip(outcomes) {
             if outcome.is_ok() && deep && file.format == Format::Puffin {
@@ -151,6 +161,10 @@ pub fn verify(
         let outcome = stored_size(table, location, size.unwrap_or(0));
         let found = *outcome.as_ref().unwrap_or(&0);
         let outcome = outcome.and_then(|found| check_size(found, size.unwrap_or(found)));
+        let outcome = match outcome {
+            Ok(findings) if deep => statistics::check(table, location).map(|()| findings),
+            outcome => outcome,
+        };
         verified.record(location, found, outcome)?;
     }
     for head in heads.iter().filter(|_| is_plannable) {
@@ -252,12 +266,13 @@ fn check_file(
 ) -> Result<(Findings, bool)> {
     let mut is_outdated = false;
     let size = stored_size(table, &file.path, file.size)?;
+    let has_footer = matches!(file.format, Format::Parquet | Format::Orc);
     let mut findings = match check_size(size, file.size) {
         // Only opening the file can tell whether it is truncated or its recorded size is wrong.
-        Err(error) if file.format == Format::Parquet => vec![error.reason().into()],
+        Err(error) if has_footer => vec![error.reason().into()],
         outcome => outcome?,
     };
-    if file.format == Format::Parquet || (deep && file.format != Format::Puffin) {
+    if has_footer || (deep && file.format != Format::Puffin) {
         let reader = DataReader::open(table, file, mapping)?;
         is_outdated = reader.is_outdated();
         let rows: usize = (0..reader.groups()).map(|group| reader.group(group).rows()).sum();

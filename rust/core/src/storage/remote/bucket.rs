@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::grants::Access;
 use super::network::{self, RegionHint};
 use super::service::Service;
-use super::{azure, gcs, hdfs, s3};
+use super::{azure, gcs, hdfs, keys, s3};
 use crate::runtime::lock;
 use crate::storage::Location;
 use crate::storage::request_log::Name;
@@ -67,7 +67,7 @@ fn connect(
     match service {
         Service::S3 => s3::open(access, hint, bulk),
         Service::Gcs => gcs::open(access),
-        Service::Azure => azure::open(access),
+        Service::Azure => azure::open(access, bulk),
         Service::Hdfs => hdfs::open(access, scope),
     }
 }
@@ -99,16 +99,18 @@ impl Bucket {
         Ok(made.1.clone())
     }
 
-    /// Returns the object key of a location, without percent-decoding it.
+    /// Returns the object key of a location, without percent-decoding it, and with its empty
+    /// segments [filled](keys::filled).
     pub fn key(&self, location: &Location) -> Result<Path> {
         let parsed = if self.service == Service::Hdfs {
             let steps: Vec<_> = location.path.split('/').filter(|step| !step.is_empty()).collect();
             Path::parse(steps.join("/"))
         } else {
-            Path::parse(&location.path)
+            let key = location.path.strip_prefix('/').unwrap_or(&location.path);
+            Path::parse(keys::filled(key.trim_end_matches('/')))
         };
         parsed.map_err(|_| {
-            let fault = "an empty step, a step that is . or .., or a control character";
+            let fault = "a step that is . or .., or a control character";
             Error::unsupported(format!(
                 "cannot reach {:?}: its path has {fault}",
                 location.to_string()
@@ -157,6 +159,16 @@ impl Bucket {
     /// Turns a failed request into an error for the user.
     pub fn explain(&self, action: &str, location: &Location, failure: &Failure) -> Error {
         failure.explain(action, location, self.service, &self.access.settings())
+    }
+
+    /// Fails if the settings forbid deleting this bucket's objects.
+    pub fn check_delete_setting(&self) -> Result<()> {
+        const KEY: &str = "s3.delete-enabled";
+        let settings = self.access.settings();
+        if self.service == Service::S3 && settings.get(KEY).is_some() && !settings.flag(KEY)? {
+            return Err(Error::storage(format!("the storage setting {KEY} is false")));
+        }
+        Ok(())
     }
 
     /// Asks the store for the size of a file.

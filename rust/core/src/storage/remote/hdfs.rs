@@ -5,17 +5,22 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hdfs_native::ClientBuilder;
+use hdfs_native::{Client, ClientBuilder, HdfsError};
 use hdfs_native_object_store::HdfsObjectStore;
 use object_store::ObjectStore;
 
 use super::grants::Access;
 use super::network;
+use super::settings::Settings;
 use crate::runtime::{PerProcess, lock};
 use crate::{Error, Result};
 
 type Clients = HashMap<(u64, String), Arc<dyn ObjectStore>>;
 
+/// The port of a name node, as in Hadoop.
+const DEFAULT_PORT: &str = "8020";
+/// What hdfs-native says of a name that has no port and is not in the configuration.
+const NO_NAME_SERVICE: &str = "No NameNode hosts found";
 /// A little longer than hdfs-native keeps an idle connection to a data node.
 const IDLE_CONNECTION_LIFETIME: Duration = Duration::from_millis(3100);
 
@@ -50,9 +55,31 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
         return Ok(client.clone());
     }
 
+    let client = match connect(&settings, &location.scheme, &authority)? {
+        // The configuration has no name service of this name, so it is the name of a host.
+        Err(HdfsError::InvalidArgument(why)) if why == NO_NAME_SERVICE && !authority.is_empty() => {
+            let port = settings.get("hdfs.port").unwrap_or(DEFAULT_PORT);
+            connect(&settings, &location.scheme, &format!("{authority}:{port}"))?
+        }
+        outcome => outcome,
+    };
+    let client = client.map_err(|why| {
+        Error::storage(format!("{why}; name the name node and its port, or set HADOOP_CONF_DIR"))
+    })?;
+    let client: Arc<dyn ObjectStore> = Arc::new(HdfsObjectStore::new(client));
+    clients.insert((scope, url), client.clone());
+    Ok(client)
+}
+
+/// Builds a client, which sends nothing yet. An empty `authority` stands for `fs.defaultFS`.
+fn connect(
+    settings: &Settings,
+    scheme: &str,
+    authority: &str,
+) -> Result<hdfs_native::Result<Client>> {
     let mut builder = ClientBuilder::new().with_io_runtime(network::executor()?.handle().clone());
     if !authority.is_empty() {
-        builder = builder.with_url(&url);
+        builder = builder.with_url(format!("{scheme}://{authority}"));
     }
     // A single named host has no standby to fail over to, and the default takes minutes to give up.
     if authority.contains(':') {
@@ -64,10 +91,5 @@ pub fn open(access: &Access, scope: u64) -> Result<Arc<dyn ObjectStore>> {
     if let Some(ticket) = settings.first(&["hdfs.kerberos_ticket", "hdfs.kerberos-ticket"]) {
         builder = builder.with_kerberos_cache(ticket);
     }
-    let client = builder.build().map_err(|why| {
-        Error::storage(format!("{why}; name the name node and its port, or set HADOOP_CONF_DIR"))
-    })?;
-    let client: Arc<dyn ObjectStore> = Arc::new(HdfsObjectStore::new(client));
-    clients.insert((scope, url), client.clone());
-    Ok(client)
+    Ok(builder.build())
 }

@@ -5,16 +5,19 @@
 //! - `settings` and `grants`: the storage properties, and temporary credentials that override them.
 //! - `s3`, `gcs`, `azure` and `hdfs`: build each `service`'s client from the settings.
 //! - `signing`: has a catalog sign the requests to S3.
+//! - `amending` and `keys`: make the requests that the library cannot, such as for a key with `//`.
 //! - `network`: the async runtime and the connection pools.
 //! - `operations`: the [`Store`] methods of a bucket, which use `ranges` and `upload`.
 //! - `failure`: rewords the library's errors.
 
+mod amending;
 mod azure;
 mod bucket;
 mod failure;
 mod gcs;
 mod grants;
 mod hdfs;
+mod keys;
 mod network;
 mod operations;
 mod ranges;

@@ -17,6 +17,7 @@ use url::Url;
 use super::service::Service;
 use super::settings::Settings;
 use crate::runtime::{self, POLL, PerProcess, lock};
+use crate::storage::meter::count_network;
 use crate::{Error, Result};
 
 const AGENT: &str = concat!("floeberg/", env!("CARGO_PKG_VERSION"));
@@ -65,11 +66,13 @@ pub fn client_options(settings: &Settings, service: Service) -> Result<ClientOpt
     })
 }
 
-/// Returns how the library retries transient failures.
-pub fn retries(settings: &Settings, service: Service) -> Result<RetryConfig> {
+/// Returns how the library retries transient failures, for bulk deletes or for other requests.
+pub fn retries(settings: &Settings, service: Service, bulk: bool) -> Result<RetryConfig> {
+    let wanted = settings.count(&format!("{}retry.num-retries", service.property_prefix()), 8)?;
     Ok(RetryConfig {
-        max_retries: settings
-            .count(&format!("{}retry.num-retries", service.property_prefix()), 8)?,
+        // The library retries even 501 Not Implemented, so a bulk delete gives up early. The single
+        // deletes that follow get the full number of retries.
+        max_retries: if bulk { wanted.min(2) } else { wanted },
         backoff: BackoffConfig {
             max_backoff: Duration::from_secs(5),
             base: 3.0,
@@ -125,6 +128,7 @@ struct ObservedClient {
 impl HttpService for ObservedClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (method, server) = (request.method().clone(), request.uri().authority().cloned());
+        count_network(1, 0);
         let outcome = self.attempt(request).await;
         if let Some(cause) = transient_failure(&outcome) {
             // Only the host is shown: a path may hold partition values, and a query a signature.
@@ -150,11 +154,15 @@ fn transient_failure(outcome: &Result<HttpResponse, HttpError>) -> Option<String
     }
 }
 
+/// Whether a request lists objects.
+pub fn is_listing(request: &HttpRequest) -> bool {
+    let query = request.uri().query().unwrap_or_default();
+    query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"))
+}
+
 impl ObservedClient {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let query = request.uri().query().unwrap_or_default();
-        let is_listing = query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"));
-        let is_download = request.method() == "GET" && !is_listing;
+        let is_download = request.method() == "GET" && !is_listing(&request);
         let response = self.pool.execute(request).await.map_err(stop_retries_after_tls_failure)?;
         if !response.status().is_success()
             && let Some(Ok(region)) =

@@ -10,26 +10,29 @@ use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt
 
 use super::bucket::{Attempt, Bucket};
 use super::failure::Failure;
-use super::ranges;
 use super::service::Service;
 use super::upload::Upload;
+use super::{azure, keys, ranges};
+use crate::storage::meter::count_network;
 use crate::storage::{Listed, Location, Sink, Store};
 use crate::{ErrorKind, Result};
 
 impl Bucket {
-    /// Reads as much of a range as the file has. Also returns the file's size, unless the range
+    /// Reads as much of a range as the file has. Also describes the file, unless the range
     /// starts past the end.
     async fn get(
         &self,
         store: &dyn ObjectStore,
         key: &Path,
         range: GetRange,
-    ) -> Attempt<(Bytes, Option<u64>)> {
+    ) -> Attempt<(Bytes, Option<ObjectMeta>)> {
         let options = GetOptions { range: Some(range), ..GetOptions::default() };
         let request = async {
             let reply = store.get_opts(key, options).await?;
-            let size = reply.meta.size;
-            Ok((reply.bytes().await?, Some(size)))
+            let object = reply.meta.clone();
+            let data = reply.bytes().await?;
+            count_network(0, data.len());
+            Ok((data, Some(object)))
         };
         match self.deadline.bound(request).await.map_err(Failure::new) {
             Err(failure) if failure.is_past_the_end() => Ok((Bytes::new(), None)),
@@ -64,6 +67,7 @@ impl Store for Bucket {
         };
         let fetch = |range: GetRange| {
             self.run("read", file, async |store, key| self.get(store, key, range.clone()).await)
+                .map(|(data, object)| (data, object.map(|object| object.size)))
         };
         let size = match if length > 0 { fetch(guess)? } else { (Bytes::new(), None) } {
             (tail, Some(size)) if self.service != Service::Azure || size == size_hint => {
@@ -84,15 +88,33 @@ impl Store for Bucket {
         })
     }
 
+    fn read_part(&self, file: &Location, range: Range<u64>) -> Result<(Bytes, Listed)> {
+        let (data, object) = self.run("read", file, async |store, key| {
+            if !range.is_empty()
+                && let (data, Some(object)) = self.get(store, key, range.clone().into()).await?
+            {
+                return Ok((data, object));
+            }
+            Ok((Bytes::new(), self.deadline.bound(store.head(key)).await?))
+        })?;
+        Ok((data, described(file.to_string(), &object)))
+    }
+
     fn create(&self, file: &Location) -> Result<Box<dyn Sink>> {
         self.key(file)?;
         Ok(Box::new(Upload::new(self.clone(), file.clone())))
     }
 
+    fn check_deletes(&self) -> Result<()> {
+        self.check_delete_setting()
+    }
+
     fn delete(&self, file: &Location) -> Result<()> {
-        match self
-            .run("delete", file, async |store, key| self.deadline.bound(store.delete(key)).await)
-        {
+        let request = async |store: &dyn ObjectStore, key: &Path| match self.service {
+            Service::Azure => azure::delete(store, key).await,
+            _ => self.deadline.bound(store.delete(key)).await,
+        };
+        match self.run("delete", file, request) {
             Err(error) if error.is(ErrorKind::NotFound) => Ok(()),
             outcome => outcome,
         }
@@ -108,9 +130,10 @@ impl Store for Bucket {
 
     fn delete_in_bulk(&self, files: &[&Location]) -> Result<Vec<bool>> {
         let bucket = self.for_bulk_deletes()?;
-        // A server's XML parser may trim spaces from a key, and so delete a different file.
-        let key =
-            |file: &&Location| self.key(file).ok().filter(|k| k.as_ref().trim() == k.as_ref());
+        // A server's XML parser may trim spaces from a key, and so delete a different file. And
+        // the filler of an empty segment is taken out only of URLs.
+        let is_plain = |key: &str| key.trim() == key && keys::emptied(key).is_none();
+        let key = |file: &&Location| self.key(file).ok().filter(|key| is_plain(key.as_ref()));
         let keys: Vec<Option<Path>> = files.iter().map(key).collect();
         let deleted = bucket.run("delete", files[0], async |store, _| {
             let asked: Vec<_> = keys.iter().flatten().cloned().map(Ok).collect();
@@ -125,14 +148,10 @@ impl Store for Bucket {
     }
 
     fn list(&self, folder: &Location, recursive: bool) -> Result<Vec<Listed>> {
+        if !recursive {
+            return Ok(self.list_level(folder)?.0);
+        }
         let objects = self.run("list", folder, async |store, key| {
-            if !recursive {
-                return Ok(self
-                    .deadline
-                    .bound(store.list_with_delimiter(Some(key)))
-                    .await?
-                    .objects);
-            }
             let (mut listing, mut objects) = (store.list(Some(key)), Vec::new());
             while let Some(object) = self.deadline.bound(listing.try_next()).await? {
                 objects.push(object);
@@ -141,6 +160,22 @@ impl Store for Bucket {
         })?;
         Ok(files_among(&objects, &self.key(folder)?))
     }
+
+    fn list_level(&self, folder: &Location) -> Result<(Vec<Listed>, Vec<String>)> {
+        let found = self.run("list", folder, async |store, key| {
+            self.deadline.bound(store.list_with_delimiter(Some(key))).await
+        })?;
+        let names = found.common_prefixes.iter().filter_map(Path::filename);
+        let names = names.map(|name| keys::emptied(name).unwrap_or_else(|| name.into()));
+        Ok((files_among(&found.objects, &self.key(folder)?), names.collect()))
+    }
+}
+
+/// Azure quotes an ETag in a header, but not in a listing. A proxy may mark it as weak.
+fn described(location: String, object: &ObjectMeta) -> Listed {
+    let tag = object.e_tag.as_deref().map(|tag| tag.trim_start_matches("W/").trim_matches('"'));
+    let modified_ms = object.last_modified.timestamp_millis();
+    Listed { location, size: object.size, modified_ms, tag: tag.map(Into::into) }
 }
 
 /// Converts a listing, leaving out the empty objects that Hadoop and consoles use to mark folders.
@@ -153,8 +188,9 @@ fn files_among(objects: &[ObjectMeta], folder: &Path) -> Vec<Listed> {
         let key = object.location.as_ref();
         let location =
             key.strip_prefix(&prefix).filter(|_| object.size > 0 || !folders.contains(key))?;
-        let modified_ms = object.last_modified.timestamp_millis();
-        Some(Listed { location: location.into(), size: object.size, modified_ms })
+        let location = keys::emptied(location).unwrap_or_else(|| location.into());
+        let is_file = !location.is_empty() && !location.ends_with('/');
+        is_file.then(|| described(location, object))
     };
     objects.iter().filter_map(file).collect()
 }

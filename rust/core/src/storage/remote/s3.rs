@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use object_store::ObjectStore;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+use object_store::{HeaderValue, ObjectStore};
 
+use super::amending::{Amending, Amendments, Signature};
 use super::failure::settings_error;
 use super::grants::Access;
 use super::network::{self, PooledConnector, RegionHint};
@@ -15,6 +16,17 @@ use super::signing::Signing;
 use crate::runtime::{PerProcess, lock};
 use crate::storage::Location;
 use crate::{Error, Result};
+
+const REGION: [&str; 3] = ["s3.region", "client.region", "client.assume-role.region"];
+const CANNED_ACLS: [&str; 7] = [
+    "private",
+    "public-read",
+    "public-read-write",
+    "authenticated-read",
+    "aws-exec-read",
+    "bucket-owner-read",
+    "bucket-owner-full-control",
+];
 
 /// Returns the shared record of a bucket's region. It lasts as long as the process, so that only
 /// the first request to the bucket can go to a wrong region.
@@ -29,42 +41,68 @@ pub fn region_hint(scope: u64, bucket: &str) -> Result<RegionHint> {
 pub fn open(access: &Access, hint: &RegionHint, bulk: bool) -> Result<Arc<dyn ObjectStore>> {
     let settings = access.settings();
     let bucket = checked_name("bucket name", &access.location.authority)?;
-    let mut retries = network::retries(&settings, Service::S3)?;
-    if bulk {
-        // The library retries even 501 Not Implemented, so give up early. The single deletes that
-        // follow get the full number of retries.
-        retries.max_retries = retries.max_retries.min(2);
-    }
+    let amendments = Arc::new(Amendments { acl: acl(&settings)?, ..Amendments::default() });
+    let connector =
+        Amending { amendments: amendments.clone(), pool: PooledConnector(hint.clone()) };
     let mut builder = AmazonS3Builder::from_env()
         .with_bucket_name(bucket)
         .with_client_options(network::client_options(&settings, Service::S3)?)
-        .with_retry(retries)
-        .with_http_connector(PooledConnector(hint.clone()))
+        .with_retry(network::retries(&settings, Service::S3, bulk)?)
+        .with_http_connector(connector)
         .with_disable_bulk_delete(!bulk);
-    if let Some(region) = lock(hint).as_deref().or(settings.first(&["s3.region", "client.region"]))
-    {
+    if let Some(region) = lock(hint).as_deref().or(settings.first(&REGION)) {
         builder = builder.with_region(checked_name("region in s3.region", region)?);
     }
     if settings.flag("s3.requester-pays")? {
         builder = builder.with_request_payer(true);
     }
     let builder = with_encryption(with_addressing(builder, &settings, bucket)?, &settings)?;
-    let store = with_signing(builder, access, &settings, hint)?.build();
-    Ok(Arc::new(store.map_err(|error| settings_error(&error, &settings))?))
+    let region = region_of(&builder);
+    let store = with_signing(builder, access, &settings, hint, &amendments)?.build();
+    let store = store.map_err(|error| settings_error(&error, &settings))?;
+    amendments
+        .signature
+        .get_or_init(|| Signature::Aws(Arc::downgrade(store.credentials()), region));
+    Ok(Arc::new(store))
+}
+
+fn region_of(builder: &AmazonS3Builder) -> String {
+    builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".into())
+}
+
+fn acl(settings: &Settings) -> Result<Option<HeaderValue>> {
+    if settings.get("s3.acl").is_some_and(|name| !CANNED_ACLS.contains(&name)) {
+        return Err(Error::invalid(format!("s3.acl must be one of {}", CANNED_ACLS.join(", "))));
+    }
+    settings.header("s3.acl")
 }
 
 /// Sets the endpoint, and whether the bucket is named in the host or in the path.
 fn with_addressing(
-    builder: AmazonS3Builder,
+    mut builder: AmazonS3Builder,
     settings: &Settings,
     bucket: &str,
 ) -> Result<AmazonS3Builder> {
+    // The library knows only the domain `amazonaws.com`.
+    let region = region_of(&builder);
+    let china = region.starts_with("cn-").then(|| format!("{region}.amazonaws.com.cn"));
+    if let (Some(domain), None) = (&china, builder.get_config_value(&Key::StsEndpoint)) {
+        builder = builder.with_config(Key::StsEndpoint, format!("https://sts.{domain}"));
+    }
     let from_environment =
         [Key::S3Endpoint, Key::Endpoint].iter().find_map(|k| builder.get_config_value(k));
     let Some(text) = settings.get("s3.endpoint").or(from_environment.as_deref()) else {
         // Amazon's certificate covers one level of host names, in lower case.
         let hosted = !bucket.contains(|c: char| c == '.' || c == '_' || c.is_ascii_uppercase());
+        let hosted = hosted && !settings.flag("s3.path-style-access")?;
         let express = bucket.ends_with("--x-s3");
+        if let Some(domain) = china {
+            if express {
+                return Err(Error::unsupported("directory buckets in China are not supported"));
+            }
+            let start = if hosted { format!("{bucket}.") } else { String::new() };
+            builder = builder.with_config(Key::S3Endpoint, format!("https://{start}s3.{domain}"));
+        }
         return Ok(builder.with_virtual_hosted_style_request(hosted).with_s3_express(express));
     };
     let mut url = network::endpoint("s3.endpoint", text)?;
@@ -106,6 +144,7 @@ fn with_signing(
     access: &Access,
     settings: &Settings,
     hint: &RegionHint,
+    amendments: &Arc<Amendments>,
 ) -> Result<AmazonS3Builder> {
     if settings.flag("s3.anonymous")? {
         return Ok(builder.with_skip_signature(true));
@@ -114,11 +153,13 @@ fn with_signing(
         return Ok(builder.with_credentials(provider));
     }
     if let Some(signer) = access.signer.clone() {
-        let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".into());
-        let signing = Signing { signer, region, pool: PooledConnector(hint.clone()) };
+        let signing =
+            Signing { signer, region: region_of(&builder), pool: PooledConnector(hint.clone()) };
         // A signer would have to be sent the body of a bulk delete, which names the files.
         let builder = builder.with_skip_signature(true).with_disable_bulk_delete(true);
-        return Ok(builder.with_http_connector(signing));
+        return Ok(
+            builder.with_http_connector(Amending { amendments: amendments.clone(), pool: signing })
+        );
     }
     // The library asks the instance metadata service unless all keys of one of these are set.
     let sources: [&[Key]; 4] = [

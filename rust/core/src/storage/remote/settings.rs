@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use http::HeaderValue;
+
 use super::service::Service;
 use crate::{Error, Result};
 
 /// The properties that identify the caller. A grant that sets any of them replaces them all.
-const CREDENTIALS: [&str; 12] = [
+const CREDENTIALS: [&str; 13] = [
     "s3.access-key-id",
     "s3.secret-access-key",
     "s3.session-token",
@@ -18,6 +20,7 @@ const CREDENTIALS: [&str; 12] = [
     "client.session-token",
     "gcs.oauth2.token",
     "adls.account-key",
+    "adls.auth.shared-key.account.key",
     "adls.sas-token",
     "adls.token",
     "adls.anon",
@@ -64,6 +67,11 @@ impl Settings {
             }
             value => Ok(value),
         }
+    }
+
+    /// Returns a value that will be a whole header.
+    pub fn header(&self, key: &str) -> Result<Option<HeaderValue>> {
+        self.token(key)?.map(|value| value.parse().map_err(Error::library)).transpose()
     }
 
     /// Parses a boolean property, which is false if it is not set.

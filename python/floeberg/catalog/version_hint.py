@@ -1,0 +1,62 @@
+"""Keeps `version-hint.text` current, so that other engines can read a table by its folder."""
+
+import logging
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from floeberg.catalog.state import TableState
+from floeberg.errors import FloebergError
+
+_LOG = logging.getLogger(__name__)
+HINT = "version-hint.text"
+DRAFT_SUFFIX = ".hint"
+
+
+def update_hint(table: TableState, warehouse: str, latest: Callable[[], str]) -> None:
+    """Point the hint at the catalog's latest version of the table. It never fails the commit.
+
+    `latest` gives that version's location. A table outside the warehouse may be another program's,
+    and is left alone.
+    """
+    folder = f"{_path(table.metadata.location).rstrip('/')}/metadata"
+    if table.relocate or not folder.startswith(f"{warehouse}/"):
+        return
+    # The draft is not hidden, so that one left by a killed writer is removed as an orphan.
+    hint, draft = f"{folder}/{HINT}", f"{folder}/{uuid.uuid4().hex}{DRAFT_SUFFIX}"
+    try:
+        # Whoever renames last also checks last, so racing writers leave the latest version behind.
+        location, written = table.metadata_location or "", None
+        while location != written:
+            parent, _, name = _path(location).rpartition("/")
+            if parent != folder:
+                with suppress(FileNotFoundError):
+                    os.remove(hint)
+                return
+            with open(draft, "w", encoding="utf-8") as file:
+                file.write(name.removesuffix(".metadata.json"))
+            # Without this look, a slow writer would more often put an older version back.
+            if (found := latest()) == location:
+                os.replace(draft, hint)
+                written, found = location, latest()
+            location = found
+    except (OSError, FloebergError) as error:
+        _LOG.warning("could not update %s of table %r (%s)", HINT, table.name, type(error).__name__)
+        with suppress(OSError):
+            os.remove(draft)
+
+
+def is_outdated(hint_folder: str, newest: str) -> bool:
+    """Whether a local metadata file is newer than the hint, as after PyIceberg's commit."""
+    try:
+        return (
+            os.stat(_path(newest)).st_mtime_ns
+            >= os.stat(f"{_path(hint_folder)}/{HINT}").st_mtime_ns
+        )
+    except OSError:
+        return False
+
+
+def _path(location: str) -> str:
+    return location.removeprefix("file://").removeprefix("file:")
