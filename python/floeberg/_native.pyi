@@ -45,6 +45,7 @@ __all__ = [
     "check_statistics",
     "clear_cache",
     "default_value",
+    "hash_rows",
     "inspect_history",
     "inspect_snapshots",
     "outdated_files",
@@ -88,6 +89,9 @@ def default_value(field: bytes) -> pa.Array:
 
 def transform(name: str, source_type: str, values: pa.Array) -> pa.Array:
     """Apply a partition transform, such as `bucket[16]`, to values of an Iceberg type."""
+
+def hash_rows(columns: Sequence[pa.Array]) -> pa.UInt64Array:
+    """Hash each row. Equal keys of the same types get the same hash in any process."""
 
 def avro_extent(data: bytes) -> tuple[int, int] | None:
     """Return where the header ends and where the last complete block ends.
@@ -273,6 +277,10 @@ class Writer:
     def abort(self) -> None:
         """Delete the files written so far. Dropping an unfinished writer does that too."""
 
+_PackedMatches: TypeAlias = tuple[str, int, int | None, bytes | None, bytes | None]
+"""A file's location, its numbers of changed and of all rows, and the positions of its changed and
+of its unchanged rows. For type checkers only."""
+
 @final
 class Plan:
     """Data files to read, each with the delete files that apply to it."""
@@ -311,6 +319,14 @@ class Plan:
         Large files are divided between row groups. Each split is returned as its state for
         `TableFiles.restore`, its size in bytes, and its number of rows if metadata proves it.
         """
+    def groups(self, count: int) -> list[bytes]:
+        """Divide the plan into at most `count` groups of whole files, for `TableFiles.restore`.
+
+        The files of a partition are adjacent.
+        """
+    @property
+    def size(self) -> int:
+        """The bytes of the data files."""
     def serve(
         self,
         start: int,
@@ -359,6 +375,8 @@ class Plan:
         self, addresses: RowSet, columns: Sequence[int], *, lineage: bool = False
     ) -> Reader:
         """Read the rows at these addresses, in order. `lineage` is as for `Matches.rows`."""
+    def unpack_matches(self, files: Sequence[_PackedMatches]) -> Matches:
+        """Join what `Matches.pack` returned for groups of this plan."""
     def match_addresses(self, changed: RowSet, seen: RowSet) -> Matches:
         """Take the rows at `changed` as the changed rows, and the others at `seen` as matched."""
 
@@ -459,6 +477,8 @@ class Matches:
         `then` and `now` are the unfiltered plans of the two snapshots. With `whole_files`, all live
         rows of `files` count as changed. Returns None if one of the rows is gone.
         """
+    def pack(self) -> list[_PackedMatches]:
+        """Return the matches in each file, in a form that can be pickled."""
     def write_deletes(self) -> tuple[Files, Files]:
         """Write position deletes (format version 2) or deletion vectors (3) for merge-on-read.
 

@@ -2,7 +2,12 @@
 
 import os
 import pickle
+import re
 import signal
+import threading
+import time
+from itertools import count
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,27 +21,44 @@ from tests.servers.proxy import ALWAYS, HttpProxy, Reply, edit_json
 from tests.servers.served import served_process
 from tests.support.datafiles import save_orc
 from tests.support.oracles import assert_same_rows, duckdb_rows
+from tests.support.tables import assert_tidy, files_under, settings_of
+
+NODE = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
+SMALL_TASKS = {"floeberg.write.buffer-bytes": 200_000}
+"""With this, a few thousand rows are too many for one task."""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A head node that does no work, and two worker nodes of one core each."""
+    assert is_isolated(), "run these tests through test_ray.py"
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    try:
+        cluster.add_node(num_cpus=0, include_dashboard=False, **NODE)
+        for _ in range(2):
+            cluster.add_node(num_cpus=1, **NODE)
+        yield cluster
+    finally:
+        cluster.shutdown()
 
 
 @pytest.fixture(scope="module", autouse=True)
-def ray():
-    """A head node that does no work, and two worker nodes of one core each."""
-    assert is_isolated(), "run these tests through test_ray.py"
+def ray(cluster):
     import ray.data
-    from ray.cluster_utils import Cluster
 
-    node = {"node_ip_address": "127.0.0.1", "object_store_memory": 200 << 20}
-    cluster = Cluster()
-    try:
-        cluster.add_node(num_cpus=0, include_dashboard=False, **node)
-        for _ in range(2):
-            cluster.add_node(num_cpus=1, **node)
-        ray.init(cluster.address, _node_ip_address="127.0.0.1")
-        ray.data.DataContext.get_current().enable_progress_bars = False
-        yield ray
-    finally:
-        ray.shutdown()
-        cluster.shutdown()
+    ray.init(cluster.address, _node_ip_address="127.0.0.1")
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    yield ray
+    ray.shutdown()
+
+
+@pytest.fixture
+def engine():
+    from floeberg.engines import ray
+
+    return ray
 
 
 def dying_once(work, marker):
@@ -88,21 +110,131 @@ def test_limits_empty_scans_and_every_kind_of_column(ray, sales):
     assert (nothing.columns(), nothing.take_all()) == (["city"], [])
 
 
-def test_a_retried_write_doubles_nothing(ray, catalog, warehouse, tmp_path, monkeypatch):
-    from floeberg.engines import ray as engine
-
+def test_a_retried_write_doubles_nothing(ray, engine, catalog, tmp_path, monkeypatch):
     write, killed = engine.write, tmp_path / "killed"
     monkeypatch.setattr(
         engine, "write", lambda data, work, size: write(data, dying_once(work, killed), size)
     )
     properties = {"write.target-file-size-bytes": 50_000}
-    table = catalog.write("db.t", {"id": [-1]}, partition_by="bucket(2, id)", properties=properties)
+    table = catalog.write("db.t", {"id": [-1]}, properties=properties)
     table.append(ray.data.range(40_000, override_num_blocks=4))
     assert killed.exists()
     assert len(table.snapshots()) == 2
     assert_same_rows(duckdb_rows(table), {"id": range(-1, 40_000)})
-    # The files of the attempt that was killed are there, and no snapshot has them.
-    assert len([*warehouse.rglob("*.parquet")]) == len(table.scan().plan_files()) + 2
+    assert_tidy(table)
+
+
+def numbered(ray, start, stop, v, blocks=4):
+    """A dataset of the ids in a range, each with `v` and some text that does not compress."""
+
+    def fill(batch):
+        ids = pc.add(batch["id"], start)
+        text = pc.random(len(ids), initializer=ids[0].as_py()).cast(pa.string())
+        return pa.table({"id": ids, "v": pa.repeat(v, len(ids)), "text": text})
+
+    dataset = ray.data.range(stop - start, override_num_blocks=blocks)
+    return dataset.map_batches(fill, batch_format="pyarrow", batch_size=None)
+
+
+def merge_all(table, source):
+    merge = table.merge(source, on="id").when_matched_update_all()
+    return merge.when_not_matched_insert_all().execute()
+
+
+def test_a_shuffle_gives_each_partition_one_file(ray, catalog):
+    dataset = numbered(ray, 0, 40_000, "old", blocks=8)
+    table = catalog.write("db.t", dataset, partition_by="bucket(6, id)", properties=SMALL_TASKS)
+    assert len(table.scan().plan_files()) == 6
+    assert_same_rows(duckdb_rows(table), rows_of(dataset))
+    assert_tidy(table)
+
+
+@pytest.mark.parametrize(
+    ("write", "version", "mode"),
+    [
+        (lambda table, source: table.upsert(source, "id"), 2, "copy-on-write"),
+        (merge_all, 3, "merge-on-read"),
+        (lambda table, source: table.overwrite(source, "id >= 15000"), 2, "merge-on-read"),
+    ],
+    ids=["upsert", "merge", "overwrite"],
+)
+def test_a_change_survives_a_worker_that_is_killed_after_it_has_written_files(
+    ray, catalog, tmp_path, monkeypatch, write, version, mode
+):
+    from floeberg.operations.on_ray import groups, keyed
+
+    killed, properties = tmp_path / "killed", settings_of(version, mode) | SMALL_TASKS
+    old = rows_of(numbered(ray, 0, 20_000, "old"))
+    table = catalog.write("db.t", old, partition_by="bucket(6, id)", properties=properties)
+    for module, task in (keyed, "_change_group"), (groups, "_remove_from"):
+        monkeypatch.setattr(module, task, dying_once(getattr(module, task), killed))
+    write(table, numbered(ray, 15_000, 30_000, "new"))
+    assert killed.exists()
+    expected = {"id": range(30_000), "v": ["old"] * 15_000 + ["new"] * 15_000}
+    assert_same_rows(duckdb_rows(table).select(["id", "v"]), expected)
+    assert_tidy(table)
+
+
+def test_an_upsert_survives_the_loss_of_a_node_with_its_rows(
+    ray, engine, cluster, catalog, monkeypatch
+):
+    old = rows_of(numbered(ray, 0, 200_000, "old"))
+    properties = {"floeberg.write.buffer-bytes": 8 << 20}
+    table = catalog.write("db.t", old, partition_by="bucket(6, id)", properties=properties)
+    each_stored, rounds = engine.each_stored, count(1)
+
+    def replace_a_node(*arguments):
+        stored = each_stored(*arguments)
+        if next(rounds) == 4:  # The source's rows have been routed to the groups of files.
+            cluster.remove_node(next(iter(cluster.worker_nodes)))
+            cluster.add_node(num_cpus=1, **NODE)
+        return stored
+
+    monkeypatch.setattr(engine, "each_stored", replace_a_node)
+    result = table.upsert(numbered(ray, 100_000, 300_000, "new"), "id")
+    assert (result.rows_updated, result.rows_inserted) == (100_000, 100_000)
+    assert next(rounds) > 4
+    expected = {"id": range(300_000), "v": ["old"] * 100_000 + ["new"] * 200_000}
+    assert_same_rows(duckdb_rows(table).select(["id", "v"]), expected)
+    assert_tidy(table)
+
+
+def test_the_memory_of_the_driver_does_not_grow_with_the_rows(ray, catalog):
+    def peak_for(rows):
+        with AnonymousMemory() as memory:
+            first = numbered(ray, 0, rows, "old", blocks=8)
+            properties = {"floeberg.write.buffer-bytes": 32 << 20}
+            table = catalog.write(
+                f"db.t{rows}", first, partition_by="bucket(4, id)", properties=properties
+            )
+            table.upsert(numbered(ray, rows // 2, rows * 3 // 2, "new", blocks=8), "id")
+            merge_all(table, numbered(ray, rows, rows * 2, "last", blocks=8))
+            table.overwrite(numbered(ray, 0, rows // 2, "old", blocks=8), "v = 'old'")
+        assert table.scan().count() == 2 * rows
+        return memory.peak
+
+    # The larger table has 150 MB of rows, and each of its sources half of that.
+    small, large = peak_for(100_000), peak_for(2_000_000)
+    assert large - small < 20 << 20
+
+
+class AnonymousMemory:
+    """Samples this process's memory. The pages of Ray's object store do not count."""
+
+    def __enter__(self):
+        self.peak, self._done = 0, threading.Event()
+        self._thread = threading.Thread(target=self._sample)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def _sample(self):
+        while not self._done.wait(0.01):
+            status = Path("/proc/self/status").read_text()
+            self.peak = max(self.peak, int(re.search(r"RssAnon:\s*(\d+)", status)[1]) << 10)
 
 
 def test_every_write_takes_a_dataset(ray, catalog, sales):
@@ -118,18 +250,39 @@ def test_every_write_takes_a_dataset(ray, catalog, sales):
     assert copy.scan().count() == 2
 
 
-def test_a_bad_value_in_a_worker_commits_nothing(ray, sales):
-    blocks = [pa.table({"id": [1.0]}), pa.table({"id": [2.5]})]
+def test_a_failed_write_deletes_the_files_of_its_finished_tasks(ray, catalog, warehouse):
+    table = catalog.write("db.t", {"id": [-1]}, properties={"write.target-file-size-bytes": 1000})
+    before = files_under(warehouse)
+
+    def spoil_the_last_block(batch):
+        if batch["id"][0].as_py() == 3000:
+            while len([*warehouse.rglob("*.parquet")]) < 4:
+                time.sleep(0.1)
+            return pa.table({"id": [2.5]})
+        return batch
+
+    dataset = ray.data.range(4000, override_num_blocks=4)
     with pytest.raises(fb.SchemaError, match=r"2\.5"):
-        sales.append(ray.data.from_arrow(blocks))
-    assert len(sales.refresh().snapshots()) == 1
+        table.append(dataset.map_batches(spoil_the_last_block, batch_format="pyarrow"))
+    assert files_under(warehouse) == before
 
 
+def test_a_failed_merge_deletes_the_files_of_its_finished_tasks(ray, catalog, warehouse):
+    old = rows_of(numbered(ray, 0, 4000, "old"))
+    table = catalog.write("db.t", old, partition_by="truncate(500, id)")
+    before = files_under(warehouse)
+    merge = table.merge(numbered(ray, 0, 5000, "new"), on="id").when_matched_update_all()
+    with pytest.raises(fb.QueryError, match="too late"):
+        merge.when_not_matched_insert({"id": "error('too late ' || s.id)"}).execute()
+    assert files_under(warehouse) == before
+
+
+@pytest.mark.parametrize(
+    "how", [{}, {"strategy": "cluster", "cluster_by": ["id", "text"]}], ids=len
+)
 def test_compaction_spreads_its_groups_and_survives_a_killed_worker(
-    ray, catalog, tmp_path, monkeypatch
+    engine, catalog, tmp_path, monkeypatch, how
 ):
-    from floeberg.engines import ray as engine
-
     each, killed = engine.each, tmp_path / "killed"
     monkeypatch.setattr(engine, "each", lambda work, *rest: each(dying_once(work, killed), *rest))
     for start in range(0, 3000, 1000):
@@ -139,7 +292,7 @@ def test_compaction_spreads_its_groups_and_survives_a_killed_worker(
     before = duckdb_rows(table)
     # Room for one of the four partitions, and not for two.
     room = int(table.current_snapshot().summary["total-files-size"]) // 3
-    report = table.maintenance.compact(executor="ray", max_group_bytes=room)
+    report = table.maintenance.compact(executor="ray", max_group_bytes=room, **how)
     assert killed.exists()
     assert (report.groups, report.rewritten_files, len(table.scan().plan_files())) == (4, 12, 4)
     assert_same_rows(duckdb_rows(table), before)

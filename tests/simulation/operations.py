@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 
 import floeberg as fb
 from tests.simulation.world import Violation
+from tests.support.ray_stand_in import in_blocks
 
 COUNTER = 0
 """The id of the row whose `n` is the shared counter."""
@@ -141,8 +142,8 @@ def delete_keys(call):
 
 
 @operation("writer", "adds", "deletes", "counts")
-def merge(call):
-    merger = call.table.merge(rows(COUNTER, call.number, *call.ids), on="id")
+def merge(call, source=lambda call, rows: rows):
+    merger = call.table.merge(source(call, rows(COUNTER, call.number, *call.ids)), on="id")
     merger.when_matched_update({"n": f"t.n + {call.digit}"}, f"s.id = {COUNTER}")
     merger.when_matched_delete().when_not_matched_insert_all().execute()
 
@@ -150,6 +151,26 @@ def merge(call):
 @operation("writer", "adds", "deletes")
 def overwrite(call):
     call.table.overwrite(rows(*call.ids), f"id in {(call.number, *call.ids)}")
+
+
+def _on_ray(call, given):
+    """A dataset that claims to be small, or large enough to be divided into buckets."""
+    return in_blocks(given, 2, size=call.run.world.dice.choice([1, 1 << 40]))
+
+
+@operation("writer", "adds", "sets")
+def upsert_on_ray(call):
+    call.table.upsert(_on_ray(call, rows(call.number, *call.ids, n=1)), "id")
+
+
+@operation("writer", "adds", "deletes", "counts")
+def merge_on_ray(call):
+    merge(call, _on_ray)
+
+
+@operation("writer", "adds", "deletes")
+def overwrite_on_ray(call):
+    call.table.overwrite(_on_ray(call, rows(*call.ids)), f"id in {(call.number, *call.ids)}")
 
 
 @operation("writer", "adds", "deletes", "counts")

@@ -24,6 +24,7 @@ from tests.simulation.on_server import Server
 from tests.simulation.on_sqlite import Sqlite
 from tests.simulation.operations import ON_BOTH_TABLES, ON_SECOND_TABLE, OPERATIONS, Call, rows
 from tests.simulation.world import Violation, World
+from tests.support.ray_stand_in import Cluster
 from tests.support.tables import KINDS, settings_of
 
 BACKENDS = {"sqlite": Sqlite, "rest": Rest, "hive": Hive, "server": Server, "nessie": Nessie}
@@ -53,6 +54,7 @@ def simulate(seed, *, backend=None, faults=None, operations=None):
         random.seed(seed)
         patch.setattr(retry, "_RANDOM", random.Random(seed))
         world.install(patch)
+        Cluster(patch, world.dice)
         # DuckDB aborts the process if files run out between floeberg's check and its start.
         patch.setattr(duckdb, "connect", world.outside()(duckdb.connect))
         warehouse = Path(folder) / "warehouse"

@@ -30,6 +30,13 @@ def test_clustering_beside_deletes_and_faults():
     assert {"cluster", "delete_during_a_clustering"} <= done
 
 
+@pytest.mark.servers
+def test_writes_on_ray_beside_maintenance_and_faults():
+    on_ray = {"upsert_on_ray", "merge_on_ray", "overwrite_on_ray"}
+    runs = [simulate(seed, operations=[*sorted(on_ray), "compact", "expire"]) for seed in range(6)]
+    assert on_ray <= {c.name for run in runs for c in run.calls if c.outcome == "acknowledged"}
+
+
 @pytest.mark.parametrize("name", FIXES)
 def test_the_simulation_notices_when_a_safeguard_is_taken_out(name, monkeypatch):
     take_out, scenario = FIXES[name]

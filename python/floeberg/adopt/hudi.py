@@ -25,8 +25,8 @@ from floeberg.adopt.source_columns import NO_ID
 from floeberg.commit import PendingCommit
 from floeberg.errors import CommitConflictError, UnsupportedError
 from floeberg.extras import require
+from floeberg.operations.data_files import new_files
 from floeberg.operations.new_columns import to_schema
-from floeberg.operations.writing import new_files
 from floeberg.progress import report
 from floeberg.spec.schema import Field
 from floeberg.spec.schema.types import children, with_children

@@ -29,6 +29,7 @@ from floeberg.maintenance.executors import (
 from floeberg.maintenance.replacement import CompactionPlan, Replacement
 from floeberg.maintenance.reports import CompactionReport
 from floeberg.maintenance.table import MaintainedTable, with_property
+from floeberg.operations.data_files import joined
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import CLUSTERING, TARGET_FILE_SIZE
 from floeberg.spec.updates import SetProperties
@@ -188,7 +189,7 @@ class _Job:
             everything.settle(pending.state)
             self.report = everything.added_to(self.report)
             return
-        pending.ledger.track(pending.base.storage, lambda: _joined([*finished.values()]).paths())
+        pending.ledger.track(pending.base.storage, lambda: joined([*finished.values()]).paths())
         state = self._as_planned(plan.read.state)
         sized = with_property(state, TARGET_FILE_SIZE.key, settings.target(state))
         table = PortableFiles(sized, may_ask_catalog=settings.executor == "ray")
@@ -225,7 +226,7 @@ class _Job:
         if settings.outdated_only:
             selected = _native.outdated_files(selected)
         number = read.head.sequence_number if read.head else 0
-        choose = partial(_native.Compaction, files, number, selected, _joined(self._committed))
+        choose = partial(_native.Compaction, files, number, selected, joined(self._committed))
         core = choose(policy)
         if self.is_last_round and (groups := [group.data_files() for group in core.groups()]):
             largest = max(groups, key=lambda group: group.size)
@@ -263,10 +264,3 @@ class _Job:
         self._is_clustering_stored = True
         self.report = change.added_to(self.report)
         self._committed.append(change.new_data)
-
-
-def _joined(parts: Sequence[Files]) -> Files:
-    """Concatenate lists of files. It works by halves, because each `+` copies both sides."""
-    if len(parts) <= 1:
-        return parts[0] if parts else Files()
-    return _joined(parts[: len(parts) // 2]) + _joined(parts[len(parts) // 2 :])

@@ -1,10 +1,12 @@
 """The changes that can be made to a table. Each one stages its updates in a `PendingCommit`.
 
 - Rows: `append`, `overwrite`, `delete`, `update`, `upsert`, `merge`, and `apply_changes` with its
-  `change_batch`. They share `writing`, which turns input into data files, `rewrite`, which takes
+  `change_batch`. They share `writing`, which turns input into `data_files`, `rewrite`, which takes
   rows out of existing files, and `row_snapshot`, which commits the result.
 - New values in a row: `computing` and `sql_values` give them, and `assignments` sets them.
+- `keys` makes the filters with which a merge finds the files that may hold its keys.
 - Distributed writes: `file_writer` writes files in any process, and `append_written` commits them.
+  `on_ray` has Ray's workers do the work of a write whose input is a dataset.
 - Columns: `update_schema`, which makes its edits with `schema_edit`, `new_columns`,
   `column_properties` and `date_promotion`.
 - Other metadata: `update_spec`, `update_sort_order`, `properties`, and `manage_snapshots` with

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
-from operator import add
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -17,6 +16,7 @@ from floeberg.catalog.state import TableState
 from floeberg.commit import TableStore, reload
 from floeberg.commit.cleanup import Custody
 from floeberg.errors import InvalidArgumentError
+from floeberg.operations.data_files import joined
 from floeberg.spec.schema import Schema
 
 if TYPE_CHECKING:
@@ -79,12 +79,6 @@ class FileWriter:
         self._portable = PortableFiles(state)
         self._schema = state.metadata.schema().to_json()
 
-    @classmethod
-    def _on_ray(cls, state: TableState) -> FileWriter:
-        writer = cls(state)
-        writer._portable = PortableFiles(state, may_ask_catalog=True)
-        return writer
-
     def write(self, df: object, **options: Unpack[ReadOptions]) -> WrittenFiles:
         """Write rows to new data files. If this fails, it leaves no file behind.
 
@@ -101,7 +95,17 @@ class FileWriter:
             NoSuchFileError: If an input file does not exist.
             StorageError: If a file cannot be written.
         """
-        return self._write([df], options)
+        schema, writer = Schema.from_json(self._schema), self._portable.files.writer()
+        truncate = bool(options.get("truncate_nanoseconds"))
+        storage = self._catalog[1].input_storage if self._catalog else self._portable.storage
+        try:
+            reader = load.open_input(df, schema=schema, storage=storage, **options)
+            for batch in convert.conform(reader, schema, truncate_nanoseconds=truncate):
+                writer.write(batch)
+            return WrittenFiles(self._table, writer.finish(), self._schema, self._table_time_ms)
+        except BaseException:
+            writer.abort()
+            raise
 
     def discard(self, files: WrittenFiles) -> None:
         """Delete written files that will never be committed.
@@ -132,20 +136,6 @@ class FileWriter:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_catalog": None}
 
-    def _write(self, inputs: Iterable[object], options: ReadOptions) -> WrittenFiles:
-        schema, writer = Schema.from_json(self._schema), self._portable.files.writer()
-        truncate = bool(options.get("truncate_nanoseconds"))
-        storage = self._catalog[1].input_storage if self._catalog else self._portable.storage
-        try:
-            for df in inputs:
-                reader = load.open_input(df, schema=schema, storage=storage, **options)
-                for batch in convert.conform(reader, schema, truncate_nanoseconds=truncate):
-                    writer.write(batch)
-            return WrittenFiles(self._table, writer.finish(), self._schema, self._table_time_ms)
-        except BaseException:
-            writer.abort()
-            raise
-
 
 def gather(state: TableState, parts: Sequence[WrittenFiles]) -> _native.Files:
     """Join the parts into one list, after checking that they are this table's and are distinct."""
@@ -157,12 +147,10 @@ def gather(state: TableState, parts: Sequence[WrittenFiles]) -> _native.Files:
             )
         if part._table != _identity(state):
             raise InvalidArgumentError(f"{part} were written for another table than {state.name!r}")
-    lists = [part._files for part in parts] or [_native.Files()]
-    while len(lists) > 1:  # Each addition copies both lists, so they are added in pairs.
-        lists = [reduce(add, lists[at : at + 2]) for at in range(0, len(lists), 2)]
-    if len(lists[0].paths()) < len(lists[0]):
+    files = joined([part._files for part in parts])
+    if len(files.paths()) < len(files):
         raise InvalidArgumentError("the same written files are given twice")
-    return lists[0]
+    return files
 
 
 def _is_any_committed(store: TableStore, known: TableState, paths: list[str]) -> bool:

@@ -303,5 +303,7 @@ def check_layout(
 
 def _opened(reader: pa.RecordBatchReader, rows: Input) -> Input:
     """The input again, once it has been opened as `reader`."""
+    if rows.is_on_ray:  # Opening a dataset does not use it up.
+        return rows
     truncate = bool(rows.options.get("truncate_nanoseconds"))
     return Input(reader, {"truncate_nanoseconds": truncate}, rows.evolve)

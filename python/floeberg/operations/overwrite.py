@@ -1,15 +1,18 @@
 """Replaces the rows that match a filter, or that share a partition with the new rows."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from operator import methodcaller
 
 from floeberg._native import Files, Filter, Matches, Plan
+from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
 from floeberg.errors import InvalidArgumentError
-from floeberg.filters import RowFilter
+from floeberg.filters import Expression, RowFilter, from_steps
 from floeberg.operations.append import append_files
 from floeberg.operations.rewrite import bind_filter, rewrite
-from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
+from floeberg.operations.row_snapshot import FoundRows, RowSnapshot, RowsRead
 from floeberg.operations.writing import Input
 
 REPLACE_PARTITIONS = "replace-partitions"
@@ -29,7 +32,10 @@ def overwrite(
     reader = rows.open(pending)
     bound = bind_filter(pending.state, overwrite_filter, case_sensitive)
     inserted = rows.write(pending, reader, within=None if bound.always_true else bound)
-    return _replace(pending, bound, lambda plan: plan.match_rows(), inserted, settings, None)
+    # Removing every row takes only metadata.
+    is_spread = rows.is_on_ray and not bound.always_true
+    bind = partial(_bound_again, from_steps(bound.steps())) if is_spread else None
+    return _replace(pending, bound, bind, methodcaller("match_rows"), inserted, settings, None)
 
 
 def dynamic_partition_overwrite(
@@ -47,27 +53,46 @@ def dynamic_partition_overwrite(
     if not len(inserted):
         append_files(pending, inserted, settings)
         return 0
-    bound = pending.state.files.partitions_filter(inserted)
-    summary = {REPLACE_PARTITIONS: "true"}
+    bind, summary = partial(_partitions_of, inserted), {REPLACE_PARTITIONS: "true"}
+    bound, match = bind(pending.state), methodcaller("match_partitions", inserted)
     return _replace(
-        pending, bound, lambda plan: plan.match_partitions(inserted), inserted, settings, summary
+        pending, bound, bind if rows.is_on_ray else None, match, inserted, settings, summary
     )
 
 
 def _replace(
     pending: PendingCommit,
     bound: Filter,
+    bind_on_ray: Callable[[TableState], Filter] | None,
     match: Callable[[Plan], Matches],
     inserted: Files,
     settings: WriteSettings,
     summary: Mapping[str, str] | None,
 ) -> int:
-    """Stage the swap of old rows for `inserted`. `match` finds them in a plan made with `bound`."""
+    """Stage the swap of old rows for `inserted`. `match` finds them in a plan made with `bound`.
+
+    If Ray's workers are to do that, `bind_on_ray` gives them the same filter.
+    """
     read = BranchRead(pending, settings.branch)
-    matches = match(read.plan(bound))
+    matches: FoundRows
+    if bind_on_ray:
+        from floeberg.operations.on_ray.groups import remove_rows
+
+        matches = changes = remove_rows(pending, read.plan(bound), bind_on_ray, match)
+        files = changes.rewrite()
+    else:
+        matches = found = match(read.plan(bound))
+        files = rewrite(pending, found, "delete")
     rows = RowsRead.by_filter(
         read, matches, bound, "overwrite", lambda plan: match(plan).row_count > 0
     )
-    files = rewrite(pending, matches, "delete")
     pending.add(RowSnapshot(rows, files, settings, inserted, summary))
     return matches.row_count
+
+
+def _bound_again(row_filter: Expression, state: TableState) -> Filter:
+    return bind_filter(state, row_filter, case_sensitive=True)
+
+
+def _partitions_of(files: Files, state: TableState) -> Filter:
+    return state.files.partitions_filter(files)

@@ -18,10 +18,10 @@ from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, MetadataChange, PendingCommit, WriteSettings
 from floeberg.commit.checkpoints import LOADED_FILES, checkpoints_of
 from floeberg.errors import InvalidArgumentError, NoSuchFileError, NoSuchSnapshotError, SchemaError
+from floeberg.operations.data_files import new_files
 from floeberg.operations.rewrite import has_lineage, rewrite
 from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.update_schema import stage_schema
-from floeberg.operations.writing import new_files
 from floeberg.scan.time_travel import Instant, choose, time_ago, to_milliseconds
 from floeberg.spec import MAIN, Snapshot, TableMetadata, decode_metadata
 from floeberg.spec.layout import PartitionField, SortField, sources_of

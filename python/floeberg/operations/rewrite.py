@@ -7,10 +7,9 @@ import pyarrow as pa
 
 from floeberg._native import Files, Filter, Matches, Reader, Writer
 from floeberg.catalog.state import TableState
-from floeberg.commit import PendingCommit
 from floeberg.errors import FilterError
 from floeberg.filters import RowFilter, to_steps
-from floeberg.operations.writing import new_files
+from floeberg.operations.data_files import FileOwner, new_files
 from floeberg.spec.properties import WRITE_MODE
 
 LINEAGE = ("_row_id", "_last_updated_sequence_number")
@@ -48,7 +47,7 @@ def with_null_lineage(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def rewrite(
-    pending: PendingCommit,
+    owner: FileOwner,
     matches: Matches | None,
     command: str,
     *replacements: Reader | Iterable[pa.RecordBatch],
@@ -57,27 +56,27 @@ def rewrite(
 
     In format version 3, `replacements` must end with the two row lineage columns.
     """
-    if not replacements and not _copies_files(pending.state, matches, command):
-        return Rewrite(Files(), *_mark_deleted(pending, matches))
-    with new_files(pending.state, lineage=has_lineage(pending.state)) as writer:
+    if not replacements and not _copies_files(owner.state, matches, command):
+        return Rewrite(Files(), *_mark_deleted(owner, matches))
+    with new_files(owner.state, lineage=has_lineage(owner.state)) as writer:
         for source in replacements:
             if isinstance(source, Reader):
                 writer.write_all(source)
             else:
                 for batch in source:
                     writer.write(batch)
-        return finish_rewrite(pending, matches, command, writer)
+        return finish_rewrite(owner, matches, command, writer)
 
 
 def finish_rewrite(
-    pending: PendingCommit, matches: Matches | None, command: str, writer: Writer
+    owner: FileOwner, matches: Matches | None, command: str, writer: Writer
 ) -> Rewrite:
     """Remove the matched rows, and finish the writer, which has been given their replacements."""
-    if matches is not None and _copies_files(pending.state, matches, command):
-        matches.write_survivors(writer, lineage=has_lineage(pending.state))
-        return Rewrite(pending.own(writer.finish()), Files(), matches.files.data_files(), True)
-    deletes, removed = _mark_deleted(pending, matches)
-    return Rewrite(pending.own(writer.finish()), deletes, removed)
+    if matches is not None and _copies_files(owner.state, matches, command):
+        matches.write_survivors(writer, lineage=has_lineage(owner.state))
+        return Rewrite(owner.own(writer.finish()), Files(), matches.files.data_files(), True)
+    deletes, removed = _mark_deleted(owner, matches)
+    return Rewrite(owner.own(writer.finish()), deletes, removed)
 
 
 def _copies_files(state: TableState, matches: Matches | None, command: str) -> bool:
@@ -88,9 +87,9 @@ def _copies_files(state: TableState, matches: Matches | None, command: str) -> b
     return mode != "merge-on-read" or state.metadata.format_version == 1
 
 
-def _mark_deleted(pending: PendingCommit, matches: Matches | None) -> tuple[Files, Files]:
+def _mark_deleted(owner: FileOwner, matches: Matches | None) -> tuple[Files, Files]:
     """Return the delete files to add for merge-on-read, and the files to remove."""
     if matches is None or not len(matches.files):
         return Files(), Files()
     deletes, removed = matches.write_deletes()
-    return pending.own(deletes), removed
+    return owner.own(deletes), removed

@@ -2,14 +2,27 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from floeberg._native import Files, Filter, Matches, Plan, UpsertRows
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, NewSnapshot, WriteSettings
 from floeberg.commit.conflicts import branch_head
+from floeberg.operations.data_files import new_files
 from floeberg.operations.rewrite import Rewrite, has_lineage
-from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION
+
+
+class FoundRows(Protocol):
+    """What a commit needs of `Matches`. On Ray, something else stands in for those."""
+
+    @property
+    def row_count(self) -> int: ...
+    @property
+    def files(self) -> Plan: ...
+    @property
+    def key_files(self) -> Plan: ...
+    def found_again(self, then: Plan, now: Plan, whole_files: bool) -> Matches | None: ...
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,7 @@ class RowsRead:
     """
 
     branch: BranchRead
-    matches: Matches
+    matches: FoundRows
     row_filter: Filter | None
     check_new_rows: Callable[[TableState], None]
 
@@ -33,7 +46,7 @@ class RowsRead:
     def by_filter(
         cls,
         read: BranchRead,
-        matches: Matches,
+        matches: FoundRows,
         row_filter: Filter,
         command: str,
         holds_any: Callable[[Plan], bool] = lambda plan: plan.count() > 0,

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.commit.conflicts import branch_head
@@ -66,13 +65,12 @@ class Upsert:
         if pending.skips(self._settings):
             return UpsertResult()
         branch_head(pending.state, self._settings.branch)
+        if self._rows.is_on_ray:
+            return self._stage_on_ray(pending)
         given = self._read_input(pending)
         read = BranchRead(pending, self._settings.branch)
         lineage = has_lineage(read.state)
-        schema = read.state.metadata.schema()
-        keys = key_ids(
-            schema, self._join_cols, given.column_names, "join_cols", self._case_sensitive
-        )
+        keys = self._key_ids(pending, given.column_names)
         source = read.state.files.upsert_rows(given, keys, [*self._omitted.items()])
         matches = read.plan(source.filter).match_keys(source)
 
@@ -88,17 +86,27 @@ class Upsert:
         pending.add(RowSnapshot(RowsRead.by_key(read, matches, source), files, self._settings))
         return UpsertResult(matches.row_count if updating else 0, new.num_rows)
 
+    def _stage_on_ray(self, pending: PendingCommit) -> UpsertResult:
+        from floeberg.operations.on_ray.upsert import upsert
+
+        self._rows = rows = self._rows.materialized()
+        opened = rows.open(pending)
+        given = rows.conform(pending.state.metadata.schema(), opened, partial=True).schema
+        keys, actions = (
+            self._key_ids(pending, given.names),
+            (self._update_matched, self._insert_unmatched),
+        )
+        return UpsertResult(*upsert(pending, rows, opened.schema, keys, *actions, self._settings))
+
+    def _key_ids(self, pending: PendingCommit, given: Sequence[str]) -> list[int]:
+        schema = pending.state.metadata.schema()
+        return key_ids(schema, self._join_cols, given, "join_cols", self._case_sensitive)
+
     def _read_input(self, pending: PendingCommit) -> pa.Table:
         rows, omitted = self._rows, OmittedValues()
         opened = rows.open(pending, omitted).read_all()
         self._omitted = self._omitted or omitted.masks()
-        # An input row may omit a required column if it matches a stored row, which has the value.
-        # The rows to insert are checked later, in `_with_all_columns`.
-        schema = pending.state.metadata.schema()
-        fields = [
-            replace(f, required=f.required and f.name not in self._omitted) for f in schema.fields
-        ]
-        given = rows.conform(Schema(tuple(fields)), opened.to_reader(), partial=True).read_all()
+        given = rows.conform_given(pending.state.metadata.schema(), opened, self._omitted)
         self._rows = Input(given, {}, rows.evolve)
         return given
 

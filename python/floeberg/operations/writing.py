@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from floeberg import _native, convert, load
-from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit
 from floeberg.convert.frames import is_ray_dataset
 from floeberg.convert.omitted import OmittedValues
-from floeberg.operations.file_writer import FileWriter, gather
+from floeberg.filters import TRUE, from_steps
+from floeberg.operations.data_files import new_files
 from floeberg.operations.update_schema import evolve_to_fit
-from floeberg.spec.properties import TARGET_FILE_SIZE
 from floeberg.spec.schema import Schema
 
 if TYPE_CHECKING:
     from floeberg.load import ReadOptions
-
-_RAY_TASK_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,24 @@ class Input:
         truncate = bool(self.options.get("truncate_nanoseconds"))
         return convert.conform(reader, schema, partial=partial, truncate_nanoseconds=truncate)
 
+    def conform_given(self, schema: Schema, rows: pa.Table, omitted: Collection[str]) -> pa.Table:
+        """Convert only the columns that the rows have. Some rows lack those in `omitted`.
+
+        Those may be null even if they are required, since a matching stored row has the value.
+        """
+        fields = [replace(f, required=f.required and f.name not in omitted) for f in schema.fields]
+        return self.conform(Schema(tuple(fields)), rows.to_reader(), partial=True).read_all()
+
+    @property
+    def is_on_ray(self) -> bool:
+        return is_ray_dataset(self.df)
+
+    def materialized(self) -> Input:
+        """The same rows of a Ray dataset, which is computed now and kept in the cluster."""
+        from floeberg.engines import ray
+
+        return Input(ray.materialized(self.df), self.options, self.evolve)
+
     def write(
         self,
         pending: PendingCommit,
@@ -58,36 +72,12 @@ class Input:
     ) -> _native.Files:
         """Write the rows that `open` returned. A row that does not match `within` is refused."""
         rows = self.conform(pending.state.metadata.schema(), reader)
-        if is_ray_dataset(self.df) and (within is None or within.always_true):
-            return pending.own(self._write_on_ray(pending.state))
+        if self.is_on_ray:
+            from floeberg.operations.on_ray.write import write_dataset
+
+            required = TRUE if within is None else from_steps(within.steps())
+            return write_dataset(pending, self.df, self.options, required)
         with new_files(pending.state, within=within) as writer:
             for batch in rows:
                 writer.write(batch)
             return pending.own(writer.finish())
-
-    def _write_on_ray(self, state: TableState) -> _native.Files:
-        from floeberg.engines import ray
-
-        write_blocks = partial(FileWriter._on_ray(state)._write, options=self.options)
-        task_bytes = min(TARGET_FILE_SIZE.of(state.metadata), _RAY_TASK_BYTES)
-        return gather(state, [*ray.write(cast(Any, self.df), write_blocks, task_bytes)])
-
-
-@contextmanager
-def new_files(
-    state: TableState,
-    *,
-    lineage: bool = False,
-    within: _native.Filter | None = None,
-    lineage_below: tuple[int, int] | None = None,
-) -> Iterator[_native.Writer]:
-    """Open a writer whose files are deleted at once if the block fails.
-
-    Garbage collection would delete them too, but a traceback can keep the writer alive for long.
-    """
-    writer = state.files.writer(lineage=lineage, within=within, lineage_below=lineage_below)
-    try:
-        yield writer
-    except BaseException:
-        writer.abort()
-        raise

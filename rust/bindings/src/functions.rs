@@ -1,5 +1,5 @@
-//! Functions that belong to no table: the manifest cache, schemas, transforms and plain Avro and
-//! ORC files.
+//! Functions that belong to no table: the manifest cache, schemas, transforms, hashes, and plain
+//! Avro and ORC files.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use floeberg_core::runtime::{self, Job};
 use floeberg_core::table::from_json;
 use floeberg_core::transform::Transform;
 use floeberg_core::types::{Field, Schema, Type, arrow};
-use floeberg_core::{Error, read};
+use floeberg_core::{Error, mutate, read};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -78,6 +78,15 @@ pub fn transform(
         }
         Ok(PyArrowType(Transform::from(name).apply(&values, &ty)?.to_data()))
     })
+}
+
+#[pyfunction]
+pub fn hash_rows(
+    py: Python<'_>,
+    columns: Vec<PyArrowType<ArrayData>>,
+) -> PyResult<PyArrowType<ArrayData>> {
+    let columns: Vec<_> = columns.into_iter().map(|column| make_array(column.0)).collect();
+    call(py, || Ok(PyArrowType(mutate::hash_rows(&columns)?.into())))
 }
 
 #[pyfunction]

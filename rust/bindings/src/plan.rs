@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::{Array, ArrayRef, BooleanArray, Int64Array, UInt32Array};
 use arrow_data::ArrayData;
 use arrow_pyarrow::{PyArrowType, Table};
+use floeberg_core::mutate::PackedMatches;
 use floeberg_core::read::{with_compact, with_lineage};
 use floeberg_core::runtime::lock;
 use floeberg_core::types::Field;
@@ -102,6 +103,17 @@ impl Plan {
         Ok(splits.into_iter().map(|split| (split.state, split.size, split.rows)).collect())
     }
 
+    fn groups(&self, py: Python<'_>, count: usize) -> PyResult<Vec<Vec<u8>>> {
+        call(py, || self.0.groups(count))
+    }
+
+    #[getter]
+    fn size(&self, py: Python<'_>) -> u64 {
+        py.detach(|| {
+            self.0.tasks().map(|task| task.size().max(0) as u64).fold(0, u64::saturating_add)
+        })
+    }
+
     #[pyo3(signature = (limit=None))]
     fn count(&self, py: Python<'_>, limit: Option<u64>) -> PyResult<u64> {
         call(py, || self.0.count_up_to(limit.unwrap_or(u64::MAX)))
@@ -171,6 +183,10 @@ impl Plan {
             let fields = with_lineage(self.fields(&columns)?, lineage);
             mutate::read_at(&self.0, &lock(&addresses.0), fields).map(Reader::from)
         })
+    }
+
+    fn unpack_matches(&self, py: Python<'_>, files: Vec<PackedMatches>) -> PyResult<Matches> {
+        call(py, || mutate::Matches::unpack(&self.0, files).map(Matches))
     }
 
     fn match_addresses(
@@ -271,6 +287,10 @@ impl Matches {
         whole_files: bool,
     ) -> PyResult<Option<Self>> {
         call(py, || Ok(self.0.found_again(&then.0, &now.0, whole_files)?.map(Self)))
+    }
+
+    fn pack(&self, py: Python<'_>) -> PyResult<Vec<PackedMatches>> {
+        call(py, || self.0.pack())
     }
 
     fn write_deletes(&self, py: Python<'_>) -> PyResult<(Files, Files)> {

@@ -11,8 +11,8 @@ from floeberg.commit import NewSnapshot, WriteSettings
 from floeberg.commit.snapshot import new_snapshot_id
 from floeberg.errors import CorruptFileError
 from floeberg.maintenance.table import with_property
+from floeberg.operations.data_files import new_files
 from floeberg.operations.rewrite import has_lineage
-from floeberg.operations.writing import new_files
 from floeberg.spec.layout import SortOrder
 from floeberg.spec.metadata import Snapshot
 

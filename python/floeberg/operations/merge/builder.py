@@ -211,6 +211,11 @@ class TableMerger:
         if pending.skips(self._settings):
             return MergeResult()
         branch_head(pending.state, self._settings.branch)
+        if self._rows.is_on_ray:
+            from floeberg.operations.on_ray.merge import merge
+
+            self._rows = self._rows.materialized()
+            return merge(pending, self._rows, self._change, self._settings)
         self._source = self._source or KeptRows(in_plain_types(self._rows.open(pending)))
         truncate = bool(self._rows.options.get("truncate_nanoseconds"))
         return stage_with_source(

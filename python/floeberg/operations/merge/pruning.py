@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
 from pyarrow import types
 from sqlglot import exp
@@ -22,14 +21,12 @@ from floeberg.errors import FilterError, SchemaError
 from floeberg.filters import (
     FALSE,
     TRUE,
-    Comparison,
     Expression,
-    IsNull,
     all_of,
     any_of,
-    is_in,
     to_steps,
 )
+from floeberg.operations.keys import among, in_range_of
 from floeberg.operations.merge.change import RowChange, When
 from floeberg.operations.merge.syntax import column_of, parsed, without_namespace
 from floeberg.operations.merge.tables import SourceTable
@@ -71,12 +68,13 @@ def keys_of(change: RowChange, target: Sequence[str], source: Sequence[str]) -> 
 
 
 class Pruning:
-    """The rows that a merge has to read.
+    """The rows that a merge has to read. A `key_filter` is used in place of the source's keys.
 
     Attributes:
         matching: A filter that passes every row that can match a source row and matter.
         unmatched: One that passes every row that a NOT MATCHED BY SOURCE clause can apply to.
         either: The `OR` of the two.
+        exact_keys: The keys whose two columns are equal only if they have the same value.
     """
 
     def __init__(
@@ -86,6 +84,7 @@ class Pruning:
         schema: pa.Schema,
         source: SourceTable | None,
         keys: Sequence[Key],
+        key_filter: Expression | None = None,
     ) -> None:
         self._state, self._change, self._schema = state, change, schema
         self._provider = TableProvider(ScanDescription(state))
@@ -94,8 +93,15 @@ class Pruning:
         # A row that matches keeps its source row from being inserted, even if it does not change.
         matching = TRUE if "not matched" in whens else self._any_clause("matched")
         matching &= self._hint(change.condition)
+        self.exact_keys: list[Key] = []
         if source is not None:
-            matching &= self._key_filter(source, keys)
+            given = source.schema
+            self.exact_keys = [
+                k
+                for k in keys
+                if _is_exact(schema.field(k.target).type, given.field(k.source).type)
+            ]
+            matching &= self._key_filter(source) if key_filter is None else key_filter
         unmatched = self._any_clause("not matched by source")
         self._keys_decide = "not matched by source" not in whens
         self.matching = self._bound(matching)
@@ -133,26 +139,27 @@ class Pruning:
         pushed = push_down(found, self._provider)[0]
         return TRUE if pushed is None else pushed
 
-    def _key_filter(self, source: SourceTable, keys: Sequence[Key]) -> Expression:
+    def _key_filter(self, source: SourceTable) -> Expression:
         if not source.row_count:
             return FALSE
-        usable = {
-            key.target: key
-            for key in keys
-            if _is_exact(self._schema.field(key.target).type, source.schema.field(key.source).type)
-        }
+        usable = {key.target: key for key in self.exact_keys}
         if not usable:
             return TRUE
         runs = _runs(source.read(None, [*{key.source for key in usable.values()}]))
         if source.row_count > _LISTED_KEYS:
-            return any_of(all_of(_range(k, run[k.source]) for k in usable.values()) for run in runs)
+            return any_of(
+                all_of(
+                    in_range_of((k.target,), run[k.source], k.nulls_match) for k in usable.values()
+                )
+                for run in runs
+            )
         [rows], columns, terms = runs, {}, []
         fields = [f for f in self._state.metadata.schema().fields if f.name in usable]
         for field in fields:
             key, path = usable[field.name], (field.name,)
             with suppress(SchemaError, FilterError):  # Such a value does not fit the column.
                 values = convert.cast_column(rows[key.source], replace(field, required=False))
-                terms.append(_or_null(is_in(path, values), key, values))
+                terms.append(among(path, values, key.nulls_match))
                 columns[field.name] = values
         if ids := [field.field_id for field in fields if field.name in columns]:
             self._keys = self._state.files.upsert_rows(pa.table(columns), ids, keys_only=True)
@@ -179,21 +186,3 @@ def _runs(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
         run.append(batch)
         count += len(batch)
     yield pa.Table.from_batches(run)
-
-
-def _range(key: Key, values: pa.ChunkedArray) -> Expression:
-    """A filter that passes all the values."""
-    if values.null_count == len(values):
-        return _or_null(FALSE, key, values)
-    if values.type == pa.uuid():
-        values = values.cast(pa.binary(16))
-    try:
-        low, high = pc.min_max(values).values()
-        inside = Comparison((key.target,), ">=", low) & Comparison((key.target,), "<=", high)
-    except (pa.ArrowNotImplementedError, FilterError):
-        return TRUE
-    return _or_null(inside, key, values)
-
-
-def _or_null(test: Expression, key: Key, values: pa.Array | pa.ChunkedArray) -> Expression:
-    return test | IsNull((key.target,)) if key.nulls_match and values.null_count else test

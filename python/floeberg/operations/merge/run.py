@@ -1,8 +1,9 @@
 """Carries out a `RowChange`, and stages its snapshot."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from typing import NoReturn
 
 import pyarrow as pa
@@ -16,6 +17,8 @@ from floeberg.convert.names import match_names
 from floeberg.engines.duckdb.query import stream
 from floeberg.engines.sources import Finder
 from floeberg.errors import InvalidArgumentError, SchemaError
+from floeberg.filters import Expression
+from floeberg.operations.data_files import new_files
 from floeberg.operations.merge.change import MergeResult, RowChange, When
 from floeberg.operations.merge.clauses import bind_clauses, incoming_columns
 from floeberg.operations.merge.new_rows import NewRows
@@ -35,7 +38,6 @@ from floeberg.operations.merge.tables import (
 from floeberg.operations.rewrite import finish_rewrite, has_lineage
 from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.update_schema import evolve_to_fit
-from floeberg.operations.writing import new_files
 from floeberg.spec.properties import ISOLATION
 
 
@@ -67,43 +69,49 @@ def stage_with_source(
     if source is not None and change.evolve:
         evolve_to_fit(pending, incoming_columns(change, source.schema))
     read = BranchRead(pending, settings.branch)
-    merge = _Merge(read, change, source, finder, truncate_nanoseconds)
+    merge = Merge(read.state, read.plan, change, source, finder, truncate_nanoseconds)
     with new_files(read.state, lineage=has_lineage(read.state)) as writer:
         with closing(merge.new_rows()) as batches:
             for batch in batches:
                 writer.write(batch)
-        rows = merge.rows_read()
-        files = finish_rewrite(pending, rows.matches, change.command, writer)
-    pending.add(RowSnapshot(rows, files, settings))
+        matches = merge.matches()
+        files = finish_rewrite(pending, matches, change.command, writer)
+    check = partial(merge.check_new_rows, read, merge.pruning.holds_match)
+    pending.add(RowSnapshot(RowsRead(read, matches, merge.pruning.either, check), files, settings))
     return MergeResult(merge.counts["update"], merge.counts["insert"], merge.counts["delete"])
 
 
-class _Merge:
-    """One run of a change, on one version of the table."""
+class Merge:
+    """One run of a change, on the files that `plan` gives for a filter.
+
+    `key_filter` is as for `Pruning`.
+    """
 
     def __init__(
         self,
-        read: BranchRead,
+        state: TableState,
+        plan: Callable[[_native.Filter], _native.Plan],
         change: RowChange,
         source: KeptRows | None,
         finder: Finder | None,
         truncate: bool,
+        key_filter: Expression | None = None,
     ) -> None:
-        self._read, self._change, self._finder = read, change, finder
-        schema = read.state.metadata.schema()
+        self._state, self._change, self._finder = state, change, finder
+        schema = state.metadata.schema()
         given = [] if source is None else source.schema.names
         self._clauses = bind_clauses(change, schema, given)
         self._whens = {clause.when for clause in self._clauses}
-        self._keys = [] if source is None else keys_of(change, schema.column_names, given)
+        self.keys = [] if source is None else keys_of(change, schema.column_names, given)
         for sql in change.expressions():
             aliases = [change.target_name[-1], change.source_name[-1]]
             check_expression(sql, aliases, [*schema.column_names, *given])
         self._given = pa.schema([]) if source is None else source.schema
         visible = pa.schema(map(shown, schema.as_arrow()))
         self._source = None if source is None else SourceTable(source, schema.as_arrow(), truncate)
-        self._pruning = Pruning(read.state, change, visible, self._source, self._keys)
-        self._plan = self._pruning.narrowed(read.plan(self._pruning.either))
-        self._target = TargetTable(self._plan, visible)
+        self.pruning = Pruning(state, change, visible, self._source, self.keys, key_filter)
+        self.plan = self.pruning.narrowed(plan(self.pruning.either))
+        self._target = TargetTable(self.plan, visible)
         self._changed = _native.RowSet()
         """The addresses of the rows that are updated or deleted."""
         self._seen = _native.RowSet()
@@ -114,50 +122,66 @@ class _Merge:
     def new_rows(self) -> Generator[pa.RecordBatch, None, None]:
         """Run the queries, and yield the updated and the inserted rows."""
         if self._source is not None and self._change.latest_by:
-            self._source = self._source.without(self._superseded(self._source))
+            self._source = self._source.without(self.superseded())
+        yield from self.updated_rows()
+        yield from self.inserted_rows()
+
+    def updated_rows(self) -> Generator[pa.RecordBatch, None, None]:
+        """Find the table's rows that match or change, and yield the new versions."""
         if self._whens & {"matched", "not matched"}:
             yield from self._run("matched", self._source)
         if "not matched by source" in self._whens:
             yield from self._run("not matched by source", self._source)
+
+    def inserted_rows(self) -> Generator[pa.RecordBatch, None, None]:
+        """Yield the new rows, for the source rows for which `updated_rows` has found no match."""
         if self._source is not None and "not matched" in self._whens:
             yield from self._run("not matched", self._source.without(self._matched_source))
 
-    def rows_read(self) -> RowsRead:
-        """The rows that decided the result. Call it after `new_rows` has ended."""
-        matches = self._plan.match_addresses(self._changed, self._seen)
-        return RowsRead(self._read, matches, self._pruning.either, self._check_new_rows)
+    def unmatched_source(self) -> pa.BooleanArray:
+        """Which source rows those are."""
+        return self._matched_source.lacks(0, self._source.row_count if self._source else 0)
 
-    def _check_new_rows(self, now: TableState) -> None:
-        read, pruning = self._read, self._pruning
+    def matches(self) -> _native.Matches:
+        """The rows that decided the result. Call it after `updated_rows` has ended."""
+        return self.plan.match_addresses(self._changed, self._seen)
+
+    def check_new_rows(
+        self, read: BranchRead, holds_match: Callable[[_native.Plan], bool], now: TableState
+    ) -> None:
+        """Raise a conflict if other writers have added rows that the change should have seen."""
         serializable = ISOLATION[self._change.command].of(read.state.metadata) == "serializable"
         # If another writer has inserted one of the keys, inserting it too would duplicate it. So
         # that is a conflict at any isolation level.
         if serializable or self.counts["insert"]:
-            read.check_no_new_rows(now, pruning.matching, pruning.holds_match)
+            read.check_no_new_rows(now, self.pruning.matching, holds_match)
         if serializable:
-            read.check_no_new_rows(now, pruning.unmatched)
+            read.check_no_new_rows(now, self.pruning.unmatched)
 
-    def _superseded(self, source: SourceTable) -> _native.RowSet:
+    def superseded(self) -> _native.RowSet:
+        """The numbers of the source rows that `latest_by` leaves out."""
+        source = self._source
+        assert source is not None
         wanted, names = self._change.latest_by, source.schema.names
-        if not self._keys:
+        if not self.keys:
             raise InvalidArgumentError(
                 "latest_by needs a key: pass `on`, or a predicate such as 't.id = s.id'"
             )
         if None in (places := match_names(names, wanted)):
             raise SchemaError(f"the source has no column {wanted[places.index(None)]!r}")
-        query = superseded_query(self._keys, [names[at] for at in places if at is not None])
+        query = superseded_query(self.keys, [names[at] for at in places if at is not None])
         numbers = _native.RowSet()
-        results = result_chunks(self._read.state, query, {}, WithTables(None, [source]))
+        results = result_chunks(self._state, query, {}, WithTables(None, [source]))
         with closing(results):
             for result in results:
                 _add(numbers, result[0])
         return numbers
 
     def _run(self, when: When, source: SourceTable | None) -> Iterator[pa.RecordBatch]:
-        state, change = self._read.state, self._change
+        state, change = self._state, self._change
         clauses = [clause for clause in self._clauses if clause.when == when]
-        query = clause_query(change, when, clauses, self._keys)
-        rows = NewRows(state, self._plan, query, self._given)
+        query = clause_query(change, when, clauses, self.keys)
+        rows = NewRows(state, self.plan, query, self._given)
         finder = WithTables(self._finder, [self._target, *filter(None, [source])])
         # However many source rows match, the effect of such a clause is the same.
         may_repeat = [(c.action, c.condition) for c in clauses] == [("delete", None)]
@@ -186,12 +210,12 @@ class _Merge:
                 yield from rows.updated(updates)
 
     def _refuse_repeat(self, address: int) -> NoReturn:
-        schema, addresses = self._read.state.metadata.schema(), _native.RowSet()
-        names = {key.target for key in self._keys}
+        schema, addresses = self._state.metadata.schema(), _native.RowSet()
+        names = {key.target for key in self.keys}
         names = names or {schema.paths[key][0].name for key in schema.identifier_field_ids}
         places = [at for at, name in enumerate(schema.column_names) if name in names or not names]
         addresses.add(pa.array([address], pa.int64()))
-        row = self._plan.read_at(addresses, places[:5]).read_all().to_batches()[0]
+        row = self.plan.read_at(addresses, places[:5]).read_all().to_batches()[0]
         key = ", ".join(f"{name} = {describe(row[name])}" for name in row.schema.names)
         hint = "; latest_by can choose one" if self._change.source is None else ""
         hint = "" if self._change.latest_by else hint

@@ -23,9 +23,12 @@ pub struct KeyEncoder(RowConverter);
 impl KeyEncoder {
     /// Prepares for keys whose columns have these types, in this order.
     pub fn new<'a>(types: impl IntoIterator<Item = &'a Type>) -> Result<Self> {
-        Ok(Self(RowConverter::new(
-            types.into_iter().map(|ty| SortField::new(arrow::data_type(ty))).collect(),
-        )?))
+        Self::of_arrow(types.into_iter().map(arrow::data_type))
+    }
+
+    /// Like [`Self::new`], for columns of these Arrow types.
+    pub fn of_arrow(types: impl Iterator<Item = DataType>) -> Result<Self> {
+        Ok(Self(RowConverter::new(types.map(SortField::new).collect())?))
     }
 
     /// Encodes each row. The columns must have the standard Arrow forms of the key's types.

@@ -11,6 +11,8 @@
 //!
 //! If a compaction has meanwhile moved the rows to other files, `moved` finds them there. It does
 //! so by `pairing` equal rows of two `selection`s, as the changelog does.
+//!
+//! On a cluster, each process does this for some of the files, with the help of `portable`.
 
 mod addresses;
 mod changes;
@@ -21,6 +23,7 @@ mod matches;
 mod moved;
 mod pairing;
 mod partitions;
+mod portable;
 mod selection;
 mod upsert_rows;
 
@@ -32,5 +35,6 @@ pub use matches::Matches;
 pub use moved::find_copies;
 pub use pairing::cancel_equal_rows;
 pub use partitions::partitions_filter;
+pub use portable::{PackedMatches, hash_rows};
 pub use selection::{Selection, Side};
 pub use upsert_rows::UpsertRows;

@@ -47,11 +47,37 @@ pub(super) struct Assigned {
     pub(super) counts_in_doubt: bool,
 }
 
+/// The work of reading a file, in bytes.
+fn weight(task: &Task) -> u64 {
+    task.size().clamp(0, 1 << 40) as u64 + OPEN_COST
+}
+
 impl Plan {
+    /// Divides the plan into at most `count` groups of whole files, for processes that change them.
+    /// The files of a partition are adjacent, and entries with the same path share a group.
+    pub fn groups(&self, count: usize) -> Result<Vec<Vec<u8>>> {
+        let (mut tasks, mut partitions, mut paths) =
+            (Vec::from_iter(self.tasks()), HashMap::default(), HashMap::default());
+        tasks.sort_by_cached_key(|task| {
+            let (file, next) = (task.file(), paths.len());
+            let partition = *partitions.entry((file.spec_id, file.partition)).or_insert(next);
+            *paths.entry(file.path).or_insert((partition, next))
+        });
+        let step = tasks.iter().map(weight).sum::<u64>().div_ceil(count.max(1) as u64).max(1);
+        let (mut placed, mut start) = (Vec::new(), 0);
+        for entries in tasks.chunk_by(|a, b| a.path() == b.path()) {
+            let whole: u64 = entries.iter().map(weight).sum();
+            placed.extend(entries.iter().map(|task| ((start + whole / 2) / step, task)));
+            start += whole;
+        }
+        runtime::map(placed.chunk_by(|a, b| a.0 == b.0).collect(), |group| {
+            Ok(self.pack(group.iter().map(|(_, task)| (*task, &None)))?.state)
+        })
+    }
+
     /// Divides the plan into at most `count` splits, in order. A file is divided only if it is
     /// larger than a split.
     pub fn split(&self, count: usize) -> Result<Vec<Split>> {
-        let weight = |task: &Task| task.size().clamp(0, 1 << 40) as u64 + OPEN_COST;
         let total: u64 = self.tasks().map(|task| weight(&task)).sum();
         let step = total.div_ceil(count.max(1) as u64).max(1);
         let (mut placed, mut start) = (Vec::new(), 0);
