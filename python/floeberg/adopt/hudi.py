@@ -25,6 +25,7 @@ from floeberg.adopt.source_columns import NO_ID
 from floeberg.commit import PendingCommit
 from floeberg.errors import CommitConflictError, UnsupportedError
 from floeberg.extras import require
+from floeberg.load.file_names import HIVE_NULL
 from floeberg.operations.data_files import new_files
 from floeberg.operations.new_columns import to_schema
 from floeberg.progress import report
@@ -35,7 +36,6 @@ PARTITION_MARK = ".hoodie_partition_metadata"
 
 _TIMELINES = (".hoodie", ".hoodie/timeline")
 _DELETING_ACTIONS = {"clean", "restore"}
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _ATTEMPTS = 3
 
 
@@ -152,7 +152,7 @@ def _describe(
     columns = pa.schema(column for column in table.get_schema() if _is_data(column.name))
     # A partition whose folder is computed from a timestamp holds many values of that column.
     partition_by = [name for name in table.get_partition_schema().names if name in columns.names]
-    if any(_NULL_FOLDER in each.partition_path for each in slices):
+    if any(HIVE_NULL in each.partition_path for each in slices):
         # That partition holds both nulls and empty strings, which are two partitions to Iceberg.
         partition_by = [name for name in partition_by if columns.field(name).type != pa.string()]
     plain = (each for each in slices if not each.has_log_files())

@@ -2,8 +2,8 @@
 
 - `inputs` is the entry point, and `options` has the options that it takes.
 - `paths` expands globs and folders, with `remote_paths` for URLs and `file_names` for the rules
-  that they share. `input_file` opens one file and tells its format, and `remote_file` fetches the
-  bytes of one that is not local.
+  that they share. `table_folders` refuses the folder of a table. `input_file` opens one file and
+  tells its format, and `remote_file` fetches the bytes of one that is not local.
 - `reader` is the interface of the readers in `csv_file`, `json_file` and `binary_files`. The first
   two get their text from `encoding`, and use `csv_layout` and `json_objects` for its structure.
   `debezium` takes the rows out of change events.

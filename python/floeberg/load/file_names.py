@@ -6,37 +6,16 @@ from collections.abc import Sequence
 from itertools import takewhile
 from urllib.parse import unquote
 
-from floeberg.errors import InvalidArgumentError, NoSuchFileError, hide_url_secrets
+from floeberg.errors import NoSuchFileError, hide_url_secrets
 from floeberg.load.input_file import extension, named_format
 from floeberg.warn import warn
 
 _VAGUE = ("", ".txt", ".dat")
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_ACID_FOLDER = re.compile(r"(?:^|[/\\])((?:base|delta|delete_delta)_[0-9]{7}(?:_\w+)?)[/\\]")
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+"""What a `name=value` folder has in place of a null."""
 HIDDEN = re.compile(r"(?s)\..*|~\$.*|_[^=]*|.*(?:\.crc|\._COPYING_|_\$folder\$|:Zone\.Identifier)")
 """The names of hidden files and folders, lock files, checksums and markers such as `_SUCCESS`."""
 NOTES = re.compile(r"(?i)(?:readme|licen[cs]e)(?:\.txt)?|thumbs\.db|desktop\.ini|.*\.md")
-TABLE_MARKERS = {
-    "an Iceberg": "metadata/*.metadata.json*",
-    "a Delta": "_delta_log",
-    "a Hudi": ".hoodie",
-}
-
-
-def table_refusal(folder: str, kind: str) -> InvalidArgumentError:
-    how = "read it as a table" if "Iceberg" in kind else "adopt it, as `floeberg import` does"
-    return InvalidArgumentError(
-        f"{folder} is {kind} table, whose folder may hold deleted rows: {how}"
-    )
-
-
-def refuse_acid(name: str) -> None:
-    """Raise if a file is in one of the folders that hold the versions of a Hive table."""
-    if folder := _ACID_FOLDER.search(name):
-        raise InvalidArgumentError(
-            f"{name} is part of a transactional Hive table, whose folder {folder[1]} may hold "
-            "replaced or deleted rows; copy that table to an external one in Hive first"
-        )
 
 
 def no_data_files(folder: str) -> NoSuchFileError:
@@ -74,7 +53,7 @@ def folder_values(root: Sequence[str], below: Sequence[str]) -> dict[str, str | 
     """
     named = takewhile(lambda part: "=" in part, reversed(root))
     return {
-        unquote(key): None if value == _HIVE_NULL else unquote(value)
+        unquote(key): None if value == HIVE_NULL else unquote(value)
         for key, equals, value in (part.partition("=") for part in [*[*named][::-1], *below])
         if key and equals
     }

@@ -15,20 +15,16 @@ from urllib.parse import unquote, urlsplit
 
 from floeberg._native import Storage
 from floeberg.errors import InvalidArgumentError, NoSuchFileError, StorageError, hide_url_secrets
-from floeberg.load.file_names import (
-    HIDDEN,
-    NOTES,
-    TABLE_MARKERS,
-    data_files,
-    folder_values,
-    no_data_files,
-    refuse_acid,
-    table_refusal,
-)
+from floeberg.load.file_names import HIDDEN, NOTES, data_files, folder_values, no_data_files
 from floeberg.load.input_file import InputFile, local_version, os_reason
 from floeberg.load.remote_file import RemoteFiles
 from floeberg.load.remote_paths import Found, canonical_url, find_all, is_url
-from floeberg.load.table_folders import refuse_parts_of_tables
+from floeberg.load.table_folders import (
+    MARKER_FOLDERS,
+    refuse_acid,
+    refuse_local_table,
+    refuse_parts_of_tables,
+)
 from floeberg.storage import open_storage
 
 
@@ -140,7 +136,7 @@ def glob_matches(pattern: str, may_be_empty: bool = False) -> list[str]:
     ancestors = parents.union(*(parent.parents for parent in parents))
     for folder in ancestors:
         if folder.is_relative_to(root):
-            _refuse_table(str(folder))
+            refuse_local_table(str(folder))
     kept = [
         str(match)
         for match in matched
@@ -157,12 +153,6 @@ def glob_root(pattern: str) -> str:
     return os.path.dirname(re.split(r"[*?[]", pattern, maxsplit=1)[0])
 
 
-def _refuse_table(folder: str) -> None:
-    for kind, marker in TABLE_MARKERS.items():
-        if glob.glob(marker, root_dir=folder):
-            raise table_refusal(folder, kind)
-
-
 def _walk(folder: str) -> list[str]:
     """Return the paths of the visible files under a folder, sorted."""
     names: list[str] = []
@@ -175,8 +165,8 @@ def _walk(folder: str) -> list[str]:
                 folders.clear()
                 continue
             seen.add(real)
-            if not {"metadata", "_delta_log", ".hoodie"}.isdisjoint(folders):
-                _refuse_table(parent)
+            if not MARKER_FOLDERS.isdisjoint(folders):
+                refuse_local_table(parent)
             folders[:] = [name for name in folders if not HIDDEN.fullmatch(name)]
             pending += filter(os.path.islink, (os.path.join(parent, name) for name in folders))
             visible = (n for n in files if not (HIDDEN.fullmatch(n) or NOTES.fullmatch(n)))

@@ -16,17 +16,10 @@ import pyarrow as pa
 
 from floeberg._native import Storage
 from floeberg.errors import NoSuchFileError, UnsupportedError
-from floeberg.load.file_names import (
-    HIDDEN,
-    NOTES,
-    TABLE_MARKERS,
-    data_files,
-    folder_values,
-    no_data_files,
-    table_refusal,
-)
+from floeberg.load.file_names import HIDDEN, NOTES, data_files, folder_values, no_data_files
 from floeberg.load.input_file import named_format
 from floeberg.load.remote_file import Version
+from floeberg.load.table_folders import MARKER_FOLDERS, refuse_listed_tables
 from floeberg.spec.properties import check_text
 from floeberg.storage.pool import THREADS, RequestPool
 
@@ -114,7 +107,7 @@ def _find(storage: Storage, url: str, version: Version | None, may_be_empty: boo
         return []
     else:
         raise NoSuchFileError(f"{url} does not exist", file=url)
-    _refuse_tables(root, files, chosen)
+    refuse_listed_tables(root, files, chosen)
     values = cache(partial(folder_values, _parts(root)[2].split("/")))
     return [Found("/".join((root, *steps)), files[steps], values(steps[:-1])) for steps in chosen]
 
@@ -138,22 +131,6 @@ def _visible(files: Iterable[_Steps]) -> list[_Steps]:
 def _data_of(root: str, files: Sequence[_Steps], each_alone: bool) -> list[_Steps]:
     by_location = {"/".join((root, *steps)): steps for steps in files}
     return [by_location[location] for location in data_files([*by_location], each_alone)]
-
-
-def _refuse_tables(root: str, files: Iterable[_Steps], chosen: Sequence[_Steps]) -> None:
-    """Raise if a chosen file lies in the folder of a table."""
-    markers = {kind: marker.split("/") for kind, marker in TABLE_MARKERS.items()}
-    tables = {
-        steps[:at]: kind
-        for kind, (folder, *name) in markers.items()
-        for steps in files
-        if folder in steps[:-1]
-        for at in [steps.index(folder)]
-        if not name or fnmatchcase(steps[at + 1], name[0])
-    }
-    for folder, kind in tables.items():
-        if any(steps[: len(folder)] == folder for steps in chosen):
-            raise table_refusal("/".join((root, *folder)), kind)
 
 
 class _Glob:
@@ -209,11 +186,10 @@ def _list_for(storage: Storage, root: str, pattern: _Glob) -> dict[_Steps, Versi
     """List the files that may match, and those that would show `root` to be a table."""
     if pattern.steps[0] != "**":
         listing, folders = storage.list_level(root)
-        markers = {marker.partition("/")[0] for marker in TABLE_MARKERS.values()}
         wanted = [
             name
             for name in folders
-            if name in (*markers, pattern.steps[0])
+            if name in (*MARKER_FOLDERS, pattern.steps[0])
             or (fnmatchcase(name, pattern.steps[0]) and not HIDDEN.fullmatch(name))
         ]
         # If most of many folders are wanted, listing them all at once takes fewer requests.
