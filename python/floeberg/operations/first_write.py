@@ -29,6 +29,7 @@ from floeberg.filters import TRUE, RowFilter
 from floeberg.load.input_file import InputFile
 from floeberg.operations.append import Append
 from floeberg.operations.delete import delete
+from floeberg.operations.existing_layout import check_agrees
 from floeberg.operations.new_columns import to_schema
 from floeberg.operations.new_only import NewFiles, Write, step_for
 from floeberg.operations.overwrite import overwrite
@@ -252,53 +253,14 @@ class FirstWrite:
 
     def _check_agrees(self, state: TableState) -> None:
         """Raise if the caller gave a layout or properties that the existing table lacks."""
-        metadata, schema = state.metadata, state.metadata.schema()
-
-        def refuse(found: str, given: object, how: str) -> None:
-            raise InvalidArgumentError(
-                f"table {state.name!r} {found}, not {given!r}; leave the argument out, or change "
-                f"the table with {how}"
-            )
-
-        if self._partition_by is not None:
-            terms = transforms.terms_of(self._partition_by, "partition_by")
-            fields = [field for field in metadata.spec().fields if field.transform != "void"]
-            wanted = [transforms.parse_term(term, schema) for term in terms]
-            if wanted != [(field.source_id, field.transform) for field in fields]:
-                shown = [transforms.describe(field, schema) for field in fields]
-                refuse(f"is partitioned by {shown}", terms, "update_spec")
-        if self._sort_by is not None:
-            terms = transforms.terms_of(self._sort_by, "sort_by")
-            order = metadata.sort_order().fields
-            if tuple(transforms.parse_sort_field(term, schema) for term in terms) != order:
-                shown = [
-                    f"{transforms.describe(f, schema)} {f.direction} {f.null_order}" for f in order
-                ]
-                refuse(f"is sorted by {shown}", terms, "update_sort_order")
-        keys = {schema.find_field(key).field_id for key in self._keys}
-        # An upsert can use any key, if the table names none itself.
-        is_free = self._mode == "upsert" and not schema.identifier_field_ids
-        if keys and keys != {*schema.identifier_field_ids} and not is_free:
-            shown = sorted(schema.identifier_field_names())
-            refuse(f"has the identifier fields {shown}", self._keys, "update_schema")
-        stored = metadata.properties | {FORMAT_VERSION: str(metadata.format_version)}
-        for key, value in self._stated.items():
-            if stored.get(key) != value:
-                refuse(f"has the property {key} = {stored.get(key)!r}", value, "set_properties")
-
-
-def check_layout(
-    backend: Backend,
-    state: TableState,
-    partition_by: Sequence[str] | None,
-    sort_by: Sequence[str] | None,
-    properties: Mapping[str, object] | None,
-) -> None:
-    """Raise if an existing table lacks the layout or the properties that a new one would get."""
-    write = FirstWrite(
-        backend, state.identifier, WriteSettings(), partition_by, sort_by, properties
-    )
-    write._check_agrees(state)
+        check_agrees(
+            state,
+            self._partition_by,
+            self._sort_by,
+            self._stated,
+            self._keys,
+            is_upsert=self._mode == "upsert",
+        )
 
 
 def _opened(reader: pa.RecordBatchReader, rows: Input) -> Input:

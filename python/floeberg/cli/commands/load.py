@@ -213,7 +213,7 @@ def load(
     out, store = Output(output_format, None), open_catalog(warehouse, catalog, create=True)
     before = existing_table(store, table)
     if before and (overwrite or upsert):
-        from floeberg.operations.first_write import check_layout
+        from floeberg.operations.existing_layout import check_layout
 
         check_layout(store._backend, before._state, **layout)
     if upsert and not (key or (before and before.schema().identifier_field_ids)):
