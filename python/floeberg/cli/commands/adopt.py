@@ -15,8 +15,8 @@ from floeberg.cli.commands.load import (
     PartitionBy,
     Properties,
     existing_table,
-    report_write,
 )
+from floeberg.cli.commands.load_reports import report_write
 from floeberg.cli.locate import check_is_name, open_catalog
 from floeberg.cli.options import CatalogName, OutputFormat, TableName, Warehouse, pairs, terms
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Argument, BadParameter, Option
 
 from floeberg.cli import messages
-from floeberg.cli.commands.load_new import report_new_files, report_no_files
+from floeberg.cli.commands.load_reports import report_new_files, report_no_files, report_write
 from floeberg.cli.locate import check_is_name, open_catalog
 from floeberg.cli.options import (
     CatalogName,
@@ -26,7 +26,6 @@ from floeberg.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from floeberg import Catalog, Table
-    from floeberg.cli.output import Output
     from floeberg.load import ReadOptions
 
 
@@ -277,41 +276,3 @@ def _is_pipe(path: str) -> bool:
 
 def existing_table(catalog: Catalog, table: str) -> Table | None:
     return catalog.load_table(table) if catalog.table_exists(table) else None
-
-
-def report_write(
-    verb: str,
-    before: Table | None,
-    after: Table,
-    branch: str,
-    out: Output,
-    rows: int | None = None,
-    replaced_rows: int | None = None,
-) -> None:
-    """A write that replaces rows gives `rows`, since its snapshot also counts those it copied."""
-    snapshot = after.snapshot_by_name(branch)
-    if snapshot and before and before.snapshot_by_id(snapshot.snapshot_id):
-        snapshot = None
-    summary = snapshot.summary if snapshot else {}
-    records, files = (int(summary.get(key, 0)) for key in ("added-records", "added-data-files"))
-    rows = records if rows is None else rows
-    name = ".".join(after.name())
-    old_ids = before.schema().paths if before else after.schema().paths
-    added = [field.name for field in after.schema().fields if field.field_id not in old_ids]
-    facts = {
-        "table": name,
-        "created": before is None,
-        "rows": rows,
-        "files": files,
-        "added_columns": added,
-        "snapshot_id": snapshot.snapshot_id if snapshot else None,
-    }
-    if replaced_rows is not None:
-        facts["replaced_rows"] = replaced_rows
-    sentence = (
-        f"{verb} {messages.counted(rows, 'row')} in {messages.counted(files, 'file')} into "
-        f"{'' if before else 'the new table '}{name}"
-        f"{', replacing ' + messages.counted(replaced_rows, 'row') if replaced_rows else ''}"
-        f"{', adding ' + ', '.join(added) if added else ''}."
-    )
-    out.done(facts, sentence)

@@ -12,7 +12,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from floeberg.cli import messages
-from floeberg.cli.commands.load_new import file_counts, nothing_new
+from floeberg.cli.commands.load_reports import file_counts, nothing_new
 from floeberg.commit import WriteSettings
 from floeberg.commit.checkpoints import is_reached
 from floeberg.convert.python_values import JsonNumber
@@ -125,7 +125,8 @@ class ChangeLoad:
         if not self.catalog.table_exists(self.name):
             return None
         if any(self.layout.values()):
-            self.catalog.write(self.name, [], **self.layout)  # This checks that they agree.
+            # A write of no rows raises if the table has another layout.
+            self.catalog.write(self.name, [], **self.layout)
         return self.catalog.load_table(self.name)
 
     def _arguments(self) -> dict[str, Any]:
