@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from floeberg.catalog.names import without_file_scheme
 from floeberg.catalog.state import Kind, TableState, ViewState
 from floeberg.errors import CatalogError, InvalidArgumentError, UnsupportedError
 from floeberg.lazy import cached_property
@@ -145,7 +146,7 @@ def _databases_like(database: Path, folder: Path) -> list[Path]:
 
 def local_path(location: str) -> Path | None:
     """The absolute path that a location names, or None if it is not on the local disk."""
-    path = Path(location.removeprefix("file://").removeprefix("file:"))
+    path = Path(without_file_scheme(location))
     return path if path.is_absolute() else None
 
 

@@ -28,7 +28,7 @@ from floeberg.errors import (
 from floeberg.lazy import cached_property
 from floeberg.spec.codec import decode_metadata, encode_metadata
 from floeberg.spec.metadata import TableMetadata, now_ms
-from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC
+from floeberg.spec.properties import DELETE_AFTER_COMMIT, METADATA_CODEC, metadata_folder
 from floeberg.storage import open_storage
 
 if TYPE_CHECKING:
@@ -299,7 +299,7 @@ def metadata_file(
     """The location and the contents of the metadata file that follows `previous`."""
     numbered = re.match(r"v?(\d+)[-.]", (previous or "").rpartition("/")[2])
     version = int(numbered[1]) + 1 if numbered else 0
-    folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
+    folder = metadata_folder(metadata.location, metadata.properties)
     stem = f"{folder.rstrip('/')}/{version:05}-{uuid.uuid4()}"
     if METADATA_CODEC.of(metadata) == "gzip":
         import gzip
@@ -312,7 +312,7 @@ def _dropped_from_log(base: TableMetadata, new: TableMetadata) -> list[str]:
     """The old metadata files to delete. Those in other folders may be another table's, and stay."""
     if not DELETE_AFTER_COMMIT.of(new):
         return []
-    folder = new.properties.get("write.metadata.path") or f"{new.location}/metadata"
+    folder = metadata_folder(new.location, new.properties)
     kept = {entry.metadata_file for entry in new.metadata_log}
     dropped = {entry.metadata_file for entry in base.metadata_log} - kept
     return [file for file in dropped if file.rpartition("/")[0] == folder.rstrip("/")]

@@ -69,3 +69,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
     if re.match(r"[A-Za-z][\w+.-]+:/", text):
         return text.rstrip("/")
     return os.path.abspath(os.path.expanduser(text))
+
+
+def without_file_scheme(location: str) -> str:
+    """The path of a `file:` location. Any other location is returned as it is."""
+    return location.removeprefix("file://").removeprefix("file:")

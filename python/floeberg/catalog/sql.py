@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from floeberg.catalog.copies import CopyGuard
 from floeberg.catalog.metastore import MetastoreBackend
-from floeberg.catalog.names import absolute, dotted
+from floeberg.catalog.names import absolute, dotted, without_file_scheme
 from floeberg.catalog.sql_database import (
     NAME_LENGTH,
     NAMESPACES,
@@ -85,7 +85,7 @@ class SqlBackend(MetastoreBackend):
         return AlchemyDatabase(uri, create_tables)
 
     def _embedded_file(self) -> str:
-        folder = self.properties.get("warehouse", "").removeprefix("file://").removeprefix("file:")
+        folder = without_file_scheme(self.properties.get("warehouse", ""))
         if not folder or absolute(folder) != folder or "://" in folder:
             raise InvalidArgumentError(
                 f"catalog {self.name!r} needs a uri such as 'sqlite:///catalog.db', or a warehouse "

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NoReturn
 
 from floeberg._native import Storage
+from floeberg.catalog.names import without_file_scheme
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.catalog.store import TableStore
 from floeberg.catalog.version_hint import HINT, is_outdated
@@ -136,7 +137,7 @@ def _existing(storage: Storage, stem: str, suffixes: Sequence[str]) -> str | Non
 
 def _metadata_files(storage: Storage, folder: str) -> list[str]:
     # The core lists into an Arrow batch, and importing pyarrow takes longer than planning a scan.
-    if (path := re.sub("^file:(//)?", "", folder)).startswith("/"):
+    if (path := without_file_scheme(folder)).startswith("/"):
         # If this fails, the core finds the folder empty or words the error.
         with suppress(OSError), os.scandir(path) as entries:
             names = [

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
+from floeberg.catalog.names import without_file_scheme
 from floeberg.catalog.state import TableState
 from floeberg.errors import FloebergError
 
@@ -20,7 +21,7 @@ def update_hint(table: TableState, warehouse: str, latest: Callable[[], str]) ->
     `latest` gives that version's location. A table outside the warehouse may be another program's,
     and is left alone.
     """
-    folder = f"{_path(table.metadata.location).rstrip('/')}/metadata"
+    folder = f"{without_file_scheme(table.metadata.location).rstrip('/')}/metadata"
     if table.relocate or not folder.startswith(f"{warehouse}/"):
         return
     # The draft is not hidden, so that one left by a killed writer is removed as an orphan.
@@ -29,14 +30,14 @@ def update_hint(table: TableState, warehouse: str, latest: Callable[[], str]) ->
         # Whoever renames last also checks last, so racing writers leave the latest version behind.
         location, written = table.metadata_location or "", None
         while location != written:
-            parent, _, name = _path(location).rpartition("/")
+            parent, _, name = without_file_scheme(location).rpartition("/")
             if parent != folder:
                 with suppress(FileNotFoundError):
                     os.remove(hint)
                 return
             with open(draft, "w", encoding="utf-8") as file:
                 file.write(name.removesuffix(".metadata.json"))
-            # Without this look, a slow writer would more often put an older version back.
+            # Without this check, a slow writer would more often put an older version back.
             if (found := latest()) == location:
                 os.replace(draft, hint)
                 written, found = location, latest()
@@ -50,13 +51,7 @@ def update_hint(table: TableState, warehouse: str, latest: Callable[[], str]) ->
 def is_outdated(hint_folder: str, newest: str) -> bool:
     """Whether a local metadata file is newer than the hint, as after PyIceberg's commit."""
     try:
-        return (
-            os.stat(_path(newest)).st_mtime_ns
-            >= os.stat(f"{_path(hint_folder)}/{HINT}").st_mtime_ns
-        )
+        file, hint = map(without_file_scheme, (newest, f"{hint_folder}/{HINT}"))
+        return os.stat(file).st_mtime_ns >= os.stat(hint).st_mtime_ns
     except OSError:
         return False
-
-
-def _path(location: str) -> str:
-    return location.removeprefix("file://").removeprefix("file:")

@@ -25,6 +25,7 @@ from floeberg.catalog.state import TableState
 from floeberg.commit.checkpoints import LOADED_FILES, checkpoints_of, recorded_numbers
 from floeberg.errors import CorruptFileError, NoSuchFileError
 from floeberg.spec.metadata import Snapshot, TableMetadata
+from floeberg.spec.properties import metadata_folder
 from floeberg.storage.pool import THREADS, RequestPool
 
 Entries = Mapping[bytes, bytes]
@@ -91,8 +92,8 @@ class LoadRecord:
 
 def folder_of(metadata: TableMetadata) -> str:
     """The folder for new record files, with a slash. Other engines' orphan removal skips it."""
-    folder = metadata.properties.get("write.metadata.path")
-    return f"{(folder or metadata.location.rstrip('/') + '/metadata').rstrip('/')}/_floeberg/"
+    folder = metadata_folder(metadata.location.rstrip("/"), metadata.properties)
+    return f"{folder.rstrip('/')}/_floeberg/"
 
 
 def stored_files(state: TableState, before_ms: int | None = None) -> dict[str, int]:

@@ -21,6 +21,7 @@ from floeberg.errors import FloebergWarning, InvalidArgumentError
 from floeberg.maintenance.reports import DeletionReport
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.spec.metadata import MetadataLogEntry, Snapshot, TableMetadata
+from floeberg.spec.properties import metadata_folder
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def check_gc_enabled(state: TableState, action: str) -> None:
 def why_deletes_are_off(state: TableState) -> str | None:
     """Why the storage settings let no file in the table's metadata folder be deleted, if so."""
     metadata = state.metadata
-    folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
+    folder = metadata_folder(metadata.location, metadata.properties)
     return next((why for _, why in state.storage.undeletable([folder])), None)
 
 

@@ -24,13 +24,11 @@ from floeberg.catalog.state import Identifier, TableState
 from floeberg.server.access import Client, Level
 from floeberg.server.refusals import bad_request, forbidden
 from floeberg.spec.metadata import TableMetadata
+from floeberg.spec.properties import FOLDER_PROPERTIES, metadata_folder
 from floeberg.spec.view import ViewMetadata
 from floeberg.storage import open_storage
 
 _Metadata = TableMetadata | ViewMetadata
-_FOLDER_KEYS = tuple(
-    f"write.{name}.path" for name in ("data", "metadata", "object-storage", "folder-storage")
-)
 _LONGEST_LOCATION = 900
 """In bytes. It leaves room for a metadata file's name in an SQL catalog's column."""
 _LONGEST_STEP = 255
@@ -91,7 +89,7 @@ class Places:
             own += _folders(old)
         self._check_inside({*_named(new)} - known, own, f"the folder of {dotted(name)!r}")
         # The server is about to write there, and a link may have appeared since the last commit.
-        folder = new.properties.get("write.metadata.path") or f"{new.location}/metadata"
+        folder = metadata_folder(new.location, new.properties)
         if new.location and not self._holds(own, f"{folder}/new"):
             raise forbidden(f"{folder!r} is no folder, or leads out of that of {dotted(name)!r}")
 
@@ -188,12 +186,12 @@ def _marker(name: Identifier, folder: str) -> str:
 
 
 def _folders(metadata: _Metadata) -> list[str]:
-    return [metadata.location, *filter(None, map(metadata.properties.get, _FOLDER_KEYS))]
+    return [metadata.location, *filter(None, map(metadata.properties.get, FOLDER_PROPERTIES))]
 
 
 def _named(metadata: _Metadata) -> Iterator[str]:
     """The folders and files that the metadata names, besides its location and its log."""
-    keys = (*_FOLDER_KEYS, _native.INDEX_LOCATION_PROPERTY)
+    keys = (*FOLDER_PROPERTIES, _native.INDEX_LOCATION_PROPERTY)
     yield from filter(None, map(metadata.properties.get, keys))
     if isinstance(metadata, TableMetadata):
         for snapshot in metadata.snapshots:

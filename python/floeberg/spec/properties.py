@@ -18,6 +18,10 @@ _D = TypeVar("_D")
 FORMAT_VERSION = "format-version"
 ADOPTED_FROM = "floeberg.adopted-from"
 NAME_MAPPING = "schema.name-mapping.default"
+FOLDER_PROPERTIES = tuple(
+    f"write.{name}.path" for name in ("data", "metadata", "object-storage", "folder-storage")
+)
+"""The properties that send new files to other folders than the table's."""
 _RESERVED = {
     *("uuid", "snapshot-count", "current-snapshot-id", "current-snapshot-summary"),
     *("current-snapshot-timestamp-ms", "current-schema"),
@@ -114,6 +118,11 @@ class MappedField(msgspec.Struct, rename="kebab"):
     names: list[str] = msgspec.field(default_factory=list)
     field_id: int | None = None
     fields: "list[MappedField] | None" = None
+
+
+def metadata_folder(location: str, properties: Mapping[str, str]) -> str:
+    """The folder for the new metadata files of a table or a view. It may end in a slash."""
+    return properties.get("write.metadata.path") or f"{location}/metadata"
 
 
 def name_mapping_of(table: HasProperties) -> list[MappedField] | None:

@@ -11,14 +11,6 @@ from floeberg.catalog.state import TableState
 from floeberg.spec import counters
 from floeberg.spec.metadata import Snapshot, TableMetadata, now_ms
 
-FOLDER_PROPERTIES = (
-    "write.data.path",
-    "write.metadata.path",
-    "write.object-storage.path",
-    "write.folder-storage.path",
-)
-"""The table properties that send new files to other folders than the table's."""
-
 
 class Paths(msgspec.Struct, frozen=True):
     """The mapping from the locations that a table records to the new ones."""

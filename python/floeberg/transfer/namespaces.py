@@ -7,12 +7,13 @@ from floeberg.catalog.new_namespaces import NewNamespaces
 from floeberg.catalog.state import Identifier, Kind
 from floeberg.commit.views import put_view
 from floeberg.errors import NoSuchNamespaceError, NoSuchViewError
+from floeberg.spec.properties import FOLDER_PROPERTIES
 from floeberg.spec.updates import RemoveProperties
 from floeberg.spec.view import ViewDefinition, ViewMetadata
 from floeberg.spec.view.apply import replacement_updates
 from floeberg.sql.names import namespaces
 from floeberg.transfer import marks
-from floeberg.transfer.files import FOLDER_PROPERTIES, without
+from floeberg.transfer.files import without
 
 
 def prepare_copies(

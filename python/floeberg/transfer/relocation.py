@@ -28,9 +28,10 @@ from floeberg.errors import (
     NoSuchViewError,
     UnsupportedError,
 )
+from floeberg.spec.properties import FOLDER_PROPERTIES
 from floeberg.sql.names import namespaces
 from floeberg.transfer import marks
-from floeberg.transfer.files import FOLDER_PROPERTIES, Paths, transfer
+from floeberg.transfer.files import Paths, transfer
 from floeberg.transfer.reports import RelocationReport
 
 _LOG = logging.getLogger(__name__)

@@ -30,9 +30,10 @@ from floeberg.errors import (
 from floeberg.spec.apply import log_previous
 from floeberg.spec.codec import encode_metadata
 from floeberg.spec.metadata import MAIN, TableMetadata
+from floeberg.spec.properties import FOLDER_PROPERTIES
 from floeberg.transfer import marks
 from floeberg.transfer.catching_up import catch_up
-from floeberg.transfer.files import FOLDER_PROPERTIES, Paths, transfer, without
+from floeberg.transfer.files import Paths, transfer, without
 from floeberg.transfer.folders import claim_file, stage_copy
 from floeberg.transfer.reports import CopyReport
 

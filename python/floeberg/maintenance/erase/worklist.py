@@ -11,6 +11,7 @@ import msgspec
 from floeberg.catalog.state import TableState
 from floeberg.errors import NoSuchFileError
 from floeberg.spec.metadata import Snapshot
+from floeberg.spec.properties import metadata_folder
 
 
 class Worklist(msgspec.Struct):
@@ -53,6 +54,6 @@ def stored_worklists(state: TableState) -> dict[str, Worklist]:
 def _prefix(state: TableState) -> str:
     """Orphan removal passes over this folder. Several tables may share it."""
     metadata = state.metadata
-    folder = metadata.properties.get("write.metadata.path") or f"{metadata.location}/metadata"
+    folder = metadata_folder(metadata.location, metadata.properties)
     table_id = "".join(filter(str.isalnum, metadata.table_uuid or ""))
     return f"{folder.rstrip('/')}/_floeberg/erasure-{table_id}-"
