@@ -2,12 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from floeberg.storage.known import STORAGE_KEYS, STORAGE_PREFIXES
+from floeberg.storage.known import AWS_IDENTITY, STORAGE_KEYS, STORAGE_PREFIXES
 
-_AWS = (
-    *("region", "access-key-id", "secret-access-key", "session-token", "profile-name"),
-    *("role-arn", "role-session-name", "role-external-id"),
-)
 _KEYS = {
     "sql": {"init_catalog_tables", "init-catalog-tables"},
     "rest": {
@@ -21,12 +17,12 @@ _KEYS = {
         *("auth.oauth2.client-id", "auth.oauth2.client-secret", "auth.oauth2.token-url"),
         *("auth.oauth2.scope", "auth.oauth2.expires-in", "auth.oauth2.refresh-margin"),
         *("auth.google.credentials-path", "auth.google.scopes", "auth.entra.scopes"),
-        *(f"rest.{name}" for name in _AWS),
+        *(f"rest.{name}" for name in AWS_IDENTITY),
     },
     "glue": {
         *("glue.id", "glue.endpoint", "glue.max-retries", "glue.retry-mode"),
         *("glue.request-timeout", "glue.skip-archive", "glue.skip-name-validation"),
-        *(f"glue.{name}" for name in _AWS),
+        *(f"glue.{name}" for name in AWS_IDENTITY),
     },
     "hive": {
         *("ugi", "hive.kerberos-authentication", "hive.kerberos-service-name", "hive.timeout"),

@@ -28,15 +28,15 @@ def frame_reader(data: Any, wanted: Sequence[pa.Field]) -> pa.RecordBatchReader 
         return (data.drop_columns(spare) if spare else data).to_reader()
     if isinstance(data, pa.RecordBatch):
         return pa.RecordBatchReader.from_batches(data.schema, [data])
-    if _is(data, "pandas", "DataFrame"):
+    if is_instance(data, "pandas", "DataFrame"):
         return _pandas(data, wanted).to_reader()
-    if _is(data, "polars", "DataFrame"):
+    if is_instance(data, "polars", "DataFrame"):
         return _polars(data).to_reader()
-    if _is(data, "polars", "LazyFrame"):
+    if is_instance(data, "polars", "LazyFrame"):
         return _lazy_polars(data)
-    if _is(data, "pyarrow.dataset", "Dataset"):
+    if is_instance(data, "pyarrow.dataset", "Dataset"):
         return data.scanner(batch_readahead=2, fragment_readahead=1).to_reader()
-    if _is(data, "pyarrow.dataset", "Scanner"):
+    if is_instance(data, "pyarrow.dataset", "Scanner"):
         return data.to_reader()
     if isinstance(data, Mapping):
         return _dict_of_columns(data, wanted).to_reader()
@@ -56,15 +56,15 @@ def is_frame(data: object) -> bool:
     """Whether `data` holds named columns, or is a list of dicts. Nothing of it is read."""
     if isinstance(data, list | tuple):
         return all(isinstance(row, Mapping) for row in data)
-    if _is(data, "pandas", "Series") or _is(data, "polars", "Series"):
+    if is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series"):
         return False
-    is_known = _is(data, "pandas", "DataFrame") or _is(data, "polars", "LazyFrame")
+    is_known = is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "LazyFrame")
     is_stream = hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray)
     return is_known or is_stream or isinstance(data, Mapping)
 
 
 def is_ray_dataset(data: object) -> bool:
-    return _is(data, "ray.data", "Dataset")
+    return is_instance(data, "ray.data", "Dataset")
 
 
 def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
@@ -82,7 +82,8 @@ def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
     return schema, blocks(dataset)
 
 
-def _is(data: object, module: str, name: str) -> bool:
+def is_instance(data: object, module: str, name: str) -> bool:
+    """Like `isinstance` for the class `name` of a module, which it does not import."""
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
 
 
@@ -94,7 +95,7 @@ def _dict_of_columns(columns: Mapping[Any, Any], wanted: Sequence[pa.Field]) -> 
             raise InvalidArgumentError(
                 f"a dict holds columns, but {name!r} is a single value; put one row in a list"
             )
-        if _is(values, "pandas", "Series"):
+        if is_instance(values, "pandas", "Series"):
             arrays[name] = _series(values, name, type_of(name))
         elif hasattr(values, "__arrow_c_stream__"):
             arrays[name] = pa.chunked_array(values)

@@ -1,12 +1,11 @@
 """Makes a provider of any frame, which a query can then read as often as it needs."""
 
 import mmap
-import sys
 import tempfile
 
 import pyarrow as pa
 
-from floeberg.convert.frames import frame_reader
+from floeberg.convert.frames import frame_reader, is_instance
 from floeberg.convert.python_values import array_of
 from floeberg.engines.provider import FrameProvider
 from floeberg.scan.changes import Changes
@@ -20,11 +19,11 @@ def frame_provider(name: str, frame: object) -> FrameProvider | None:
         frame = pa.table(pa.RecordBatch.from_struct_array(array_of(frame, pa.null(), name)))
     if (reader := frame_reader(frame, ())) is None:
         return None
-    if _is(frame, "polars", "DataFrame") or _is(frame, "pandas", "DataFrame"):
+    if is_instance(frame, "polars", "DataFrame") or is_instance(frame, "pandas", "DataFrame"):
         return FrameProvider(name, reader.read_all())
     if isinstance(frame, pa.Table | pa.RecordBatch | dict):
         return FrameProvider(name, reader.read_all())
-    if isinstance(frame, Changes) or _is(frame, "pyarrow.dataset", "Dataset"):
+    if isinstance(frame, Changes) or is_instance(frame, "pyarrow.dataset", "Dataset"):
         return FrameProvider(name, lambda: frame_reader(frame, ()), reader.schema)
     return FrameProvider(name, _kept(reader))
 
@@ -46,7 +45,3 @@ def _kept(reader: pa.RecordBatchReader) -> pa.Table:
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()
-
-
-def _is(data: object, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))

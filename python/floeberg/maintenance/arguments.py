@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 from floeberg.errors import InvalidArgumentError
 from floeberg.scan.time_travel import Instant, to_milliseconds
-from floeberg.spec.metadata import now_ms
+from floeberg.spec.metadata import YEAR_10000_MS, now_ms
 
 Cutoff: TypeAlias = Instant | dt.timedelta
 """A time, or an age."""
 
 _LARGEST = 2**63 - 1
 _CLOCK_SLACK_MS = 60_000
-_YEAR_10000_MS = 253_402_300_800_000
 
 
 def cutoff_ms(older_than: Cutoff) -> int:
@@ -35,7 +34,7 @@ def _checked_time(time: Instant) -> int:
     if not isinstance(milliseconds, int):
         raise InvalidArgumentError(f"older_than={time!r} is not a time")
     if isinstance(time, int):
-        if time >= _YEAR_10000_MS:
+        if time >= YEAR_10000_MS:
             raise InvalidArgumentError(
                 f"older_than={time} lies after the year 9999: a number is milliseconds since 1970"
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from floeberg import notebook
-from floeberg.scan.explain import size_text
+from floeberg.scan.explain import counted, size_text
 
 _Rows = Iterator[tuple[str, str]]
 _SHOWN = 20
@@ -94,12 +94,12 @@ class CompactionReport(_ChangeReport):
 
     def _rows(self) -> _Rows:
         rewritten = _files(self.rewritten_files, self.rewritten_bytes)
-        yield "rewritten", f"{rewritten} in {_count(self.groups, 'group')}"
+        yield "rewritten", f"{rewritten} in {counted(self.groups, 'group')}"
         if not self.dry_run:
             yield "added", _files(self.added_files, self.added_bytes)
         yield "deletes removed", _files(self.removed_delete_files, self.removed_delete_bytes)
         if self.conflicted_files:
-            yield "left to writers", _count(self.conflicted_files, "file")
+            yield "left to writers", counted(self.conflicted_files, "file")
 
 
 @dataclass(frozen=True, repr=False)
@@ -184,7 +184,7 @@ class ExpiryReport(DeletionReport):
         return self._heading("Expiry in")
 
     def _rows(self) -> _Rows:
-        yield "expired", _count(len(self.expired_snapshots), "snapshot")
+        yield "expired", counted(len(self.expired_snapshots), "snapshot")
         yield from _first([("ref removed", name) for name in self.removed_refs])
         yield "deleted", _files(self.deleted_files, self.deleted_bytes)
         kinds = {
@@ -195,7 +195,7 @@ class ExpiryReport(DeletionReport):
             "statistics file": self.statistics_files,
             "index file": self.index_files,
         }
-        yield from (("", _count(number, kind)) for kind, number in kinds.items() if number)
+        yield from (("", counted(number, kind)) for kind, number in kinds.items() if number)
         yield from self._failed()
 
 
@@ -224,8 +224,8 @@ class IndexReport(DeletionReport):
         return self._heading("Planning index of")
 
     def _rows(self) -> _Rows:
-        yield "covers", f"{_count(self.files, 'file')} in {_count(self.manifests, 'manifest')}"
-        yield "read", _count(self.read_manifests, "manifest")
+        yield "covers", f"{counted(self.files, 'file')} in {counted(self.manifests, 'manifest')}"
+        yield "read", counted(self.read_manifests, "manifest")
         if not self.dry_run:
             yield "written" if self.written else "up to date", size_text(self.size_bytes)
         if self.deleted_files:
@@ -259,7 +259,7 @@ class StatisticsReport(_ChangeReport):
 
     def _rows(self) -> _Rows:
         yield "snapshot", "none" if self.snapshot_id is None else str(self.snapshot_id)
-        yield "sketched", _count(len(self.sketched_columns), "column")
+        yield "sketched", counted(len(self.sketched_columns), "column")
         if self.counted_partitions or self.partition_statistics_file:
             yield "partitions", "counted" if self.counted_partitions else "up to date"
 
@@ -295,10 +295,10 @@ class ErasureReport(DeletionReport):
         return self._heading("Erasure in")
 
     def _rows(self) -> _Rows:
-        erased = [("erased", f"{_count(n, 'row')} from {ref}") for ref, n in self.rows.items()]
+        erased = [("erased", f"{counted(n, 'row')} from {ref}") for ref, n in self.rows.items()]
         yield from _first(erased or [("erased", "no row: no branch or tag has a trace of one")])
-        yield "rewritten", _count(self.rewritten_files, "data file")
-        yield "expired", _count(len(self.expired_snapshots), "snapshot")
+        yield "rewritten", counted(self.rewritten_files, "data file")
+        yield "expired", counted(len(self.expired_snapshots), "snapshot")
         at_least = "at least " if self.dry_run and self.expired_snapshots else ""
         yield "deleted", at_least + _files(self.deleted_files, self.deleted_bytes)
         yield from _first([("not removed", f"{at}: {why}") for at, why in self.failures])
@@ -424,12 +424,12 @@ class VerifyReport(_Report):
         return self.ok
 
     def _title(self) -> str:
-        verdict = _count(len(self.problems), "problem") if self.problems else "no problems"
+        verdict = counted(len(self.problems), "problem") if self.problems else "no problems"
         return f"{'Deep check' if self.deep else 'Check'} of {self.table}: {verdict}"
 
     def _rows(self) -> _Rows:
         checked = _files(self.checked_files, self.checked_bytes)
-        yield "checked", f"{checked} in {_count(self.snapshots, 'snapshot')}"
+        yield "checked", f"{checked} in {counted(self.snapshots, 'snapshot')}"
         yield from _first([(p.kind, f"{p.location}: {p.detail}") for p in self.problems])
         yield from _first([("outdated", path) for path in self.outdated_files])
         if self.outdated_files:
@@ -493,7 +493,7 @@ class RunReport(_ChangeReport):
             f"{_files(health.data_files, health.data_bytes)}, {health.small_files:,} small",
         )
         share = f"about {health.delete_ratio:.0%} of rows"
-        yield "deletes", f"{_count(health.delete_files, 'file')}, {share}"
+        yield "deletes", f"{counted(health.delete_files, 'file')}, {share}"
         yield "manifests", _files(health.manifests, health.manifest_bytes)
         yield "snapshots", f"{health.snapshots:,}, {health.expirable_snapshots:,} past retention"
 
@@ -509,12 +509,8 @@ class RunReport(_ChangeReport):
             yield USAGE_HINT, []
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _files(number: int, size: int) -> str:
-    return f"{_count(number, 'file')} ({size_text(size)})"
+    return f"{counted(number, 'file')} ({size_text(size)})"
 
 
 def _first(rows: Sequence[tuple[str, str]]) -> _Rows:

@@ -10,8 +10,8 @@ from floeberg.catalog.state import TableState
 from floeberg.errors import SchemaError
 from floeberg.filters import Column, to_steps
 from floeberg.spec.metadata import Snapshot
-from floeberg.spec.schema import Field, ListType, MapType, Schema, StructType
-from floeberg.spec.schema.types import dotted
+from floeberg.spec.schema import Field, ListType, MapType, Schema
+from floeberg.spec.schema.types import dotted, is_in_collection
 
 _MOST_DAYS = {"timestamp": 2**63 // 86_400_000_000, "timestamp_ns": 2**63 // 86_400_000_000_000}
 """How many days before or after 1970 each type reaches."""
@@ -53,7 +53,7 @@ def _stored_dates(
 ) -> Iterator[pa.Array]:
     """Yield the dates that may not fit. Deleted rows count, since a scan decodes them too."""
     suspects = None
-    if all(isinstance(field.field_type, StructType) for field in path[:-1]):
+    if not is_in_collection(path):
         column = Column(tuple(field.name for field in path))
         first, last = _SAFE_DATES[kind]
         outside = (column < first) | (column > last)

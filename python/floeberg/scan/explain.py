@@ -113,11 +113,11 @@ class Explanation(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         version = "no snapshot yet" if self.snapshot_id is None else f"snapshot {self.snapshot_id}"
         stages = [
-            ("in the snapshot", self.files, f"in {_count(self.manifests, 'manifest')}"),
+            ("in the snapshot", self.files, f"in {counted(self.manifests, 'manifest')}"),
             (
                 "skipped by manifest summary",
                 self.skipped_by_manifest,
-                f"{_count(self.manifests_skipped, 'manifest')} not opened",
+                f"{counted(self.manifests_skipped, 'manifest')} not opened",
             ),
             ("skipped by partition", self.skipped_by_partition, ""),
             ("skipped by column statistics", self.skipped_by_statistics, ""),
@@ -126,21 +126,21 @@ class Explanation(msgspec.Struct, frozen=True):
         lines = [f"Scan of {self.table}, {version}", "Data files"]
         lines += [f"  {n:>{width},}  {what}{note and f' ({note})'}" for what, n, note in stages]
         if self.manifests_from_index:
-            opened = _count(self.manifests - self.manifests_skipped, "manifest")
+            opened = counted(self.manifests - self.manifests_skipped, "manifest")
             lines.append(
                 f"The planning index supplied {self.manifests_from_index:,} of {opened} "
-                f"({_count(self.files_from_index, 'file')})"
+                f"({counted(self.files_from_index, 'file')})"
             )
         if self.terms:
             lines.append("Filter")
         for term in self.terms:
             lines += [f"  {term.text}", f"    {term._effect(self.files > 0)}"]
         if self.terms_not_shown:
-            lines.append(f"  and {_count(self.terms_not_shown, 'more term')}")
-        deletes = f", with {_count(self.delete_files, 'delete file')}" if self.delete_files else ""
+            lines.append(f"  and {counted(self.terms_not_shown, 'more term')}")
+        deletes = f", with {counted(self.delete_files, 'delete file')}" if self.delete_files else ""
         lines.append(
-            f"Reads {self.planned_files:,} of {_count(self.files, 'file')} "
-            f"({_count(self.planned_records, 'row')}, {size_text(self.planned_bytes)}){deletes}"
+            f"Reads {self.planned_files:,} of {counted(self.files, 'file')} "
+            f"({counted(self.planned_records, 'row')}, {size_text(self.planned_bytes)}){deletes}"
         )
         return "\n".join(lines + _stage_table(self.stages) + self._skipping())
 
@@ -151,10 +151,10 @@ class Explanation(msgspec.Struct, frozen=True):
         by_bloom_filter = self.row_groups_skipped_by_bloom_filter
         groups = (
             f"Skipped {by_statistics + by_bloom_filter:,} of "
-            f"{_count(self.row_groups, 'row group')}: {by_statistics:,} by statistics, "
+            f"{counted(self.row_groups, 'row group')}: {by_statistics:,} by statistics, "
             f"{by_bloom_filter:,} by bloom filters"
         )
-        pages = f"Skipped {self.pages_skipped:,} of {_count(self.pages, 'page')} of tested columns"
+        pages = f"Skipped {self.pages_skipped:,} of {counted(self.pages, 'page')} of tested columns"
         return [groups, pages] if self.pages else [groups]
 
     __repr__ = __str__
@@ -194,7 +194,8 @@ def _stage_table(stages: tuple[ScanStage, ...]) -> list[str]:
     ]
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in `1 file` or `1,200 files`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -203,4 +204,4 @@ def size_text(size: int) -> str:
     for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
         if size >= 1000**power:
             return f"{size / 1000**power:,.1f} {unit}"
-    return _count(size, "byte")
+    return counted(size, "byte")

@@ -15,6 +15,8 @@ from floeberg.spec.schema.types import Encodable, Model
 
 MAIN = "main"
 MAX_FORMAT_VERSION = 3
+YEAR_10000_MS = 253_402_300_800_000
+"""The first time, in milliseconds since 1970, that a `datetime` cannot hold."""
 
 
 class Snapshot(Encodable, frozen=True, kw_only=True):

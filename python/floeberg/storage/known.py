@@ -6,18 +6,19 @@ def _under(prefix: str, *names: str) -> set[str]:
 
 
 _REQUESTS = ("connect-timeout", "request-timeout", "retry.num-retries", "proxy-uri")
-_AWS_IDENTITY = (
+AWS_IDENTITY = (
     *("region", "access-key-id", "secret-access-key", "session-token", "profile-name"),
     *("role-arn", "role-session-name", "role-external-id"),
 )
+"""The settings that each AWS service takes under its own prefix."""
 
 STORAGE_KEYS: frozenset[str] = frozenset().union(
-    _under("s3", *_REQUESTS, *_AWS_IDENTITY, "session-token-expires-at-ms", "anonymous"),
+    _under("s3", *_REQUESTS, *AWS_IDENTITY, "session-token-expires-at-ms", "anonymous"),
     _under("s3", "endpoint", "force-virtual-addressing", "path-style-access"),
     _under("s3", "server-side-encryption", "sse-kms-key-id", "sse.type", "sse.key"),
     _under("s3", "requester-pays", "acl", "delete-enabled"),
     _under("s3", "remote-signing-enabled", "signer", "signer.uri", "signer.endpoint"),
-    _under("client", *_AWS_IDENTITY, "cache-scope"),
+    _under("client", *AWS_IDENTITY, "cache-scope"),
     _under("client.assume-role", "arn", "session-name", "external-id", "timeout-sec", "region"),
     _under("gcs", *_REQUESTS, "oauth2.token", "oauth2.token-expires-at", "no-auth"),
     _under("gcs", "service.host", "requester-pays", "project-id", "user-project"),

@@ -8,12 +8,11 @@ import msgspec
 from floeberg.errors import InvalidArgumentError, UnsupportedError
 from floeberg.spec import counters
 from floeberg.spec.codec import NO_SNAPSHOT, check_limits
-from floeberg.spec.metadata import MAIN, Snapshot, SnapshotRef, TableMetadata
+from floeberg.spec.metadata import MAIN, YEAR_10000_MS, Snapshot, SnapshotRef, TableMetadata
 from floeberg.spec.rules.faults import Fault, refuse_new
 
 _OPERATIONS = ("append", "replace", "overwrite", "delete")
 _RETENTION_BITS = {"max_ref_age_ms": 63, "max_snapshot_age_ms": 63, "min_snapshots_to_keep": 31}
-_YEAR_10000_MS = 253_402_300_800_000
 
 _Int = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
 _Long = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
@@ -57,7 +56,7 @@ def check_snapshot(snapshot: Snapshot, format_version: int, has_parent: bool) ->
 def check_plausible(snapshot: Snapshot, table: TableMetadata) -> None:
     """Refuse a time or a sequence number that is far too high, because neither can ever go back."""
     for name, number, limit, current in (
-        ("timestamp-ms", snapshot.timestamp_ms, _YEAR_10000_MS, counters.last_updated_ms),
+        ("timestamp-ms", snapshot.timestamp_ms, YEAR_10000_MS, counters.last_updated_ms),
         ("sequence-number", snapshot.sequence_number, 2**62, counters.last_sequence_number),
     ):
         if number >= limit > current(table):
