@@ -107,11 +107,13 @@ class Adoption(FirstWrite):
             raise TableAlreadyExistsError(
                 f"table {read.name!r} {origin}; adopt {self._folder} under another name"
             )
-        self._folder = read.metadata.properties[ADOPTED_FROM]  # Its files are spelled this way.
+        # The table's files are recorded under the first spelling of the folder, so keep to that.
+        self._folder = read.metadata.properties[ADOPTED_FROM]
         last = _last_catch_up(read, self._folder, settings.branch)
         _check_apart(read, self._folder)
         if last:
-            self._partition_by = None  # The source's partition folders may have added to it.
+            # The source's folders may have added partition fields, so those are not compared.
+            self._partition_by = None
             self._check_agrees(read)
         source, earlier = self._source_after(last), last.summary[ADOPTED_VERSION] if last else None
         if earlier and source.is_still(earlier):
@@ -199,7 +201,6 @@ def _what_is_compared(state: TableState, branch: str) -> tuple[object, ...]:
 
 def _check_apart(state: TableState, folder: str) -> None:
     """Each table's maintenance deletes the files in its folder that it does not know."""
-
     properties, source = state.metadata.properties, canonical(folder)
     elsewhere = (properties.get(f"write.{kind}.path") for kind in ("data", "metadata"))
     for own in filter(None, [state.metadata.location, *elsewhere]):

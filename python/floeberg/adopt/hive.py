@@ -34,7 +34,8 @@ class HiveSource(Source):
             )
 
     def is_still(self, version: str) -> bool:
-        return False  # Only the described files show that, so `stage` sets the version.
+        # A lake's version is known only once `stage` has described its files.
+        return False
 
     def define(
         self, partition_by: Sequence[str] | None, properties: Mapping[str, str]

@@ -159,7 +159,7 @@ class LoggedSource(Source):
         last_id = max(counters.last_column_id(metadata), schema.highest_field_id)
         if max(self.last_id, mapped_id) > last_id:
             # No later column may get the id of a dropped one, whose values the files still have.
-            # Some catalogs take the last id only from a schema, so one that is never used has it.
+            # Some catalogs take the last id only from a schema, so add an unused schema with it.
             last_id = max(self.last_id, mapped_id)
             dropped = Field(last_id, f"_dropped_{last_id}", "string", required=False)
             updates.append(u.AddSchema(Schema((*schema.fields, dropped)), last_id))

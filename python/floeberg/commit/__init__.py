@@ -8,8 +8,12 @@ repeats three steps until the outcome is known, and waits between attempts as `r
 3. After an error, find out whether the request was applied (`outcome`, `evidence`).
 
 A write is skipped if its `idempotency` key or its `checkpoints` show that it was committed before.
-One checkpoint is the record of `loaded_files`.
-Last, `cleanup` deletes the files that no request needs.
+One checkpoint is the record of `loaded_files`. If a catalog hides earlier snapshots, a `journal`
+takes their place. Last, `cleanup` deletes the files that no request needs.
+
+Every write takes `settings`, adds some of the `summary_keys` to its snapshot, and returns a
+`result`. `fit` checks that its files suit a later schema, and `grouping` finds the snapshots that
+were committed together.
 
 A `PendingTransaction` (`transaction`) holds a `PendingCommit` for each of several tables. They go
 through the same loop, in which each `attempt` then has one request for each table. `views` commits

@@ -7,6 +7,9 @@ logs what it did, and returns one of the `reports`. The steps that delete files 
 `sweeping`, which first proves them unreachable. `erase` removes rows from all of history.
 `usage` measures the folders, and `layout` how the rows are spread over files. `statistics` writes
 files for other engines' optimisers, about the `sketched_columns`.
+
+`arguments` checks what users pass to the steps, and `expire_builder` is PyIceberg's way to call
+`expire`. `layout_report` prints a layout. `purging` decides who deletes a dropped table's files.
 """
 
 from floeberg.maintenance.layout_report import LayoutAdvice, LayoutReport

@@ -11,6 +11,9 @@
   `column_properties` and `date_promotion`.
 - Other metadata: `update_spec`, `update_sort_order`, `properties`, and `manage_snapshots` with
   `cherry_pick`. `builder` is the base class of the builders among these.
+- History: `restore` brings back an earlier snapshot, and `publish` lands one branch on another.
+- Metadata that the caller has made: `raw_commit`, `stored_view` and `update_statistics`.
 - New tables: `first_write` creates a table together with its first rows, and `replace_table`
-  does the same in place of an existing one.
+  does the same in place of an existing one. `existing_layout` checks a table that is there already.
+- `new_only` limits a write to the input files that have not been loaded.
 """

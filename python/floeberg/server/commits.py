@@ -162,7 +162,9 @@ def _staged(call: Call, definition: TableDefinition, whole: TableMetadata | None
         if is_chosen:
             places.claim(call.client, call.name, metadata.location)
     except Refusal:
-        backend.stage(call.name, definition)  # The folder's table may have just taken the name.
+        # The folder may be in use because another client has just created this table. Staging it
+        # again then raises the better error, that the name is taken.
+        backend.stage(call.name, definition)
         raise
     return state
 

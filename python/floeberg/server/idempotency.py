@@ -75,7 +75,8 @@ class Keys:
         """Make a refusal final if it depends on the catalog, unless a repeat has got in first."""
         if refusal.status not in (404, 409):
             raise refusal
-        shortened = refusal.message[: VALUE_LENGTH // 7]  # JSON spends up to six characters on one.
+        # JSON may escape one character as six, and the whole outcome must fit in the column.
+        shortened = refusal.message[: VALUE_LENGTH // 7]
         outcome = msgspec.json.encode([refusal.status, refusal.error_type, shortened]).decode()
         try:
             self._database.write(_insertion(key, outcome))

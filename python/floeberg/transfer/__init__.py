@@ -4,4 +4,5 @@
 features use it. `relocation` commits that metadata in the same catalog. `tables` commits it in
 another one, in the folder that `folders` chooses. `catching_up` commits a repeat to a REST catalog.
 `marks` tells an untouched copy from any other table, and `namespaces` copies many tables and views.
+Each feature returns one of the `reports`.
 """

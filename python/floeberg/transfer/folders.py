@@ -50,7 +50,8 @@ def _claim_folder(backend: MetastoreBackend, identifier: Identifier, source: Tab
         folder = f"{parent}/{name}{suffix}"
         files = backend.storage.list(f"{folder}/metadata", recursive=False)["location"].to_pylist()
         if claim_file(folder, source, identifier) in files:
-            # A kill just after the commit leaves the claim too, and the table may have a new name.
+            # A copy that was killed just after its commit also leaves its claim behind. That table
+            # may have been renamed since, and then still uses this folder.
             has_metadata = any(file.endswith(".metadata.json") for file in files)
             if not (has_metadata and _holds_a_table(backend, folder)):
                 break

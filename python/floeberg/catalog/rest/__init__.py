@@ -2,8 +2,9 @@
 
 This module and `views` turn calls into the messages of `floeberg.protocol`, and statuses into
 errors, with the help of `client`. `session` sends and retries the HTTP requests, and `auth` adds
-their credentials. `access` opens a loaded table's storage. `planning` and `signing` serve catalogs
-that plan scans, or sign requests to storage, for their clients.
+their credentials, with `cloud_logins` for Google's and Microsoft's. `access` opens a loaded table's
+storage. `planning` and `signing` serve catalogs that plan scans, or sign requests to storage, for
+their clients.
 
 Services differ in what they accept. No setting names the service: where a refusal has a known
 remedy, such as a missing location, the request is sent again with it.
