@@ -14,7 +14,7 @@ use super::proto::{Metadata, Statistics};
 use super::schema::Node;
 use super::stripe::Stripe;
 use crate::datafile::fetched::Fetched;
-use crate::datafile::{Layout, NameMapping, Projection};
+use crate::datafile::{BATCH_BYTES, Layout, NameMapping, Projection};
 use crate::filter::{Facts, Filter, Stats, Tree};
 use crate::runtime::{self, Emit};
 use crate::storage::{File, Skipping};
@@ -23,7 +23,6 @@ use crate::types::{self, RESERVED_IDS, arrow};
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 65_536;
-const BATCH_BYTES: usize = 8 << 20;
 /// The most that one column of a batch may take if every row has its dictionary's largest value.
 const MAX_COLUMN_BYTES: usize = 256 << 20;
 
