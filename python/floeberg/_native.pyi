@@ -38,7 +38,6 @@ __all__ = [
     "arrow_schema",
     "avro_extent",
     "build_index",
-    "cache_usage",
     "catch_up",
     "chain_plans",
     "changed_rows",
@@ -74,9 +73,6 @@ def clear_cache() -> None:
 
 def set_cache_size(budget: int) -> None:
     """Set the most bytes that the manifest cache may hold."""
-
-def cache_usage() -> tuple[int, int]:
-    """Return the bytes that the manifest cache holds, and its budget."""
 
 def arrow_schema(schema: bytes) -> pa.Schema:
     """Convert an Iceberg schema to the Arrow schema that scans return and writers take.
@@ -124,7 +120,7 @@ def read_avro(data: bytes) -> Reader:
 def read_orc(storage: Storage, location: str, nanos: Sequence[int]) -> tuple[Reader, int]:
     """Read the rows of a plain ORC file. Also returns their number.
 
-    The timestamp columns at the places in `nanos` are read in nanoseconds.
+    The timestamps in the columns at the places in `nanos` are read in nanoseconds.
     """
 
 @final

@@ -273,6 +273,17 @@ def test_loading_keeps_times_that_nanoseconds_cannot_hold(catalog, tmp_path):
     assert table.scan().to_arrow().to_pylist() == rows.to_pylist()
 
 
+def test_loading_keeps_nanoseconds_inside_a_column_that_can_hold_them(catalog, tmp_path):
+    times = pa.array([[1999, 5], None], pa.list_(pa.timestamp("ns")))
+    rows = pa.table({"l": times, "s": pa.StructArray.from_arrays([times], ["at"])})
+    columns = {"l": "list<timestamp_ns>", "s": "struct<at: list<timestamp_ns>>"}
+    catalog.create_namespace("db")
+    table = catalog.create_table("db.t", columns, properties={"format-version": 3})
+    table.append(save_orc(tmp_path / "a.orc", rows))
+    found = table.scan().to_arrow()
+    assert found == rows.cast(found.schema)
+
+
 def test_text_that_starts_like_orc_is_loaded_as_text(catalog, save):
     assert selected(catalog.write("db.t", save("ORC\n1\n", "export")), column="ORC") == [1]
 

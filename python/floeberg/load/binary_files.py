@@ -82,7 +82,7 @@ class OrcReader(FileReader):
             return reader.schema
 
     def batches(self, wanted: Sequence[pa.Field]) -> Iterator[pa.RecordBatch]:
-        finest = {fold_name(each.name) for each in wanted if getattr(each.type, "unit", "") == "ns"}
+        finest = {fold_name(each.name) for each in wanted if _has_nanoseconds(each.type)}
         names = self.declared_schema().names if finest else []
         nanos = [at for at, name in enumerate(names) if fold_name(name) in finest]
         with self._open(nanos) as (reader, total):
@@ -113,6 +113,11 @@ class OrcReader(FileReader):
             except FloebergError as error:
                 message = str(error).replace(location, file.name)
                 raise type(error)(message, file=file.location) from None
+
+
+def _has_nanoseconds(kind: pa.DataType) -> bool:
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return getattr(kind, "unit", "") == "ns" or any(map(_has_nanoseconds, inner))
 
 
 class AvroReader(FileReader):

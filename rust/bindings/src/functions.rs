@@ -33,11 +33,6 @@ pub fn set_cache_size(py: Python<'_>, budget: usize) -> PyResult<()> {
 }
 
 #[pyfunction]
-pub fn cache_usage(py: Python<'_>) -> PyResult<(usize, usize)> {
-    call(py, memory::usage)
-}
-
-#[pyfunction]
 pub fn arrow_schema(
     py: Python<'_>,
     schema: &[u8],

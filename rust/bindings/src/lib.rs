@@ -43,8 +43,8 @@ mod _native {
     use crate::filter::{Filter, PackedValues, pack_literals};
     #[pymodule_export]
     use crate::functions::{
-        arrow_schema, avro_extent, cache_usage, clear_cache, default_value, hash_rows, read_avro,
-        read_orc, set_cache_size, transform,
+        arrow_schema, avro_extent, clear_cache, default_value, hash_rows, read_avro, read_orc,
+        set_cache_size, transform,
     };
     #[pymodule_export]
     use crate::inspect::{inspect_history, inspect_snapshots};

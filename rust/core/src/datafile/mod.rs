@@ -44,7 +44,7 @@ pub use flat::FlatColumn;
 pub use layout::{Layout, NameMapping};
 pub use metrics::MetricsPlan;
 pub use orc::{FIRST_GREGORIAN_DAY, OrcFile, OrcFooter};
-pub(crate) use parquet_batches::BATCH_BYTES;
+pub(crate) use parquet_batches::{BATCH_BYTES, batch_rows};
 pub use parquet_read::{ParquetFile, Pruned};
 pub use parquet_settings::ParquetSettings;
 pub use parquet_write::{FileWriter, ParquetFormat};

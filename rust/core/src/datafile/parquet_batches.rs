@@ -25,6 +25,11 @@ const MAX_COLUMN_BYTES: usize = 256 << 20;
 /// The usual number of rows in a page, roughly.
 const TYPICAL_PAGE_ROWS: usize = 16_384;
 
+/// How many rows of this size a batch should have, if no value is longer than `widest`.
+pub fn batch_rows(row_bytes: usize, widest: usize) -> usize {
+    (BATCH_BYTES / row_bytes).min(MAX_COLUMN_BYTES / widest).clamp(1, BATCH_ROWS)
+}
+
 /// An iterator over the batches of one row group. Its columns are not in the file's order.
 pub struct Batches {
     /// The columns that [`FlatColumn`] decodes.
@@ -85,8 +90,7 @@ impl Batches {
         };
         let widths = flat.iter().map(FlatColumn::widest).chain(rest.iter().filter_map(mean));
         let widest = widths.fold(1, usize::max);
-        let batch_rows =
-            (BATCH_BYTES / row_bytes).min(MAX_COLUMN_BYTES / widest).clamp(1, BATCH_ROWS);
+        let batch_rows = batch_rows(row_bytes, widest);
         let mut others = None;
         if !rest.is_empty() {
             let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(

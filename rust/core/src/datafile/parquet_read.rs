@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ahash::HashSet;
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use arrow_schema::{DataType, Schema, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::{FooterTail, ParquetMetaData};
@@ -21,11 +21,8 @@ use super::{Layout, NameMapping, Projection, floats, footer};
 use crate::filter::{Facts, Filter, Leaf, Stats, Tree, Verdict};
 use crate::runtime::guard_decoder;
 use crate::storage::{File, Skipping};
-use crate::types::{Column, RESERVED_IDS};
+use crate::types::{Column, RESERVED_IDS, arrow};
 use crate::{Error, ErrorKind, Result};
-
-/// How much of the end of a file is read in the hope that it holds the whole footer.
-const FOOTER_GUESS: u64 = 64 << 10;
 
 /// The result of evaluating a filter on the statistics of one group.
 pub struct Pruned {
@@ -51,8 +48,10 @@ pub struct ParquetFile {
 impl ParquetFile {
     /// Reads the footer, and the whole file if `size_hint` says that it is small.
     pub fn open(file: File, size_hint: u64, mapping: Option<&NameMapping>) -> Result<Self> {
-        let small = if file.is_remote() { 2 << 20 } else { 512 << 10 };
-        let length = if size_hint <= small { size_hint.max(FOOTER_GUESS) } else { FOOTER_GUESS };
+        // Of a larger file, `guess` bytes are read in the hope that they hold the whole footer.
+        let (small, guess) =
+            if file.is_remote() { (2 << 20, 64 << 10) } else { (512 << 10, 16 << 10) };
+        let length = if size_hint <= small { size_hint.max(guess) } else { guess };
         let (tail, size) = file.read_tail(length, size_hint)?;
         let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
         let end = end.ok_or_else(|| Error::corrupt("it does not end as a Parquet file does"))?;
@@ -94,8 +93,12 @@ impl ParquetFile {
         if coarse.contains(&true) {
             nanos(&self.layout).into_iter().for_each(|leaf| coarse[leaf] = false);
             let mut coarse = coarse.into_iter();
-            let fields =
-                self.metadata.schema().fields().iter().map(|field| in_micros(field, &mut coarse));
+            let mut in_micros = |stored: &DataType| match coarse.next() {
+                Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
+                _ => stored.clone(),
+            };
+            let fields = self.metadata.schema().fields().iter();
+            let fields = fields.map(|field| arrow::with_leaves(field, &mut in_micros));
             let options = ArrowReaderOptions::new()
                 .with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
             self.metadata =
@@ -328,17 +331,4 @@ impl ParquetFile {
         self.fetch(fetched, group, &parts)?;
         Batches::new(&self.metadata, fetched, group, &leaves, &projection.compact, rows)
     }
-}
-
-fn in_micros(field: &FieldRef, coarse: &mut impl Iterator<Item = bool>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|f| in_micros(f, coarse)).collect())
-        }
-        DataType::List(element) => DataType::List(in_micros(element, coarse)),
-        DataType::Map(entries, sorted) => DataType::Map(in_micros(entries, coarse), *sorted),
-        _ if coarse.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        other => other.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

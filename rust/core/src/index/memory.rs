@@ -90,8 +90,3 @@ pub fn set_budget(bytes: usize) -> Result<()> {
     BUDGET.store(bytes, Relaxed);
     with_cache(|cache| cache.shrink(bytes))
 }
-
-/// Returns the bytes that the cache holds, and its budget.
-pub fn usage() -> Result<(usize, usize)> {
-    with_cache(|cache| (cache.bytes, BUDGET.load(Relaxed)))
-}

@@ -123,8 +123,8 @@ impl OpenTask {
         Ok(positions)
     }
 
-    /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen. It also
-    /// returns those of `fields` that it had to decode.
+    /// Returns a mask of the chosen rows in a row group, or `None` if all rows are chosen. The mask
+    /// of a skipped group is empty. It also returns those of `fields` that it had to decode.
     fn select(
         &self,
         group: &mut Group,
@@ -137,7 +137,7 @@ impl OpenTask {
         }
         let Pruned { mut residual, rows } = group.prune(&self.residual)?;
         if residual.is_false() {
-            return Ok((Some(BooleanBuffer::new_unset(group.rows())), Tested::default()));
+            return Ok((Some(BooleanBuffer::new_unset(0)), Tested::default()));
         }
         if let Rows::Candidates = self.rows {
             residual = Tree::Const(true);

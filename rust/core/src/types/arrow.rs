@@ -85,6 +85,19 @@ pub fn data_type(ty: &Type) -> DataType {
     }
 }
 
+/// Gives a field new types for its leaves, which `retype` sees in the order of a file's columns.
+pub fn with_leaves(field: &FieldRef, retype: &mut impl FnMut(&DataType) -> DataType) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| with_leaves(field, retype)).collect())
+        }
+        DataType::List(element) => DataType::List(with_leaves(element, retype)),
+        DataType::Map(entries, sorted) => DataType::Map(with_leaves(entries, retype), *sorted),
+        leaf => retype(leaf),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
 /// Returns the two binary fields that store a variant. They have no field ids, so both get -1.
 pub fn variant_parts() -> [Field; 2] {
     ["metadata", "value"].map(|name| Field::new(-1, name, true, Type::Binary))

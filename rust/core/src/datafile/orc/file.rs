@@ -14,17 +14,13 @@ use super::proto::{Metadata, Statistics};
 use super::schema::Node;
 use super::stripe::Stripe;
 use crate::datafile::fetched::Fetched;
-use crate::datafile::{BATCH_BYTES, Layout, NameMapping, Projection};
+use crate::datafile::{Layout, NameMapping, Projection, batch_rows};
 use crate::filter::{Facts, Filter, Stats, Tree};
 use crate::runtime::{self, Emit};
 use crate::storage::{File, Skipping};
 use crate::table::Table;
 use crate::types::{self, RESERVED_IDS, arrow};
 use crate::{Error, Result};
-
-const BATCH_ROWS: usize = 65_536;
-/// The most that one column of a batch may take if every row has its dictionary's largest value.
-const MAX_COLUMN_BYTES: usize = 256 << 20;
 
 /// An open ORC file, whose footer has been read and checked.
 pub struct OrcFile {
@@ -129,14 +125,15 @@ impl OrcFile {
         self.batches(stripe, &wanted, rows, fetched)
     }
 
-    /// Returns the file's columns. The timestamp columns at the places in `nanos` get nanoseconds.
+    /// Returns the file's columns. Timestamps in those at the places in `nanos` get nanoseconds.
     pub fn schema(&self, nanos: &[usize]) -> SchemaRef {
-        let retyped = |(at, field): (usize, &FieldRef)| match field.data_type() {
-            DataType::Timestamp(_, zone) if nanos.contains(&at) => {
-                let in_nanos = DataType::Timestamp(TimeUnit::Nanosecond, zone.clone());
-                Arc::new(field.as_ref().clone().with_data_type(in_nanos))
-            }
-            _ => field.clone(),
+        let mut in_nanos = |stored: &DataType| match stored {
+            DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
+            other => other.clone(),
+        };
+        let retyped = |(at, field): (usize, &FieldRef)| match nanos.contains(&at) {
+            true => arrow::with_leaves(field, &mut in_nanos),
+            false => field.clone(),
         };
         Arc::new(Schema::new(Vec::from_iter(self.footer.fields().iter().enumerate().map(retyped))))
     }
@@ -150,9 +147,10 @@ impl OrcFile {
     ) -> Result<()> {
         let all = &self.footer.leaves;
         let in_nanos = |ty: &DataType| matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _));
-        let columns = self.layout.columns.iter().zip(schema.fields());
-        let asked = columns.filter(|(_, field)| in_nanos(field.data_type()));
-        let asked = Vec::from_iter(asked.map(|(column, _)| column.leaves.start));
+        let stored = self.footer.fields();
+        let columns = self.layout.columns.iter().zip(schema.fields().iter().zip(&stored));
+        let asked = columns.filter(|(_, (asked, stored))| asked != stored);
+        let asked = Vec::from_iter(asked.flat_map(|(column, _)| column.leaves.clone()));
         let is_nanos =
             |leaf: &usize| asked.contains(leaf) || in_nanos(all[*leaf].field.data_type());
         let nanos = (0..all.len()).filter(is_nanos).collect();
@@ -179,8 +177,7 @@ impl OrcFile {
         let columns = columns.collect::<Result<Vec<_>>>()?;
         let widest = columns.iter().map(Column::widest).fold(1, usize::max);
         let row_bytes = self.mean_row_bytes(&numbers).max(stored_row_bytes).max(1);
-        let batch_rows =
-            (BATCH_BYTES / row_bytes).min(MAX_COLUMN_BYTES / widest).clamp(1, BATCH_ROWS);
+        let batch_rows = batch_rows(row_bytes, widest);
         // A stream can be decoded only from its start, but need not be decoded to its end.
         let end = chosen.map_or(rows, |rows| rows.set_slices().last().map_or(0, |(_, end)| end));
         Ok(Batches { columns, chosen: chosen.cloned(), batch_rows, unread: 0..end })
