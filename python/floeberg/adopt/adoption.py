@@ -22,9 +22,8 @@ from floeberg.errors import (
     ViewAlreadyExistsError,
     hide_url_secrets,
 )
-from floeberg.operations.first_write import FirstWrite
+from floeberg.operations.create_or_change import CreateOrChange
 from floeberg.operations.properties import set_properties
-from floeberg.operations.writing import Input
 from floeberg.spec.layout import PartitionSpec
 from floeberg.spec.metadata import Snapshot
 from floeberg.spec.properties import ADOPTED_FROM, GC_ENABLED, NAME_MAPPING, OWN_GC_ENABLED
@@ -39,7 +38,7 @@ class SharedFolderError(InvalidArgumentError):
     """The table's folder and its source's are the same, or one is inside the other."""
 
 
-class Adoption(FirstWrite):
+class Adoption(CreateOrChange):
     """One call of `Catalog.adopt`."""
 
     def __init__(
@@ -53,14 +52,14 @@ class Adoption(FirstWrite):
         properties: Mapping[str, object] | None,
         location: str | None,
     ) -> None:
-        super().__init__(backend, identifier, settings, partition_by, None, properties)
+        super().__init__(backend, identifier, settings, partition_by, properties)
         self._folder, self._open_source, self._location = folder, open_source, location
         self._opened = ExitStack()
         self._sources: dict[int | None, Source] = {}
 
-    def adopt(self) -> TableState:
+    def run(self) -> TableState:
         with self._opened:
-            return self.run(Input(None, {}))
+            return super().run()
 
     def _source_after(self, last: Snapshot | None) -> Source:
         """The source, read later than this catch-up, so that the table never goes back in time."""
@@ -69,7 +68,7 @@ class Adoption(FirstWrite):
             self._sources = {key: self._opened.enter_context(self._open_source(self._folder))}
         return self._sources[key]
 
-    def _create(self, rows: Input) -> TableState:
+    def _create(self) -> TableState:
         source = self._source_after(None)
         definition = source.define(self._terms(), self._properties | {ADOPTED_FROM: source.folder})
         if source.dictates_layout and not self._backend.stages_locally:
@@ -80,8 +79,8 @@ class Adoption(FirstWrite):
         except ViewAlreadyExistsError:
             raise
         except TableAlreadyExistsError:
-            return self._append(self._backend.load(self._identifier), rows)
-        state = self._commit(state)
+            return self._change(self._backend.load(self._identifier))
+        state = self._change(state)
         if source.cleaner:
             warn(
                 f"table {state.name!r} uses the files of the {source.title} at "
@@ -91,10 +90,7 @@ class Adoption(FirstWrite):
             )
         return state
 
-    def _append(self, state: TableState, rows: Input) -> TableState:
-        return self._commit(state)
-
-    def _commit(self, state: TableState) -> TableState:
+    def _change(self, state: TableState) -> TableState:
         return commit(PendingCommit(self._backend, state), self._catch_up, redo=True)[1]
 
     def _catch_up(self, pending: PendingCommit) -> None:

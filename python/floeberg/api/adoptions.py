@@ -81,13 +81,13 @@ class Adoptions:
         from floeberg.adopt.add_files import locations_of
         from floeberg.adopt.first_import import FirstImport
         from floeberg.commit import WriteSettings
-        from floeberg.operations.writing import Input
 
         settings = WriteSettings.checked(snapshot_properties, branch, idempotency_key)
+        name, locations = table_of(identifier), locations_of(file_paths)
         adopt = FirstImport(
-            self._backend, table_of(identifier), settings, partition_by, None, properties
+            self._backend, name, locations, settings, partition_by, properties, evolve
         )
-        return self._table(adopt.run(Input(locations_of(file_paths), {}, evolve)))
+        return self._table(adopt.run())
 
     def adopt(
         self,
@@ -172,4 +172,4 @@ class Adoptions:
             properties,
             None if location is None else absolute(location),
         )
-        return self._table(adoption.adopt())
+        return self._table(adoption.run())

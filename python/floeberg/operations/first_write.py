@@ -11,15 +11,12 @@ import pyarrow as pa
 from floeberg import load
 from floeberg.catalog.backend import Backend
 from floeberg.catalog.names import dotted
-from floeberg.catalog.new_namespaces import NewNamespaces
 from floeberg.catalog.state import Identifier, TableState
 from floeberg.commit import PendingCommit, WriteSettings, commit
 from floeberg.errors import (
     FilterError,
     InvalidArgumentError,
     NoSuchFileError,
-    NoSuchNamespaceError,
-    NoSuchTableError,
     SchemaError,
     TableAlreadyExistsError,
     UnsupportedError,
@@ -28,6 +25,7 @@ from floeberg.errors import (
 from floeberg.filters import TRUE, RowFilter
 from floeberg.load.input_file import InputFile
 from floeberg.operations.append import Append
+from floeberg.operations.create_or_change import CreateOrChange
 from floeberg.operations.delete import delete
 from floeberg.operations.existing_layout import check_agrees
 from floeberg.operations.new_columns import to_schema
@@ -39,7 +37,7 @@ from floeberg.operations.writing import Input
 from floeberg.spec import transforms
 from floeberg.spec.create import TableDefinition, define_table, requested_format_version
 from floeberg.spec.metadata import MAIN
-from floeberg.spec.properties import FORMAT_VERSION, checked_properties
+from floeberg.spec.properties import FORMAT_VERSION
 from floeberg.storage import open_storage
 
 _LOG = logging.getLogger(__name__)
@@ -56,13 +54,14 @@ def create_empty(
     return commit(PendingCommit(backend, state), lambda _: None)[1]
 
 
-class FirstWrite:
+class FirstWrite(CreateOrChange):
     """One call of `Catalog.write`: writes to a table, and creates it if it is missing."""
 
     def __init__(
         self,
         backend: Backend,
         identifier: Identifier,
+        rows: Input,
         settings: WriteSettings,
         partition_by: str | Sequence[str] | None,
         sort_by: str | Sequence[str] | None,
@@ -80,32 +79,18 @@ class FirstWrite:
         self._mode, self._within = mode, overwrite_filter
         self._replaced = TRUE if overwrite_filter is None else overwrite_filter
         self._keys = transforms.terms_of(identifier_fields, "identifier_fields")
-        self._backend = backend
-        self._identifier = identifier
-        self._settings = settings
-        self._partition_by = partition_by
-        self._sort_by = sort_by
-        self._properties = backend.with_defaults("table", properties)
-        """The properties of a new table."""
-        self._stated = {key: self._properties[key] for key in checked_properties(properties)}
-        self._new_namespaces = NewNamespaces(backend)
+        super().__init__(backend, identifier, settings, partition_by, properties)
+        self._rows, self._sort_by = rows, sort_by
+        if isinstance(rows.df, NewFiles) and mode not in ("append", "upsert"):
+            raise InvalidArgumentError(f"new_only cannot {mode} a table")
         self._first_files: list[InputFile] = []
         """The files of which `new_only` creates the table."""
 
-    def run(self, rows: Input) -> TableState:
-        if isinstance(rows.df, NewFiles) and self._mode not in ("append", "upsert"):
-            raise InvalidArgumentError(f"new_only cannot {self._mode} a table")
-        try:
-            existing = self._backend.load(self._identifier)
-        except (NoSuchTableError, NoSuchNamespaceError):
-            pass
-        else:
-            return self._append(existing, rows)
-        with self._new_namespaces.dropped_on_failure():
-            return self._create(rows)
+    def _change(self, state: TableState) -> TableState:
+        return self._append(state, self._rows)
 
-    def _create(self, rows: Input) -> TableState:
-        guess = load.TypeGuess()
+    def _create(self) -> TableState:
+        rows, guess = self._rows, load.TypeGuess()
         allowed = guess if self._backend.stages_locally else None
         try:
             return self._create_from(self._open(rows, allowed), rows)
@@ -194,20 +179,6 @@ class FirstWrite:
             return lambda df, settings: self._upsert(replace(rows, df=df), settings).stage
         return lambda df, settings: Append(replace(rows, df=df), settings).stage
 
-    def _stage(self, definition: TableDefinition) -> TableState:
-        try:
-            return self._backend.stage(self._identifier, definition)
-        except NoSuchNamespaceError:
-            self._make_namespace()
-            return self._backend.stage(self._identifier, definition)
-
-    def _terms(self) -> list[str] | None:
-        given = self._partition_by
-        return None if given is None else transforms.terms_of(given, "partition_by")
-
-    def _make_namespace(self) -> None:
-        self._new_namespaces.ensure(self._identifier[:-1])
-
     def _append_after_race(self, reader: pa.RecordBatchReader, rows: Input) -> TableState:
         """Another writer created the table first, so these rows are written to that."""
         again = rows if isinstance(rows.df, NewFiles) else _opened(reader, rows)
@@ -252,7 +223,6 @@ class FirstWrite:
             delete(pending, self._replaced, False, WriteSettings(branch=self._settings.branch))
 
     def _check_agrees(self, state: TableState) -> None:
-        """Raise if the caller gave a layout or properties that the existing table lacks."""
         check_agrees(
             state,
             self._partition_by,
