@@ -8,15 +8,32 @@ import pyarrow as pa
 import pytest
 
 import floeberg as fb
-from tests.compatibility.warehouse import ARCHIVES, HOME, IDEMPOTENCY_KEY, LAKE, expected_file
+from tests.compatibility.warehouse import (
+    ARCHIVES,
+    CHECKPOINTS,
+    HOME,
+    IDEMPOTENCY_KEY,
+    LAKE,
+    LANDING,
+    expected_file,
+)
 from tests.support.oracles import duckdb_rows
 from tests.support.tables import data_files
 
 RELEASES = sorted(ARCHIVES.glob("*.tar.xz"))
+FIRST, *LATER = RELEASES
 each_format = pytest.mark.parametrize("version", [1, 2, 3])
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+def name_of(archive):
+    return archive.name.removesuffix(".tar.xz")
+
+
+def only(*archives):
+    return pytest.mark.parametrize("released", archives, ids=name_of, indirect=True)
+
+
+@pytest.fixture(params=RELEASES, ids=name_of)
 def released(request):
     with HOME.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -33,8 +50,8 @@ def customers(rows):
     return dict(zip(rows["id"].to_pylist(), rows["customer_id"].to_pylist(), strict=True))
 
 
-def test_the_first_release_is_kept():
-    assert ARCHIVES / "0.1.0.tar.xz" in RELEASES
+def test_each_release_is_kept():
+    assert {"0.1.0", "0.2.0"} <= {*map(name_of, RELEASES)}
 
 
 def test_the_catalog_is_whole(released):
@@ -78,6 +95,33 @@ def test_a_moved_warehouse_is_read_from_its_own_files(released, version, tmp_pat
         table.maintenance.expire_snapshots(retain_last=1)
 
 
+@only(*LATER)
+def test_the_index_and_the_view_are_used(released):
+    table = released.load_table("live.t")
+    fb.clear_cache()
+    assert table.scan("id = 8").explain().files_from_index == 1
+    assert not table.maintenance.build_index().written
+    assert table.scan("x = 1 AND id = 8").to_arrow().to_pylist() == [{"id": 8, "x": 1}]
+    assert released.list_views("live") == [("live", "ones")]
+    ones = released.sql("FROM live.ones ORDER BY id")["id"].to_pylist()
+    assert ones == [*range(1, 5000, 7), 5000]
+    assert len(table.metadata.statistics) == 1
+    assert table.maintenance.verify(deep=True).ok
+
+
+@only(*LATER)
+def test_checkpoints_loaded_files_and_clustering_are_remembered(released):
+    table = released.load_table("live.t")
+    before = table.current_snapshot()
+    assert table.checkpoints() == CHECKPOINTS
+    table.apply_changes({"id": [0], "x": [0]}, "id", checkpoint=CHECKPOINTS)
+    table.append(LANDING, new_only=True)
+    assert table.maintenance.compact(strategy="cluster").rewritten_files == 0
+    assert table.current_snapshot() == before
+    assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [*range(1, 5001)]
+
+
+@only(FIRST)
 @each_format
 def test_files_with_the_old_float_order_are_named_and_rewritten(released, version):
     table = released.load_table(f"shop.v{version}")

@@ -2,11 +2,12 @@
 
     python -m tests.compatibility.warehouse
 
-Do it once for each release, and never change an older one. Its archive holds the warehouse, and
-each snapshot's rows as Arrow files.
+Do it once for each release, and never change an older one. Its archive holds the warehouse, each
+snapshot's rows as Arrow files, and a folder that was loaded.
 """
 
 import datetime as dt
+import os
 import shutil
 import tarfile
 import uuid
@@ -21,7 +22,9 @@ ARCHIVES = Path(__file__).with_name("warehouses")
 # Metadata records absolute locations, so every archive is written, and unpacked, in one place.
 HOME = Path("/tmp/floeberg-compatibility")
 LAKE = HOME / "lake"
+LANDING = HOME / "landing"
 IDEMPOTENCY_KEY = "second-delivery"
+CHECKPOINTS = {"orders": 41}
 _COLUMNS = {
     "id": "long",
     "ts": "timestamptz",
@@ -76,6 +79,24 @@ def _write_table(catalog, version):
             out.write_table(rows)
 
 
+def _write_live_table(catalog):
+    """One table with all that floeberg keeps beside the format's own files, and a view of it."""
+    catalog.create_namespace("live")
+    properties = {"write.parquet.bloom-filter-enabled.column.id": True}
+    table = catalog.create_table("live.t", {"id": "long", "x": "long"}, properties=properties)
+    LANDING.mkdir()
+    (LANDING / "first.csv").write_text("id,x\n" + "".join(f"{n},{n % 7}\n" for n in range(5000)))
+    os.utime(LANDING / "first.csv", (1_700_000_000, 1_700_000_000))
+    table.append(LANDING, new_only=True)
+    changes = {"id": [0, 5000], "x": [None, 1], "op": ["d", "c"]}
+    table.apply_changes(changes, "id", op="op", checkpoint=CHECKPOINTS)
+    table.maintenance.compact(strategy="cluster", cluster_by=["id", "x"])
+    table.maintenance.compute_statistics()
+    table.maintenance.expire_snapshots(retain_last=1)
+    table.maintenance.build_index()
+    catalog.create_view("live.ones", "SELECT id FROM live.t WHERE x = 1")
+
+
 def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -86,6 +107,7 @@ def main():
         catalog.create_namespace("shop", {"comment": "kept for good"})
         for version in 1, 2, 3:
             _write_table(catalog, version)
+        _write_live_table(catalog)
     ARCHIVES.mkdir(exist_ok=True)
     with tarfile.open(ARCHIVES / f"{fb.__version__}.tar.xz", "x:xz") as archive:
         for part in sorted(HOME.iterdir()):
