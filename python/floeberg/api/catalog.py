@@ -372,6 +372,7 @@ class Catalog(Adoptions, Queries, Statements, Transfers, Views):
         write = FirstWrite(
             self._backend,
             table_of(identifier),
+            Input(selected(df, new_only, if_changed), options, evolve),
             settings,
             partition_by,
             sort_by,
@@ -380,7 +381,7 @@ class Catalog(Adoptions, Queries, Statements, Transfers, Views):
             identifier_fields,
             overwrite_filter,
         )
-        return self._table(write.run(Input(selected(df, new_only, if_changed), options, evolve)))
+        return self._table(write.run())
 
     def load_table(self, identifier: Name) -> Table:
         """Load the current version of a table.

@@ -149,9 +149,9 @@ class Changeable(ABC):
         Values are cast to the table's types if that changes none of them.
 
         Args:
-            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
-                files.
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a Ray
+                dataset, a dict of columns, a list of dicts, or the path or URL of Parquet, ORC,
+                CSV, JSON or Avro files.
             snapshot_properties: Entries to add to the new snapshot's summary.
             branch: The branch to write to. It must exist.
             evolve: Whether to add new columns and widen numeric types, in the same commit.
@@ -314,9 +314,9 @@ class Changeable(ABC):
         """Replace the rows that pass a filter, or all rows, with the rows of `df`.
 
         Args:
-            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
-                files.
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a Ray
+                dataset, a dict of columns, a list of dicts, or the path or URL of Parquet, ORC,
+                CSV, JSON or Avro files.
             overwrite_filter: The rows to replace, as SQL text such as `"price > 5"`, or an
                 expression built with `col`. Every new row must pass it too.
             snapshot_properties: Entries to add to the new snapshot's summary.
@@ -373,9 +373,9 @@ class Changeable(ABC):
         """Replace each partition in which `df` has a row, and leave the other partitions alone.
 
         Args:
-            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
-                files.
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a Ray
+                dataset, a dict of columns, a list of dicts, or the path or URL of Parquet, ORC,
+                CSV, JSON or Avro files.
             snapshot_properties: Entries to add to the new snapshot's summary.
             branch: The branch to write to. It must exist.
             evolve: Whether to add new columns and widen numeric types, in the same commit.
@@ -549,12 +549,12 @@ class Changeable(ABC):
         """Update the rows whose key is in `df`, and insert the other rows of `df`.
 
         In an updated row, the columns that `df` lacks keep their values. A null key matches a null
-        key. `df` is held in memory, and the table is streamed.
+        key. The table is streamed. `df` is held in memory, unless it is a Ray dataset.
 
         Args:
-            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a dict of
-                columns, a list of dicts, or the path or URL of Parquet, ORC, CSV, JSON or Avro
-                files.
+            df: The rows. This is a pandas or Polars frame, an Arrow table or stream, a Ray
+                dataset, a dict of columns, a list of dicts, or the path or URL of Parquet, ORC,
+                CSV, JSON or Avro files.
             join_cols: The column or columns of the key, which must be unique in `df`. The default
                 is the table's identifier fields.
             when_matched_update_all: Whether to update the rows that match.

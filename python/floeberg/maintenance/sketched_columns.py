@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.spec.metadata import TableMetadata
-from floeberg.spec.schema import Field, Schema, StructType
+from floeberg.spec.schema import Field, Schema
+from floeberg.spec.schema.types import is_in_collection
 
 _WITHOUT_BINARY_FORM = ("unknown", "variant", "geometry", "geography")
 
@@ -38,8 +39,8 @@ def choose_columns(
         return {at: naming.paths[at][-1].name for at in ids if at in current}
     chosen = {}
     for name in names:
-        *parents, field = naming.find_path(name, case_sensitive)
-        if not all(isinstance(parent.field_type, StructType) for parent in parents):
+        *_, field = path = naming.find_path(name, case_sensitive)
+        if is_in_collection(path):
             raise SchemaError(f"cannot sketch column {name!r}: it is inside a list or a map")
         if not _can_sketch(field):
             raise SchemaError(f"cannot sketch column {name!r}: its type is {field.field_type}")

@@ -33,6 +33,7 @@ from floeberg.maintenance.table import MaintainedTable
 from floeberg.scan.time_travel import choose
 from floeberg.spec import updates as u
 from floeberg.spec.metadata import MAIN, Snapshot, TableMetadata
+from floeberg.spec.properties import metadata_folder
 from floeberg.spec.requirements import AssertRefSnapshotId
 
 _log = logging.getLogger(__name__)
@@ -109,8 +110,7 @@ class _NewFiles(Change):
 
     def _start(self, pattern: str) -> str:
         metadata = self._state.metadata
-        folder = metadata.properties.get("write.metadata.path")
-        folder = folder or f"{metadata.location.rstrip('/')}/metadata"
+        folder = metadata_folder(metadata.location.rstrip("/"), metadata.properties)
         name = pattern.format(f"{self._snapshot.snapshot_id}-{uuid.uuid4()}")
         self._started.append(f"{folder.rstrip('/')}/{name}")
         return self._started[-1]

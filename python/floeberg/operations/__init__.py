@@ -14,6 +14,7 @@
 - History: `restore` brings back an earlier snapshot, and `publish` lands one branch on another.
 - Metadata that the caller has made: `raw_commit`, `stored_view` and `update_statistics`.
 - New tables: `first_write` creates a table together with its first rows, and `replace_table`
-  does the same in place of an existing one. `existing_layout` checks a table that is there already.
+  does the same in place of an existing one. `create_or_change` is the base class of the calls
+  that create a missing table, and `existing_layout` checks a table that is there already.
 - `new_only` limits a write to the input files that have not been loaded.
 """

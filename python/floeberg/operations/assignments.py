@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from floeberg import convert
 from floeberg.errors import InvalidArgumentError, SchemaError
-from floeberg.spec.schema import Field, StructType
-from floeberg.spec.schema.types import dotted
+from floeberg.spec.schema import Field
+from floeberg.spec.schema.types import dotted, is_in_collection
 
 FieldPath: TypeAlias = tuple[Field, ...]
 """A column, followed by the struct fields to descend into."""
@@ -18,7 +18,7 @@ FieldPath: TypeAlias = tuple[Field, ...]
 def check_assignable(paths: Sequence[FieldPath]) -> None:
     """Refuse a field inside a list or a map, and two paths of which one includes the other."""
     for path in paths:
-        if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+        if is_in_collection(path):
             raise SchemaError(
                 f"cannot set {dotted(path)!r}, inside a list or a map", column=dotted(path)
             )

@@ -13,8 +13,7 @@ from floeberg.catalog.state import TableState
 from floeberg.errors import SchemaError
 from floeberg.filters import Arithmetic, Column, Expression, Path, to_steps
 from floeberg.operations.assignments import FieldPath
-from floeberg.spec.schema import StructType
-from floeberg.spec.schema.types import dotted
+from floeberg.spec.schema.types import dotted, is_in_collection
 
 Computed: TypeAlias = pc.Expression | Expression | Arithmetic
 _Operand: TypeAlias = pa.Array | pa.Scalar
@@ -69,7 +68,7 @@ class Computer:
     def _column(self, names: Path, batch: pa.RecordBatch) -> pa.Array:
         schema = self._state.metadata.schema()
         path = schema.find_path(".".join(names) if len(names) == 1 else names, self._case_sensitive)
-        if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+        if is_in_collection(path):
             raise SchemaError(f"cannot read {dotted(path)!r}, inside a list or a map")
         values = batch.column(path[0].name)
         return pc.struct_field(values, [field.name for field in path[1:]]) if path[1:] else values

@@ -12,8 +12,8 @@ from floeberg.errors import InvalidArgumentError, SchemaError
 from floeberg.operations.rewrite import has_lineage, rewrite, with_null_lineage
 from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.writing import Input
-from floeberg.spec.schema import Schema, StructType
-from floeberg.spec.schema.types import dotted
+from floeberg.spec.schema import Schema
+from floeberg.spec.schema.types import dotted, is_in_collection
 from floeberg.spec.transforms import terms_of
 
 
@@ -134,7 +134,7 @@ def key_ids(
         raise InvalidArgumentError(f"{argument} is needed: the table has no identifier fields")
     paths = [schema.find_path(key, case_sensitive) for key in wanted]
     for path in paths:
-        if not all(isinstance(field.field_type, StructType) for field in path[:-1]):
+        if is_in_collection(path):
             raise SchemaError(f"the key {dotted(path)!r} is inside a list or a map")
         if given is not None and path[0].name not in given:
             raise SchemaError(f"the data lacks the key column {path[0].name!r}")

@@ -110,7 +110,7 @@ def maintain(
         str | None,
         Option(metavar="SIZE", help="compact, manifests: write files of this size, such as 128MB."),
     ] = None,
-    ray: Annotated[bool, Option("--ray", help="compact: do the work on a Ray cluster.")] = False,
+    ray: Annotated[bool, Option("--ray", help="Rewrite data files on a Ray cluster.")] = False,
     drop: Annotated[
         bool, Option("--drop", help="index: delete the planning index instead of building it.")
     ] = False,
