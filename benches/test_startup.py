@@ -10,7 +10,7 @@ from benches.harness import AtMost, Job
 
 BASELINE = 'python -c "import pyarrow"'
 COMMANDS = Job(
-    "Run a command on a small table",
+    "On a small table, run the command",
     AtMost("floeberg ls", than=BASELINE, times=3),
     AtMost("floeberg scan", than=BASELINE, times=3),
 )
