@@ -33,7 +33,7 @@ def update_all(table, width):
 
 def append_as_many_new_columns(table, width):
     rows = wide_rows(width, prefix="new")
-    return lambda: table.append(rows, evolve=True) or len(table.schema().fields) // width + 1
+    return lambda: table.append(rows, evolve=True) and len(table.schema().fields) // width + 1
 
 
 def changes(table, width):
