@@ -248,6 +248,17 @@ def test_every_write_takes_a_dataset(ray, catalog, sales):
     copy.overwrite(frame)
     copy.append(ray.data.from_items([]))
     assert copy.scan().count() == 2
+    nothing = ray.data.range(2).filter(lambda _: False).map_batches(lambda batch: batch)
+    copy.merge(nothing, on="id").when_matched_delete("s.op = 'D'").execute()
+    assert copy.delete(ray.data.from_items([{"id": 1}])) == 1
+    merge = copy.merge(nothing, on="id").when_matched_delete("s.op = 'D'")
+    assert merge.when_not_matched_by_source_delete().execute().rows_deleted == 1
+
+
+def test_a_column_gets_its_type_from_a_later_block(ray, catalog):
+    dataset = ray.data.range(4, override_num_blocks=4)
+    table = catalog.write("db.t", dataset.map(lambda row: {"n": 5 if row["id"] == 3 else None}))
+    assert table.scan("n IS NOT NULL").to_arrow().to_pylist() == [{"n": 5}]
 
 
 def test_a_failed_write_deletes_the_files_of_its_finished_tasks(ray, catalog, warehouse):

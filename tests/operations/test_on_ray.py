@@ -6,6 +6,7 @@ import random
 import uuid
 from collections import Counter
 from decimal import Decimal
+from itertools import count
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -318,6 +319,103 @@ def test_a_dataset_that_changes_its_order_when_computed_again_is_refused(
     with pytest.raises(fb.InvalidArgumentError, match="another order"):
         table.upsert(dataset, "id")
     assert values_of(table.refresh()) == {1: "old"}
+    assert_tidy(table)
+
+
+@pytest.mark.parametrize("buffer", [4000, 1 << 30], ids=["sorted", "unsorted"])
+@pytest.mark.parametrize("tasks_before", [0, 1, 2, 4, 7])
+@pytest.mark.parametrize(
+    "write", [lambda t, df: t.append(df), lambda t, df: t.upsert(df, "v")], ids=["append", "upsert"]
+)
+def test_a_block_that_changes_when_computed_again_loses_and_doubles_no_row(
+    catalog, cluster, monkeypatch, write, tasks_before, buffer
+):
+    dice, each, sort, started = random.Random(0), cluster.each, cluster.sort, count()
+
+    def block(first):
+        ids = range(first, first + 100)
+        return pa.table({"id": ids, "v": [dice.randbytes(20).hex() for _ in ids]})
+
+    def recorded_sort(*arguments):
+        parcels = sort(*arguments)
+        sorts.append((parcels, arguments))
+        return parcels
+
+    def lose_a_block(work, items, keep):
+        for number, item in enumerate(items):
+            if cluster.results and next(started) == tasks_before:
+                dataset.blocks[0].value, parcel = block(0), cluster.results[0][0]
+                parcel.value = parcel.task()
+                for parcels, arguments in sorts:
+                    for old, new in zip(parcels, sort(*arguments), strict=True):
+                        old.value = new.value
+            each(work, [item], lambda _, result, number=number: keep(number, result))
+
+    dataset, sorts = Dataset(block(0), block(100), size=LARGE), []
+    layout = {"partition_by": "bucket(8, v)", "properties": {"floeberg.write.buffer-bytes": buffer}}
+    table = table_of(catalog, pairs(-1), **layout)
+    monkeypatch.setattr(cluster, "each", lose_a_block)
+    monkeypatch.setattr(cluster, "sort", recorded_sort)
+    try:
+        write(table, dataset)
+    except fb.InvalidArgumentError as error:
+        refusal, expected = str(error), [-1]
+    else:
+        refusal, expected = None, [*range(-1, 200)]
+    assert refusal is None or "computed it again" in refusal
+    assert sorted(table.refresh().scan().to_arrow()["id"].to_pylist()) == expected
+    assert_tidy(table)
+
+
+@sizes
+@pytest.mark.parametrize(
+    ("stored", "given", "values"),
+    [
+        ({"id": [1], "v": ["0"]}, {"id": [1, 1], "v": [9, 10]}, "s.v"),
+        ({"id": ["01"], "v": [0]}, {"id": [1, 1], "v": [1, 2]}, "s.v"),
+        ({"id": [1], "v": [0.5]}, {"id": [1, 2], "v": [7, 7]}, "s.v // 2"),
+        ({"id": [1], "v": [0]}, {"id": [1, 2], "v": [1.25, None]}, "round(s.v * 100)"),
+        ({"id": [1], "v": [0]}, {"id": [1, 2], "v": [dt.timedelta(3)] * 2}, "day(s.v)"),
+    ],
+)
+def test_a_merge_sees_the_types_of_the_dataset(catalog, stored, given, values, size):
+    results = []
+    for number, source in enumerate([pa.table(given), in_blocks(pa.table(given), 2, size=size)]):
+        table = catalog.write(f"db.t{number}", stored)
+        merge = table.merge(source, on="id", latest_by="v").when_matched_update({"v": values})
+        merge.when_not_matched_insert({"id": "s.id", "v": values}).execute()
+        results.append(table.scan().to_arrow())
+    assert_same_rows(*results)
+
+
+@pytest.mark.parametrize("name", ["append", "overwrite", "upsert", "merge"])
+def test_evolve_widens_a_column(catalog, name):
+    table = table_of(catalog, {"id": pa.array([1], pa.int32())}, identifier_fields="id")
+    result = getattr(table, name)(Dataset({"id": [2**40]}), evolve=True)
+    if name == "merge":
+        result.when_not_matched_insert_all().execute()
+    assert table.scan("id > 1").to_arrow().to_pylist() == [{"id": 2**40}]
+
+
+def test_later_blocks_give_a_column_or_its_type(catalog):
+    table = table_of(catalog, Dataset({"id": [1], "n": [None]}, {"id": [2], "n": [5]}))
+    table.append(Dataset({"id": [3], "l": [[]]}, {"id": [4], "l": [[6]]}), evolve=True)
+    table.upsert(Dataset({"id": [2]}, {"id": [3], "n": [7]}), "id")
+    expected = {"id": [1, 2, 3, 4], "n": [None, 5, 7, None], "l": [None, None, [], [6]]}
+    assert table.scan().to_arrow().sort_by("id").to_pydict() == expected
+    with pytest.raises(fb.SchemaError, match="blocks of the dataset differ"):
+        table.upsert(Dataset({"id": [1]}, {"id": ["a"]}), "id")
+
+
+@pytest.mark.parametrize("other", ["append", "compact"])
+def test_a_conflict_after_ray_is_shut_down_is_an_error(catalog, cluster, other):
+    table = table_of(catalog, pairs(1), pairs(2))
+    changes = table.transaction()
+    changes.upsert(Dataset(pairs(1, 9, v="new")), "id")
+    cluster.name = None
+    table.append(pairs(9)) if other == "append" else table.maintenance.compact()
+    with pytest.raises(fb.CommitConflictError, match="shut down"):
+        changes.commit_transaction()
     assert_tidy(table)
 
 

@@ -64,6 +64,12 @@ class Dataset:
     def schema(self):
         return self
 
+    def map_batches(self, work, **_):
+        return Dataset(*(work(block.value) for block in self.blocks))
+
+    def take_all(self):
+        return [row for block in self.blocks for row in block.value.to_pylist()]
+
     def iter_batches(self, **_):
         raise AssertionError("the driver reads the dataset's rows")
         yield
@@ -81,7 +87,7 @@ class Cluster:
 
     def __init__(self, patch, dice, repeats=0.2):
         self._dice, self._repeats = dice, repeats
-        self.sorts = 0
+        self.sorts, self.name = 0, "first"
         self.results = []
         """What each round of tasks has left in the cluster."""
         patch.setitem(sys.modules, "ray.data", self)
@@ -131,6 +137,9 @@ class Cluster:
 
     def blocks(self, dataset):
         return dataset.blocks, dataset.size
+
+    def connection(self):
+        return self.name
 
     def put(self, value):
         return Stored(_sent(value))

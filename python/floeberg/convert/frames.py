@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from floeberg.convert.arrow_types import is_row_number
+from floeberg.convert.names import match_names
 from floeberg.convert.nested import type_finder
 from floeberg.convert.python_values import array_of
 from floeberg.errors import InvalidArgumentError, SchemaError
@@ -60,26 +61,50 @@ def is_frame(data: object) -> bool:
         return False
     is_known = is_instance(data, "pandas", "DataFrame") or is_instance(data, "polars", "LazyFrame")
     is_stream = hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.ChunkedArray)
-    return is_known or is_stream or isinstance(data, Mapping)
+    return is_known or is_stream or isinstance(data, Mapping) or is_ray_dataset(data)
 
 
 def is_ray_dataset(data: object) -> bool:
     return is_instance(data, "ray.data", "Dataset")
 
 
-def ray_blocks(dataset: Any) -> tuple[pa.Schema | None, Iterator[pa.Table]]:
-    """Return a Ray dataset's schema, if it has one, and its blocks.
+def ray_blocks(dataset: Any) -> Iterator[pa.Table]:
+    """The blocks of a Ray dataset, which runs only when they are read."""
+    yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow")
 
-    The whole dataset runs only when the blocks are read.
+
+def ray_schema(dataset: Any, known: Sequence[str]) -> pa.Schema | None:
+    """A Ray dataset's schema, if it has one. `known` are the columns whose types are given.
+
+    Ray takes the schema of the first block. If another column has only nulls there, the whole
+    dataset is run to find its type.
     """
-
-    def blocks(of: Any) -> Iterator[pa.Table]:
-        yield from of.iter_batches(batch_size=None, batch_format="pyarrow")
-
     schema = getattr(dataset.schema(), "base_schema", None)
     if schema is not None and not isinstance(schema, pa.Schema):  # The blocks are pandas frames.
-        schema = next((block.schema for block in blocks(dataset.limit(1000))), None)
-    return schema, blocks(dataset)
+        schema = next((block.schema for block in ray_blocks(dataset.limit(1000))), None)
+    untyped = [field.name for field in schema or () if _has_null_type(field.type)]
+    if None not in match_names(known, untyped):
+        return schema
+    return schema_of_blocks(dataset) or schema
+
+
+def schema_of_blocks(dataset: Any) -> pa.Schema | None:
+    """The schema that holds the rows of every block of a Ray dataset. The workers look at them."""
+
+    def described(block: pa.Table) -> pa.Table:
+        return pa.table({"schema": [block.schema.serialize().to_pybytes()]})
+
+    rows = dataset.map_batches(described, batch_size=None, batch_format="pyarrow").take_all()
+    schemas = [pa.ipc.read_schema(pa.py_buffer(row["schema"])) for row in rows]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive") if schemas else None
+    except pa.ArrowException as error:
+        raise SchemaError(f"the blocks of the dataset differ in their types: {error}") from error
+
+
+def _has_null_type(kind: pa.DataType) -> bool:
+    inner = (kind.field(at).type for at in range(kind.num_fields))
+    return pa.types.is_null(kind) or any(map(_has_null_type, inner))
 
 
 def is_instance(data: object, module: str, name: str) -> bool:

@@ -81,8 +81,22 @@ def each_stored(
     """Like `each`, but `work` also returns a second value, which stays in the cluster."""
     remote, shared = ray.remote(_apply).options(num_returns=2), ray.put(work)
     tasks = [remote.remote(shared, *_with_inputs(item)) for item in items]
-    _collect([result for result, _ in tasks], keep, lambda: None)
+    try:
+        _collect([result for result, _ in tasks], keep, lambda: None)
+    except Exception:
+        for result, stored in tasks:  # Ray logs each error that nobody has fetched.
+            try:
+                ray.get(result, timeout=0)
+            except RayError:
+                with suppress(RayError):
+                    ray.get(stored, timeout=0)
+        raise
     return [stored for _, stored in tasks]
+
+
+def connection() -> str | None:
+    """Identifies this process's connection to Ray, if it has one. References end with it."""
+    return str(ray.get_runtime_context().get_worker_id()) if ray.is_initialized() else None
 
 
 def put(value: object) -> Stored:
@@ -137,7 +151,7 @@ class Inbox:
                 return self.items
 
         _connect()
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         self._actor = ray.remote(Items).options(num_cpus=0, scheduling_strategy=here).remote()
 
     def add(self, items: list[str]) -> bool:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from floeberg._native import Storage
 from floeberg.convert.arrow_types import infer_schema
 from floeberg.convert.cast import Caster
-from floeberg.convert.frames import frame_reader, is_ray_dataset, ray_blocks
+from floeberg.convert.frames import frame_reader, is_ray_dataset, ray_blocks, ray_schema
 from floeberg.convert.names import match_names
 from floeberg.convert.omitted import OmittedValues
 from floeberg.convert.python_values import Conversion, batch_of
@@ -118,7 +118,8 @@ class _Opener:
         if isinstance(data, io.IOBase):
             return self._open_file(data)
         if is_ray_dataset(data):
-            schema, data = ray_blocks(data)
+            schema = ray_schema(data, [field.name for field in self._fields])
+            data = ray_blocks(data)
             if schema is not None:
                 return self._frames(pa.RecordBatchReader.from_batches(schema, []), data)
         if (reader := frame_reader(data, self._fields)) is not None:

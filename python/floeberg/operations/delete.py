@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from floeberg import load
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.convert.names import match_names
 from floeberg.convert.omitted import OmittedValues
@@ -50,14 +51,13 @@ class KeyDelete:
         return matches.row_count
 
     def _read_keys(self, pending: PendingCommit) -> pa.Table:
-        omitted = OmittedValues()
-        opened = self._keys.open(pending, omitted).read_all()
+        omitted, schema = OmittedValues(), pending.state.metadata.schema()
+        opened = load.open_input(self._keys.df, omitted, schema=schema).read_all()
         if not opened.num_columns:
             raise InvalidArgumentError("the keys to delete have no columns")
         if incomplete := omitted.masks():
             raise InvalidArgumentError(f"some of the keys to delete lack {min(incomplete)!r}")
         self._keys = Input(opened, {})
-        schema = pending.state.metadata.schema()
         if None in (places := match_names(schema.column_names, opened.column_names)):
             name = opened.column_names[places.index(None)]
             raise SchemaError(f"the table has no column {name!r} to match keys on", column=name)

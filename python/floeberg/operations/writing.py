@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from floeberg import _native, convert, load
 from floeberg.commit import PendingCommit
-from floeberg.convert.frames import is_ray_dataset
+from floeberg.convert.frames import is_ray_dataset, ray_schema, schema_of_blocks
 from floeberg.convert.omitted import OmittedValues
+from floeberg.engines.provider import empty_table
 from floeberg.filters import TRUE, from_steps
 from floeberg.operations.data_files import new_files
 from floeberg.operations.update_schema import evolve_to_fit
@@ -29,13 +30,22 @@ class Input:
     df: object
     options: ReadOptions
     evolve: bool = False
+    columns: pa.Schema | None = None
+    """Those of a materialized Ray dataset, if it has any."""
 
     def open(
         self, pending: PendingCommit, omitted: OmittedValues | None = None
     ) -> pa.RecordBatchReader:
-        """Open the rows in their own types. With `evolve`, also stage the columns they need."""
+        """Open the rows in their own types. With `evolve`, also stage the columns they need.
+
+        The stream of a Ray dataset has only its columns, since the workers read its rows.
+        """
         schema, storage = pending.state.metadata.schema(), pending.base.input_storage
-        reader = load.open_input(self.df, omitted, schema=schema, storage=storage, **self.options)
+        df = self.df
+        if self.is_on_ray:
+            columns = self.columns or ray_schema(df, schema.column_names)
+            df = empty_table(columns) if columns else []
+        reader = load.open_input(df, omitted, schema=schema, storage=storage, **self.options)
         if self.evolve:
             evolve_to_fit(pending, reader.schema)
         return reader
@@ -62,7 +72,9 @@ class Input:
         """The same rows of a Ray dataset, which is computed now and kept in the cluster."""
         from floeberg.engines import ray
 
-        return Input(ray.materialized(self.df), self.options, self.evolve)
+        dataset = ray.materialized(self.df)
+        columns = self.columns or schema_of_blocks(dataset) or ray_schema(dataset, ())
+        return Input(dataset, self.options, self.evolve, columns)
 
     def write(
         self,

@@ -33,6 +33,7 @@ class Changes:
     The rows' positions stay in Ray's object store, unless a compaction makes them needed.
     """
 
+    _job: Job
     _plan: Plan
     counts: Counter[str] = field(default_factory=Counter)
     _rewrites: list[Rewrite] = field(default_factory=list)
@@ -67,6 +68,7 @@ class Changes:
         return self._plan.unpack_matches(self._outline).key_files
 
     def found_again(self, then: Plan, now: Plan, whole_files: bool) -> Matches | None:
+        self._job.check_connected()
         packed = [file for stored in self._positions for file in ray.get(stored)]
         return self._plan.unpack_matches(packed).found_again(then, now, whole_files)
 
@@ -78,9 +80,8 @@ def remove_rows(
     match: Callable[[Plan], Matches],
 ) -> Changes:
     """Remove the rows that `match` finds in a plan that was made with the filter from `bind`."""
-    changes = Changes(plan)
     with job_of(pending) as job:
-        work = partial(_remove_from, job, bind, match)
+        changes, work = Changes(job, plan), partial(_remove_from, job, bind, match)
         ray.each(work, groups_of(job, plan), lambda _, change: changes.add(change))
     return changes
 

@@ -10,7 +10,7 @@ from floeberg.catalog.portable import PortableFiles
 from floeberg.catalog.state import TableState
 from floeberg.commit import PendingCommit
 from floeberg.engines import ray
-from floeberg.errors import InternalError
+from floeberg.errors import CommitConflictError, InternalError
 
 
 class Job:
@@ -23,6 +23,7 @@ class Job:
     def __init__(self, state: TableState, inbox: ray.Inbox) -> None:
         self.task_bytes = max(state.files.buffer_bytes() // 4, 1)
         self._identifier, self._inbox = state.identifier, inbox
+        self._connection = ray.connection()
         self._files = PortableFiles(state, may_ask_catalog=True)
         self._metadata = replace(
             state.metadata, current_snapshot_id=None, refs={}, snapshots=(), snapshot_log=()
@@ -32,6 +33,14 @@ class Job:
     def state(self) -> TableState:
         """The table without its snapshots."""
         return TableState(self._identifier, self._metadata, None, self._files.storage)
+
+    def check_connected(self) -> None:
+        """Call this before using what the tasks left in the cluster. Ray would abort otherwise."""
+        if ray.connection() != self._connection:
+            raise CommitConflictError(
+                "another writer has changed the table, and comparing the changes needs Ray, which "
+                "has been shut down; commit a transaction before ray.shutdown()"
+            )
 
     def own(self, files: Files) -> Files:
         """Hand new files over to the driver. If it does not take them, they are deleted."""

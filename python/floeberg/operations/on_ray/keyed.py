@@ -25,10 +25,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floeberg import _native, load
-from floeberg.convert.omitted import OmittedValues
+from floeberg import _native
 from floeberg.engines import ray
-from floeberg.engines.provider import empty_table
 from floeberg.filters import FALSE, Expression, all_of, any_of
 from floeberg.operations.keys import among, in_range_of, values_at
 from floeberg.operations.on_ray.groups import Changes, GroupChange, groups_of
@@ -91,11 +89,6 @@ class KeyedChange(ABC):
     inserts: bool
     changes_unmatched: bool
 
-    def open(self, block: pa.Table, omitted: OmittedValues | None = None) -> pa.RecordBatchReader:
-        """Open a block with all the dataset's columns."""
-        frames, schema = [empty_table(self.columns), block], self.job.state.metadata.schema()
-        return load.open_input(frames, omitted, schema=schema, **self.options)
-
     @abstractmethod
     def read(self, block: pa.Table) -> pa.Table:
         """Convert a block to the rows that the other methods take."""
@@ -138,7 +131,7 @@ class Source:
 
     def apply(self, plan: _native.Plan) -> tuple[Changes, _native.Files]:
         """Change the plan's files, and write the rows to insert."""
-        change, changes = self._change, Changes(plan)
+        change, changes = self._change, Changes(self._change.job, plan)
         groups = groups_of(change.job, plan)
         if self._is_hashed and self._count > 1:
             routed = self._route(groups)
@@ -159,6 +152,7 @@ class Source:
         """Whether a row of the plan has the hash of one of the keys. If not, none can match."""
         if not self._is_hashed:
             return bool(self._buckets)
+        self._change.job.check_connected()
         work = partial(_shares_key, self._change, groups_of(self._change.job, plan))
         found: dict[int, bool] = {}
         ray.each(work, [*self._buckets.values()], found.__setitem__)

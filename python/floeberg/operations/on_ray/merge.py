@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
+from floeberg import load
 from floeberg._native import Filter, Plan
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
-from floeberg.engines.provider import empty_table
+from floeberg.convert.cast import Caster
+from floeberg.convert.target import new_target
 from floeberg.filters import TRUE, Expression
 from floeberg.operations.data_files import new_files
 from floeberg.operations.merge.change import MergeResult, RowChange
@@ -19,6 +22,7 @@ from floeberg.operations.merge.source import KeptRows, in_plain_types
 from floeberg.operations.on_ray.groups import GroupChange
 from floeberg.operations.on_ray.job import job_of
 from floeberg.operations.on_ray.keyed import KeyColumn, KeyedChange, Source
+from floeberg.operations.on_ray.write import batches_of
 from floeberg.operations.rewrite import LINEAGE, finish_rewrite, has_lineage
 from floeberg.operations.row_snapshot import RowSnapshot, RowsRead
 from floeberg.operations.update_schema import evolve_to_fit
@@ -29,10 +33,14 @@ def merge(
     pending: PendingCommit, rows: Input, change: RowChange, settings: WriteSettings
 ) -> MergeResult:
     """Stage the merge."""
-    columns = rows.open(pending).schema
+    if rows.columns is None:  # The dataset is empty, and the other clauses may name its columns.
+        clauses = [clause for clause in change.clauses if clause.when == "not matched by source"]
+        if not clauses:
+            return MergeResult()
+        change = replace(change, clauses=clauses, latest_by=())
+    columns = in_plain_types(rows.open(pending)).schema
     if change.evolve:
-        evolve_to_fit(pending, incoming_columns(change, _plain(columns)))
-        columns = rows.open(pending).schema
+        evolve_to_fit(pending, incoming_columns(change, columns))
     read = BranchRead(pending, settings.branch)
     whens = {clause.when for clause in change.clauses}
     with job_of(pending) as job:
@@ -53,10 +61,6 @@ def merge(
     return MergeResult(changes.counts["update"], inserted.record_count, changes.counts["delete"])
 
 
-def _plain(columns: pa.Schema) -> pa.Schema:
-    return in_plain_types(empty_table(columns).to_reader()).schema
-
-
 @dataclass(frozen=True)
 class _Merge(KeyedChange):
     statement: RowChange
@@ -69,10 +73,9 @@ class _Merge(KeyedChange):
         key_filter: Expression | None = TRUE,
     ) -> Iterator[Merge]:
         """The merge of some source rows, by default into an empty table."""
-        state, batches = self.job.state, (batch for table in rows for batch in table.to_batches())
-        truncate = bool(self.options.get("truncate_nanoseconds"))
+        state, truncate = self.job.state, bool(self.options.get("truncate_nanoseconds"))
         plan = plan or partial(state.files.plan, None)
-        reader = pa.RecordBatchReader.from_batches(_plain(self.columns), batches)
+        reader = pa.RecordBatchReader.from_batches(self.columns, batches_of(rows))
         with closing(KeptRows(reader)) as source:
             yield Merge(state, plan, self.statement, source, None, truncate, key_filter)
 
@@ -88,7 +91,11 @@ class _Merge(KeyedChange):
         return [KeyColumn([key.source], None, key.nulls_match) for key in grouping]
 
     def read(self, block: pa.Table) -> pa.Table:
-        return in_plain_types(self.open(block)).read_all()
+        """The rows keep the dataset's types, since the SQL could tell them from the table's."""
+        opened = load.open_input(block, schema=self.job.state.metadata.schema(), **self.options)
+        caster = Caster([*map(new_target, self.columns)])
+        batches = chain.from_iterable(map(caster.cast, in_plain_types(opened)))
+        return pa.Table.from_batches(batches, self.columns)
 
     def settle(self, rows: pa.Table) -> pa.Table:
         if not self.statement.latest_by:

@@ -3,6 +3,10 @@
 A task labels its rows with small integers, the *keys*. Its rows of one key form a *piece*, which is
 compressed, and its pieces form a *parcel*: a table with one row for each. So Ray Data can sort
 pieces by key without knowing the types of our columns, and the driver sees only their sizes.
+
+Ray computes a lost parcel again, and may get other rows, as from a dataset with random values. If
+some tasks read the old parcel and others the new one, rows would be lost and doubled. So the driver
+keeps the checksum of each parcel, and every reader compares it.
 """
 
 import zlib
@@ -11,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,19 +52,15 @@ def split_by(keys: pa.Array, rows: pa.Table) -> Keyed:
 class Rows:
     """The pieces of some parcels within a range of positions. A task can read them in turn."""
 
-    parcels: Sequence[ray.Stored]
+    parcels: Sequence[tuple[ray.Stored, int]]
+    """Each parcel, with its checksum."""
     start: int = 0
     end: int = _END
-    checksum: int | None = None
 
     def pieces(self) -> Iterator[tuple[int, pa.Table]]:
         """Each piece, with the number of the task that sent it."""
-        for parcel in self.parcels:
-            if self.checksum not in (None, _checksum(parcel)):
-                raise InvalidArgumentError(
-                    "a node was lost, and the dataset gave other rows, or another order of them, "
-                    "when Ray computed it again; nothing was written, so try again"
-                )
+        for parcel, checksum in self.parcels:
+            _check_same(checksum, _checksum(parcel))
             positions = parcel["position"].to_pylist()
             for at in range(bisect_left(positions, self.start), bisect_left(positions, self.end)):
                 stream = pa.ipc.open_stream(parcel["piece"][at].as_buffer())
@@ -77,6 +77,14 @@ class _Extent:
     size: int
     first: int
     last: int
+
+
+class _Span(NamedTuple):
+    """The first and the last position in a sorted parcel, and its checksum."""
+
+    first: int
+    last: int
+    checksum: int
 
 
 class Round:
@@ -106,15 +114,12 @@ class Round:
                 self._extents[key] = _Extent(old.size + size, first, last)
 
         parcels = ray.each_stored(partial(_send, work), [*enumerate(items)], record)
-        self._sent = {n: Rows([parcels[n]], checksum=checksums[n]) for n in sorted(checksums)}
+        self._sent = [(parcels[n], checksums[n]) for n in sorted(checksums)]
         self.size = sum(extent.size for extent in self._extents.values())
 
     def by_sender(self) -> list[Rows]:
-        """The rows of each task that sent any. They keep their order, or else reading them fails.
-
-        If Ray has to compute them again, it cannot promise that by itself.
-        """
-        return [*self._sent.values()]
+        """The rows of each task that sent any."""
+        return [Rows([parcel]) for parcel in self._sent]
 
     def by_key(self, task_bytes: int) -> dict[int, Rows]:
         """Shuffle, and return the rows of each key that has any."""
@@ -141,15 +146,16 @@ class Round:
 
     def _shuffled(self, ranges: Sequence[tuple[int, int]], task_bytes: int) -> list[Rows]:
         """Sort the pieces, unless they are so few that each reader can look through them all."""
-        parcels = [rows.parcels[0] for rows in self._sent.values()]
         boundaries = [*self._starts(task_bytes, task_bytes)][1:]
         if not boundaries or len(ranges) < 2:
-            return [Rows(parcels, *each) for each in ranges]
-        parcels, spans = ray.sort(parcels, "position", boundaries), dict[int, list[int]]()
-        ray.each(_span, parcels, spans.__setitem__)
+            return [Rows(self._sent, *each) for each in ranges]
+        sent, checksums = zip(*self._sent, strict=True)
+        stored, spans = ray.sort([*sent], "position", boundaries), dict[int, _Span | None]()
+        ray.each(_span, stored, spans.__setitem__)
         found = sorted((span, number) for number, span in spans.items() if span)
-        firsts, lasts = ([span[at] for span, _ in found] for at in (0, 1))
-        parcels = [parcels[number] for _, number in found]
+        _check_same(sum(checksums), sum(span.checksum for span, _ in found))
+        firsts, lasts = [span.first for span, _ in found], [span.last for span, _ in found]
+        parcels = [(stored[number], span.checksum) for span, number in found]
         return [
             Rows(parcels[bisect_left(lasts, start) : bisect_left(firsts, end)], start, end)
             for start, end in ranges
@@ -181,12 +187,20 @@ def _compressed(tables: Sequence[pa.Table]) -> bytes:
 
 
 def _checksum(parcel: pa.Table) -> int:
-    checksum = 0
-    for piece in parcel["piece"]:
-        checksum = zlib.crc32(piece.as_buffer(), checksum)
-    return checksum
+    """A sum over the pieces, so that sorting them into other parcels keeps the total."""
+    pieces = zip(parcel["position"].to_pylist(), parcel["piece"], strict=True)
+    return sum(zlib.crc32(piece.as_buffer(), zlib.crc32(b"%d" % at)) for at, piece in pieces)
 
 
-def _span(parcel: pa.Table) -> list[int]:
-    """The first and the last position in a sorted parcel, unless it is empty."""
-    return [parcel["position"][at].as_py() for at in (0, -1)] if len(parcel) else []
+def _check_same(checksum: int, found: int) -> None:
+    if found != checksum:
+        raise InvalidArgumentError(
+            "a node was lost, and the dataset gave other rows, or another order of them, "
+            "when Ray computed it again; nothing was written, so try again"
+        )
+
+
+def _span(parcel: pa.Table) -> _Span | None:
+    if not len(parcel):
+        return None
+    return _Span(parcel["position"][0].as_py(), parcel["position"][-1].as_py(), _checksum(parcel))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floeberg import _native
+from floeberg import _native, load
 from floeberg.catalog.state import TableState
 from floeberg.commit import BranchRead, PendingCommit, WriteSettings
 from floeberg.convert.omitted import OmittedValues
+from floeberg.engines.provider import empty_table
 from floeberg.errors import InvalidArgumentError
 from floeberg.filters import to_steps
 from floeberg.operations.on_ray.groups import GroupChange
@@ -58,7 +59,9 @@ class _Upsert(KeyedChange):
 
     def read(self, block: pa.Table) -> pa.Table:
         omitted, schema = OmittedValues(), self.job.state.metadata.schema()
-        opened, masks = self.open(block, omitted).read_all(), omitted.masks()
+        frames = [empty_table(self.columns), block]  # The first frame names the columns.
+        opened = load.open_input(frames, omitted, schema=schema, **self.options).read_all()
+        masks = omitted.masks()
         rows = Input(block, self.options).conform_given(schema, opened, masks)
         for name, mask in masks.items():
             rows = rows.append_column(_LACKS + name, mask)

@@ -61,7 +61,7 @@ def write_rows(
         share = sent.size // ray.task_count(sent.size, _SHARE_BYTES) + 1
         # Each part of a partition ends in a file below the target size, so it should fill others.
         shares = sent.in_shares(share, 2 * TARGET_FILE_SIZE.of(metadata), job.task_bytes)
-        ray.each(partial(_write, job, within, _batches), shares, parts.__setitem__)
+        ray.each(partial(_write, job, within, batches_of), shares, parts.__setitem__)
     return joined([parts[number] for number in sorted(parts)])
 
 
@@ -80,7 +80,7 @@ def _of_block(
     return rows_of([ray.as_table(block)])
 
 
-def _batches(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+def batches_of(tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
     return (batch for table in tables for batch in table.to_batches())
 
 
