@@ -115,7 +115,10 @@ def test_following_the_advice_on_a_layout_ends_it(floeberg, catalog):
         catalog.write(name, columns, properties={"write.target-file-size-bytes": 100_000})
     advice = json.loads(floeberg("describe", name, "--layout", "--format", "json"))["advice"]
     assert [each["kind"] for each in advice] == ["bloom filter", "clustering"]
+    by_path = floeberg("describe", catalog.load_table(name).metadata_location, "--layout")
+    assert "add a bloom filter." in by_path
+    assert "$" not in by_path
     for command in (command for each in advice for command in each["commands"]):
-        floeberg(*shlex.split(command)[1:])
+        assert floeberg.run(*shlex.split(command)[1:])[0] == 0
     assert "$" not in floeberg("describe", name, "--layout")
     assert catalog.load_table(name).maintenance.layout().overlap["a b"] < 0.3

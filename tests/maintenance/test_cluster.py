@@ -289,7 +289,7 @@ def test_rows_that_are_changed_meanwhile_stay_changed(catalog, version, mode):
         ({"cluster_by": "z"}, fb.SchemaError, "'z'"),
         ({"cluster_by": "tags"}, fb.SchemaError, "cannot cluster by .*tags"),
         ({"cluster_by": "day(x)"}, fb.SchemaError, "cannot cluster by day"),
-        ({"cluster_by": "x", "strategy": "binpack"}, fb.InvalidArgumentError, "needs the strategy"),
+        ({"cluster_by": "x", "strategy": "sort"}, fb.InvalidArgumentError, "needs the strategy"),
         ({"cluster_by": "x", "target_file_size_bytes": 0}, fb.InvalidArgumentError, "from 1 up"),
         ({"cluster_by": "x", "row_filter": "z = 1"}, fb.FilterError, "z"),
         ({"cluster_by": "x", "branch": "b"}, fb.NoSuchSnapshotError, "b"),

@@ -84,12 +84,41 @@ def test_small_files_are_compacted_first_and_large_ones_clustered(catalog):
     )
 
 
+def test_clustering_is_not_advised_for_a_constant_and_names_the_order_that_it_costs(catalog):
+    for number in range(10):
+        rows = {"same": ["a"] * 500, "n": [number] * 500, "x": [n % 50 for n in range(500)]}
+        table = catalog.write("db.t", rows, properties={"write.target-file-size-bytes": 5000})
+    [advice] = table.maintenance.layout().advice
+    assert " --cluster-by x " in advice.commands[0]
+    assert advice.reason.endswith("Add n to keep skipping files by it")
+
+
+def test_the_advice_for_a_clustered_table_works_and_then_goes_away(catalog):
+    def points(number):
+        dice = random.Random(number)
+        return {name: [dice.random() for _ in range(3000)] for name in "xy"}
+
+    table = catalog.write("db.t", points(0), properties={"write.target-file-size-bytes": 4000})
+    table.maintenance.compact(cluster_by=["x", "y"])
+    for number in range(1, 4):
+        table.append(points(number))
+    assert advised(table) == {"clustering": ("floeberg maintain db.t compact --cluster",)}
+    table.maintenance.compact(strategy="cluster")
+    assert advised(table) == {}
+    table.set_properties({"write.target-file-size-bytes": 40_000})
+    assert advised(table) == {"compaction": ("floeberg maintain db.t compact --rewrite-all",)}
+    table.maintenance.compact(rewrite_all=True)
+    assert advised(table) == {}
+    assert table.maintenance.run().compaction is None  # The new files are clustered.
+
+
 @pytest.mark.parametrize(
     ("partition_by", "change"),
     [
         ("hour(ts)", "--drop-partition 'hour(ts)' --add-partition 'day(ts)'"),
         (["day(ts)", "bucket(64, id)"], "--drop-partition 'bucket(64, id)'"),
         ("id", "--drop-partition id"),
+        (["place.city", "bucket(2, url)", "id"], "--drop-partition id"),
     ],
 )
 def test_too_many_small_partitions(catalog, partition_by, change):

@@ -53,7 +53,9 @@ def test_creating_and_setting_warn_at_the_users_line_and_store_the_property(tmp_
         assert [warning.filename for warning in caught] == [__file__]
         with pytest.warns(fb.FloebergWarning, match="ignores the table property write.format"):
             table.set_properties({"write.format.default": "avro"})
+        with pytest.warns(fb.FloebergWarning, match="no column is named exactly 'ID'"):
+            table.set_properties({"write.parquet.bloom-filter-enabled.column.ID": True})
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            table.set_properties({"owner": "me"}).append({"id": [2]})
+            table.set_properties({"write.metadata.metrics.column.id": "full"}).append({"id": [2]})
         assert table.properties["write.merge.mdoe"] == "x"

@@ -85,8 +85,8 @@ class Maintenance:
                 considered, so that the files of each group follow one another in the table's sort
                 order. `"cluster"` rewrites the files that are not clustered yet, and those that
                 overlap them badly, so that a filter on any clustering column skips most files.
-            cluster_by: For `"cluster"`, up to 16 columns or transforms, such as
-                `["customer_id", "day(ts)"]`. The table remembers them, so later calls can leave
+            cluster_by: Up to 16 columns or transforms, such as `["customer_id", "day(ts)"]`.
+                Giving them chooses `"cluster"`. The table remembers them, so later calls can leave
                 them out, and `Maintenance.run` clusters new files by them.
             target_file_size_bytes: The size of new files. The default is the table property
                 `write.target-file-size-bytes`. For `"cluster"`, the table remembers it too.
@@ -94,7 +94,8 @@ class Maintenance:
                 are enough if together they reach the target size.
             min_delete_ratio: The share of a file's rows, from 0 to 1, that must be deleted before
                 it is rewritten for its deletes.
-            rewrite_all: Whether to rewrite every file that is considered.
+            rewrite_all: Whether to rewrite every file that is considered. A clustered table is
+                then clustered afresh, unless the strategy is `"sort"`.
             outdated_only: Whether to rewrite just the files that `Maintenance.verify` lists as
                 `outdated_files`.
             max_group_bytes: The most data to rewrite, and sort, as one group. The default is 8

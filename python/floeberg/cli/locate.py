@@ -42,6 +42,16 @@ def open_catalog(warehouse: str | None, name: str | None, *, create: bool = Fals
     return load_catalog(name, warehouse=warehouse)
 
 
+def catalog_options(store: Catalog, warehouse: str | None, name: str | None) -> list[str]:
+    """The options with which a command that we print finds the same catalog, from any folder."""
+    from floeberg.catalog.config import default_warehouse
+
+    if name is None and (warehouse or default_warehouse()):
+        warehouse = store.properties["warehouse"]
+    given = {"--catalog": name, "--warehouse": warehouse}
+    return [word for flag, value in given.items() if value is not None for word in (flag, value)]
+
+
 def is_path(table: str, warehouse: str | None, catalog: str | None) -> bool:
     if re.search(r"[/\\]|\.metadata\.json(\.gz)?$|^\.+$", table):
         return True

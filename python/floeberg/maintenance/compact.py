@@ -30,6 +30,7 @@ from floeberg.maintenance.replacement import CompactionPlan, Replacement
 from floeberg.maintenance.reports import CompactionReport
 from floeberg.maintenance.table import MaintainedTable, with_property
 from floeberg.operations.data_files import joined
+from floeberg.spec.clustering import cluster_fields
 from floeberg.spec.metadata import MAIN
 from floeberg.spec.properties import CLUSTERING, TARGET_FILE_SIZE
 from floeberg.spec.updates import SetProperties
@@ -125,11 +126,20 @@ class CompactionSettings:
         return msgspec.json.encode(policy)
 
 
+def usual_strategy(state: TableState) -> str:
+    """The strategy that keeps the table's clustering, if it has one."""
+    return "cluster" if cluster_fields(state.metadata) else "binpack"
+
+
 def compact(table: MaintainedTable, settings: CompactionSettings) -> CompactionReport:
     """Compact the table. Groups that could not be committed are planned and rewritten again."""
     started = time.perf_counter()
     check_executor(settings.executor)
     WriteSettings.checked(None, settings.branch, None)
+    if settings.strategy == "binpack" and settings.cluster_by is not None:
+        settings = replace(settings, strategy="cluster")
+    elif settings.strategy == "binpack" and settings.rewrite_all:
+        settings = replace(settings, strategy=usual_strategy(table.state))
     job = _Job(table, settings)
     for number in range(1, _ROUNDS + 1):
         job.is_last_round = number == _ROUNDS

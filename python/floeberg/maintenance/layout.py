@@ -10,12 +10,12 @@ import msgspec
 
 from floeberg import _native
 from floeberg.catalog.state import TableState
+from floeberg.maintenance.compact import CompactionSettings, usual_strategy
 from floeberg.maintenance.layout_report import LayoutAdvice, LayoutReport
 from floeberg.scan.explain import size_text
-from floeberg.spec.clustering import cluster_fields
+from floeberg.spec.clustering import cluster_fields, cluster_terms
 from floeberg.spec.layout import PartitionField
-from floeberg.spec.metadata import MAIN, TableMetadata
-from floeberg.spec.properties import CLUSTERING, TARGET_FILE_SIZE
+from floeberg.spec.metadata import MAIN
 from floeberg.spec.schema import Field
 from floeberg.spec.schema.types import dotted, is_in_collection, kind_of, quote
 from floeberg.spec.transforms import describe
@@ -30,17 +30,21 @@ _MANY_PARTITIONS = 100
 _ENOUGH_FILES = 8
 """With fewer files in a partition, there is little for a filter to skip."""
 _SUGGESTED_COLUMNS = 2
+_WELL_ORDERED = 0.25
+"""A column that opens at most this share of the files has an order that is worth keeping."""
 
 
 class _Column(msgspec.Struct):
     opened: float | None
     distinct_bounds: float
+    is_constant: bool
 
 
 class _Measured(msgspec.Struct):
     file_bytes: list[int]
     partitions: list[tuple[int, int]]
     largest_partition: str
+    partition_values: list[tuple[int, int]]
     columns: list[_Column]
 
 
@@ -69,7 +73,7 @@ def layout(state: TableState) -> LayoutReport:
         largest_partition_bytes=partitions[-1],
         largest_partition=found.largest_partition,
         overlap={dotted(p): column.opened for p, column in zip(paths, found.columns, strict=True)},
-        advice=tuple(_Adviser(state.name, metadata, found, paths).advice()) if sizes else (),
+        advice=tuple(_Adviser(state, plan, found, paths).advice()) if sizes else (),
     )
 
 
@@ -81,30 +85,34 @@ class _Adviser:
     """Metadata does not show what queries ask for, so advice on a column starts with "if"."""
 
     def __init__(
-        self, name: str, metadata: TableMetadata, found: _Measured, paths: Sequence[Sequence[Field]]
+        self,
+        state: TableState,
+        plan: _native.Plan,
+        found: _Measured,
+        paths: Sequence[Sequence[Field]],
     ) -> None:
-        self._name, self._metadata, self._found = name, metadata, found
-        clustering = CLUSTERING.of(metadata)
-        remembered = clustering.target_file_size_bytes if clustering else None
-        self._target = remembered or TARGET_FILE_SIZE.of(metadata)
+        self._state, self._metadata, self._plan, self._found = state, state.metadata, plan, found
+        self._is_clustered = bool(cluster_fields(state.metadata))
+        self._settings = CompactionSettings(strategy=usual_strategy(state))
+        self._target = self._settings.target(state)
         self._partition_bytes = _median([size for _, size in found.partitions])
         self._partition_files = _median(sorted(files for files, _ in found.partitions))
-        measured = zip(paths, found.columns, strict=True)
+        self._columns = measured = [*zip(paths, found.columns, strict=True)]
         self._overlapping = [(path, each) for path, each in measured if (each.opened or 0) >= 0.5]
 
     def advice(self) -> Iterator[LayoutAdvice]:
         coarser = [*self._small_partitions()]
-        clustering = [] if coarser else [*self._clustering()]
+        advise = self._unclustered_files if self._is_clustered else self._clustering
+        clustering = [] if coarser else [*advise()]
         yield from self._bloom_filters()
         # Both of those rewrite the small files too.
         yield from coarser or clustering or self._small_files()
 
     def _command(self, command: str, *arguments: str) -> str:
-        return shlex.join(["floeberg", command, self._name, *arguments])
+        return shlex.join(["floeberg", command, self._state.name, *arguments])
 
     def _compact(self, *options: str) -> str:
-        clustered = ["--cluster"] if cluster_fields(self._metadata) else []
-        return self._command("maintain", "compact", *clustered, *options)
+        return self._command("maintain", "compact", *options)
 
     def _small_partitions(self) -> Iterator[LayoutAdvice]:
         count, size = len(self._found.partitions), self._partition_bytes
@@ -119,9 +127,8 @@ class _Adviser:
             yield LayoutAdvice("partitions", f"{reason}. They are of an earlier spec", (rewrite,))
             return
         # Time is what most queries filter on, so another field is given up first.
-        field = min(
-            fields, key=lambda f: (not f.transform.startswith("bucket"), f.transform in _COARSER)
-        )
+        values = dict(self._found.partition_values)
+        field = max(fields, key=lambda f: (f.transform not in _COARSER, values.get(f.field_id, 0)))
         term = describe(field, self._metadata.schema())
         change = ["--drop-partition", term]
         if wider := self._wider(field):
@@ -144,15 +151,26 @@ class _Adviser:
         needed = sum(-(-size // self._target) or 1 for _, size in self._found.partitions)
         if self._partition_files >= 5 and len(self._found.file_bytes) >= 2 * needed:
             reason = f"{small:,} files are small, and about {needed:,} would hold the table"
-            yield LayoutAdvice("compaction", reason, (self._compact(),))
+            # Clustered files are not merged just for their size.
+            options = ["--rewrite-all"] if self._is_clustered else []
+            yield LayoutAdvice("compaction", reason, (self._compact(*options),))
+
+    def _unclustered_files(self) -> Iterator[LayoutAdvice]:
+        plan, policy = self._plan, self._settings.policy(self._state)
+        due = sum(map(len, _native.Compaction(plan, 0, plan, _native.Files(), policy).groups()))
+        if due >= max(len(plan) / 10, 2):
+            terms = ", ".join(cluster_terms(self._metadata))
+            reason = f"The table is clustered by {terms}, and {due:,} files need clustering"
+            yield LayoutAdvice("clustering", reason, (self._compact("--cluster"),))
 
     def _clustering(self) -> Iterator[LayoutAdvice]:
         """It is advised only if the files are not so small that compaction should come first."""
         file_bytes = min(_median(self._found.file_bytes), self._target)
-        paths = [path for path, column in self._overlapping if not self._is_key(path, column)]
+        varied = [(path, column) for path, column in self._overlapping if not column.is_constant]
+        paths = [path for path, column in varied if not self._is_key(path, column)]
         paths = [path for path in paths if path[-1].field_type != "boolean"]
         is_worth_it = self._partition_files >= _ENOUGH_FILES and file_bytes >= self._target // 128
-        if not (paths and is_worth_it) or cluster_fields(self._metadata):
+        if not (paths and is_worth_it):
             return
         paths.sort(key=lambda path: not re.match("date|timestamp", kind_of(path[-1].field_type)))
         terms = [*map(_term, paths[:_SUGGESTED_COLUMNS])]
@@ -163,17 +181,18 @@ class _Adviser:
             f"A filter on {' or '.join(terms)} opens most files. If queries filter on such "
             "columns, cluster by those"
         )
-        yield LayoutAdvice("clustering", reason, (self._command("maintain", "compact", *options),))
+        sources = {field.source_id for field in self._metadata.spec().fields}
+        ordered = [p for p, column in self._columns if (column.opened or 1) <= _WELL_ORDERED]
+        if lost := [_term(path) for path in ordered if path[-1].field_id not in sources]:
+            reason += f". Add {' or '.join(lost[:_SUGGESTED_COLUMNS])} to keep skipping files by it"
+        yield LayoutAdvice("clustering", reason, (self._compact(*options),))
 
     def _bloom_filters(self) -> Iterator[LayoutAdvice]:
         enabled = {k for k, value in self._metadata.properties.items() if value.lower() == "true"}
         keys = [dotted(path) for path, column in self._overlapping if self._is_key(path, column)]
         keys = [name for name in keys if _BLOOM_FILTER + name not in enabled and "=" not in name]
-        if (
-            keys := keys[:_SUGGESTED_COLUMNS]
-            if len(self._found.file_bytes) >= _ENOUGH_FILES
-            else []
-        ):
+        keys = keys[:_SUGGESTED_COLUMNS]
+        if keys and len(self._found.file_bytes) >= _ENOUGH_FILES:
             settings = (part for key in keys for part in ("--set", f"{_BLOOM_FILTER}{key}=true"))
             reason = (
                 f"Looking up one value of {' or '.join(keys)} opens most files, though few hold "

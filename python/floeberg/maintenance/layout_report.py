@@ -62,7 +62,7 @@ class LayoutReport(_Report):
         filled = [at for at, (_, files) in enumerate(self.file_sizes) if files]
         for at in range(filled[0], filled[-1] + 1) if filled else ():
             (least, files), above = self.file_sizes[at], self.file_sizes[at + 1 : at + 2]
-            label = f"under {size_text(above[0][0])}" if above else f"from {size_text(least)}"
+            label = f"{size_text(least)} {f'to {size_text(above[0][0])}' if above else 'or more'}"
             yield label, f"{_bar(files / max(count for _, count in self.file_sizes))} {files:,}"
 
     def _sections(self) -> Iterator[tuple[str, list[tuple[str, str]]]]:
@@ -73,7 +73,8 @@ class LayoutReport(_Report):
             rows = [(name, _share(share)) for name, share in self.overlap.items()]
             yield "The share of files that a filter for one value opens", rows
         for advice in self.advice:
-            yield f"{advice.reason}:", [("$", command) for command in advice.commands]
+            commands = [("$", command) for command in advice.commands]
+            yield advice.reason + (":" if commands else "."), commands
 
     def _partition_rows(self) -> Iterator[tuple[str, str]]:
         median, largest = self.median_partition_bytes, self.largest_partition_bytes

@@ -7,7 +7,7 @@ import msgspec
 from floeberg import _native
 from floeberg.catalog.state import TableState
 from floeberg.errors import CorruptFileError, InvalidArgumentError, StorageError
-from floeberg.maintenance.compact import CompactionSettings, compact
+from floeberg.maintenance.compact import CompactionSettings, compact, usual_strategy
 from floeberg.maintenance.executors import Executor
 from floeberg.maintenance.expire import expire_snapshots
 from floeberg.maintenance.index import build_index, wants_index
@@ -18,7 +18,6 @@ from floeberg.maintenance.retention import Retention
 from floeberg.maintenance.sweeping import why_deletes_are_off
 from floeberg.maintenance.table import MaintainedTable
 from floeberg.progress import report
-from floeberg.spec.clustering import cluster_fields
 from floeberg.spec.metadata import MAIN, now_ms
 from floeberg.spec.properties import MANIFEST_TARGET_SIZE
 from floeberg.warn import warn
@@ -36,7 +35,7 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
     """
     health = table.read(health_of)
     settings = CompactionSettings(
-        strategy=_strategy(table.state),
+        strategy=usual_strategy(table.state),
         min_input_files=_SMALL_FILES,
         min_delete_ratio=_DELETE_RATIO,
         executor=executor,
@@ -79,10 +78,6 @@ def run(table: MaintainedTable, executor: Executor) -> RunReport:
     )
 
 
-def _strategy(state: TableState) -> str:
-    return "cluster" if cluster_fields(state.metadata) else "binpack"
-
-
 def surplus_manifests(state: TableState, health: Health) -> int:
     """How many more manifests there are than their total size requires."""
     return health.manifests + -health.manifest_bytes // MANIFEST_TARGET_SIZE.of(state.metadata)
@@ -92,7 +87,7 @@ def health_of(state: TableState, branch: str = MAIN) -> Health:
     """Measure a branch from its metadata."""
     metadata, head = state.metadata, state.metadata.snapshot_by_name(branch)
     snapshot = head.to_json() if head else None
-    target = CompactionSettings(strategy=_strategy(state)).target(state)
+    target = CompactionSettings(strategy=usual_strategy(state)).target(state)
     files = msgspec.json.decode(
         _native.table_health(state.plan(head), snapshot, target), type=Health
     )

@@ -230,7 +230,7 @@ def _if_intact(state: TableState, record: _Record | None) -> _Record | None:
         if location := _path(record):
             _native.check_statistics(state.files, location)
     except (NoSuchFileError, CorruptFileError) as error:
-        _log.warning("a statistics file of table %r is lost: %s", state.name, type(error).__name__)
+        _log.warning("replacing a statistics file of table %r: %s", state.name, error)
         return None
     except UnsupportedError:
         pass  # Its writer may be able to read it.

@@ -17,7 +17,7 @@ def set_properties(pending: PendingCommit, *given: Mapping[str, object] | None) 
     properties = {key: value for part in given for key, value in checked_properties(part).items()}
     # Writing back properties that were read earlier must not take the journal back too.
     properties = {key: value for key, value in properties.items() if not is_journal_key(key)}
-    warn_if_ignored(properties)
+    warn_if_ignored(properties, pending.state.metadata.schema().column_names)
     if FORMAT_VERSION in properties:
         upgrade(pending, properties.pop(FORMAT_VERSION))
 

@@ -75,7 +75,7 @@ def define_table(
         raise InvalidArgumentError("give sort_by or sort_order, not both")
     version = requested_format_version(properties)
     stored = checked_properties(properties)
-    warn_if_ignored(stored)
+    warn_if_ignored(stored, schema.column_names)
     is_stated = stored.pop(FORMAT_VERSION, None) is not None
 
     keys: list[ColumnName] = [*terms_of(identifier_fields, "identifier_fields")]

@@ -1,7 +1,8 @@
 """Finds the table properties that will not have the effect that their user expects."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 
 from floeberg import _native
 from floeberg.spec.properties import FORMAT_VERSION, PER_COLUMN_PREFIXES, checked_keys
@@ -71,10 +72,14 @@ def ignored_properties(properties: Mapping[str, str]) -> dict[str, str]:
     return sentences
 
 
-def warn_if_ignored(properties: Mapping[str, str]) -> None:
-    """Warn about each of the `ignored_properties` among those that a user is setting."""
+def warn_if_ignored(properties: Mapping[str, str], columns: Sequence[str]) -> None:
+    """Warn about the properties that a user is setting in vain, on a table with these columns."""
     for sentence in ignored_properties(properties).values():
         warn(sentence)
+    for key, prefix in product(properties, PER_COLUMN_PREFIXES):
+        name = key.removeprefix(prefix)
+        if name != key and not any(f"{name}.".startswith(f"{column}.") for column in columns):
+            warn(f"the table property {key} has no effect: no column is named exactly {name!r}")
 
 
 def _likely_key(key: str, valid: set[str]) -> str | None:

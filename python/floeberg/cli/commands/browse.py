@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
 
 from typer import Argument, Option
 
 from floeberg.cli import messages
-from floeberg.cli.locate import open_catalog, readable_table
+from floeberg.cli.locate import catalog_options, open_catalog, readable_table
 from floeberg.cli.options import (
     AsOf,
     CatalogName,
@@ -25,13 +26,14 @@ from floeberg.cli.options import (
     Where,
     all_of,
 )
-from floeberg.errors import NoSuchNamespaceError, StorageError
+from floeberg.errors import NoSuchNamespaceError, StorageError, hide_url_secrets
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from rich.console import Console
 
     from floeberg import Snapshot, Table
+    from floeberg.maintenance.layout_report import LayoutReport
 
 
 def ls(
@@ -82,7 +84,7 @@ def describe(
 
     found = readable_table(table, warehouse, catalog, relocate)
     if layout:
-        report = found.maintenance.layout()
+        report = _layout(found, warehouse, catalog)
         shares = {"column": [*report.overlap], "overlap": [*report.overlap.values()]}
         rows = pa.table(shares, pa.schema({"column": pa.string(), "overlap": pa.float64()}))
         Output(output_format, output).summary(asdict(report), str(report), lambda: rows)
@@ -93,6 +95,21 @@ def describe(
         lambda console: _draw_facts(console, facts),
         lambda: pa.Table.from_pylist(facts["columns"]),
     )
+
+
+def _layout(table: Table, warehouse: str | None, catalog: str | None) -> LayoutReport:
+    """The report, with commands that name the catalog. None can change a table given by path."""
+    report, store = table.maintenance.layout(), table.catalog
+
+    def in_catalog(command: str) -> str:
+        options = map(hide_url_secrets, catalog_options(store, warehouse, catalog))
+        return shlex.join([*shlex.split(command), *options])
+
+    advice = (
+        replace(each, commands=tuple(map(in_catalog, each.commands)) if store else ())
+        for each in report.advice
+    )
+    return replace(report, advice=tuple(advice))
 
 
 def _facts(table: Table) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typer import Option
 
 from floeberg.cli import messages
 from floeberg.cli.commands.maintain import check_deleted
-from floeberg.cli.locate import check_is_name, load_table, open_catalog
+from floeberg.cli.locate import catalog_options, check_is_name, load_table, open_catalog
 from floeberg.cli.options import CatalogName, OutputFormat, TableName, Warehouse, Yes
 from floeberg.errors import CorruptFileError, NoSuchFileError, hide_url_secrets
 
@@ -52,14 +52,6 @@ def _register_command(
     store: "Catalog", table: str, location: str, warehouse: str | None, catalog: str | None
 ) -> str:
     """The shell command that brings a dropped table back, from any folder."""
-    from floeberg.catalog.config import default_warehouse
-
-    words = ["floeberg", "register"]
-    if catalog is not None:
-        words += ["--catalog", catalog]
-    if catalog is None and (warehouse or default_warehouse()):
-        words += ["--warehouse", store.properties["warehouse"]]
-    elif warehouse is not None:
-        words += ["--warehouse", warehouse]
+    words = ["floeberg", "register", *catalog_options(store, warehouse, catalog)]
     words += ["--"] * table.startswith("-") + [table, location]
     return shlex.join(map(hide_url_secrets, words))

@@ -6,7 +6,7 @@
 
 use std::collections::hash_map::Entry;
 
-use ahash::HashMap;
+use ahash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::compact::Overlap;
@@ -31,6 +31,8 @@ pub struct Layout {
     partitions: Vec<(usize, i64)>,
     /// The folder name of the last of those.
     largest_partition: String,
+    /// The number of distinct values of each partition field, by its id.
+    partition_values: Vec<(i32, usize)>,
     columns: Vec<ColumnOverlap>,
 }
 
@@ -40,6 +42,8 @@ struct ColumnOverlap {
     opened: Option<f64>,
     /// The share of the sampled files whose lower bound no other has. It is near 1 for a key.
     distinct_bounds: f64,
+    /// Whether the sampled files all have one and the same value, or none.
+    is_constant: bool,
 }
 
 /// The partitions of a plan, and the index of each task's.
@@ -63,7 +67,8 @@ impl Layout {
         file_bytes.sort_unstable();
         sizes.sort_unstable_by_key(|(_, bytes)| *bytes);
         let largest_partition = largest_partition.unwrap_or_default();
-        Ok(Self { file_bytes, partitions: sizes, largest_partition, columns })
+        let partition_values = partitions.distinct_values();
+        Ok(Self { file_bytes, partitions: sizes, largest_partition, partition_values, columns })
     }
 }
 
@@ -82,6 +87,16 @@ impl<'a> Partitions<'a> {
         }
         Ok(Self { each, of_task })
     }
+
+    fn distinct_values(&self) -> Vec<(i32, usize)> {
+        let mut seen: HashMap<i32, HashSet<&Option<Value>>> = HashMap::default();
+        for (spec, values) in &self.each {
+            for (field, value) in spec.fields.iter().zip(values) {
+                seen.entry(field.field_id).or_default().insert(value);
+            }
+        }
+        seen.into_iter().map(|(id, values)| (id, values.len())).collect()
+    }
 }
 
 /// Measures the columns in a sample of the files, and scales the results to all of them.
@@ -99,7 +114,10 @@ fn overlaps(plan: &Plan, field_ids: &[i32]) -> Result<Vec<ColumnOverlap>> {
     let scaled = |files: f64| (1.0 + (files - 1.0) * (all - 1.0) / others) / all;
     runtime::map(columns.iter().zip(&statistics).collect(), |(column, stats)| {
         let (files, distinct_bounds) = overlap_of(column, stats, &partitions, &probed);
-        Ok(ColumnOverlap { opened: files.map(scaled), distinct_bounds })
+        let ranges = (0..sampled.len()).map(|task| stats.get(task));
+        let mut bounds = ranges.flat_map(|facts| [facts.lower, facts.upper]).flatten();
+        let is_constant = bounds.next().is_none_or(|first| bounds.all(|other| other == first));
+        Ok(ColumnOverlap { opened: files.map(scaled), distinct_bounds, is_constant })
     })
 }
 
