@@ -55,12 +55,6 @@ impl<T: Send + 'static> Stream<T> {
         }
     }
 
-    /// Prepares to run one job, of whose items about `ahead` may wait for the consumer.
-    pub fn of_one(job: Job<T>, ahead: usize) -> Self {
-        let (jobs, ahead) = (Box::new(std::iter::once(Ok(job))), ahead.min(ITEMS_AHEAD));
-        Self { state: State::Idle { jobs, threads: 1, ahead }, stop: Stop::default() }
-    }
-
     /// Returns a flag that any thread can set to stop the stream. Unless it was already read to the
     /// end, the stream then fails with [`Error::interrupted`].
     pub fn stop(&self) -> Stop {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int64Array};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 
 use super::clustering::Clustering;
 use super::hilbert::hilbert_positions;
@@ -72,7 +72,9 @@ pub fn write_clustered(
         let sorter = Sorter::by_extra_column(&rows.schema)?;
         (rows, sorter)
     };
-    let before = writer.rows_seen();
-    writer.write_sorted_by(sorter, rows.with_read_ahead(buffer_bytes(&plan.table)? / 4))?;
-    Ok(writer.rows_seen() - before)
+    let (rows, mut read) = (rows.with_read_ahead(buffer_bytes(&plan.table)? / 4), 0);
+    let count =
+        |batch: &Result<RecordBatch>| read += batch.as_ref().map_or(0, RecordBatch::num_rows);
+    writer.write_sorted_by(&sorter, rows.inspect(count))?;
+    Ok(read as u64)
 }

@@ -28,5 +28,4 @@ pub use curve::write_clustered;
 pub use hilbert::hilbert_positions;
 pub use locations::NewFiles;
 pub use partition_files::DEFAULT_TARGET_FILE_SIZE;
-pub use sort::Batches;
 pub use writer::{Writer, buffer_bytes};

@@ -7,16 +7,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{SchemaRef, SortOptions};
 use arrow_select::concat::{concat, concat_batches};
-use arrow_select::interleave::interleave_record_batch;
+use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 
 use super::pending::{self, Chunk, Pending, Spill};
 use super::split::TransformedColumn;
-use crate::runtime::{Emit, Job, Stream};
 use crate::table::Table;
 use crate::types::arrow;
 use crate::{Result, runtime};
@@ -34,10 +33,7 @@ const PREFIX_BYTES: usize = 12;
 /// Fewer rows are copied on one thread, which is faster than sharing out their columns.
 const PARALLEL_ROWS: usize = 8192;
 
-/// Batches that another thread can take over.
-pub trait Batches: Iterator<Item = Result<RecordBatch>> + Send + 'static {}
-
-impl<T: Iterator<Item = Result<RecordBatch>> + Send + 'static> Batches for T {}
+type Each<'a> = &'a mut dyn FnMut(&RecordBatch) -> Result<()>;
 
 /// Sorts batches of one schema. The sort is stable.
 pub struct Sorter {
@@ -107,6 +103,24 @@ impl Sorter {
         })
     }
 
+    /// Makes a batch of `rows` rows. `copy` makes each column from its parts in `batches`, which it
+    /// can free as it goes.
+    fn combine(
+        &self,
+        batches: Vec<RecordBatch>,
+        rows: usize,
+        copy: impl Fn(Vec<ArrayRef>) -> Result<ArrayRef> + Sync,
+    ) -> Result<RecordBatch> {
+        let parts = |index| batches.iter().map(|batch| batch.column(index).clone()).collect();
+        let parts: Vec<Vec<ArrayRef>> = (0..self.schema.fields().len()).map(parts).collect();
+        drop(batches);
+        let columns = match rows >= PARALLEL_ROWS {
+            true => runtime::map(parts, copy)?,
+            false => parts.into_iter().map(copy).collect::<Result<_>>()?,
+        };
+        arrow::batch(self.schema.clone(), columns, rows)
+    }
+
     /// Sorts rows that fit in memory. The result is one batch, or none if there are no rows.
     pub fn sort_in_memory(&self, batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
@@ -115,34 +129,21 @@ impl Sorter {
         }
         let order = UInt32Array::from(sorted_rows(&self.keys_of(&batches)?));
         // One column at a time, so that the rows are not held twice and stay in the CPU's cache.
-        let parts = |index| batches.iter().map(|batch| batch.column(index).clone()).collect();
-        let parts: Vec<Vec<ArrayRef>> = (0..self.schema.fields().len()).map(parts).collect();
-        drop(batches);
-        let sorted = |parts: Vec<ArrayRef>| {
-            let whole = concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
+        let sorted = self.combine(batches, rows, |parts| {
+            let whole = concat(&borrowed(&parts))?;
             drop(parts);
             Ok(take(&whole, &order, None)?)
-        };
-        let columns = match rows >= PARALLEL_ROWS {
-            true => runtime::map(parts, sorted)?,
-            false => parts.into_iter().map(sorted).collect::<Result<_>>()?,
-        };
-        Ok(vec![arrow::batch(self.schema.clone(), columns, rows)?])
+        })?;
+        Ok(vec![sorted])
     }
 
-    /// Sorts any number of rows, holding about `run_bytes` of them in memory at a time.
-    ///
-    /// A merge is work for one thread. So it runs ahead of the caller, by half as many bytes.
-    pub fn sort(self, batches: impl Batches, run_bytes: usize) -> Stream<RecordBatch> {
-        let job: Job<_> = Box::new(move |emit| self.emit_sorted(batches, run_bytes, emit));
-        Stream::of_one(job, run_bytes / 2 / (BLOCK_BYTES * BLOCKS_PER_OUTPUT))
-    }
-
-    fn emit_sorted(
+    /// Sorts any number of rows, holding about `run_bytes` of them in memory at a time, and passes
+    /// them to `each` in order.
+    pub fn sort(
         &self,
-        batches: impl Batches,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
         run_bytes: usize,
-        emit: Emit<RecordBatch>,
+        each: Each,
     ) -> Result<()> {
         let (spill, run_bytes) = (Spill::default(), run_bytes.min(MAX_RUN_BYTES));
         let (mut runs, mut held, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -159,10 +160,10 @@ impl Sorter {
         }
         let last = self.sort_in_memory(held)?;
         if runs.is_empty() {
-            return last.into_iter().try_for_each(emit);
+            return last.into_iter().try_for_each(|batch| each(&batch));
         }
         runs.push(spill_run(last, &spill)?);
-        self.merge(runs, &spill, emit)
+        self.merge(runs, &spill, each)
     }
 
     fn keys_of(&self, batches: &[RecordBatch]) -> Result<Rows> {
@@ -195,7 +196,7 @@ impl Sorter {
         }))
     }
 
-    fn merge(&self, runs: Vec<Vec<Pending>>, spill: &Spill, emit: Emit<RecordBatch>) -> Result<()> {
+    fn merge(&self, runs: Vec<Vec<Pending>>, spill: &Spill, each: Each) -> Result<()> {
         let (mut open_blocks, mut cursors, mut picks) = (Vec::new(), Vec::new(), Vec::new());
         for run in runs {
             cursors.extend(self.cursor(run.into_iter(), spill, &mut open_blocks)?);
@@ -224,9 +225,8 @@ impl Sorter {
                 return Ok(());
             }
             runtime::poll()?;
-            // This does not use the compute pool, where it would wait for the writer's encoders.
-            let blocks = std::mem::take(&mut open_blocks);
-            emit(interleave_record_batch(&Vec::from_iter(&blocks), &picks)?)?;
+            let picked = |parts: Vec<_>| Ok(interleave(&borrowed(&parts), &picks)?);
+            each(&self.combine(std::mem::take(&mut open_blocks), picks.len(), picked)?)?;
             picks.clear();
             for cursor in &mut cursors {
                 cursor.block_index = open_blocks.len();
@@ -234,6 +234,10 @@ impl Sorter {
             }
         }
     }
+}
+
+fn borrowed(parts: &[ArrayRef]) -> Vec<&dyn Array> {
+    parts.iter().map(AsRef::as_ref).collect()
 }
 
 /// The start of a key, in the highest bytes of a number. No key is a prefix of another, so padding a

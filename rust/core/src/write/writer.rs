@@ -12,7 +12,7 @@ use arrow_schema::SchemaRef;
 use super::clustering::Clustering;
 use super::partition_files::{PartitionFiles, Settings};
 use super::pending::{self, Chunk, Pending, Spill};
-use super::sort::{Batches, Sorter};
+use super::sort::Sorter;
 use super::split::Splitter;
 use crate::datafile::DataFile;
 use crate::filter::{Filter, matching_batch};
@@ -151,23 +151,24 @@ impl Writer {
 
     /// Writes all of this writer's rows in one call. If the table has a sort order, the rows are
     /// sorted as a whole, so the files of a partition do not overlap in that order.
-    pub fn write_sorted(&mut self, mut batches: impl Batches) -> Result<()> {
+    pub fn write_sorted(
+        &mut self,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         match self.settings.take_sorter() {
-            Some(sorter) => self.write_sorted_by(sorter, batches),
+            Some(sorter) => self.write_sorted_by(&sorter, batches),
             None => batches.try_for_each(|batch| self.write(&batch?)),
         }
     }
 
     /// Sorts batches as a whole and writes them, without any columns that follow the writer's own.
-    pub(super) fn write_sorted_by(&mut self, sorter: Sorter, batches: impl Batches) -> Result<()> {
+    pub(super) fn write_sorted_by(
+        &mut self,
+        sorter: &Sorter,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         let own = Vec::from_iter(0..self.schema().fields().len());
-        let mut sorted = sorter.sort(batches, self.budget / 4);
-        sorted.try_for_each(|batch| self.write(&batch?.project(&own)?))
-    }
-
-    /// The number of rows that it has been given.
-    pub fn rows_seen(&self) -> u64 {
-        self.rows_seen as u64
+        sorter.sort(batches, self.budget / 4, &mut |batch| self.write(&batch.project(&own)?))
     }
 
     /// Writes batches ahead of the rows that are still buffered. Nothing may be written afterwards.

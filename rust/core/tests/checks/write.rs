@@ -37,8 +37,7 @@ fn stored_order(keys: &[Option<i64>], buffer_bytes: usize, as_a_whole: bool) -> 
         Arc::new(Int64Array::from_iter_values(0..keys.len() as i64)),
     ];
     let all = RecordBatch::try_new(writer.schema().clone(), columns).unwrap();
-    let rows = keys.len();
-    let mut batches = (0..rows).step_by(16).map(move |at| all.slice(at, 16.min(rows - at)));
+    let mut batches = (0..keys.len()).step_by(16).map(|at| all.slice(at, 16.min(keys.len() - at)));
     match as_a_whole {
         true => writer.write_sorted(batches.map(Ok)).unwrap(),
         false => batches.try_for_each(|batch| writer.write(&batch)).unwrap(),

@@ -217,8 +217,11 @@ pub fn rewrite(plan: &Plan) -> Result<Vec<DataFile>> {
     let (table, lineage) = (&plan.table, plan.table.format_version >= 3);
     let mut writer = Writer::new(table.clone(), lineage, None)?;
     let rows = plan.read(with_lineage(table.schema.fields.clone(), lineage), None)?;
-    writer.write_sorted(rows)?;
-    check_row_count(plan, writer.rows_seen())?;
+    let mut read = 0;
+    writer.write_sorted(rows.inspect(|batch| {
+        read += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+    }))?;
+    check_row_count(plan, read)?;
     writer.finish()
 }
 
