@@ -9,6 +9,9 @@ import pytest
 
 from tests.support.tables import pairs, values_of
 
+pytestmark = pytest.mark.servers
+
+
 LAKE = ("--warehouse", "lake")
 
 

@@ -10,6 +10,8 @@ from floeberg.catalog.known import is_known
 from tests.servers.process import HOST, free_ports
 from tests.servers.proxy import ALWAYS, HttpProxy, answer
 
+pytestmark = pytest.mark.servers
+
 
 def configure(folder, **settings):
     lines = "".join(f"    {key}: '{value}'\n" for key, value in settings.items())

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from rich.cells import cell_len
 
+pytestmark = pytest.mark.servers
+
 
 def test_ls_lists_views_on_request(floeberg, sales, catalog):
     catalog.create_view("shop.all", "FROM sales")

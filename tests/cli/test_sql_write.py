@@ -1,3 +1,8 @@
+import pytest
+
+pytestmark = pytest.mark.servers
+
+
 def test_a_script_from_standard_input(floeberg, sales):
     script = """
         ALTER TABLE sales CREATE BRANCH audit;

@@ -52,6 +52,9 @@ _OTHER_VALID_KEYS = (
 )
 """The rest of the keys that Iceberg Java or floeberg defines. Most tune only one engine."""
 
+_RESERVED_COLUMNS = ("file_path", "pos", "_row_id", "_last_updated_sequence_number")
+"""The columns of position delete files and of row lineage, which properties may name too."""
+
 _NEAR = 0.88
 """How alike two keys must be, as `difflib` measures it, for one to count as a misspelling."""
 
@@ -76,6 +79,7 @@ def warn_if_ignored(properties: Mapping[str, str], columns: Sequence[str]) -> No
     """Warn about the properties that a user is setting in vain, on a table with these columns."""
     for sentence in ignored_properties(properties).values():
         warn(sentence)
+    columns = [*columns, *_RESERVED_COLUMNS]
     for key, prefix in product(properties, PER_COLUMN_PREFIXES):
         name = key.removeprefix(prefix)
         if name != key and not any(f"{name}.".startswith(f"{column}.") for column in columns):
