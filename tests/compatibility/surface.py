@@ -15,6 +15,8 @@ import floeberg as fb
 from floeberg.cli.app import program
 
 PINNED = Path(__file__).with_name("surface.txt")
+_NOT_IMPORTED = ("floeberg._", "floeberg.cli", "floeberg.engines.", "floeberg.operations.on_ray.")
+"""These hand out no classes, and some need optional packages."""
 _PROTOCOLS = {"__enter__", "__iter__", "__len__", "__getitem__", "__arrow_c_stream__"}
 _PROTOCOLS |= {"__and__", "__or__", "__invert__", "__lt__", "__le__", "__gt__", "__ge__"}
 
@@ -75,7 +77,7 @@ def _library():
 def _classes_by_name():
     found = {}
     for module in pkgutil.walk_packages(fb.__path__, "floeberg."):
-        if not module.name.startswith(("floeberg._", "floeberg.cli", "floeberg.engines.")):
+        if not module.name.startswith(_NOT_IMPORTED):
             for name, value in vars(importlib.import_module(module.name)).items():
                 if inspect.isclass(value) and value.__module__ == module.name and name[0] != "_":
                     found.setdefault(name, []).append(value)
